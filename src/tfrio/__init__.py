@@ -1,0 +1,67 @@
+"""Read and write TFRecord files straight from numpy, with no TensorFlow.
+
+    tfrio.write("train.tfrecord", {"image": X, "label": y}, shards=4)
+    data = tfrio.read("train.tfrecord")
+    for batch in tfrio.open("train.tfrecord").shuffle(seed=0).batches(256):
+        ...
+
+`tfrio.compat`, `tfrio.convert`, `tfrio.spark` and `tfrio.torch` are imported by name.
+"""
+
+import typing as _typing
+
+from tfrio._dataset.dataset import Dataset
+from tfrio._dataset.reading import infer_schema, open, read
+from tfrio._dataset.upkeep import index, repair, verify
+from tfrio._dataset.writer import Writer
+from tfrio._dataset.writing import write
+from tfrio.errors import (
+    CorruptError,
+    Damage,
+    Error,
+    FormatError,
+    LimitError,
+    SchemaError,
+    TruncatedError,
+)
+from tfrio.ragged import Ragged
+from tfrio.schema import Array, Bytes, Image, Steps, Text
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Array",
+    "Bytes",
+    "CorruptError",
+    "Damage",
+    "Dataset",
+    "Error",
+    "FormatError",
+    "Image",
+    "LimitError",
+    "Ragged",
+    "SchemaError",
+    "Steps",
+    "Text",
+    "TruncatedError",
+    "Writer",
+    "index",
+    "infer_schema",
+    "open",
+    "read",
+    "repair",
+    "verify",
+    "write",
+]
+
+if _typing.TYPE_CHECKING:
+    from tfrio import proto as proto
+else:
+
+    def __getattr__(name: str) -> object:
+        """`tfrio.proto` loads protobuf, so it waits until it is asked for."""
+        if name != "proto":
+            raise AttributeError(f"module 'tfrio' has no attribute {name!r}")
+        import importlib
+
+        return importlib.import_module("tfrio.proto")

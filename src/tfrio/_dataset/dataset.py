@@ -1,0 +1,297 @@
+"""`Dataset`: the records of some files, chosen by views and decoded by a schema."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from tfrio._dataset.batches import Batches, collect, cut_batches
+from tfrio._dataset.decoding import Decoding, Piece
+from tfrio._dataset.losses import Losses, OnError
+from tfrio._dataset.plan import dividing
+from tfrio._dataset.plan.base import ENDLESS, Effort, Plan, Run
+from tfrio._dataset.plan.buffer_shuffle import BufferShuffle
+from tfrio._dataset.plan.views import Range, Repeat, Shard, Shuffle
+from tfrio._dataset.resume import Resumption
+from tfrio._example.columns import Batch
+from tfrio._example.decoder import Decoded, Decoder, SchemaDecoder
+from tfrio._example.schemaless import SchemalessDecoder
+from tfrio._faults import UsageError, whole_number
+from tfrio._framing.block import Block
+from tfrio._records.reading import in_use
+from tfrio._records.reading.framer import Loss, Pace
+from tfrio._threads import default_threads
+from tfrio._wire.ranges import Ints
+from tfrio.errors import CorruptError, Error, SchemaError
+from tfrio.schema._fields import Schema
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What `open` was told and found, which every view shares.
+
+    Attributes:
+        schema: An error if the manifests disagree, which matters only once something is decoded.
+        missing: The absent shards, which each pass reports.
+    """
+
+    schema: Schema | SchemaError | None
+    columns: Sequence[str] | None
+    on_error: OnError
+    threads: int | None
+    missing: Sequence[Error]
+
+
+class _NoLength(CorruptError, TypeError):
+    """Damage met by `len()`. As a `TypeError` it lets `list()` go on, to deliver the good records."""
+
+
+class Dataset:
+    """A lazy, immutable, picklable sequence of records. `tfrio.open` makes one.
+
+    Iterating gives one dict for each example. `ds[i]` is an example; `ds[slice]`, `ds[indices]` and
+    `ds[mask]` are batches. `len(ds)` answers from a manifest, an index or a scan of local plain
+    files, and is otherwise a `TypeError`; `count()` always answers.
+    """
+
+    def __init__(self, plan: Plan, settings: Settings) -> None:
+        self._plan = plan
+        self._settings = settings
+
+    @property
+    def schema(self) -> Schema | None:
+        """The fields that are decoded: those given, or the manifest's. None if there are neither."""
+        schema = self._settings.schema
+        if isinstance(schema, SchemaError):
+            raise schema
+        return None if schema is None else dict(schema)
+
+    @property
+    def files(self) -> list[str]:
+        """The paths of the files, in order."""
+        return [data.path for data in self._plan.data_files().values()]
+
+    def __repr__(self) -> str:
+        files = self.files
+        return f"<tfrio.Dataset of {files[0]!r}{f' and {len(files) - 1} more' * (len(files) > 1)}>"
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __len__(self) -> int:
+        try:
+            length = None if self._plan.is_endless else self._plan.length(Effort.CHEAP)
+        except Error as error:
+            raise _NoLength(*error.args, **vars(error)) from error
+        if length is None:
+            cause = (
+                "it repeats for ever"
+                if self._plan.is_endless
+                else "count() reads the data to find it"
+            )
+            raise TypeError(f"the length is not known: {cause}")
+        return length
+
+    def count(self) -> int:
+        """The number of records: from the manifest if there is one, and otherwise by reading."""
+        self._check_ends("count()")
+        known = self._plan.length(Effort.KNOWN) if self._settings.on_error == "raise" else None
+        return sum(map(len, self._blocks(self._run()))) if known is None else known
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        decoder = self._decoder(by_example=True)
+        for piece in self._pieces(decoder, self._run(), may_divide=True):
+            yield from decoder.examples(piece.columns, len(piece.positions))
+        decoder.finish()
+
+    def records(self) -> Iterator[bytes]:
+        """Each record's payload, verified but not decoded. It need not be an Example."""
+        for block in self._blocks(self._run()):
+            yield from block.payloads.tolist()
+
+    def batches(
+        self,
+        size: int,
+        *,
+        drop_remainder: bool = False,
+        state: Mapping[str, Any] | str | None = None,
+    ) -> Batches:
+        """Dicts of columns, `size` examples at a time.
+
+        The iterator's `state()` is a small dict of JSON values. Passing it back as `state`, to the
+        same view of the same data, gives exactly the examples that were still to come.
+        """
+        size = whole_number("size", size, 1)
+        resumption = Resumption(self._plan)
+        start = 0 if state is None else resumption.position_of(state)
+        decoder = self._decoder()
+
+        def batches() -> Generator[tuple[Batch, int], None, None]:
+            pieces = self._pieces(decoder, self._run(size), start)
+            yield from cut_batches(pieces, decoder, size, drop_remainder)
+            if not start:
+                decoder.finish()
+
+        return Batches(batches(), start, resumption.state_at)
+
+    def read(self) -> Batch:
+        """Every example, as one dict of columns. With no schema, they are as `infer_schema` has them."""
+        self._check_ends("read()")
+        decoder = self._decoder()
+        columns = collect(self._pieces(decoder, self._run()), self._plan.length(Effort.KNOWN) or 0)
+        return self._no_rows(decoder) if columns is None else decoder.whole(columns)
+
+    def __getitem__(self, index: Any) -> dict[str, Any]:
+        if obstacle := self._plan.why_not_indexable():
+            raise UsageError(
+                f"there is no random access, because {obstacle}; skip() and take() work"
+            )
+        length = self._plan.full_length()
+        if isinstance(index, slice):
+            if length == ENDLESS and index.stop is None:
+                raise UsageError("a view that repeats for ever has no end to slice to")
+            return self._batch_at(np.arange(*index.indices(length)))
+        if np.ndim(index):
+            return self._batch_at(_checked_positions(np.asarray(index), length))
+        decoder = self._decoder(by_example=True)
+        if not -length <= (position := operator.index(index)) < length:
+            raise IndexError(f"record {position} is outside a dataset of {length}")
+        columns = self._decoded_at(np.array([position % length]), decoder)
+        if columns is None:
+            raise SchemaError(f"the record at {position} could not be decoded, and was skipped")
+        return next(decoder.examples(columns, 1))
+
+    def shuffle(self, seed: int, *, epoch: int = 0, buffer: int | None = None) -> Dataset:
+        """A view in random order, which `seed` and `epoch` alone fix.
+
+        The shuffle is global. Compressed files and streams cannot seek, so they need `buffer`: the
+        files are then shuffled and interleaved, and mixed through a buffer of that many records.
+        """
+        seed, epoch = whole_number("seed", seed), whole_number("epoch", epoch)
+        if buffer is not None:
+            return self._view(
+                BufferShuffle(self._plan, seed, epoch, whole_number("buffer", buffer, 1))
+            )
+        obstacle = (
+            "it repeats for ever" if self._plan.is_endless else self._plan.why_not_indexable()
+        )
+        if obstacle:
+            raise UsageError(f"a global shuffle is not possible, because {obstacle}: pass buffer=")
+        return self._view(Shuffle(self._plan, seed, epoch))
+
+    def shard(
+        self,
+        index: int,
+        count: int,
+        *,
+        remainder: Literal["keep", "drop", "pad"] = "keep",
+        by: Literal["record", "file"] = "record",
+    ) -> Dataset:
+        """Part `index` of `count` parts that share no record.
+
+        Args:
+            remainder: "keep" uses every record once, so parts may differ in length. "drop" cuts them
+                all to the shortest; "pad" repeats records to bring them all to the longest.
+            by: "record" takes every `count`th record. "file" takes every `count`th file, so that no
+                part reads another's bytes; it must come before `take`, `skip` and other shards.
+        """
+        index, count = whole_number("index", index), whole_number("count", count, 1)
+        if index >= count:
+            raise UsageError(f"index must be below count, {count}, not {index}")
+        if remainder not in ("keep", "drop", "pad") or by not in ("record", "file"):
+            raise UsageError('remainder is "keep", "drop" or "pad", and by is "record" or "file"')
+        if by == "file":
+            return self._view(dividing.shard_by_file(self._plan, index, count, remainder))
+        return self._view(Shard(self._plan, index, count, remainder))
+
+    def repeat(self, n: int | None = None) -> Dataset:
+        """`n` passes, or passes without end. Each moves any shuffle on to its next epoch."""
+        return self._view(Repeat(self._plan, None if n is None else whole_number("n", n)))
+
+    def take(self, n: int) -> Dataset:
+        """The first `n` records."""
+        return self._view(Range(self._plan, 0, min(whole_number("n", n), ENDLESS)))
+
+    def skip(self, n: int) -> Dataset:
+        """All but the first `n` records."""
+        return self._view(Range(self._plan, min(whole_number("n", n), ENDLESS)))
+
+    def splits(self, target_bytes: int) -> list[Dataset]:
+        """Datasets of about `target_bytes` each, for other processes: every record once, in order.
+
+        Large plain files are cut, at offsets from the manifest, an index or a scan of local headers.
+        Small files are packed together. A compressed file is never cut.
+        """
+        plans = dividing.splits(self._plan, whole_number("target_bytes", target_bytes, 1))
+        return [self._view(plan) for plan in plans]
+
+    def _view(self, plan: Plan) -> Dataset:
+        return Dataset(plan, self._settings)
+
+    def _check_ends(self, what: str) -> None:
+        if self._plan.is_endless:
+            raise UsageError(f"{what} would never end, since the view repeats for ever: use take()")
+
+    def _run(self, batch_size: int = 1) -> Run:
+        threads = self._settings.threads or default_threads()
+        return Run(Losses(self._settings.on_error), threads, Pace(batch_size))
+
+    def _decoder(self, by_example: bool = False) -> Decoder:
+        if (schema := self.schema) is not None:
+            return SchemaDecoder(schema)
+        return SchemalessDecoder(self._settings.columns, by_example)
+
+    def _blocks(self, run: Run, start: int = 0) -> Iterator[Block]:
+        """One pass over the chosen records."""
+        files = [data.file for data in self._plan.data_files().values()]
+        with in_use.reading(files), closing(run.losses):
+            for error in self._settings.missing:
+                run.losses.report(Loss(error, 0))
+            yield from self._plan.blocks(run, start)
+
+    def _decoding(self, decoder: Decoder, run: Run, may_divide: bool = False) -> Decoding:
+        return Decoding(
+            decoder, run, lambda number: self._plan.data_files()[number].path, may_divide
+        )
+
+    def _pieces(
+        self, decoder: Decoder, run: Run, start: int = 0, may_divide: bool = False
+    ) -> Iterator[Piece]:
+        with closing(run.losses):
+            yield from self._decoding(decoder, run, may_divide).pieces(
+                self._blocks(run, start), start
+            )
+
+    def _decoded_at(self, positions: Ints, decoder: Decoder) -> Decoded | None:
+        run = self._run()
+        run.threads = min(run.threads, len(positions) // 4 + 1)
+        with closing(run.losses):
+            block = self._plan.fetch(run, positions, None)
+            assert block is not None
+            pieces = list(self._decoding(decoder, run).pieces([block]))
+        return pieces[0].columns if len(pieces) == 1 else collect(pieces, 0)
+
+    def _batch_at(self, positions: Ints) -> Batch:
+        decoder = self._decoder()
+        columns = self._decoded_at(positions, decoder) if len(positions) else None
+        return self._no_rows(decoder) if columns is None else decoder.batch(columns)
+
+    @staticmethod
+    def _no_rows(decoder: Decoder) -> Batch:
+        return decoder.batch(decoder.decode(Block.of([]).payloads))
+
+
+def _checked_positions(indices: Any, length: int) -> Ints:
+    if indices.dtype == np.bool_ and indices.shape == (length,):
+        return np.flatnonzero(indices)
+    if indices.ndim != 1 or (indices.size and indices.dtype.kind not in "iu"):
+        raise IndexError("indices are integers, or one boolean for each record, in one dimension")
+    if indices.size and not -length <= int(indices.min()) <= int(indices.max()) < length:
+        raise IndexError(f"an index is outside a dataset of {length}")
+    positions: Ints = indices.astype(np.int64) % max(length, 1)
+    return positions

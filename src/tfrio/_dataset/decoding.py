@@ -1,0 +1,145 @@
+"""Blocks to decoded pieces: on threads where that pays, and around the records that fail."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from tfrio._dataset.plan.base import Run
+from tfrio._example.columns import bytes_in
+from tfrio._example.decoder import Decoded, Decoder
+from tfrio._example.schemaless import MixedKinds
+from tfrio._example.stored import TooSparse
+from tfrio._faults import BadRows
+from tfrio._framing.block import Block
+from tfrio._framing.checksum import FRAME_BYTES
+from tfrio._records.reading.framer import Loss
+from tfrio._threads import map_ahead
+from tfrio._wire.ranges import Ints
+from tfrio.errors import Error, LimitError
+
+_PIECE_BYTES = 1 << 24  # once decoded, where that can be far more than the block
+
+
+class Piece(NamedTuple):
+    """Decoded rows, each one's position in the plan, and the records near them that were lost."""
+
+    columns: Decoded
+    positions: Ints
+    block: Block
+    losses: list[Loss]
+
+
+class Decoding:
+    """One pass of a decoder over blocks.
+
+    Args:
+        path_of: A file's path, from its number in a block's origins.
+        may_divide: Rows that cannot share a column may come in pieces of their own.
+    """
+
+    def __init__(
+        self, decoder: Decoder, run: Run, path_of: Callable[[int], str], may_divide: bool = False
+    ) -> None:
+        self._decoder = decoder
+        self._run = run
+        self._path_of = path_of
+        self._may_divide = may_divide
+        self._most_rows = max(_PIECE_BYTES // max(decoder.row_bytes, 1), 1)
+        self._rows = 1 if decoder.expands else self._most_rows
+
+    def pieces(self, blocks: Iterable[Block], start: int = 0) -> Iterator[Piece]:
+        """The good rows in order. A bad record is reported, or raised, after those before it."""
+        threads = self._run.threads if self._decoder.expands else 1
+        for pieces in map_ahead(self._decode, self._parts(blocks, start), threads):
+            for piece in pieces:
+                yield from self._accepted(piece)
+
+    def _parts(self, blocks: Iterable[Block], start: int) -> Iterator[tuple[Block, Ints]]:
+        for block in blocks:
+            at = 0
+            while at < len(block):
+                part = block if self._rows >= len(block) and not at else block[at : at + self._rows]
+                yield part, np.arange(start + at, start + at + len(part))
+                at += len(part)
+            start += len(block)
+
+    def _accepted(self, piece: Piece) -> Iterator[Piece]:
+        while True:
+            try:
+                self._decoder.accept(piece.columns)
+                break
+            except BadRows as bad:
+                kept, losses = self._without(piece.block, bad)
+                [again] = self._decode((piece.block[kept], piece.positions[kept]))
+                piece = again._replace(
+                    losses=sorted(losses + piece.losses, key=lambda loss: loss.error.record or 0)
+                )
+        if self._run.losses.skips:
+            for loss in piece.losses:
+                self._run.losses.report(loss)
+        if len(piece.positions):
+            self._adapt(piece)
+            yield piece
+        if piece.losses and not self._run.losses.skips:
+            raise piece.losses[0].error
+
+    def _adapt(self, piece: Piece) -> None:
+        if self._decoder.expands:
+            row_bytes = sum(map(bytes_in, piece.columns.values())) / len(piece.positions)
+            fitting = int(_PIECE_BYTES / self._run.threads / max(row_bytes, 1))
+            self._rows = max(min(fitting, 32 * len(piece.positions), self._most_rows), 1)
+
+    def _decode(self, part: tuple[Block, Ints]) -> list[Piece]:
+        block, positions = part
+        failed: dict[int, Loss] = {}
+        while True:
+            try:
+                columns = self._decoder.decode(block.payloads)
+            except (BadRows, TooSparse, MemoryError) as trouble:
+                bad = trouble if isinstance(trouble, BadRows) else None
+                is_divisible = bad is None or (self._may_divide and isinstance(bad, MixedKinds))
+                if is_divisible and len(block) > 1:
+                    halves = slice(len(block) // 2), slice(len(block) // 2, None)
+                    pieces = [
+                        p for half in halves for p in self._decode((block[half], positions[half]))
+                    ]
+                    pieces[-1].losses.extend(failed[position] for position in sorted(failed))
+                    return pieces
+                bad = bad or BadRows.each(
+                    {0: LimitError("the decoded record does not fit in memory")}
+                )
+                kept, losses = self._without(block, bad)
+                lost = np.unique(bad.rows)[: len(losses)]
+                failed.update(zip(positions[lost].tolist(), losses, strict=True))
+                block, positions = block[kept], positions[kept]
+            else:
+                return [
+                    Piece(
+                        columns, positions, block, [failed[position] for position in sorted(failed)]
+                    )
+                ]
+
+    def _without(self, block: Block, bad: BadRows) -> tuple[Ints, list[Loss]]:
+        """The rows to try again, and the losses. When not skipping, the first loss ends the block."""
+        rows, places = np.unique(bad.rows, return_index=True)
+        if not self._run.losses.skips:
+            return np.arange(rows[0]), [self._loss(block, rows[0], bad.explain(places[0]))]
+        losses = [
+            self._loss(block, row, bad.explain(place))
+            for row, place in zip(rows, places, strict=True)
+        ]
+        return np.delete(np.arange(len(block)), rows), losses
+
+    def _loss(self, block: Block, row: int, error: Error) -> Loss:
+        number, record, offset = block.origins[:, row].tolist()
+        located = type(error)(
+            error.args[0],
+            path=self._path_of(number),
+            record=record,
+            offset=offset,
+            feature=error.feature,
+        )
+        return Loss(located, int(block.payloads.sizes[row]) + FRAME_BYTES)

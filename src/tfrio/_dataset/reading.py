@@ -1,0 +1,111 @@
+"""`open`, `read` and `infer_schema`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from tfrio._dataset.dataset import Dataset, Settings
+from tfrio._dataset.losses import OnError, check_on_error
+from tfrio._dataset.plan.files import Files, Piece
+from tfrio._example.columns import Batch
+from tfrio._example.schemaless import SchemalessDecoder
+from tfrio._example.survey import Survey
+from tfrio._faults import whole_number
+from tfrio._limits import MAX_RECORD_BYTES
+from tfrio._messages import warn
+from tfrio._records.reading.data_file import ReadOptions
+from tfrio._records.reading.sources import Found, find
+from tfrio._records.schemas import SchemaLike, common_schema, given_schema
+from tfrio._storage.compression import checked_compression
+from tfrio._storage.locate import StorageOptions
+from tfrio.errors import SchemaError
+from tfrio.schema._fields import Schema
+
+
+def open(
+    source: Any,
+    schema: SchemaLike = None,
+    *,
+    columns: Iterable[str] | None = None,
+    compression: str | None = "auto",
+    on_error: OnError = "raise",
+    manifest: bool = True,
+    max_record_bytes: int = MAX_RECORD_BYTES,
+    threads: int | None = None,
+    storage_options: StorageOptions = None,
+) -> Dataset:
+    """Find a source's files, and return a lazy `Dataset` of their records.
+
+    Args:
+        source: A path, glob, folder, shard set's name, URL or binary file object, or a list of these.
+        schema: A dict of fields, or the path of its JSON or of a manifest. By default the manifest's.
+            With neither, each feature is a 1-D array of int64, float32 or bytes.
+        columns: Decode only these features.
+        compression: "auto" goes by content. Or "gzip", "zlib" or None.
+        on_error: "raise"; "skip", which passes over damage and warns of it; or a function, which
+            is handed each `Damage` in place of the warning.
+        manifest: False ignores the manifest beside the files.
+        max_record_bytes: A longer record is a `LimitError`.
+        threads: For reading ahead and decoding. By default one for each core, up to 8.
+        storage_options: For fsspec, when the source is a URL.
+    """
+    check_on_error(on_error)
+    limit = whole_number("max_record_bytes", max_record_bytes)
+    threads = None if threads is None else whole_number("threads", threads, 1)
+    names = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
+    given = given_schema(schema, storage_options)
+
+    options = ReadOptions(checked_compression(compression), limit, on_error != "raise")
+    found = find(source, options, manifest, storage_options)
+    fields = _listed_schema(found) if given is None else given
+    if isinstance(fields, dict) and names is not None:
+        fields = _chosen(fields, names)
+    files = Files([Piece(data, number) for number, data in enumerate(found.files)])
+    return Dataset(files, Settings(fields, names, on_error, threads, found.missing))
+
+
+def read(source: Any, schema: SchemaLike = None, **open_options: Any) -> Batch:
+    """Every example of a source, as one dict of columns: `open(source, schema, ...).read()`."""
+    return open(source, schema, **open_options).read()
+
+
+def infer_schema(source: Any, *, limit: int | None = None) -> Schema:
+    """The tightest schema that fits the records of a source or a `Dataset`, or its first `limit`.
+
+    It goes by the records alone, so its fields are int64, float32 and `Bytes`. The richer schema of
+    a manifest is `open(source).schema`.
+    """
+    dataset = source if isinstance(source, Dataset) else open(source)
+    dataset = dataset if limit is None else dataset.take(whole_number("limit", limit))
+    dataset._check_ends("infer_schema()")
+    survey = Survey()
+    for piece in dataset._pieces(SchemalessDecoder(dataset._settings.columns), dataset._run()):
+        survey.add(piece.columns, len(piece.positions))
+    return survey.schema()
+
+
+def _listed_schema(found: Found) -> Schema | SchemaError | None:
+    schemas = [schema for schema in found.schemas if schema is not None]
+    if not schemas:
+        return None
+    for data, schema in zip(found.files, found.schemas, strict=True):
+        if schema is None and (
+            data.entry.tally.records if data.entry else data.file.info.size != 0
+        ):
+            warn(
+                f"no manifest gives a schema for {data.path}, so that of the other files is not applied"
+            )
+            return None
+    try:
+        return common_schema(schemas)
+    except SchemaError as error:
+        return error
+
+
+def _chosen(schema: Schema, names: list[str]) -> Schema:
+    for name in names:
+        if name not in schema:
+            known = ", ".join(map(repr, list(schema)[:20]))
+            raise SchemaError(f"columns= names it, but the schema has only {known}", feature=name)
+    return {name: schema[name] for name in names}

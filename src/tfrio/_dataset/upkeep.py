@@ -1,0 +1,124 @@
+"""Looking after files: `verify`, `repair` and `index`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from tfrio._dataset.dataset import Dataset
+from tfrio._dataset.losses import damage_of
+from tfrio._dataset.reading import open as open_dataset
+from tfrio._dataset.writing import writing
+from tfrio._faults import UsageError
+from tfrio._records.reading import in_use
+from tfrio._records.reading.framer import Loss
+from tfrio._records.reading.index import write_index
+from tfrio._records.reading.locator import Locator
+from tfrio._records.writing.destination import Destination
+from tfrio._records.writing.job import WriteOptions
+from tfrio._storage.locate import StorageOptions, locate
+from tfrio._storage.names import index_names
+from tfrio._storage.store import Store
+from tfrio.errors import CorruptError, Damage, FormatError, LimitError
+
+
+@dataclass(frozen=True)
+class Report:
+    """What `verify` or `repair` found.
+
+    Attributes:
+        records: The number of intact records.
+        damage: Every stretch that is not one, and every fault that a manifest shows.
+    """
+
+    records: int
+    damage: list[Damage]
+
+    @property
+    def ok(self) -> bool:
+        """Whether nothing is damaged."""
+        return not self.damage
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+
+def verify(source: Any, **open_options: Any) -> Report:
+    """Check every record's checksums, and the files against their manifest. Nothing is decoded.
+
+    `open_options` are `open`'s `compression`, `manifest`, `max_record_bytes` and `storage_options`.
+    """
+    damage: list[Damage] = []
+    return Report(_open_whatever_there_is(source, damage.append, open_options).count(), damage)
+
+
+def repair(source: Any, dest: Any, **open_options: Any) -> Report:
+    """Write every intact record of `source` to `dest`, with its schema, and report what was lost.
+
+    The source is never changed. `dest` is compressed if its suffix says so. `open_options` are as
+    for `verify`.
+    """
+    damage: list[Damage] = []
+    dataset = _open_whatever_there_is(source, damage.append, open_options)
+    storage_options = open_options.get("storage_options")
+    _check_is_elsewhere(dest, dataset, storage_options)
+    with writing(dest, {}, WriteOptions(storage_options=storage_options)) as job:
+        schema = dataset._settings.schema
+        job.copied_schema = schema if isinstance(schema, dict) else None
+        run = dataset._run()
+        for block in dataset._blocks(run):
+            job.add_payloads(block.payloads)
+        if not job.encoder.count and isinstance(run.losses.first, FormatError):
+            raise run.losses.first
+    return Report(job.encoder.count, damage)
+
+
+def index(source: Any, *, storage_options: StorageOptions = None) -> list[str]:
+    """Write an index beside each plain file, as DALI and the `tfrecord` package read it.
+
+    tfrio itself needs one only to save scanning a large or remote file. Returns the indexes' paths.
+    """
+    files = open_dataset(source, storage_options=storage_options)._plan.data_files().values()
+    for data in files:
+        if not data.can_seek or not isinstance(data.file.source, Store):
+            raise UsageError("only an uncompressed file with a path can be indexed", path=data.path)
+    paths = []
+    for data in files:
+        bounds = Locator(data).bounds()
+        store = data.file.source
+        assert isinstance(store, Store)
+        folder, name = store.split(data.path)
+        paths.append(store.join(folder, index_names(name)[0]))
+        Destination(store, data.path).write_beside(
+            index_names(name)[0], partial(write_index, bounds=bounds)
+        )
+    return paths
+
+
+def _open_whatever_there_is(
+    source: Any, report: Callable[[Damage], None], options: dict[str, Any]
+) -> Dataset:
+    """A manifest that is broken, or that the files contradict, is damage like any other."""
+    try:
+        return open_dataset(source, on_error=report, **options)
+    except (CorruptError, FormatError, LimitError) as error:
+        report(damage_of(Loss(error, 0)))
+        return open_dataset(source, on_error=report, **{**options, "manifest": False})
+
+
+def _check_is_elsewhere(dest: Any, dataset: Dataset, storage_options: StorageOptions) -> None:
+    if isinstance(dest, str | os.PathLike):
+        destination = Destination(*locate(dest, storage_options))
+        replaced = {
+            destination.store.identity(destination.path_of(name))
+            for name in destination.old_files()
+        }
+        if replaced & in_use.identities(
+            [data.file for data in dataset._plan.data_files().values()]
+        ):
+            raise UsageError(
+                "repair never touches its source: give another destination", path=destination.path
+            )

@@ -1,0 +1,100 @@
+"""What is done to a column, whichever it is: an array, a masked array or a `Ragged`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import repeat
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tfrio._wire.ranges import Values, offsets_from_lengths
+from tfrio.ragged import Ragged
+
+Column: TypeAlias = Any
+Batch: TypeAlias = dict[str, Column]
+
+
+def is_masked(column: Column) -> bool:
+    """Whether it is a masked array, asked without importing `numpy.ma`."""
+    return (
+        type(column) is not np.ndarray
+        and isinstance(column, np.ndarray)
+        and hasattr(column, "mask")
+    )
+
+
+def row_mask(column: Column) -> Values:
+    """A masked array's mask, as (rows, values in a row)."""
+    return np.ma.getmaskarray(column).reshape(len(column), column[:1].size)
+
+
+def rows_of(column: Column) -> Iterable[Any]:
+    """Each row's value, with None for a missing one."""
+    if not is_masked(column):
+        return column  # type: ignore[no-any-return]
+    is_missing: Any = row_mask(column).any(axis=1).tolist()
+    return [None if gone else row for row, gone in zip(column.data, is_missing, strict=True)]
+
+
+def examples_of(batch: Mapping[str, Column], count: int) -> Iterator[dict[str, Any]]:
+    """The `count` rows of a batch, as dicts."""
+    return dicts_of(list(batch), [rows_of(column) for column in batch.values()], count)
+
+
+def dicts_of(
+    names: list[Any], columns: list[Iterable[Any]], count: int
+) -> Iterator[dict[Any, Any]]:
+    """One dict for each place along the columns."""
+    rows = zip(*columns, strict=True) if columns else repeat((), count)
+    return map(dict, map(zip, repeat(names), rows))
+
+
+def split(column: Column, start: int, size: int, count: int) -> Iterable[Column]:
+    """`count` pieces of `size` rows each, from row `start`."""
+    if type(column) is np.ndarray:
+        return column[start : start + count * size].reshape(count, size, *column.shape[1:])
+    if isinstance(column, Ragged) and (width := column._width) is not None:
+        values = split(column.values, start * width, size * width, count)
+        return map(Ragged._even, values, repeat(size), repeat(width))
+    return (column[at : at + size] for at in range(start, start + count * size, size))
+
+
+def join(columns: Sequence[Column]) -> Column:
+    """The columns' rows in turn. A part with no values has no say in the dtype."""
+    first = columns[0]
+    if not isinstance(first, Ragged):
+        filled = [column for column in columns if len(column)] or columns[:1]
+        concatenate: Any = np.ma.concatenate if is_masked(first) else np.concatenate
+        return concatenate(filled)
+    values = join([column.values for column in columns])
+    if first._width is not None and all(column._width == first._width for column in columns):
+        return Ragged._even(values, sum(map(len, columns)), first._width)
+    offsets = offsets_from_lengths(np.concatenate([column.lengths for column in columns]))
+    return Ragged._of(values, offsets, np.concatenate([column.valid for column in columns]))
+
+
+def gap_like(column: Ragged, count: int) -> Ragged:
+    """`count` missing rows that can be joined to `column`."""
+    return Ragged._of(column.values[:0], np.zeros(count + 1, np.int64), np.zeros(count, np.bool_))
+
+
+def join_pieces(pieces: Sequence[tuple[dict[Any, Column], int]]) -> dict[Any, Column]:
+    """Join (columns, row count) pieces. Without a schema, a piece may lack a column."""
+    if len(pieces) == 1:
+        return pieces[0][0]
+    models = {label: column for columns, _ in pieces for label, column in columns.items()}
+    return {
+        label: join([c[label] if label in c else gap_like(model, count) for c, count in pieces])
+        for label, model in models.items()
+    }
+
+
+def bytes_in(column: Column) -> int:
+    """About how much memory the numbers in a column take, those of arrays within it included."""
+    if isinstance(column, Ragged):
+        return bytes_in(column.values)
+    if not isinstance(column, np.ndarray) or column.dtype.kind != "O":
+        return getattr(column, "nbytes", 0)
+    is_nested = any(isinstance(item, np.ndarray) for item in column.flat[:16])
+    return int(column.nbytes) + (sum(map(bytes_in, column.flat)) if is_nested else 0)

@@ -1,0 +1,122 @@
+"""Payloads to columns by a schema, and what every decoder offers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+from tfrio._example.columns import Batch, Column, examples_of
+from tfrio._example.load import load, load_steps
+from tfrio._example.load.shapes import Sizes
+from tfrio._example.parse import parse
+from tfrio._example.stored import Lists, StepLists, Stored, Wanted
+from tfrio._faults import BadRows
+from tfrio._wire.ranges import Spans
+from tfrio.errors import Error
+from tfrio.schema._fields import Array, Image, Leaf, Schema, Steps, leaf_of, stored_key
+
+# Decoded columns under a decoder's own labels, which `batch` and `examples` turn into names.
+Decoded: TypeAlias = dict[Any, Column]
+
+_SIZE_FIELD = Array("int64", encoding="list", default=-1)
+
+
+class Decoder(Protocol):
+    """`decode` may run on any thread; the other methods see the pieces in order."""
+
+    row_bytes: int  # what one row takes at least, once decoded
+    expands: bool  # whether a row can take far more than its record, as an image does
+
+    def decode(self, payloads: Spans) -> Decoded:
+        """Rejects the records that do not parse or do not fit."""
+
+    def accept(self, decoded: Decoded) -> None:
+        """Rejects the records that disagree with earlier pieces."""
+
+    def batch(self, decoded: Decoded) -> Batch: ...
+
+    def examples(self, decoded: Decoded, count: int) -> Iterator[dict[str, Any]]: ...
+
+    def whole(self, decoded: Decoded) -> Batch:
+        """The batch that holds every record."""
+
+    def finish(self) -> None:
+        """The last record has been seen."""
+
+
+class SchemaDecoder:
+    """Decodes the features that a schema names."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._schema = schema
+        leaves = [leaf_of(field) for field in schema.values()]
+        named = {size for leaf in leaves for size in leaf.shape if isinstance(size, str)}
+        self._size_keys = {n: stored_key(n, schema[n]) if n in schema else n for n in named}
+        keys = [(stored_key(name, f), isinstance(f, Steps)) for name, f in schema.items()]
+        self._wanted = Wanted(
+            {key for key, is_steps in keys if not is_steps} | set(self._size_keys.values()),
+            {key for key, is_steps in keys if is_steps},
+        )
+        self.row_bytes = sum(map(_least_bytes, leaves))
+        self.expands = any(isinstance(f, Image) or f.encoding == "tensor" for f in leaves)
+
+    def decode(self, payloads: Spans) -> Decoded:
+        return self.load(parse(payloads, self._wanted))
+
+    def load(self, stored: Stored) -> Decoded:
+        """The columns of records that are already parsed."""
+        sizes: Sizes = {}
+        columns = {}
+        name = ""
+        try:
+            for name, key in self._size_keys.items():
+                sizes[name] = load(_SIZE_FIELD, _feature(stored, key), {})
+            for name, field in self._schema.items():
+                key = stored_key(name, field)
+                if isinstance(field, Steps):
+                    steps = stored.feature_lists.get(key) or StepLists.missing(stored.count)
+                    columns[name] = load_steps(field, steps, sizes)
+                else:
+                    columns[name] = load(leaf_of(field), _feature(stored, key), sizes)
+        except BadRows as bad:
+            raise naming(bad, name) from None
+        return columns
+
+    def accept(self, decoded: Decoded) -> None:
+        pass
+
+    def batch(self, decoded: Decoded) -> Batch:
+        return decoded
+
+    def examples(self, decoded: Decoded, count: int) -> Iterator[dict[str, Any]]:
+        return examples_of(decoded, count)
+
+    def whole(self, decoded: Decoded) -> Batch:
+        return decoded
+
+    def finish(self) -> None:
+        pass
+
+
+def naming(bad: BadRows, feature: str) -> BadRows:
+    """The same rows, with errors that name the feature."""
+
+    def explain(i: int) -> Error:
+        error = bad.explain(i)
+        error.feature = feature
+        return error
+
+    return BadRows(bad.rows, explain)
+
+
+def _feature(stored: Stored, key: str) -> Lists:
+    return stored.features.get(key) or Lists.missing(stored.count)
+
+
+def _least_bytes(field: Leaf) -> int:
+    itemsize = field.dtype.itemsize if isinstance(field, Array | Image) else 8
+    fixed = math.prod(size for size in field.shape if isinstance(size, int))
+    return max(fixed, int(np.size(field.default))) * itemsize

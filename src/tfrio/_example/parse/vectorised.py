@@ -1,0 +1,58 @@
+"""The vectorised parser, for records in the form that every protobuf library writes.
+
+    record         [0a len Features] [12 len FeatureLists]
+    Features       (0a len entry)*            entry: 0a len key, 12 len Feature
+    FeatureLists   (0a len entry)*            entry: 0a len key, 12 len (0a len Feature)*
+    Feature        empty, or kind len list    kind: 0a bytes, 12 float, 1a int64
+    list           (0a len bytes)*, or at most one packed run: 0a len numbers
+
+`{"a": [1]}` is `0a0c 0a0a 0a0161 1205 1a03 0a0101`. Keys may come in any order or be absent.
+Anything else is declined with `BadRows`, whether it is legal (unpacked numbers, duplicate keys,
+unknown fields) or not: the reference decides, and words the error.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tfrio._example.parse.entries import find_entries
+from tfrio._example.parse.features import read_features
+from tfrio._example.stored import Lists, StepLists, Stored, Wanted
+from tfrio._faults import blaming, reject
+from tfrio._wire.delimited import FIELD_1, FIELD_2, enter, read_bounds, walk
+from tfrio._wire.ranges import Buffer, Flags, Ints, Spans, owners
+
+
+def parse(payloads: Spans, wanted: Wanted) -> Stored:
+    """Parse one or more payloads, or decline some of them."""
+    data, starts, count = payloads.data, payloads.starts, len(payloads)
+    ends = starts + payloads.sizes
+    stored = Stored(count, {}, {})
+
+    context_starts, context_ends = read_bounds(data, starts)
+    has_context = (data.take(starts) == FIELD_1) & (starts < ends)
+    if not has_context.all():
+        context_starts[~has_context] = context_ends[~has_context] = starts[~has_context]
+
+    if (context_ends != ends).any():
+        reject(context_ends > ends)
+        tags, lists_starts, is_alone = enter(data, context_ends, ends)
+        reject(~is_alone | ((tags != FIELD_2) & (tags != 0)))
+        table = find_entries(data, lists_starts, ends, wanted.feature_lists)
+        for key, *cells in zip(table.keys, table.starts, table.ends, strict=True):
+            stored.feature_lists[key] = _read_steps(data, cells[0], cells[1], cells[0] > 0)
+
+    table = find_entries(data, context_starts, context_ends, wanted.features)
+    with blaming(lambda cells: cells % count):
+        features = read_features(data, table.starts, table.ends)
+    stored.features = dict(zip(table.keys, features, strict=True))
+    return stored
+
+
+def _read_steps(data: Buffer, starts: Ints, ends: Ints, valid: Flags) -> StepLists:
+    step_starts, step_ends, offsets = walk(data, starts, ends).by_message(len(starts))
+    if not len(step_starts):
+        return StepLists(Lists.missing(0), offsets, valid)
+    with blaming(lambda steps: owners(offsets, steps)):
+        [steps] = read_features(data, step_starts[np.newaxis], step_ends[np.newaxis])
+    return StepLists(steps, offsets, valid)

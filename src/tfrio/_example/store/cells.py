@@ -1,0 +1,208 @@
+"""Single values, checked and copied so that nothing can fail or change later.
+
+A *cell* is one feature of one example, nearly as it is stored:
+
+    a scalar in a number list    int or float
+    any other number list        the bytes of its int64 or float32 values
+    a raw array or a tensor      bytes
+    a string                     bytes; a list of them if the shape is not ()
+    an image                     its file, or pixels still to be encoded; a list for several
+    a feature list               a list of its steps' cells
+
+None is a missing feature, and b"" is an empty list of any of these.
+"""
+
+from __future__ import annotations
+
+from itertools import chain
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tfrio._example.columns import is_masked, rows_of
+from tfrio._example.store.arrays import stored_numbers
+from tfrio._example.stored import (
+    BYTES,
+    NUMBER_DTYPES,
+    Lists,
+    StepLists,
+    spread_rows,
+    written_kind,
+)
+from tfrio._faults import BadRows
+from tfrio._threads import map_ahead
+from tfrio._values.image import check_decodable, check_encodable, encode_image, open_image
+from tfrio._values.tensor import encode_tensor
+from tfrio._wire.ranges import Spans, Values, object_array, offsets_from_lengths
+from tfrio.errors import SchemaError
+from tfrio.ragged import Ragged
+from tfrio.schema._casting import cast_value
+from tfrio.schema._fields import Array, Bytes, Field, Image, Shape, Steps, Text, fits_shape, leaf_of
+
+Cell: TypeAlias = Any
+
+EMPTY_LIST = b""
+BYTES_TYPES = (bytes, bytearray, memoryview)
+
+# Smaller images spend their time in Pillow's Python, where threads only get in each other's way.
+_THREADED_PIXEL_BYTES = 1 << 14
+
+
+def is_pillow_image(value: Any) -> bool:
+    return any(cls.__module__ == "PIL.Image" for cls in type(value).__mro__)
+
+
+def unmasked(value: Any) -> Any:
+    """A masked value's data, or None if all of it is masked."""
+    if not is_masked(value):
+        return value
+    mask = np.ma.getmaskarray(value)
+    if mask.any() and not mask.all():
+        raise SchemaError("only part of the value is masked; a feature is present or it is not")
+    return None if mask.any() else value.data
+
+
+def to_cell(field: Field, value: Any) -> Cell:
+    """The cell for a value that is present, or a `SchemaError`."""
+    if isinstance(field, Steps):
+        return [_step_cell(field.field, step) for step in _sequence(value, "steps")]
+    if isinstance(field, Array):
+        return _array_cell(field, value)
+    if isinstance(field, Bytes | Text):
+        return _strings_cell(field, value)
+    assert isinstance(field, Image)
+    if len(field.shape) < 4:
+        return _image_cell(field, field.shape, value)
+    images = [_image_cell(field, field.shape[1:], image) for image in _sequence(value, "images")]
+    _check_shape((len(images),), field.shape[:1])
+    return images
+
+
+def _sequence(value: Any, what: str) -> Any:
+    if not isinstance(value, list | tuple | Ragged) and not getattr(value, "ndim", 0):
+        raise SchemaError(f"expected a list of {what}, found {value!r:.40}")
+    return rows_of(value)
+
+
+def _step_cell(field: Field, step: Any) -> Cell:
+    if step is None and not field.optional and field.default is None:
+        raise SchemaError("a step is None, and the field of a step is not optional=True")
+    return None if step is None else to_cell(field, step)
+
+
+def _check_shape(found: tuple[int, ...], shape: Shape) -> None:
+    if not fits_shape(found, shape):
+        raise SchemaError(f"expected the shape {shape}, found {found}")
+
+
+def _fitted(array: Values, shape: Shape) -> Values:
+    """The array, checked. `[]` stands for no items of any shape."""
+    if array.shape == (0,) and len(shape) > 1 and not isinstance(shape[0], int):
+        return array.reshape([size if isinstance(size, int) else 0 for size in shape])
+    _check_shape(array.shape, shape)
+    return array
+
+
+def _array_cell(field: Array, value: Any) -> Cell:
+    array = _fitted(cast_value(value, field.dtype), field.shape)
+    if field.encoding == "tensor":
+        return encode_tensor(array)
+    try:
+        numbers = stored_numbers(field, array)
+    except BadRows as bad:
+        raise bad.explain(0) from None
+    return numbers.item() if field.encoding == "list" and not field.shape else numbers.tobytes()
+
+
+def _string(field: Bytes | Text, value: Any) -> bytes:
+    try:
+        if isinstance(value, str):
+            return value.encode()
+        if not isinstance(value, (*BYTES_TYPES, np.void)):
+            raise SchemaError(f"expected {type(field).__name__.lower()}, found {value!r:.40}")
+        string = bytes(memoryview(value))  # type: ignore[arg-type]
+        if isinstance(field, Text):
+            string.decode()
+    except (UnicodeDecodeError, UnicodeEncodeError) as error:
+        raise SchemaError(f"the text is not valid Unicode ({error.reason})") from None
+    return string
+
+
+def _strings_cell(field: Bytes | Text, value: Any) -> Cell:
+    items = (
+        object_array([value]).reshape(())
+        if isinstance(value, BYTES_TYPES)
+        else np.array(value, object)
+    )
+    items = _fitted(items, field.shape)
+    strings = [_string(field, item) for item in items.flat]
+    if field.encoding == "tensor":
+        return encode_tensor(object_array(strings).reshape(items.shape))
+    return strings if field.shape else strings[0]
+
+
+def _image_cell(field: Image, shape: Shape, value: Any) -> Cell:
+    if isinstance(value, BYTES_TYPES):
+        file = bytes(value)
+        with open_image(file) as image:
+            check_decodable(image, file, (shape[0], shape[1]), field.dtype)
+        return file
+    if is_pillow_image(value) and value.mode not in ("L", "LA", "RGB", "RGBA", "I;16"):
+        value = value.convert("RGBA" if value.has_transparency_data else "RGB")
+    if np.asarray(value).dtype.kind not in "iu":
+        raise SchemaError(f"an image's pixels are {field.dtype}, not {np.asarray(value).dtype}")
+    pixels = cast_value(value, field.dtype)
+    pixels = pixels[..., np.newaxis] if pixels.ndim == 2 else pixels
+    _check_shape(pixels.shape, (*shape, 1)[:3])
+    check_encodable(pixels.shape, field.dtype, field.format)
+    return pixels.copy()
+
+
+def weight(cell: Cell) -> int:
+    """About how many bytes a cell holds."""
+    if type(cell) is list:
+        return sum(map(weight, cell)) + 8 * len(cell)
+    return len(cell) if type(cell) is bytes else getattr(cell, "nbytes", 8)
+
+
+def gather(field: Field, cells: list[Cell], threads: int) -> Lists | StepLists:
+    """The stored form of one feature's cells."""
+    valid = None
+    if any(cell is None for cell in cells) if isinstance(leaf_of(field), Image) else None in cells:
+        valid = np.array([cell is not None for cell in cells])
+    if isinstance(field, Steps):
+        steps = gather(field.field, [step for cell in cells for step in cell or ()], threads)
+        assert isinstance(steps, Lists)
+        return StepLists(steps, offsets_from_lengths([len(cell or ()) for cell in cells]), valid)
+    if valid is None:
+        return _gather_present(field, cells, threads)
+    lists = _gather_present(field, [cell for cell in cells if cell is not None], threads)
+    return Lists(lists.kind, spread_rows(lists.rows, valid))
+
+
+def _gather_present(field: Field, cells: list[Cell], threads: int) -> Lists:
+    leaf, kind = leaf_of(field), written_kind(field)
+    if isinstance(leaf, Image):
+        is_single = len(leaf.shape) < 4
+    else:
+        is_single = not leaf.shape or leaf.encoding != "list"
+    values: Any
+    if kind != BYTES:
+        dtype = NUMBER_DTYPES[kind]
+        values = np.array(cells, dtype) if is_single else np.frombuffer(b"".join(cells), dtype)
+    else:
+        strings = cells if is_single else list(chain.from_iterable(cells))
+        values = Spans.of(_encoded(leaf, strings, threads) if isinstance(leaf, Image) else strings)
+    if is_single:
+        return Lists(kind, Ragged._even(values, len(cells), 1))
+    counts = np.fromiter(map(len, cells), np.int64, len(cells))
+    return Lists.of_counts(kind, values, counts if kind == BYTES else counts // values.itemsize)
+
+
+def _encoded(field: Image, images: list[Cell], threads: int) -> list[bytes]:
+    def encode(image: Cell) -> bytes:
+        return image if type(image) is bytes else encode_image(image, field.format, field.quality)
+
+    pixel_bytes = sum(getattr(image, "nbytes", 0) for image in images)
+    is_large = pixel_bytes > _THREADED_PIXEL_BYTES * len(images)
+    return list(map_ahead(encode, images, threads if is_large else 1))

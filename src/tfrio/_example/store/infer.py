@@ -1,0 +1,183 @@
+"""The field for values that came with none, and how it widens as more of them come."""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from tfrio._example.columns import Column
+from tfrio._example.store.cells import BYTES_TYPES, is_pillow_image
+from tfrio._example.stored import list_kind, with_encoding
+from tfrio.errors import SchemaError
+from tfrio.ragged import Ragged
+from tfrio.schema._fields import Array, Bytes, Field, Image, Leaf, Shape, Steps, Text, leaf_of
+
+# In the order that they are tried: a bool is an int, and a datetime is a date.
+_PYTHON_DTYPES: list[tuple[type, str]] = [
+    (bool, "bool"),
+    (int, "int64"),
+    (float, "float32"),
+    (complex, "complex128"),
+    (datetime.datetime, "datetime64[us]"),
+    (datetime.date, "datetime64[D]"),
+    (datetime.timedelta, "timedelta64[us]"),
+]
+
+
+class NeedsSchema(SchemaError):
+    """No field can be inferred, but `field` would hold the values."""
+
+    def __init__(self, cause: str = "", field: Field | None = None) -> None:
+        super().__init__(cause)
+        self.field = field
+
+
+def is_python_value(value: Any) -> bool:
+    """Whether the value has no dtype of its own, and so can take its field's."""
+    while isinstance(value, list | tuple) and len(value):
+        value = value[0]
+    return not hasattr(value, "dtype") or value.dtype == object
+
+
+def field_of(value: Any) -> Field | None:
+    """The field of one example's value. None for an empty list, which leaves the kind open."""
+    if isinstance(value, Ragged):
+        return Steps(leaf_of(field_of_column(value) or Array("int64", (None,))))
+    if is_pillow_image(value):
+        return Image(dtype="uint16" if value.mode == "I;16" else "uint8")
+    if isinstance(value, list | tuple):
+        return _field_of_list(value)
+    if hasattr(value, "__array__") and not isinstance(value, str | bytes):
+        array = np.asarray(value)
+        if array.dtype == object:
+            return _field_of_items(array, array.shape)
+        return _field_of_dtype(array.dtype, array.shape)
+    return _field_of_types({type(value)}, ())
+
+
+def field_of_column(column: Column) -> Field | None:
+    """The field of the rows of an array or a `Ragged`."""
+    if not isinstance(column, Ragged):
+        if column.dtype == object:
+            return _field_of_items(column, column.shape[1:])
+        return _field_of_dtype(column.dtype, column.shape[1:])
+    inner = field_of_column(column.values)
+    if inner is None:
+        return None
+    if isinstance(column.values, Ragged):
+        return Steps(leaf_of(inner)) if not isinstance(inner, Steps) else Steps(inner)  # type: ignore[arg-type]
+    return inner._replace(shape=(None, *leaf_of(inner).shape))
+
+
+def _field_of_dtype(dtype: np.dtype[Any], shape: Shape) -> Leaf:
+    if dtype.kind in "UT":
+        return Text(shape)
+    if dtype.kind in "SV" and not dtype.names:
+        return Bytes(shape)
+    return Array(dtype, shape)
+
+
+def _field_of_list(value: Any) -> Field | None:
+    if len(value) and is_pillow_image(value[0]):
+        return Image((None, None, None, None))
+    try:
+        items = np.array(value, object)
+    except ValueError:
+        items = None
+    if items is None or any(isinstance(item, list | tuple | np.ndarray) for item in items.flat):
+        rows = [field for row in value if row is not None and (field := field_of(row))]
+        inner = leaf_of(rows[0]) if rows else Array("int64", (None,))
+        step = inner._replace(shape=(None,) * len(inner.shape))
+        raise NeedsSchema("its rows differ in length", Steps(step))
+    shape = (None, *items.shape[1:])
+    if is_python_value(value) or not items.size:
+        return _field_of_items(items, shape)
+    return (
+        _field_of_items(items, shape)
+        if None in items
+        else _field_of_dtype(np.asarray(value).dtype, shape)
+    )
+
+
+def _field_of_items(items: Any, shape: Shape) -> Field | None:
+    types = set(map(type, items.flat))
+    if type(None) in types:
+        raise SchemaError("a list holds None; only a whole feature can be missing")
+    return _field_of_types(types, shape) if types else None
+
+
+def _field_of_types(types: set[type], shape: Shape) -> Leaf:
+    if all(issubclass(cls, str) for cls in types):
+        return Text(shape)
+    if all(issubclass(cls, BYTES_TYPES) for cls in types):
+        return Bytes(shape)
+    dtypes = []
+    for cls in types:
+        if issubclass(cls, np.number | np.bool_):
+            dtypes.append(np.dtype(cls))
+        elif dtype := next((d for base, d in _PYTHON_DTYPES if issubclass(cls, base)), None):
+            dtypes.append(np.dtype(dtype))
+        else:
+            hint = ': give each part a name, such as "a/b"' if issubclass(cls, Mapping) else ""
+            names = " and ".join(sorted(cls.__name__ for cls in types))
+            raise SchemaError(f"cannot store a value of type {names}{hint}")
+    # Ints fit a float field, so they have no say beside floats.
+    dtypes = [dtype for dtype in dtypes if dtype.kind not in "biu"] or dtypes
+    if len({dtype.kind in "Mm" for dtype in dtypes}) > 1:
+        raise SchemaError("cannot store times and numbers in one list")
+    return Array(np.result_type(*dtypes), shape)
+
+
+def widen(old: Field, new: Field, is_python: bool) -> Field:
+    """The field that holds `old`'s values as they were written, and `new`'s too.
+
+    Python values (`is_python`) need not bring their dtype along if the old one is of their sort.
+    """
+    if isinstance(old, Steps) and isinstance(new, Steps):
+        return old._replace(field=widen(old.field, new.field, is_python))
+    if type(old) is not type(new):
+        is_strings = isinstance(old, Bytes | Text) and isinstance(new, Bytes | Text)
+        hint = Bytes(leaf_of(old).shape) if is_strings else None
+        raise NeedsSchema(f"it is {new!r} here, and was {old!r} in earlier records", hint)
+    before, now = leaf_of(old), leaf_of(new)
+    changes: dict[str, Any] = {}
+    if isinstance(before, Array) and isinstance(now, Array) and before.dtype != now.dtype:
+        changes["dtype"] = _widen_dtype(before, now, is_python)
+    if before.shape != now.shape:
+        changes["shape"] = _widen_shape(before, now.shape)
+    is_same = all(vars(old)[name] == value for name, value in changes.items())
+    return old if is_same else old._replace(**changes)
+
+
+def _widen_dtype(old: Array, new: Array, is_python: bool) -> np.dtype[Any]:
+    before, now = old.dtype, new.dtype
+    is_time = before.kind in "Mm" or now.kind in "Mm"
+    if (before.kind == now.kind or not is_time) and np.can_cast(now, before):
+        return before
+    if now.kind in "biu" and before.kind in "fc":
+        return before
+    if not is_time and old.encoding == "list":
+        wider = np.result_type(before, now)
+        is_listed = vars(with_encoding(Array(wider)))["encoding"] == "list"
+        if is_listed and list_kind(wider) == list_kind(before):
+            return wider
+    if is_python and (now.kind == before.kind or (now.kind, before.kind) == ("i", "u")):
+        return before  # each value is checked as it is cast
+    hint = None
+    if now.kind == before.kind or not is_time:
+        hint = Array(now if is_python else np.result_type(before, now), old.shape)
+    raise NeedsSchema(f"it is {now} here, and was {before} in earlier records", hint)
+
+
+def _widen_shape(old: Leaf, shape: Shape) -> Shape:
+    cause = f"its shape is {shape} here, and was {old.shape} in earlier records"
+    if len(shape) != len(old.shape):
+        raise NeedsSchema(cause)
+    merged = tuple(a if a == b else None for a, b in zip(old.shape, shape, strict=True))
+    if None in merged[1:] or 0 in merged[1:]:
+        hint = old._replace(shape=merged, encoding="tensor") if not isinstance(old, Image) else None
+        raise NeedsSchema(cause, hint)
+    return merged

@@ -1,0 +1,170 @@
+"""Features as they are stored: for each key, one list of int64, float32 or bytes to a record."""
+
+from __future__ import annotations
+
+from collections.abc import Set
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfrio._wire.delimited import FIELD_1, FIELD_2, FIELD_3
+from tfrio._wire.ranges import Flags, Ints, Spans, Values, offsets_from_lengths
+from tfrio.ragged import Ragged
+from tfrio.schema._fields import Array, Field, Image, Steps, is_deducible, leaf_of
+
+# A kind is the tag of its list in a Feature.
+NO_KIND, BYTES, FLOAT, INT = 0, FIELD_1, FIELD_2, FIELD_3
+MIXED = 0xFF
+
+KIND_NAMES = {BYTES: "bytes_list", FLOAT: "float_list", INT: "int64_list"}
+NUMBER_DTYPES: dict[int, np.dtype[Any]] = {FLOAT: np.dtype("<f4"), INT: np.dtype(np.int64)}
+
+
+@dataclass(slots=True)
+class Lists:
+    """One feature, in every record of a block (or in every step).
+
+    Attributes:
+        rows: Its values are an array, or `Spans` for bytes. A missing key or unset kind is invalid.
+        kinds: Each row's kind, only if `kind` is MIXED. That is always an error, so no values come.
+    """
+
+    kind: int
+    rows: Ragged
+    kinds: Values | None = None
+
+    @classmethod
+    def of_counts(cls, kind: int, values: Any, counts: Ints, valid: Flags | None = None) -> Lists:
+        return cls(kind, ragged_of_counts(values, counts, valid))
+
+    @classmethod
+    def without_values(cls, kinds: Values) -> Lists:
+        """Lists that are all missing, or that are of more than one kind."""
+        rows = Ragged._of(no_values(NO_KIND), np.zeros(len(kinds) + 1, np.int64), kinds != NO_KIND)
+        return cls(MIXED, rows, kinds) if kinds.any() else cls(NO_KIND, rows)
+
+    @classmethod
+    def missing(cls, count: int) -> Lists:
+        return cls.without_values(np.zeros(count, np.uint8))
+
+    def row_kinds(self) -> Values:
+        return self.rows.valid * np.uint8(self.kind) if self.kinds is None else self.kinds
+
+
+@dataclass(slots=True)
+class StepLists:
+    """One feature list, in every record of a block: `steps`, divided by the n+1 `offsets`."""
+
+    steps: Lists
+    offsets: Ints
+    valid: Flags | None = None
+
+    @classmethod
+    def missing(cls, count: int) -> StepLists:
+        return cls(Lists.missing(0), np.zeros(count + 1, np.int64), np.zeros(count, np.bool_))
+
+
+@dataclass(slots=True)
+class Stored:
+    """`count` records: their features (or context) and their feature lists, by stored key."""
+
+    count: int
+    features: dict[str, Lists]
+    feature_lists: dict[str, StepLists]
+
+
+class Wanted(NamedTuple):
+    """The keys to parse. None is all of them."""
+
+    features: Set[str] | None = None
+    feature_lists: Set[str] | None = None
+
+
+class TooSparse(Exception):
+    """A table of keys by records would be mostly empty and large. Parse fewer records at once."""
+
+    @classmethod
+    def check(cls, keys: int, records: int, entries: int) -> None:
+        if keys * records > max(1 << 20, 8 * entries):
+            raise cls
+
+
+def no_values(kind: int) -> Values | Spans:
+    return Spans.of([]) if kind == BYTES else np.empty(0, NUMBER_DTYPES.get(kind, np.int64))
+
+
+def common_kind(kinds: Values) -> int:
+    """The one kind among the rows that have any; otherwise NO_KIND or MIXED."""
+    kind = int(kinds.max(initial=NO_KIND))
+    return kind if ((kinds == kind) | (kinds == NO_KIND)).all() else MIXED
+
+
+def ragged_of_counts(values: Any, counts: Ints, valid: Flags | None = None) -> Ragged:
+    """A `Ragged` from its rows' lengths, in the cheap form if they are all present and equal."""
+    if valid is not None and not valid.all():
+        return Ragged._of(values, offsets_from_lengths(counts), valid)
+    if len(counts) and (counts == counts[0]).all():
+        return Ragged._even(values, len(counts), int(counts[0]))
+    return Ragged._of(values, offsets_from_lengths(counts))
+
+
+def with_values(rows: Ragged, values: Any) -> Ragged:
+    """The same rows over other values, one for one."""
+    if rows._width is not None:
+        return Ragged._even(values, len(rows), rows._width)
+    return Ragged._of(values, rows.offsets, rows._valid)
+
+
+def missing_rows(rows: Ragged) -> Flags | None:
+    """Which rows are missing, or None if none is."""
+    return None if rows._valid is None or rows._valid.all() else ~rows._valid
+
+
+def present_rows(rows: Ragged) -> Ragged:
+    """The rows that are present. The values are not copied."""
+    if missing_rows(rows) is None:
+        return rows
+    return ragged_of_counts(rows.values, rows.lengths[rows.valid])
+
+
+def spread_rows(rows: Ragged, valid: Flags) -> Ragged:
+    """The inverse of `present_rows`."""
+    counts = np.zeros(len(valid), np.int64)
+    counts[valid] = rows.lengths
+    return ragged_of_counts(rows.values, counts, valid)
+
+
+def list_kind(dtype: np.dtype[Any]) -> int:
+    """The kind of list that holds numbers of this dtype."""
+    return FLOAT if dtype.kind == "f" else INT
+
+
+def written_kind(field: Field) -> int:
+    """The kind of list that a field with its encoding spelt out is written as."""
+    is_numbers = isinstance(field, Array) and field.encoding == "list"
+    return list_kind(field.dtype) if isinstance(field, Array) and is_numbers else BYTES
+
+
+def with_encoding(field: Field) -> Field:
+    """The field with its encoding spelt out: one that loses nothing and TensorFlow users expect."""
+    if isinstance(field, Steps):
+        return field._replace(field=with_encoding(field.field))
+    if isinstance(field, Image) or vars(field)["encoding"] is not None:
+        return field
+    if not is_deducible(vars(field)["shape"]):
+        return field._replace(encoding="tensor")
+    if not isinstance(field, Array):
+        return field._replace(encoding="list")
+    kind, size = field.dtype.kind, field.dtype.itemsize
+    is_too_wide = kind in "cMm" or (kind in "fu" and size >= 8)
+    is_compact = kind in "iu" and size <= 2 and field.shape != ()
+    return field._replace(encoding="raw" if is_too_wide or is_compact else "list")
+
+
+def is_plain(field: Field) -> bool:
+    """Whether reading with no schema gives the field's values."""
+    leaf = leaf_of(field)
+    if isinstance(leaf, Array):
+        return leaf.encoding == "list"
+    return not isinstance(leaf, Image) and leaf.encoding == "list"

@@ -1,0 +1,19 @@
+"""Text for people: warnings, and names made safe for a terminal."""
+
+import sys
+import warnings
+from types import FrameType
+
+
+def printable(text: str) -> str:
+    """`text` with control characters and lone surrogates written as escapes."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def warn(message: str) -> None:
+    """Issue a `UserWarning` that points at the first caller outside this package."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "tfrio":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(printable(message), stacklevel=level)

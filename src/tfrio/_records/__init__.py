@@ -1,0 +1,1 @@
+"""Files of records: finding, reading, indexing, writing and publishing them."""

@@ -1,0 +1,185 @@
+"""The manifest: a dataset's schema, and what each of its files held. docs/formats.md defines it."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from tfrio._framing.checksum import FRAME_BYTES, crc_function
+from tfrio._json import parse_json
+from tfrio._limits import MAX_JSON_BYTES
+from tfrio._records.fingerprint import Fingerprint
+from tfrio._storage.store import File
+from tfrio._wire.ranges import Ints, Values
+from tfrio.errors import Error, FormatError, LimitError
+from tfrio.schema._fields import Schema
+from tfrio.schema._json import from_document, to_document
+
+VERSION = 1
+HOW_TO_IGNORE = "manifest=False reads the files as they are"
+
+# Marks start close together and are thinned as a file grows, until they are this far apart.
+_MARKS = 32
+_LEAST_MARK_SPACING = 1 << 10
+_MOST_MARK_SPACING = 1 << 24
+
+_MAX_DEFLATE_RATIO = 1032
+
+
+@dataclass
+class Tally:
+    """The running account of a file's records.
+
+    Attributes:
+        length: Their bytes, before any compression.
+        digest: The CRC-32C of their stored payload checksums, in order.
+        marks: (record, offset) pairs of records that are spread through the file.
+    """
+
+    records: int = 0
+    length: int = 0
+    digest: int = 0
+    marks: list[tuple[int, int]] = field(default_factory=list)
+
+    def add(self, bounds: Ints, checksums: Values) -> None:
+        """Count records that follow the last, from their n+1 offsets in any buffer."""
+        starts = bounds[:-1] + (self.length - bounds[0])
+        self.length += int(bounds[-1] - bounds[0])
+        spacing = _LEAST_MARK_SPACING
+        while spacing * _MARKS < self.length and spacing < _MOST_MARK_SPACING:
+            spacing *= 2
+        # A mark is the first record to start in each stretch of `spacing` bytes.
+        firsts = np.searchsorted(
+            starts, np.arange(starts[0] // spacing, starts[-1] // spacing + 1) * spacing
+        )
+        new = list(zip((self.records + firsts).tolist(), starts[firsts].tolist(), strict=True))
+        is_thinned = spacing == _MOST_MARK_SPACING and len(self.marks) > 2 * _MARKS
+        kept = len(self.marks) - 1 if is_thinned else 0
+        by_stretch = {mark[1] // spacing: mark for mark in reversed(self.marks[kept:] + new)}
+        self.marks[kept:] = sorted(by_stretch.values())
+        self.records += len(starts)
+        self.digest = crc_function()(checksums, self.digest)
+
+
+@dataclass
+class Entry:
+    """One file of a manifest."""
+
+    name: str
+    compression: str | None
+    tally: Tally
+    fingerprint: Fingerprint
+
+
+@dataclass
+class Manifest:
+    """Attributes:
+
+    is_open: The files are being written in place, so they may have grown, and there may be more.
+    """
+
+    schema: Schema | None
+    entries: list[Entry]
+    is_open: bool = False
+
+
+def dump(manifest: Manifest) -> bytes:
+    """A manifest's bytes. Marks are dropped if that is what it takes to stay within the limit."""
+    head = {"version": VERSION, **({"open": True} if manifest.is_open else {})}
+    schema = None if manifest.schema is None else to_document(manifest.schema)
+    start = json.dumps({**head, "schema": schema}, allow_nan=False)[:-1]
+    for most_marks in (None, 1):
+        files = [json.dumps(_entry_document(entry, most_marks)) for entry in manifest.entries]
+        text = f'{start}, "files": [\n' + ",\n".join(files) + "\n]}\n"
+        if len(text) <= MAX_JSON_BYTES:
+            return text.encode()
+    raise LimitError(
+        f"the manifest would be past the limit of {MAX_JSON_BYTES} bytes: use fewer shards"
+    )
+
+
+def _entry_document(entry: Entry, most_marks: int | None) -> dict[str, Any]:
+    tally, fingerprint = entry.tally, entry.fingerprint
+    return {
+        "name": entry.name,
+        "size": fingerprint.size,
+        "records": tally.records,
+        "compression": entry.compression,
+        "length": tally.length,
+        "marks": tally.marks[:most_marks],
+        "fingerprint": {
+            "head": fingerprint.head,
+            "tail": fingerprint.tail,
+            "records": tally.digest,
+        },
+    }
+
+
+def read_json(file: File) -> bytes:
+    """A JSON file's bytes, refused unread if there are too many."""
+    if (file.info.size or 0) > MAX_JSON_BYTES:
+        raise LimitError(
+            f"the JSON is larger than the limit of {MAX_JSON_BYTES} bytes", path=file.path
+        )
+    return file.head(MAX_JSON_BYTES + 1)
+
+
+def load(file: File) -> Manifest:
+    """The manifest in a file. Every error says how to read without it."""
+    try:
+        return _from_document(parse_json(read_json(file)))
+    except Error as error:
+        kind = LimitError if isinstance(error, LimitError) else FormatError
+        message = f"the manifest cannot be used: {error.args[0]}; {HOW_TO_IGNORE}"
+        raise kind(message, path=file.path, feature=error.feature) from None
+
+
+def _from_document(document: Any) -> Manifest:
+    version = document.get("version") if isinstance(document, dict) else None
+    if not isinstance(version, int | float) or not VERSION <= version < VERSION + 1:
+        raise FormatError(f"its version is {version!r:.20}, and this tfrio reads version {VERSION}")
+    try:
+        entries = [_entry_from(entry) for entry in document["files"]]
+    except (KeyError, TypeError, ValueError) as error:
+        raise FormatError(f"its list of files is malformed ({error!r:.80})") from None
+    if not entries or len({entry.name for entry in entries}) < len(entries):
+        raise FormatError("it lists no file, or one file twice")
+    schema = document.get("schema")
+    fields = None if schema is None else from_document(schema, ignore_unknown=True)
+    return Manifest(fields, entries, document.get("open") is True)
+
+
+def _natural(value: Any) -> int:
+    if type(value) is not int or not 0 <= value < 2**62:
+        raise ValueError(f"{value!r:.20} is not a count")
+    return value
+
+
+def _pairs(values: Any) -> list[tuple[int, int]]:
+    return [(_natural(first), _natural(second)) for first, second in values]
+
+
+def _entry_from(document: Any) -> Entry:
+    name, compression, prints = document["name"], document["compression"], document["fingerprint"]
+    if not isinstance(name, str) or name in ("", ".", "..") or set(name) & set("/\\\0"):
+        raise ValueError(f"{name!r:.40} is not a file's name")
+    size, records, length = (_natural(document[key]) for key in ("size", "records", "length"))
+    marks = _pairs(document["marks"])
+    points = [*marks, (records, length)]
+    is_rising = all(
+        0 < (r2 - r1) * FRAME_BYTES <= o2 - o1 for (r1, o1), (r2, o2) in pairwise(points)
+    )
+    is_sized = length <= size * _MAX_DEFLATE_RATIO if compression else length == size
+    if (
+        compression not in (None, "gzip", "zlib")
+        or points[0] != (0, 0)
+        or not (is_rising and is_sized)
+    ):
+        raise ValueError(f"the figures of {name!r:.40} disagree")
+    tally = Tally(records, length, _natural(prints["records"]) % 2**32, marks)
+    fingerprint = Fingerprint(size, _pairs(prints["head"]), _natural(prints["tail"]))
+    return Entry(name, compression, tally, fingerprint)

@@ -1,0 +1,1 @@
+"""From a source to verified blocks, in file order or by record number."""

@@ -1,0 +1,113 @@
+"""Finding the next good record after a bad one, in time linear in the bytes passed over.
+
+A payload may itself hold framed records, so a search is the last resort. A record's own header is
+believed whenever it can be: if its checksum holds, or if one of its two halves leads to a payload
+whose checksum does.
+"""
+
+from __future__ import annotations
+
+from tfrio._framing.block import BLOCK_BYTES
+from tfrio._framing.boundaries import search_headers
+from tfrio._framing.checksum import (
+    FOOTER_BYTES,
+    FRAME_BYTES,
+    HEADER,
+    HEADER_BYTES,
+    checked_length,
+    crc_function,
+    length_with_checksum,
+    mask,
+)
+from tfrio._framing.recognise import is_nearly_header
+from tfrio._records.reading.window import Window
+
+_FIRST_SEARCH_BYTES = 1 << 9
+_MOST_SEARCH_BYTES = 1 << 18
+
+
+class Recovery:
+    """Moves one window past each damaged stretch in turn."""
+
+    def __init__(self, window: Window, max_record_bytes: int) -> None:
+        self._window = window
+        self._limit = max_record_bytes
+        self._searched_to = 0  # no payload is searched twice
+
+    def pass_damage(self) -> None:
+        """From a bad record to the next good header, or to the end."""
+        window = self._window
+        length = self._length_at(0)
+        if length is not None:
+            size = length + FRAME_BYTES
+            if length > self._limit or not window.require(size) or self._is_boundary(size):
+                window.discard(size)
+                return
+            if inside := self._record_across(size):
+                window.discard(inside)
+                return
+            window.discard(size)
+        if size := self._size_from_half_a_header():
+            window.discard(size)
+        else:
+            self._search()
+
+    def _length_at(self, distance: int) -> int | None:
+        window = self._window
+        has_header = window.require(distance + HEADER_BYTES)
+        return checked_length(window.data.data, window.at + distance) if has_header else None
+
+    def _is_boundary(self, distance: int) -> bool:
+        is_header = self._length_at(distance) is not None
+        return is_header or not self._window.require(distance + 1)
+
+    def _record_across(self, size: int) -> int | None:
+        """Where records start again inside a record that lost bytes, or that was cut and added to.
+
+        Records nested in a payload end within it. These run on past its claimed end.
+        """
+        window = self._window
+        if window.offset < self._searched_to:
+            return None
+        self._searched_to = window.offset + size
+        end = min(window.at + size + HEADER_BYTES, window.end)
+        distances = search_headers(window.data, window.at + HEADER_BYTES, end) - window.at
+        reached = 0
+        for first in distances.tolist():
+            if first >= reached:
+                reached = first
+                while reached < size and (length := self._length_at(reached)) is not None:
+                    reached += length + FRAME_BYTES
+                if reached > size:
+                    return int(first)
+        return None
+
+    def _size_from_half_a_header(self) -> int:
+        """The size of a record whose length, or whose length's checksum, is still good; else 0."""
+        window = self._window
+        if not window.require(HEADER_BYTES):
+            return 0
+        head = window.peek(HEADER_BYTES)
+        claimed, checksum = HEADER.unpack(head)
+        most = self._limit if is_nearly_header(head) else BLOCK_BYTES
+        for length in sorted([claimed, length_with_checksum(checksum)]):
+            size = length + FRAME_BYTES
+            if length <= most and window.require(size) and self._is_boundary(size):
+                record = window.data[window.at :][:size]
+                stored = int.from_bytes(record[-FOOTER_BYTES:].tobytes(), "little")
+                if mask(crc_function()(record[HEADER_BYTES:-FOOTER_BYTES])) == stored:
+                    return int(size)
+        return 0
+
+    def _search(self) -> None:
+        window = self._window
+        window.discard(1)
+        reach = _FIRST_SEARCH_BYTES
+        while window.require(HEADER_BYTES):
+            end = min(window.at + reach, window.end)
+            if len(found := search_headers(window.data, window.at, end)):
+                window.at = int(found[0])
+                return
+            window.at = end - HEADER_BYTES + 1
+            reach = min(2 * reach, _MOST_SEARCH_BYTES)
+        window.discard(HEADER_BYTES)

@@ -1,0 +1,1 @@
+"""Files, wherever they are: names, opening and compression. Nothing here knows of records."""

@@ -1,0 +1,162 @@
+"""gzip and zlib: one stream over the whole file, which may come in several members."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from functools import cache
+from importlib.util import find_spec
+from typing import Any
+
+from tfrio._faults import UsageError
+from tfrio._storage.store import Reader, Sink
+from tfrio.errors import CorruptError, TruncatedError
+
+_WINDOW_BITS = {"gzip": 31, "zlib": 15}
+_SUFFIXES = {"gz": "gzip", "zlib": "zlib", "zz": "zlib"}
+
+# TensorFlow's settings. isal is never used for writing, since it would change the bytes.
+_LEVEL, _MEMORY_LEVEL = 6, 9
+
+_INPUT_BYTES = 1 << 18
+_OUTPUT_BYTES = 1 << 20
+
+
+def checked_compression(name: str | None) -> str | None:
+    """ "auto", "gzip", "zlib" or None, from any letter case and from TensorFlow's ""."""
+    spelt = str(name).lower()
+    if spelt in ("none", ""):
+        return None
+    if spelt not in ("auto", *_WINDOW_BITS):
+        raise UsageError(f'compression is "auto", "gzip", "zlib" or None, not {name!r}')
+    return spelt
+
+
+def compression_by_suffix(path: str) -> str | None:
+    return _SUFFIXES.get(path.rpartition(".")[2].lower())
+
+
+@cache
+def _isal() -> Any:
+    if find_spec("isal") is None:
+        return None
+    from isal import isal_zlib
+
+    return isal_zlib
+
+
+@contextmanager
+def inflating(
+    open_stored: Callable[[], AbstractContextManager[Reader]], compression: str, can_reopen: bool
+) -> Iterator[Reader]:
+    """The inflated bytes. A broken stream gives all that inflates, and then a `CorruptError`."""
+    with closing(_pieces(open_stored, compression, can_reopen)) as pieces:
+        yield _PieceReader(pieces)
+
+
+def _pieces(
+    open_stored: Callable[[], AbstractContextManager[Reader]], compression: str, can_reopen: bool
+) -> Any:
+    """isal is faster, but only zlib can be wound back to find where a stream breaks."""
+    delivered = 0
+    if can_reopen and (isal := _isal()):
+        try:
+            with open_stored() as stored:
+                for piece in _inflate(stored, compression, isal):
+                    delivered += len(piece)
+                    yield piece
+            return
+        except CorruptError:
+            pass
+    with open_stored() as stored:
+        for piece in _inflate(stored, compression, zlib):
+            yield piece[delivered:]
+            delivered = max(delivered - len(piece), 0)
+
+
+def _inflate(stored: Reader, compression: str, library: Any) -> Iterator[bytes]:
+    chunk = memoryview(bytearray(_INPUT_BYTES))
+    member = None
+    members = 0
+    pending: bytes | memoryview = b""
+    while pending or (pending := chunk[: stored.readinto(chunk)]):
+        member = member or library.decompressobj(_WINDOW_BITS[compression])
+        while True:
+            before = member.copy() if library is zlib else None
+            try:
+                piece = member.decompress(pending, _OUTPUT_BYTES)
+            except library.error as error:
+                if before:
+                    yield _up_to_the_fault(before, pending)
+                place = f" after member {members}" if members else ""
+                cause = str(error).rpartition(": ")[2]
+                raise CorruptError(f"the {compression} stream is broken{place} ({cause})") from None
+            yield piece
+            pending = member.unused_data if member.eof else member.unconsumed_tail
+            if member.eof or (not pending and len(piece) < _OUTPUT_BYTES):
+                break
+        if member.eof:
+            member, members = None, members + 1
+    if member:
+        raise TruncatedError(f"the {compression} stream is cut short")
+
+
+def _up_to_the_fault(member: Any, compressed: bytes | memoryview) -> bytes:
+    """A failing call returns nothing, so feed it again a byte at a time."""
+    inflated = bytearray()
+    try:
+        for at in range(len(compressed)):
+            inflated += member.decompress(compressed[at : at + 1])
+    except zlib.error:
+        pass
+    return bytes(inflated)
+
+
+class _PieceReader:
+    def __init__(self, pieces: Iterator[bytes]) -> None:
+        self._pieces = pieces
+        self._rest = memoryview(b"")
+
+    def readinto(self, target: memoryview) -> int:
+        while not self._rest:
+            if (piece := next(self._pieces, None)) is None:
+                return 0
+            self._rest = memoryview(piece)
+        count = min(len(target), len(self._rest))
+        target[:count] = self._rest[:count]
+        self._rest = self._rest[count:]
+        return count
+
+
+class Deflating:
+    """A sink that compresses into another.
+
+    Args:
+        is_continued: The sink already holds members. TensorFlow takes an empty member for the end
+            of the file, so none is added unless it holds something.
+    """
+
+    def __init__(self, sink: Sink, compression: str, is_continued: bool = False) -> None:
+        self._sink = sink
+        self._is_needed = not is_continued
+        self._member = zlib.compressobj(
+            _LEVEL, zlib.DEFLATED, _WINDOW_BITS[compression], _MEMORY_LEVEL
+        )
+
+    def write(self, content: bytes | memoryview) -> None:
+        self._is_needed = True
+        self._sink.write(self._member.compress(content))
+
+    def flush(self) -> None:
+        if self._is_needed:
+            self._sink.write(self._member.flush(zlib.Z_SYNC_FLUSH))
+        self._sink.flush()
+
+    def close(self, sync: bool = False) -> None:
+        if self._is_needed:
+            self._sink.write(self._member.flush())
+        self._sink.close(sync)
+
+    def abandon(self) -> None:
+        self._sink.abandon()

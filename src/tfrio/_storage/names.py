@@ -1,0 +1,126 @@
+"""The names of a dataset's files, and of the files beside them.
+
+    train.tfrecord                       the set's name, and its file when it has one
+    train-00001-of-00004.tfrecord        a shard; "-of-00000" while it is written in place
+    _train.tfrecord.json                 the manifest
+    ._train.tfrecord.json.old            the manifest being replaced, during publishing
+    .train.tfrecord.<owner>.<n>.tmp      a staged file
+    train.tfindex                        an index
+
+With a placeholder, `data_{shard:03d}.tfrecord` has `data_001.tfrecord` and `_data_NNN.tfrecord.json`.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tfrio._faults import UsageError
+
+_SHARD = re.compile(r"-([0-9]{5,})-of-([0-9]{5,})(?!.*-[0-9]{5,}-of-)")
+_PLACEHOLDER = re.compile(r"\{shard(?::(?:0([0-9]{1,2}))?d?)?\}")
+_EXTENSION = re.compile(r"(?<=.)(\.[^.]*[^.0-9][^.]*)?(\.(gz|zlib|zz))?$", re.IGNORECASE)
+_DIGITS = re.compile(r"([0-9]+)")
+
+_INDEX_SUFFIXES = (".tfindex", ".index", ".idx")
+_COMPANION = re.compile(
+    r"^[_.]|^(README|LICENSE|Thumbs\.db|desktop\.ini)$|\.(tfindex|index|idx|jsonl?|txt|csv|tsv"
+    r"|pbtxt|md|ya?ml|toml|html|log|crc|md5|sha256|py|ipynb|png|jpe?g|np[yz]|parquet)$",
+    re.IGNORECASE,
+)
+
+
+class Shard(NamedTuple):
+    """A file's place in a set. The count is None for a lone file, and 0 where it is not stated."""
+
+    number: int
+    of: int | None
+
+
+@dataclass(frozen=True)
+class SetName:
+    """The name that a dataset is written and read under, without its folder."""
+
+    name: str
+
+    @classmethod
+    def holding(cls, file_name: str) -> SetName:
+        """The set that a file belongs to by its name alone."""
+        return cls(_SHARD.sub("", file_name))
+
+    @property
+    def has_placeholder(self) -> bool:
+        return bool(_PLACEHOLDER.search(self.name))
+
+    def check(self) -> None:
+        """Refuse a placeholder that would be taken for text."""
+        if self.name.count("{shard") != self.has_placeholder:
+            raise UsageError("a name takes one placeholder: {shard} or {shard:03d}", path=self.name)
+
+    @property
+    def manifest(self) -> str:
+        name = re.sub(f"[0-9]*{_PLACEHOLDER.pattern}[0-9]*", "NNN", self.name)
+        return f"_{name}.json"
+
+    def file_name(self, shard: Shard) -> str:
+        if found := _PLACEHOLDER.search(self.name):
+            return _PLACEHOLDER.sub(str(shard.number).zfill(int(found[1] or 0)), self.name)
+        if shard.of is None:
+            return self.name
+        extension = _EXTENSION.search(self.name)
+        at = extension.start() if extension else len(self.name)
+        return f"{self.name[:at]}-{shard.number:05d}-of-{shard.of:05d}{self.name[at:]}"
+
+    def shard_of(self, file_name: str) -> Shard | None:
+        """The file's place in this set, or None if it is not one of its files."""
+        if found := _PLACEHOLDER.search(self.name):
+            digits = file_name[found.start() : len(file_name) - len(self.name) + found.end()]
+            shard = Shard(int(digits), 0) if _DIGITS.fullmatch(digits) else None
+            return shard if shard and self.file_name(shard) == file_name else None
+        if file_name == self.name:
+            return Shard(0, None)
+        found = _SHARD.search(file_name)
+        if not found or file_name[: found.start()] + file_name[found.end() :] != self.name:
+            return None
+        return Shard(int(found[1]), int(found[2]))
+
+    def files_among(self, names: list[str]) -> list[str]:
+        """The names that are this set's, in order."""
+        near = (name for name in names if "-of-" in name or name == self.name)
+        return sorted(
+            filter(self.shard_of, names if self.has_placeholder else near), key=natural_key
+        )
+
+
+def manifests_for(file_name: str) -> list[str]:
+    """The manifests that might list a file, the likeliest first."""
+    numbered = [
+        f"_{file_name[: m.start()]}NNN{file_name[m.end() :]}.json"
+        for m in _DIGITS.finditer(file_name)
+    ]
+    return list(
+        dict.fromkeys([f"_{file_name}.json", SetName.holding(file_name).manifest, *numbered])
+    )
+
+
+def backup_name(manifest_name: str) -> str:
+    return f".{manifest_name}.old"
+
+
+def index_names(file_name: str) -> list[str]:
+    """Where a file's index may be. The first is where tfrio writes it, as `tfrecord` does."""
+    stem = re.sub(r"\.tfrecords?$", "", file_name)
+    names = [base + suffix for base in (stem, file_name) for suffix in _INDEX_SUFFIXES]
+    return list(dict.fromkeys(names))
+
+
+def is_companion(file_name: str) -> bool:
+    """Whether a folder or a glob passes over this file."""
+    return bool(_COMPANION.search(file_name))
+
+
+def natural_key(text: str) -> list[tuple[str, int]]:
+    """Sorts `part-2` before `part-10`."""
+    parts = [*_DIGITS.split(text), "-1"]
+    return [*zip(parts[::2], map(int, parts[1::2]), strict=True), (text, 0)]

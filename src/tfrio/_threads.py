@@ -1,0 +1,94 @@
+"""The ways in which work moves to other threads. Each keeps order and passes errors on."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from contextlib import closing
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_END: Any = object()
+
+
+def default_threads() -> int:
+    """One for each core that this process may use, up to 8."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, 8)
+
+
+class Workers:
+    """A thread pool. Once the interpreter is shutting down, jobs run in the caller instead."""
+
+    def __init__(self, threads: int) -> None:
+        self._threads = threads
+        self._pool: ThreadPoolExecutor | None = None
+
+    @staticmethod
+    def is_available() -> bool:
+        return threading.main_thread().is_alive()
+
+    def submit(self, job: Callable[..., R], *arguments: Any) -> Future[R]:
+        from concurrent import futures
+
+        if self.is_available():
+            self._pool = self._pool or futures.ThreadPoolExecutor(self._threads, "tfrio")
+            return self._pool.submit(job, *arguments)
+        done: Future[R] = futures.Future()
+        done.set_result(job(*arguments))
+        return done
+
+    def close(self) -> None:
+        """Drop the jobs that have not started. The threads end by themselves."""
+        if self._pool:
+            self._pool.shutdown(wait=False, cancel_futures=True)
+
+
+def ahead(items: Generator[T, None, None]) -> Generator[T, None, None]:
+    """Make the next item on a thread while the caller works on this one.
+
+    The first item is made in the caller, so a short read starts no thread.
+    """
+    item = next(items, _END)
+    if item is _END:
+        return
+    yield item
+    with closing(Workers(1)) as worker:
+        coming = worker.submit(next, items, _END)
+        while (item := coming.result()) is not _END:
+            coming = worker.submit(next, items, _END)
+            yield item
+
+
+def map_ahead(job: Callable[[T], R], items: Iterable[T], threads: int) -> Generator[R, None, None]:
+    """`map` on threads, with one job queued beyond those that run.
+
+    If `items` fails, the results of the items before it still come first.
+    """
+    if threads == 1:
+        yield from map(job, items)
+        return
+    running: deque[Future[R]] = deque()
+    source = iter(items)
+    with closing(Workers(threads)) as workers:
+        while True:
+            try:
+                item = next(source, _END)
+            except Exception:
+                while running:
+                    yield running.popleft().result()
+                raise
+            if item is _END:
+                break
+            running.append(workers.submit(job, item))
+            if len(running) > threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()

@@ -1,0 +1,1 @@
+"""One stored value at a time, with no I/O: tensors and images."""

@@ -1,0 +1,136 @@
+"""Encoded images, one at a time, through Pillow. Pixels are always (height, width, channels)."""
+
+from __future__ import annotations
+
+import io
+import struct
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tfrio._limits import MAX_IMAGE_PIXELS
+from tfrio._wire.ranges import Values
+from tfrio.errors import Error, LimitError, SchemaError
+
+if TYPE_CHECKING:
+    import PIL.Image
+
+PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}  # by number of channels
+
+_FORMATS = ("PNG", "JPEG", "GIF", "BMP", "WEBP")
+_PNG_DEPTH_AT = 24
+_JPEG_MAX_SIDE = 65500
+_JPEG_QUALITY = 95
+_GREY_WEIGHTS = np.array([9797, 19234, 3737], np.uint32)  # TensorFlow's, out of 2**15
+
+
+@contextmanager
+def open_image(value: bytes) -> Iterator[PIL.Image.Image]:
+    """An image with only its header read. Pillow's failures inside become tfrio's errors."""
+    import PIL.Image
+
+    too_large = LimitError(f"the image is past the limit of {MAX_IMAGE_PIXELS} pixels")
+    try:
+        with PIL.Image.open(io.BytesIO(value), formats=_FORMATS) as image:
+            if image.width * image.height > MAX_IMAGE_PIXELS:
+                raise too_large
+            yield image
+    except Error:
+        raise
+    except (PIL.Image.DecompressionBombError, PIL.Image.DecompressionBombWarning):
+        raise too_large from None
+    except PIL.UnidentifiedImageError:
+        raise SchemaError(
+            f"the {len(value)} bytes are not an encoded image ({', '.join(_FORMATS)}); "
+            'bare pixels are an Array("uint8", shape)'
+        ) from None
+    except (
+        OSError,
+        SyntaxError,
+        ValueError,
+        EOFError,
+        IndexError,
+        struct.error,
+        zlib.error,
+    ) as error:
+        raise SchemaError(f"the image is damaged ({error})") from None
+
+
+def check_decodable(
+    image: PIL.Image.Image, value: bytes, size: tuple[Any, Any], dtype: np.dtype[Any]
+) -> None:
+    """Refuse, from its header, an image of another size or one that decoding would narrow."""
+    found = (image.height, image.width)
+    if any(isinstance(want, int) and want != got for want, got in zip(size, found, strict=True)):
+        raise SchemaError(f"expected an image of height and width {size}, found {found}")
+    if image.format != "MPO" and getattr(image, "is_animated", False):
+        raise SchemaError("the image is animated, and only one frame would be kept: use Bytes()")
+    if image.format == "PNG" and value[_PNG_DEPTH_AT] == 16:
+        if not image.mode.startswith("I"):
+            raise SchemaError("Pillow would narrow this 16-bit colour PNG to 8 bits: use Bytes()")
+        if dtype != np.uint16:
+            raise SchemaError('the PNG has 16 bits to a sample: use Image(dtype="uint16")')
+
+
+def decode_image(
+    value: bytes, size: tuple[Any, Any], channels: int | None, dtype: np.dtype[Any]
+) -> Values:
+    """The pixels of an encoded image, with `channels` channels, or with those that it stores."""
+    with open_image(value) as image:
+        check_decodable(image, value, size, dtype)
+        if image.mode.startswith("I"):
+            return with_channels(np.array(image, np.uint16)[..., None], channels)
+        if channels == 1:
+            image.draft("L", image.size)  # a JPEG's own luminance, as TensorFlow takes it
+        mode = _natural_mode(image, channels)
+        pixels = np.array(image if image.mode == mode else image.convert(mode))
+    pixels = with_channels(pixels.reshape(*pixels.shape[:2], -1), channels)
+    return pixels if dtype == np.uint8 else pixels.astype(np.uint16) * np.uint16(257)
+
+
+def _natural_mode(image: PIL.Image.Image, channels: int | None) -> str:
+    is_keyed = "transparency" in image.info and (image.mode == "P" or channels in (2, 4))
+    colours = "L" if image.mode in ("1", "L", "LA") else "RGB"
+    return colours + "A" if is_keyed or image.mode.endswith("A") else colours
+
+
+def with_channels(pixels: Values, channels: int | None) -> Values:
+    """Convert the last axis as TensorFlow does: alpha is dropped, not blended, or added opaque."""
+    found = pixels.shape[-1]
+    if channels in (None, found):
+        return pixels
+    colours = pixels[..., : 1 if found < 3 else 3]
+    if found >= 3 and channels in (1, 2):
+        colours = ((colours @ _GREY_WEIGHTS) >> 15)[..., None]
+    result = np.empty((*pixels.shape[:-1], channels or 0), pixels.dtype)
+    result[..., : 1 if channels in (1, 2) else 3] = colours
+    if channels in (2, 4):
+        result[..., -1] = pixels[..., -1] if found in (2, 4) else np.iinfo(pixels.dtype).max
+    return result
+
+
+def check_encodable(shape: tuple[int, ...], dtype: np.dtype[Any], format: str) -> None:
+    """Refuse pixels that the format cannot hold, or that could not be read back."""
+    height, width, channels = shape
+    if channels not in ((1, 3) if format == "jpeg" else MODES) or not height * width:
+        raise SchemaError(f"{format.upper()} cannot hold an image of shape {shape}")
+    if dtype == np.uint16 and channels != 1:
+        raise SchemaError('Pillow writes 16-bit PNG for grey only: use Array("uint16", shape)')
+    if height * width > MAX_IMAGE_PIXELS:
+        raise LimitError(f"the image is past the limit of {MAX_IMAGE_PIXELS} pixels")
+    if format == "jpeg" and max(height, width) > _JPEG_MAX_SIDE:
+        raise LimitError(f"a JPEG's sides are at most {_JPEG_MAX_SIDE} pixels, not {shape[:2]}")
+
+
+def encode_image(pixels: Values, format: str, quality: int | None = None) -> bytes:
+    """Pixels that pass `check_encodable`, as a PNG or JPEG file."""
+    import PIL.Image
+
+    image = PIL.Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
+    file = io.BytesIO()
+    image.save(file, format, **({"quality": quality or _JPEG_QUALITY} if format == "jpeg" else {}))
+    return file.getvalue()

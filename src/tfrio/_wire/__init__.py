@@ -1,0 +1,1 @@
+"""Bytes in bulk, with no I/O: ranges, varints and length-delimited protobuf fields."""

@@ -1,0 +1,168 @@
+"""The recurring tricks for moving many ranges of bytes at once.
+
+Positions and sizes are int64. A *buffer* is a 1-D uint8 array that starts on an 8-byte boundary
+and goes on for `PADDING` bytes past its content, so a wide load near the end stays in bounds.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Buffer: TypeAlias = NDArray[np.uint8]
+Ints: TypeAlias = NDArray[np.int64]
+Flags: TypeAlias = NDArray[np.bool_]
+Values: TypeAlias = NDArray[Any]
+
+PADDING = 256  # more than the longest key that the vectorised parser loads, with its header
+
+# LOW_BYTES[k] keeps the first k bytes of a little-endian word.
+LOW_BYTES = np.array([(1 << 8 * k) - 1 for k in range(9)], np.uint64)
+
+# Above this size a slice assignment per range beats two vectorised copies (`large`, `tokens`).
+_LONG_RANGE = 2048
+# Below this many ranges, so does the set-up of those copies.
+_FEW_RANGES = 48
+
+
+def new_buffer(size: int) -> Buffer:
+    """An uninitialised buffer for `size` bytes."""
+    return np.empty(size + PADDING, np.uint8)
+
+
+def offsets_from_lengths(lengths: Values | Sequence[int]) -> Ints:
+    """`[2, 0, 3]` gives `[0, 2, 2, 5]`."""
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def owners(offsets: Ints, items: Ints) -> Ints:
+    """The row that holds each item: with offsets `[0, 2, 2, 5]`, item 2 is in row 2."""
+    return np.searchsorted(offsets, items, side="right") - 1
+
+
+def expand_ranges(starts: Ints, lengths: Ints) -> Ints:
+    """Every position in the ranges: starts `[7, 2]` and lengths `[2, 3]` give `[7, 8, 2, 3, 4]`."""
+    offsets = offsets_from_lengths(lengths)
+    positions: Ints = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+    return positions
+
+
+def object_array(items: Sequence[Any]) -> Values:
+    """A 1-D object array, even if the items are sequences themselves."""
+    return np.fromiter(items, object, len(items))
+
+
+def windows(data: Buffer, dtype: str) -> Values:
+    """A view whose element i is the `dtype` value that starts at byte i."""
+    item = np.dtype(dtype)
+    return np.ndarray((len(data) - item.itemsize + 1,), item, data, 0, (1,))
+
+
+def load_words(data: Buffer, starts: Ints, count: int = 1) -> list[Values]:
+    """The `count` uint64 words that follow each start.
+
+    Each is put together from two aligned words, which is twice as fast as an unaligned gather.
+    """
+    aligned = data[: len(data) & ~7].view("<u8")
+    index = starts >> 3
+    down = ((starts & 7) << 3).view(np.uint64)
+    up = np.uint64(64) - down  # numpy defines a shift by 64 as 0
+    words = []
+    word = aligned.take(index)
+    for k in range(1, count + 1):
+        following = aligned[k:].take(index)
+        word >>= down
+        word |= following << up
+        words.append(word)
+        word = following
+    return words
+
+
+def copy_ranges(target: Buffer, to: Ints, source: Buffer, starts: Ints, sizes: Ints) -> None:
+    """`target[to[i]:][:sizes[i]] = source[starts[i]:][:sizes[i]]`, for every i.
+
+    numpy can only move pieces of one size at a time. A range of between w and 2w bytes is covered
+    by its first w bytes and its last w, so ranges are grouped by their power of two.
+    """
+    if not len(sizes):
+        return
+    least, most = int(sizes.min()), int(sizes.max())
+    if most == 0:
+        return
+    if len(sizes) < _FEW_RANGES or least >= _LONG_RANGE:
+        into, out_of = target.data, source.data
+        for at, start, size in zip(to.tolist(), starts.tolist(), sizes.tolist(), strict=True):
+            into[at : at + size] = out_of[start : start + size]
+    elif most <= 2 * least:
+        into_pieces, pieces = windows(target, f"V{least}"), windows(source, f"V{least}")
+        into_pieces[to] = pieces[starts]
+        if most > least:
+            excess = sizes - least
+            into_pieces[to + excess] = pieces[starts + excess]
+    else:
+        size_class = np.frexp(np.minimum(sizes, _LONG_RANGE))[1]
+        for k in np.flatnonzero(np.bincount(size_class)):
+            rows = np.flatnonzero(size_class == k)
+            copy_ranges(target, to[rows], source, starts[rows], sizes[rows])
+
+
+@dataclass(slots=True)
+class Spans:
+    """Byte strings that still lie in a larger array."""
+
+    data: Buffer
+    starts: Ints
+    sizes: Ints
+
+    @classmethod
+    def of(cls, values: Sequence[bytes]) -> Spans:
+        """The strings, joined."""
+        sizes = np.fromiter(map(len, values), np.int64, len(values))
+        data = np.frombuffer(b"".join(values), np.uint8)
+        return cls(data, offsets_from_lengths(sizes)[:-1], sizes)
+
+    @classmethod
+    def between(cls, data: Buffer, offsets: Ints) -> Spans:
+        """The strings that lie end to end in `data`."""
+        return cls(data, offsets[:-1], offsets[1:] - offsets[:-1])
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def __getitem__(self, rows: slice | Values) -> Spans:
+        return Spans(self.data, self.starts[rows], self.sizes[rows])
+
+    def common_size(self) -> int | None:
+        """The size of every string, if there are some and they agree."""
+        if len(self) and (self.sizes == self.sizes[0]).all():
+            return int(self.sizes[0])
+        return None
+
+    def of_size(self, size: int) -> Values:
+        """A fresh copy of strings that are known to share one size, as a void array."""
+        return windows(self.data, f"V{size}")[self.starts]
+
+    def joined(self) -> Buffer:
+        """A fresh copy of the strings, end to end."""
+        if size := self.common_size():
+            return self.of_size(size).view(np.uint8)
+        offsets = offsets_from_lengths(self.sizes)
+        joined = np.empty(offsets[-1], np.uint8)
+        copy_ranges(joined, offsets[:-1], self.data, self.starts, self.sizes)
+        return joined
+
+    def views(self) -> list[memoryview]:
+        """The strings, not copied."""
+        data = self.data.data
+        ends = self.starts + self.sizes
+        return [data[a:b] for a, b in zip(self.starts.tolist(), ends.tolist(), strict=True)]
+
+    def tolist(self) -> list[bytes]:
+        """The strings as `bytes`."""
+        return list(map(bytes, self.views()))

@@ -1,0 +1,169 @@
+"""Protobuf varints, many at a time.
+
+A varint holds seven bits to a byte, lowest first; the top bit says that another byte follows.
+`96 01 05` is 150, then 5. A negative int64 takes ten bytes. Surplus high bits in the tenth byte are
+dropped, as protobuf drops them; an eleventh byte is rejected.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tfrio._faults import blaming, reject
+from tfrio._wire.ranges import (
+    LOW_BYTES,
+    Buffer,
+    Flags,
+    Ints,
+    Spans,
+    Values,
+    copy_ranges,
+    load_words,
+    new_buffer,
+    offsets_from_lengths,
+    owners,
+    windows,
+)
+
+MAX_VARINT_BYTES = 10
+
+_TOP_BITS = np.uint64(0x8080808080808080)
+# By a varint's size: the bytes that it has in its first word and in its second, and the top bits
+# that are set among them.
+_SIZES = np.arange(MAX_VARINT_BYTES + 1)
+_OWN_BYTES = [LOW_BYTES[np.clip(_SIZES - skip, 0, 8)] for skip in (0, 8)]
+_CONTINUED = [LOW_BYTES[np.clip(_SIZES - skip - 1, 0, 8)] & _TOP_BITS for skip in (0, 8)]
+
+# Packed bytes decoded in one go, so that the temporaries stay in the L2 cache (`tokens`).
+_PIECE_BYTES = 1 << 17
+
+
+def encode_one(value: int) -> bytes:
+    """One non-negative varint."""
+    out = bytearray()
+    while value > 0x7F:
+        out.append(value & 0x7F | 0x80)
+        value >>= 7
+    out.append(value)
+    return bytes(out)
+
+
+def _squeeze(words: Values) -> Values:
+    """Close up the seven-bit groups of uint32 or uint64 words whose spare bytes are zero."""
+    lane = words.dtype.type
+    all_ones = (1 << 8 * words.itemsize) - 1
+    words &= lane(0x7F7F7F7F7F7F7F7F & all_ones)
+    rounds = [(0x7F007F007F007F00, 1), (0x3FFF00003FFF0000, 2), (0x0FFFFFFF00000000, 4)]
+    for upper_halves, gap in rounds[: 2 if words.itemsize == 4 else 3]:
+        upper = words & lane(upper_halves & all_ones)
+        words ^= upper
+        upper >>= lane(gap)
+        words |= upper
+    return words
+
+
+def decode_single(data: Buffer, starts: Ints, sizes: Ints) -> tuple[Ints, Flags]:
+    """Read each range of up to ten bytes as one varint, and say which ranges really are one.
+
+    An empty range passes, as 0.
+    """
+    words = load_words(data, starts, 2 if sizes.max() > 8 else 1)
+    is_one = np.ones(sizes.shape, np.bool_)
+    for word, own_bytes, continued in zip(words, _OWN_BYTES, _CONTINUED, strict=False):
+        word &= own_bytes.take(sizes)
+        is_one &= (word & _TOP_BITS) == continued.take(sizes)
+    values = _squeeze(words[0])
+    if len(words) == 2:
+        values |= _squeeze(words[1]) << np.uint64(56)
+    return values.view(np.int64), is_one
+
+
+def _decode_short(packed: Buffer, starts: Ints) -> Values | None:
+    """The varints at `starts` in 32-bit lanes, or None if one is longer than four bytes."""
+    words = windows(packed[: starts[-1] + 4], "<u4").copy().take(starts)
+    last_bits = ~words & np.uint32(0x80808080)
+    if not last_bits.all():
+        return None
+    words &= last_bits ^ (last_bits - np.uint32(1))  # every bit up to the lowest set one
+    return _squeeze(words)
+
+
+def decode_packed(runs: Spans) -> tuple[Ints, Ints]:
+    """The values of packed runs, and the n+1 offsets of each run's values.
+
+    Runs `96 01 05` and `07` give values `[150, 5, 7]` and offsets `[0, 2, 3]`.
+    Rejects a run that ends inside a value, or holds one that is too long.
+    """
+    byte_offsets = offsets_from_lengths(runs.sizes)
+    total = int(byte_offsets[-1])
+    packed = new_buffer(total)
+    copy_ranges(packed, byte_offsets[:-1], runs.data, runs.starts, runs.sizes)
+
+    # A value starts at byte 0 and after each last byte; so does the imaginary one past the end.
+    is_start = np.ones(total + 1, np.bool_)
+    np.less(packed[:total], 0x80, out=is_start[1:])
+    reject(~is_start[byte_offsets[1:]] & (runs.sizes > 0))
+    count = int(np.count_nonzero(is_start)) - 1
+    if count == total:
+        return packed[:total].astype(np.int64), byte_offsets
+
+    values = np.empty(count, np.int64)
+    value_offsets = np.full(len(byte_offsets), count, np.int64)
+    first = done = 0
+    while first < total:
+        bounds = np.flatnonzero(is_start[first : first + _PIECE_BYTES])
+        with blaming(lambda i: owners(byte_offsets, first + bounds[i])):  # noqa: B023
+            reject(np.array([len(bounds) == 1]))
+            piece = _decode_short(packed[first:], bounds[:-1])
+            if piece is None:
+                sizes = np.diff(bounds)
+                reject(sizes > MAX_VARINT_BYTES)
+                piece, _ = decode_single(packed, first + bounds[:-1], sizes)
+        values[done : done + len(piece)] = piece
+        end = first + int(bounds[-1])
+        rows = slice(*np.searchsorted(byte_offsets, [first, end]))
+        value_offsets[rows] = done + np.searchsorted(bounds, byte_offsets[rows] - first)
+        first, done = end, done + len(piece)
+    return values, value_offsets
+
+
+def encoded_sizes(values: Ints) -> Ints:
+    """How many bytes each value takes."""
+    bits = values.view(np.uint64)
+    sizes = np.ones(len(bits), np.uint8)
+    for shift in range(7, int(bits.max(initial=0)).bit_length(), 7):
+        sizes += (bits >= np.uint64(1 << shift)).view(np.uint8)
+    return sizes.astype(np.int64)
+
+
+def store(out: Buffer, at: Ints, values: Ints, sizes: Ints) -> None:
+    """Write each value at its position, one byte plane at a time.
+
+    The planes go from last to first. A value too short for a plane is written to its own last
+    byte, which a later plane puts right, so no masks are needed and no neighbour is touched.
+    """
+    if not len(values):
+        return
+    bits = values.view(np.uint64)
+    last = at + sizes - 1
+    shortest, longest = int(sizes.min()), int(sizes.max())
+    for plane in reversed(range(longest)):
+        rest = bits >> np.uint64(7 * plane)
+        byte = rest.astype(np.uint8)
+        if plane < shortest - 1:
+            byte |= 0x80
+        elif plane < longest - 1:
+            byte |= (rest > 0x7F).view(np.uint8) * np.uint8(0x80)
+        if plane < shortest:
+            out[plane:][at] = byte
+        else:
+            out[np.minimum(at + plane, last)] = byte
+
+
+def encode_packed(values: Ints, offsets: Ints) -> Spans:
+    """The inverse of `decode_packed`."""
+    sizes = encoded_sizes(values)
+    starts = offsets_from_lengths(sizes)
+    packed = np.empty(starts[-1], np.uint8)
+    store(packed, starts[:-1], values, sizes)
+    return Spans.between(packed, starts[offsets])

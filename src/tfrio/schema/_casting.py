@@ -1,0 +1,90 @@
+"""Changing a number's dtype without changing the number, beyond the rounding of floats."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tfrio._faults import BadRows, reject
+from tfrio._wire.ranges import Values
+from tfrio.errors import SchemaError
+
+
+def cast(values: Values, dtype: np.dtype[Any]) -> Values:
+    """`values` as `dtype`. Rejects, by flat position, those that would wrap, overflow or be cut."""
+    if values.dtype == dtype:
+        return values
+    source, target = values.dtype.kind, dtype.kind
+    if not values.size:
+        return np.empty(values.shape, dtype)
+    if source in "biu" and target in "biu":
+        low, high = integer_range(dtype)
+        if low <= int(values.min()) and int(values.max()) <= high:
+            return values.astype(dtype)
+    allowed = {"f": "biuf", "c": "biufc", "M": "M", "m": "m"}.get(target, "biuf")
+    if source not in allowed:
+        error = SchemaError(f"expected {dtype}, found {_describe(values)}")
+        raise BadRows(np.zeros(1, np.int64), lambda _: error)
+
+    with np.errstate(all="ignore"):
+        result = values.astype(dtype)
+        if target in "fc":
+            is_lost = ~np.isfinite(result) & np.isfinite(values)
+        elif target in "Mm":
+            is_lost = (result.astype(values.dtype) != values) & ~np.isnat(values)
+        else:
+            # There and back is not enough alone: -1 survives a trip through uint64.
+            is_lost = (result.astype(values.dtype) != values) | ((result < 0) != (values < 0))
+            if source == "f":  # nor where the cast saturates
+                is_lost |= values >= float(integer_range(dtype)[1] + 1)
+    reject(is_lost, lambda i: SchemaError(f"{values.flat[i]} does not fit {dtype}"))
+    return result
+
+
+def cast_value(value: Any, dtype: np.dtype[Any]) -> Values:
+    """One example's number, nested list or array as an array of `dtype`, or a `SchemaError`."""
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise SchemaError("the rows of the value differ in length") from None
+    try:
+        if dtype.kind in "Mm" and array.dtype.kind in "OU":
+            array = np.array(value, dtype.char)
+        elif not isinstance(value, np.ndarray) and dtype.kind in "iu" and array.dtype.kind == "f":
+            array = np.array(value, object)  # numpy turns [1, 2**63] into floats
+        if array.dtype == object:
+            array = _from_objects(array, dtype)
+        return cast(array, dtype)
+    except BadRows as bad:
+        raise bad.explain(0) from None
+    except SchemaError:
+        raise
+    except (OverflowError, ValueError, TypeError) as error:
+        raise SchemaError(f"a value does not fit {dtype} ({error})") from None
+
+
+def _from_objects(array: Values, dtype: np.dtype[Any]) -> Values:
+    """Python numbers that numpy found no common type for."""
+    items = [item.item() if isinstance(item, np.generic) else item for item in array.flat]
+    for item in items:
+        if not isinstance(item, int | float | complex):
+            raise SchemaError(f"expected {dtype}, found {item!r:.40}")
+        if dtype.kind in "biu":
+            low, high = integer_range(dtype)
+            if isinstance(item, complex) or not low <= item <= high or item != int(item):
+                raise SchemaError(f"{item} does not fit {dtype}")
+    wide = {"f": np.float64, "c": np.complex128}.get(dtype.kind, dtype)
+    return np.array(items, wide).reshape(array.shape)
+
+
+def integer_range(dtype: np.dtype[Any]) -> tuple[int, int]:
+    """The least and greatest value of an integer or boolean dtype."""
+    if dtype.kind == "b":
+        return 0, 1
+    limits = np.iinfo(dtype)
+    return int(limits.min), int(limits.max)
+
+
+def _describe(values: Values) -> str:
+    return {"S": "bytes", "U": "text"}.get(values.dtype.kind, str(values.dtype))
