@@ -24,7 +24,8 @@ from tfrio._example.schemaless import SchemalessDecoder
 from tfrio._faults import UsageError, whole_number
 from tfrio._framing.block import Block
 from tfrio._records.reading import in_use
-from tfrio._records.reading.framer import Loss, Pace
+from tfrio._records.reading.framer import Loss
+from tfrio._records.reading.pace import Pace
 from tfrio._threads import default_threads
 from tfrio._wire.ranges import Ints
 from tfrio.errors import CorruptError, Error, SchemaError

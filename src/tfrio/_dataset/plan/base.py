@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from tfrio._dataset.losses import Losses
 from tfrio._framing.block import Block
-from tfrio._records.reading.framer import Pace
+from tfrio._records.reading.pace import Pace
 from tfrio._wire.ranges import Ints
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from tfrio._dataset.plan.permutation import choices, key_of, shuffled_range
 from tfrio._dataset.plan.views import View
 from tfrio._faults import UsageError
 from tfrio._framing.block import BLOCK_BYTES, Block
-from tfrio._records.reading.framer import Pace
+from tfrio._records.reading.pace import Pace
 from tfrio._wire.ranges import Ints, Values, object_array
 
 _FILES_AT_ONCE = 16  # part of the order: changing it changes every buffered shuffle

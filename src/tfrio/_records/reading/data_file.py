@@ -13,7 +13,8 @@ from tfrio._framing.recognise import HEAD_BYTES, compression_of
 from tfrio._limits import MAX_RECORD_BYTES
 from tfrio._records.fingerprint import SAMPLE_BYTES, Likeness
 from tfrio._records.manifest import HOW_TO_IGNORE, Entry, Tally
-from tfrio._records.reading.framer import Framer, Loss, Pace
+from tfrio._records.reading.framer import Framer, Loss
+from tfrio._records.reading.pace import Pace
 from tfrio._records.reading.window import Window
 from tfrio._storage.compression import inflating
 from tfrio._storage.store import File
