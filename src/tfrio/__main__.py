@@ -1,0 +1,6 @@
+"""`python -m tfrio`."""
+
+from tfrio.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="tfrio")

@@ -1,0 +1,27 @@
+"""The `tfrio` command. Each subcommand parses, calls the library and prints."""
+
+import click
+
+import tfrio
+from tfrio.cli._reporting import ReportingGroup
+
+__all__ = ["main"]
+
+
+@click.group(cls=ReportingGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(tfrio.__version__, prog_name="tfrio", message="%(prog)s %(version)s")
+def main() -> None:
+    """Look into, check and convert TFRecord files.
+
+    A SOURCE is a file, a glob, a folder, a shard set's name, a URL, or - for standard input.
+
+    \b
+    Examples:
+      tfrio inspect train.tfrecord
+      tfrio head -n 3 'data/train-*'
+      tfrio show train.tfrecord -o sheet.png
+      tfrio convert digits.npz digits.tfrecord --shards 4
+      tfrio verify data/
+
+    Exit codes: 0 success, 1 an error or damage found, 2 misuse, 3 a repair that lost something.
+    """

@@ -1,0 +1,88 @@
+"""The arguments and flags that several subcommands share."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from tfrio._limits import MAX_RECORD_BYTES
+from tfrio._records.writing.destination import Destination
+from tfrio._storage.locate import locate
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def as_source(*names: str) -> Any:
+    """What `tfrio.open` takes for these names, where `-` is standard input."""
+    if "-" in names and sys.stdin.isatty():
+        raise click.UsageError("- reads a pipe, and standard input is a terminal")
+    sources = [sys.stdin.buffer if name == "-" else name for name in names]
+    return sources[0] if len(sources) == 1 else sources
+
+
+# Each of these hands the command a value under the name that `tfrio.open` knows it by.
+
+source_argument = click.argument(
+    "source", nargs=-1, required=True, callback=lambda _, __, names: as_source(*names)
+)
+
+schema_option = click.option(
+    "--schema", metavar="FILE", help="A schema's JSON, as `tfrio schema` writes it."
+)
+
+columns_option = click.option(
+    "--columns",
+    metavar="A,B",
+    callback=lambda _, __, names: None if names is None else names.split(","),
+    help="Only these features.",
+)
+
+skip_option = click.option(
+    "--skip-damaged",
+    "on_error",
+    is_flag=True,
+    callback=lambda _, __, skips: "skip" if skips else "raise",
+    help="Pass over damage, and say what was lost.",
+)
+
+
+def file_options(command: Command) -> Command:
+    """Adds `manifest` and `max_record_bytes`."""
+    command = click.option(
+        "--max-record-bytes",
+        type=click.IntRange(min=0),
+        default=MAX_RECORD_BYTES,
+        metavar="N",
+        help="Refuse a longer record. 2 GiB by default.",
+    )(command)
+    return click.option(
+        "--no-manifest",
+        "manifest",
+        is_flag=True,
+        callback=lambda _, __, ignores: not ignores,
+        help="Ignore the manifest beside the files.",
+    )(command)
+
+
+overwrite_option = click.option(
+    "--overwrite", is_flag=True, help="Replace the destination if it exists."
+)
+
+
+def refuse_existing(dest: str, overwrite: bool) -> None:
+    """Stop if a file, a shard set or a folder with anything in it is at `dest`."""
+    if overwrite or dest == "-":
+        return
+    store, path = locate(dest)
+    info = store.info(path)
+    if info is None:
+        destination = Destination(store, path)
+        taken = [destination.path_of(name) for name in destination.old_files()]
+    else:
+        is_taken = store.names(path) if info.kind == "folder" else info.kind == "file"
+        taken = [dest] if is_taken else []
+    if taken:
+        raise click.ClickException(f"{min(taken)} exists: pass --overwrite to replace it")

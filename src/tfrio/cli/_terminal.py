@@ -1,0 +1,52 @@
+"""The two output streams: data goes to stdout, and remarks and progress to stderr."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import BinaryIO
+
+import click
+
+from tfrio._messages import printable
+
+
+def shows_progress() -> bool:
+    """Whether a progress bar would be watched, and not logged."""
+    return sys.stderr.isatty()
+
+
+def remark(text: str) -> None:
+    """One line on stderr, above any progress bar."""
+    from tqdm import tqdm
+
+    tqdm.write(printable(text), sys.stderr)
+
+
+def say(*lines: str) -> None:
+    """Lines for people, on stdout."""
+    with standard_output(is_text=True) as out:
+        out.writelines(f"{printable(line)}\n".encode() for line in lines)
+
+
+@contextmanager
+def standard_output(*, is_text: bool) -> Iterator[BinaryIO]:
+    """Binary stdout. The block ends quietly when its reader leaves, as under `| head`.
+
+    Args:
+        is_text: What will be written has no control characters, so it may go to a terminal.
+    """
+    if not is_text and sys.stdout.isatty():
+        raise click.UsageError("this output is not for a terminal: redirect it, or name a file")
+    try:
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
+
+
+def counted(number: int, noun: str) -> str:
+    """As in "1 file" and "1,797 records"."""
+    return f"{number:,} {noun}{'s' * (number != 1)}"
