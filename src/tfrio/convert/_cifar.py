@@ -1,0 +1,147 @@
+"""CIFAR-10 and CIFAR-100 in their Python form: pickled batches, loose or in a tar.gz.
+
+A batch is a dict. `data` is uint8 of shape (n, 3072): the red, green and blue planes of a 32x32
+image. `labels`, or `fine_labels` and `coarse_labels`, and `filenames` are lists of n.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import tarfile
+import tempfile
+import zlib
+from collections.abc import Iterator
+from typing import IO, Any
+
+import numpy as np
+
+from tfrio import Array, FormatError, LimitError, Text
+from tfrio._example.columns import Batch
+from tfrio._faults import UsageError
+from tfrio.convert._files import Input, find_inputs
+from tfrio.convert._table import CHUNK_BYTES, Options, Table
+from tfrio.convert._unpickle import load_arrays
+from tfrio.schema._fields import Schema
+
+MAX_BATCH_BYTES = 2**28  # CIFAR-100's training batch takes 155 MB
+ARCHIVE_SUFFIXES = (".tar.gz", ".tgz", ".tar")
+
+_LABELS = {"labels": "label", "fine_labels": "label", "coarse_labels": "coarse_label"}
+_IMAGE_BYTES = 3 * 32 * 32
+
+
+def is_batch_name(name: str) -> bool:
+    return bool(re.fullmatch(r"data_batch_\d+|test_batch|train|test", name))
+
+
+def read_cifar(source: str | os.PathLike[str], split: str | None = None) -> dict[str, Any]:
+    """CIFAR-10 or CIFAR-100 as columns, ready for `tfrio.write`. No code in the pickles can run.
+
+    Args:
+        source: The "python version" tar.gz, the folder that it unpacks to, or one batch file.
+        split: "train" or "test". By default, all that the source holds, with "train" first.
+
+    Returns:
+        `image`, uint8 of shape (n, 32, 32, 3); `label`, int64; `coarse_label` for CIFAR-100;
+        `filename`; and, if both splits were read, `split`.
+    """
+    with tempfile.TemporaryDirectory(prefix="tfrio-") as scratch:
+        table = read(find_inputs([source], is_batch_name, scratch, None), Options(), split)
+        batches = [batch for batch, _ in table.batches]
+    return {name: np.concatenate([batch[name] for batch in batches]) for name in table.schema}
+
+
+def read(inputs: list[Input], options: Options, split: str | None = None) -> Table:
+    """Every batch is read once to check it, and then again for its rows."""
+    found = [
+        (_split_of(name), place, name, len(batch["image"]), list(batch))
+        for place, source in enumerate(inputs)
+        for name, batch in _batches(source, split)
+    ]
+    if not found:
+        error = UsageError if split else FormatError
+        raise error(f"it holds no CIFAR {split or 'Python'} batch", path=inputs[0].name)
+    found.sort(key=lambda item: (item[0] == "test", item[1], len(item[2]), item[2]))
+    parts: dict[str, int] = {}
+    for part, place, _, count, names in found:
+        parts[part] = parts.get(part, 0) + count
+        if names != found[0][-1]:
+            raise FormatError("the batches differ in their labels", path=inputs[place].name)
+    fields: Schema = {name: Array("int64") for name in found[0][-1]}
+    fields["image"] = Array("uint8", (32, 32, 3))
+    fields |= {"filename": Text()} if "filename" in fields else {}
+    fields |= {"split": Text()} if len(parts) > 1 else {}
+    schema = {name: fields[name] for name in options.chosen(fields, inputs[0].name)}
+
+    def batches() -> Iterator[tuple[Batch, int]]:
+        for part, place, name, count, _ in found:
+            [(_, batch)] = _batches(inputs[place], only=name)
+            batch["split"] = np.full(count, part, object)
+            step = CHUNK_BYTES // _IMAGE_BYTES
+            for at in range(0, count, step):
+                yield {n: batch[n][at : at + step].copy() for n in schema}, min(step, count - at)
+            del batch
+
+    return Table(schema, sum(parts.values()), batches(), parts if len(parts) > 1 else {})
+
+
+def _split_of(name: str) -> str:
+    return "test" if os.path.basename(name).startswith("test") else "train"
+
+
+def _batches(
+    source: Input, split: str | None = None, only: str | None = None
+) -> Iterator[tuple[str, Batch]]:
+    """A file's batches and their names. Nothing is unpacked under a name from an archive."""
+    if not source.name.lower().endswith(ARCHIVE_SUFFIXES) and not tarfile.is_tarfile(source.path):
+        if split in (None, _split_of(source.name)):
+            with open(source.path, "rb") as file:
+                yield source.name, _batch(file, os.path.getsize(source.path), source.name)
+        return
+    try:
+        with tarfile.open(source.path) as archive:
+            for member in archive:
+                name = member.name
+                is_wanted = split in (None, _split_of(name)) and only in (None, name)
+                if is_wanted and member.isfile() and is_batch_name(os.path.basename(name)):
+                    content: Any = archive.extractfile(member)
+                    yield name, _batch(content, member.size, f"{source.name}: {name}")
+                    if only:
+                        return
+    except (tarfile.TarError, EOFError, zlib.error) as error:
+        cause = str(error).partition("\n")[0].rstrip(":")
+        raise FormatError(f"the archive is damaged ({cause})", path=source.name) from None
+
+
+def _batch(file: IO[bytes], size: int, path: str) -> Batch:
+    if size > MAX_BATCH_BYTES:
+        raise LimitError(f"a CIFAR batch is at most {MAX_BATCH_BYTES} bytes", path=path)
+    with tempfile.TemporaryFile() as copy:  # it is read twice, and an archive seeks slowly
+        shutil.copyfileobj(file, copy)
+        content = load_arrays(copy, path)
+    data = content.get("data")
+    if not isinstance(data, np.ndarray) or (data.dtype, data.shape[1:]) != ("u1", (_IMAGE_BYTES,)):
+        raise FormatError("not a CIFAR batch: it has no uint8 'data' of shape (n, 3072)", path=path)
+    batch = {"image": data.reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)}
+    for key, name in _LABELS.items():
+        if key in content:
+            labels = _column(content, key, (int, np.integer), path)
+            if any(not 0 <= label < 2**63 for label in labels):
+                raise FormatError(f"{key!r} holds a number that is no label", path=path)
+            batch[name] = np.array(labels, np.int64)
+    if "filenames" in content:
+        names = _column(content, "filenames", (bytes, str), path)
+        batch["filename"] = np.array(
+            [n.decode("latin-1") if isinstance(n, bytes) else n for n in names], object
+        )
+    return batch
+
+
+def _column(content: dict[str, Any], key: str, types: tuple[type, ...], path: str) -> Any:
+    values, count = content[key], len(content["data"])
+    is_list = isinstance(values, list) or getattr(values, "ndim", 0) == 1
+    if not is_list or len(values) != count or not all(isinstance(v, types) for v in values):
+        raise FormatError(f"{key!r} does not have one value for each of {count} images", path=path)
+    return values

@@ -1,0 +1,181 @@
+"""The field for a column of values that came from text, found from every one of them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from tfrio import Array, Bytes, Image, SchemaError, Steps, Text
+from tfrio._limits import MAX_RANK
+from tfrio.convert._json_values import ImageFile, NamedFloat, StepList
+from tfrio.schema._fields import Field, Leaf
+
+_SORTS = {
+    bool: "true or false",
+    int: "a number",
+    float: "a number",
+    NamedFloat: "a number",
+    str: "text",
+    bytes: "text",
+    ImageFile: "an image",
+}
+
+
+@dataclass
+class Numbers:
+    """The narrowest of int64, uint64, float32 and float64 that holds some numbers exactly."""
+
+    low: int = 0
+    high: int = 0
+    has_floats: bool = False
+    fits_float32: bool = True
+    inexact: int | None = None  # an integer that a float64 would round
+
+    def add_ints(self, values: Sequence[int]) -> None:
+        low, high = min(values, default=0), max(values, default=0)
+        self.low, self.high = min(self.low, low), max(self.high, high)
+        if self.low < -(2**63) or self.high >= 2 ** (63 if self.low < 0 else 64):
+            raise SchemaError("its integers do not fit 64 bits")
+        if max(high, -low) > 2**53 and self.inexact is None:
+            self.inexact = next((value for value in values if float(value) != value), None)
+        self._add(np.array(values, np.float64))
+
+    def add_floats(self, values: Sequence[float]) -> None:
+        self.has_floats |= bool(values)
+        self._add(np.array(values, np.float64))
+
+    def _add(self, values: Any) -> None:
+        if self.has_floats and self.inexact is not None:
+            raise SchemaError(f"it holds floats, and also {self.inexact}, which a float rounds")
+        with np.errstate(over="ignore"):
+            self.fits_float32 &= np.array_equal(values.astype(np.float32), values, equal_nan=True)
+
+    @property
+    def dtype(self) -> str:
+        if self.has_floats:
+            return "float32" if self.fits_float32 else "float64"
+        return "uint64" if self.high >= 2**63 else "int64"
+
+
+@dataclass
+class Survey:
+    """Takes a column's JSON values a chunk at a time. A value that cannot join is a `SchemaError`.
+
+    Attributes:
+        sizes: The length of the lists at each depth, or None where it varies.
+        rank: The depth at which values lie, once one has been seen.
+        is_steps: Whether it is a feature list: by its tag, or since one value's rows are uneven.
+    """
+
+    present: int = 0
+    sizes: list[int | None] = field(default_factory=list)
+    rank: int | None = None
+    is_steps: bool = False
+    has_missing_steps: bool = False
+    sort: str | None = None
+    has_bytes: bool = False
+    numbers: Numbers = field(default_factory=Numbers)
+    dtype: np.dtype[Any] | None = None
+
+    def add(self, values: list[Any]) -> None:
+        level = [value for value in values if value is not None]
+        self.present += len(level)
+        rows = level
+        self.is_steps |= StepList in map(type, rows)
+        for depth in range(MAX_RANK):
+            level = self._add_level(level, depth)
+            if not level:
+                break
+        else:
+            raise SchemaError(f"its lists nest deeper than the limit of {MAX_RANK}")
+        if not self.is_steps and None in self.sizes[1:]:
+            lists = (row for row in rows if isinstance(row, list))
+            self.is_steps = any(len(set(map(len, row))) > 1 for row in lists)
+
+    def _add_level(self, level: list[Any], depth: int) -> list[Any]:
+        """Note the items at one depth, and return those that they hold."""
+        types = set(map(type, level))
+        if type(None) in types:
+            if depth != 1 or not self.is_steps:
+                raise SchemaError("a list holds null; only a whole feature can be missing")
+            self.has_missing_steps = True
+            return self._add_level([item for item in level if item is not None], depth)
+        if np.ndarray in types:
+            for item in level:
+                if isinstance(item, np.ndarray):
+                    self._add_array(item, depth)
+            return self._add_level([i for i in level if not isinstance(i, np.ndarray)], depth)
+        if leaves := types - {list, StepList}:
+            self._add_rank(depth, is_mixed=leaves != types)
+            self._add_leaves(level, types)
+            return []
+        for size in set(map(len, level)):
+            self._add_size(depth, size)
+        return list(chain.from_iterable(level))
+
+    def _add_size(self, depth: int, size: int) -> None:
+        if depth == len(self.sizes):
+            self.sizes.append(size)
+        elif self.sizes[depth] != size:
+            self.sizes[depth] = None
+        if self.rank is not None:
+            self._add_rank(self.rank)
+
+    def _add_rank(self, rank: int, is_mixed: bool = False) -> None:
+        if is_mixed or self.rank not in (None, rank) or len(self.sizes) > rank:
+            raise SchemaError("it is a list in one place, and a single value in another")
+        self.rank = rank
+
+    def _add_sort(self, sort: str) -> None:
+        if self.sort not in (None, sort):
+            raise SchemaError(f"it is {sort} here, and was {self.sort} before")
+        self.sort = sort
+
+    def _add_array(self, array: Any, depth: int) -> None:
+        for axis, size in enumerate(array.shape):
+            self._add_size(depth + axis, size)
+        self._add_rank(depth + array.ndim)
+        if array.dtype == object:
+            self._add_sort("text")
+        elif array.size or array.dtype.kind in "cMm" or array.dtype.char == "g":
+            self._add_sort(array.dtype.name)
+            self.dtype = array.dtype
+        else:
+            self._add_sort(_SORTS[bool if array.dtype == bool else int])
+            self.numbers.has_floats |= array.dtype.kind == "f"
+
+    def _add_leaves(self, level: list[Any], types: set[type]) -> None:
+        if dict in types:
+            raise SchemaError("a list holds objects beside other values")
+        for sort in sorted({_SORTS[cls] for cls in types}):
+            self._add_sort(sort)
+        self.has_bytes |= bytes in types
+        self.numbers.has_floats |= NamedFloat in types
+        if int in types:
+            self.numbers.add_ints([item for item in level if type(item) is int])
+        if float in types:
+            floats = [item for item in level if type(item) is float]
+            if np.isinf(floats).any():
+                raise SchemaError("a number is too large for a float64")
+            self.numbers.add_floats(floats)
+
+    def field(self, count: int) -> Field:
+        """The field for a column of `count` rows, of which those not added are missing."""
+        shape = tuple(size or None for size in self.sizes)
+        if not self.is_steps:
+            return self._leaf(shape)._replace(optional=self.present < count)
+        step = self._leaf(shape[1:] if self.sort or shape[1:] else (None,))
+        return Steps(step._replace(optional=self.has_missing_steps), optional=self.present < count)
+
+    def _leaf(self, shape: tuple[int | None, ...]) -> Leaf:
+        if self.sort == _SORTS[ImageFile]:
+            return Image((*shape, None, None, None))
+        if self.sort == "text" or not (self.sort or self.sizes):
+            return Bytes(shape) if self.has_bytes else Text(shape)
+        if self.dtype is not None:
+            return Array(self.dtype, shape)
+        return Array("bool" if self.sort == _SORTS[bool] else self.numbers.dtype, shape)

@@ -1,0 +1,153 @@
+"""JSON Lines: one object to a line. `_json_values` says how each value is spelt."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from copy import deepcopy
+from typing import IO, Any
+
+from tfrio import Bytes, Dataset, FormatError, SchemaError, Steps
+from tfrio._example.columns import Batch, dicts_of
+from tfrio._example.schemaless import STEPS_SUFFIX
+from tfrio._limits import MAX_JSON_DEPTH
+from tfrio.convert._files import Input
+from tfrio.convert._inference import Survey
+from tfrio.convert._json_values import dumps, has_values, json_column, loads, tagged_bytes
+from tfrio.convert._table import (
+    TEXT_CHUNK_BYTES,
+    Options,
+    Table,
+    batches_or_payloads,
+    in_chunks,
+    undecoded,
+    with_schema,
+)
+
+_PAYLOAD = "$payload"
+_ROWS_AT_ONCE = 512  # as Python objects
+
+Row = tuple[int, dict[str, Any]]  # a line's number, and its features
+
+
+def jsonl_lines(dataset: Dataset) -> Iterator[str]:
+    """Each example of a dataset as one line of strict JSON, with no line ending.
+
+    The values are those that iterating gives, but images stay encoded. Nothing is lost, and
+    `convert` reads the lines back. Control characters are escaped, so they are safe to print.
+    Records of some other message come as `{"$payload": {"$base64": ...}}`.
+    """
+    schema = dataset.schema
+    shown: set[str] = set()
+    stored = dataset if schema is None else with_schema(dataset, undecoded(schema))
+    is_wholly_raw = schema is None and dataset._settings.columns is None
+    are_payloads, found = batches_or_payloads(stored, may_be_other=is_wholly_raw)
+    if are_payloads:
+        yield from (dumps({_PAYLOAD: tagged_bytes(payload)}) for payload in found)
+        return
+    for batch, count in found:
+        shown.update(name for name, column in batch.items() if has_values(column))
+        for start in range(0, count, _ROWS_AT_ONCE):
+            stop = min(start + _ROWS_AT_ONCE, count)
+            columns: list[Any] = [
+                json_column(column[start:stop], schema[name] if schema else None, name in shown)
+                for name, column in batch.items()
+            ]
+            for row in dicts_of(list(batch), columns, stop - start):
+                yield dumps(row if schema else {n: v for n, v in row.items() if v is not None})
+
+
+def write(dataset: Dataset, file: IO[bytes]) -> None:
+    for line in jsonl_lines(dataset):
+        file.write(f"{line}\n".encode())
+
+
+def read(inputs: list[Input], options: Options) -> Table:
+    """The first pass finds each column's field, so that a late row can still widen it."""
+    surveys: dict[str, Survey] = defaultdict(Survey)
+    count = 0
+    for source in inputs:
+        for rows in in_chunks(_rows(source, options), TEXT_CHUNK_BYTES):
+            count += len(rows)
+            _survey(rows, surveys, source, options)
+    schema = {
+        name: options.schema.get(name) or surveys[name].field(count)
+        for name in options.chosen(surveys, inputs[0].name)
+    }
+    if schema == {_PAYLOAD: Bytes()}:
+        payloads = (row[_PAYLOAD] for source in inputs for (_, row), _ in _rows(source, options))
+        return Table({}, count, (), payloads=payloads)
+    for name, field in schema.items():
+        key = name.removesuffix(STEPS_SUFFIX)
+        if isinstance(field, Steps) and key != name and key in schema and not field.key:
+            schema[name] = field._replace(key=key)
+
+    def batches() -> Iterator[tuple[Batch, int]]:
+        for source in inputs:
+            sized = ((row, size + 8 * len(schema)) for row, size in _rows(source, options))
+            for rows in in_chunks(sized, TEXT_CHUNK_BYTES):
+                yield {name: [row.get(name) for _, row in rows] for name in schema}, len(rows)
+
+    return Table(schema, count, batches())
+
+
+def _survey(rows: list[Row], surveys: dict[str, Survey], source: Input, options: Options) -> None:
+    columns = defaultdict(list)
+    for _, row in rows:
+        for name, value in row.items():
+            columns[name].append(value)
+    for name, values in columns.items():
+        before = deepcopy(surveys[name])
+        if name in options.schema or name not in (options.columns or (name,)):
+            continue
+        try:
+            surveys[name].add(values)
+        except SchemaError:
+            for line, row in rows:  # again, slowly, to find the line
+                try:
+                    before.add([row.get(name)])
+                except SchemaError as error:
+                    raise SchemaError(
+                        f"line {line}: {name!r} cannot be one column: {error}; "
+                        "make the values agree, or leave it out with --columns",
+                        path=source.name,
+                    ) from None
+            raise
+
+
+def _rows(source: Input, options: Options) -> Iterator[tuple[Row, int]]:
+    for number, line in enumerate(source.lines(options.encoding), 1):
+        if line.isspace():
+            continue
+        try:
+            row = loads(line)
+            if not isinstance(row, dict):
+                raise ValueError("it is some other value")
+            if line.count("{") > 1:
+                row = _flattened(row)
+        except ValueError as error:
+            raise FormatError(
+                f"line {number} is not one JSON object, as JSON Lines needs ({error})",
+                path=source.name,
+            ) from None
+        yield (number, row), len(line)
+
+
+def _flattened(row: dict[str, Any], depth: int = 0) -> dict[str, Any]:
+    """`{"a": {"b": 1}}` as `{"a/b": 1}`, and a list of objects as one list for each key."""
+    if depth > MAX_JSON_DEPTH:
+        raise ValueError(f"it nests deeper than the limit of {MAX_JSON_DEPTH}")
+    flat: dict[str, Any] = {}
+    for name, value in row.items():
+        if type(value) is list and value and all(type(item) is dict for item in value):
+            keys = dict.fromkeys(key for item in value for key in item)
+            if any(len(item) < len(keys) for item in value):
+                raise ValueError(f"the objects in {name!r} differ in their keys")
+            value = {key: [item[key] for item in value] for key in keys}
+        parts = {name: value}
+        if type(value) is dict:
+            parts = {f"{name}/{key}": part for key, part in _flattened(value, depth + 1).items()}
+        if twice := flat.keys() & parts.keys():
+            raise ValueError(f"two values would be named {min(twice)!r}")
+        flat |= parts
+    return flat
