@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,16 +10,77 @@ import numpy as np
 from tfrio._example.columns import Batch, Column
 from tfrio._example.messages import serialise_message
 from tfrio._example.store.cells import BYTES_TYPES, is_pillow_image
-from tfrio.errors import SchemaError
+from tfrio._framing.block import BLOCK_BYTES
+from tfrio._records.writing.job import Job
+from tfrio.errors import Error, SchemaError
 from tfrio.ragged import Ragged
+
+_ARROW_BYTES = 4 * BLOCK_BYTES
 
 
 def _is_from(package: str, value: Any) -> bool:
     return any(cls.__module__.partition(".")[0] == package for cls in type(value).__mro__)
 
 
+def is_arrow(data: Any) -> bool:
+    """Whether it is an Arrow table, record batch or stream of them, from pyarrow or elsewhere."""
+    if not hasattr(data, "__arrow_c_stream__"):
+        return False
+    return hasattr(data, "schema") and not _is_from("pandas", data)
+
+
+def records_in(items: Sequence[Any]) -> int:
+    """How many records a list holds, where an Arrow batch counts for each of its rows."""
+    if items and is_arrow(items[0]):
+        return sum(item.num_rows if hasattr(item, "num_rows") else 1 for item in items)
+    return len(items)
+
+
+def arrow_batches(data: Any) -> Iterator[Any]:
+    """An Arrow table or stream in parts of a few blocks. There is always one, for its schema."""
+    from tfrio._arrow.types import pa
+
+    is_empty = True
+    is_whole = isinstance(data, pa.Table | pa.RecordBatch)
+    stream = (
+        data
+        if is_whole or isinstance(data, pa.RecordBatchReader)
+        else pa.RecordBatchReader.from_stream(data)
+    )
+    for table in [data] if is_whole else stream:
+        rows = max(table.num_rows * _ARROW_BYTES // max(table.nbytes, 1), 1)
+        for start in range(0, table.num_rows, rows):
+            is_empty = False
+            yield table.slice(start, rows)
+    if is_empty:
+        yield pa.Table.from_batches([], stream.schema)
+
+
+def add_table(job: Job, table: Any) -> None:
+    """The rows of anything that `Writer.write_batch` takes: all of them or none."""
+    encoder = job.encoder
+    try:
+        if not is_arrow(table):
+            job.add_columns(*as_columns(table, encoder.declared))
+            return
+        from tfrio._arrow import from_arrow, implied_schema
+        from tfrio._arrow.types import pa
+
+        table = table if isinstance(table, pa.RecordBatch | pa.Table) else pa.table(table)
+        job.drain()
+        with encoder.all_or_nothing():
+            encoder.imply(implied_schema(table.schema, encoder.declared))
+            declared = encoder.declared
+            fields = {name: field for name, field in encoder.schema.items() if name in declared}
+            job.add_columns(from_arrow(table, fields, encoder.count), table.num_rows)
+    except Error as error:
+        raise job.locate(error) from None
+
+
 def is_table(data: Any) -> bool:
     """Whether `as_columns` takes it. Anything else that is written is a series of examples."""
+    if is_arrow(data):
+        return hasattr(data, "num_rows")
     if isinstance(data, np.ndarray):
         return data.dtype.names is not None
     return isinstance(data, Mapping) or (_is_from("pandas", data) and hasattr(data, "columns"))
@@ -31,10 +92,16 @@ def as_columns(table: Any, declared: Container[str]) -> tuple[Batch, int]:
         raise TypeError(f"expected a mapping from names to columns, not {type(table).__name__}")
     if isinstance(table, np.ndarray):
         table = {name: table[name] for name in table.dtype.names or ()}
+    elif is_arrow(table):
+        from tfrio._arrow import from_arrow
+
+        return from_arrow(table, {}), table.num_rows
     elif not isinstance(table, Mapping):
         table = _frame_columns(table)
 
-    given = dict(table)
+    pairs = [pair for name, value in table.items() for pair in _without_arrow(name, value)]
+    if len(given := dict(pairs)) < len(pairs):
+        raise SchemaError("a column has the same name as a part of a struct")
     columns = {name: _as_column(name, value, name in declared) for name, value in given.items()}
     lengths = {len(column): name for name, column in columns.items() if column is not None}
     if len(lengths) > 1:
@@ -44,6 +111,17 @@ def as_columns(table: Any, declared: Container[str]) -> tuple[Batch, int]:
     return {
         name: _repeated(given[name], count) if c is None else c for name, c in columns.items()
     }, count
+
+
+def _without_arrow(name: str, value: Any) -> list[tuple[str, Any]]:
+    """An Arrow array, or a Series that holds one, as our own columns. A struct gives several."""
+    is_series = hasattr(getattr(value, "dtype", None), "pyarrow_dtype")
+    if not is_series and not (hasattr(value, "null_count") and _is_from("pyarrow", value)):
+        return [(name, value)]
+    from tfrio._arrow import from_arrow
+    from tfrio._arrow.types import pa
+
+    return list(from_arrow(pa.table({name: pa.array(value) if is_series else value}), {}).items())
 
 
 def _repeated(value: Any, count: int) -> Column:

@@ -1,0 +1,202 @@
+"""Arrow arrays to columns, in the form that lets the encoder take them whole."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Container, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from tfrio._arrow.layouts import flattened, list_parts, nulls_in, unwrapped
+from tfrio._arrow.types import (
+    ArrowArray,
+    dtype_of,
+    implied_field,
+    is_binary,
+    is_list,
+    pa,
+    recorded_field,
+)
+from tfrio._example.columns import Batch, Column
+from tfrio._example.load.gaps import with_gaps
+from tfrio._example.load.shapes import count_error, for_each
+from tfrio._faults import BadRows, blaming, reject
+from tfrio._wire.ranges import Values, object_array, owners
+from tfrio.errors import Error, SchemaError
+from tfrio.ragged import Ragged
+from tfrio.schema._fields import Array, Field, Leaf, Schema, Shape, Steps, is_fixed, leaf_of
+
+
+def implied_schema(schema: Any, declared: Container[str] = ()) -> Schema:
+    """The fields that an Arrow schema implies for the columns that are not `declared`.
+
+    Only metadata makes one optional: nearly every Arrow column is nullable, and few hold a null.
+    """
+    no_rows = [pa.nulls(0, field.type) for field in schema]
+    fields = {}
+    for name, array, recorded in _features(schema, no_rows):
+        with _naming(name, 0):
+            if name not in declared and (field := recorded or implied_field(array.type)):
+                fields[name] = field
+    return fields
+
+
+def from_arrow(table: Any, fields: Schema, first: int = 0) -> Batch:
+    """The columns of a table or record batch, for `fields` or else for those that it implies.
+
+    Errors count the rows from `first`.
+    """
+    columns = {}
+    for name, array, recorded in _features(table.schema, table.columns):
+        with _naming(name, first):
+            field = fields.get(name) or recorded or implied_field(array.type)
+            columns[name] = _column(array, field, recorded) if field else array.to_pylist()
+    return columns
+
+
+def _features(
+    schema: Any, arrays: list[ArrowArray]
+) -> Iterator[tuple[str, ArrowArray, Field | None]]:
+    """Each feature's name, its values, and the field in its metadata."""
+    seen = set()
+    for field, array in zip(schema, arrays, strict=True):
+        with _naming(field.name, 0):
+            recorded = recorded_field(field)
+            whole = array
+            if isinstance(array, pa.ChunkedArray):
+                whole = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+            parts = [(field.name, whole)] if recorded else list(flattened(field.name, whole))
+        for name, part in parts:
+            if name in seen:
+                raise SchemaError("two columns of the table have this name", feature=name)
+            seen.add(name)
+            yield name, part, recorded
+
+
+@contextmanager
+def _naming(name: str, first: int) -> Iterator[None]:
+    try:
+        yield
+    except BadRows as bad:
+        message = bad.explain(0).args[0]
+        raise SchemaError(message, feature=name, record=first + int(bad.rows[0])) from None
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        raise SchemaError(f"Arrow could not convert the column ({error})", feature=name) from None
+    except Error as error:
+        error.feature = name
+        raise
+
+
+def _column(array: ArrowArray, field: Field, recorded: Field | None) -> Column:
+    array, leaf = unwrapped(array), leaf_of(field)
+    if isinstance(field, Steps) and is_list(array.type):
+        steps, offsets = list_parts(array)
+        with blaming(lambda bad: owners(offsets, bad)):
+            values = _column(steps, leaf, recorded and leaf_of(recorded))
+        return Ragged._of(values, offsets, ~nulls_in(array))
+    if pa.types.is_struct(array.type):
+        return _tensors(array, leaf)
+    if isinstance(leaf, Array) and is_binary(array.type) and is_fixed(leaf.shape):
+        return _raw_arrays(array, leaf)
+    return _values(array, leaf, leaf.shape, has_nat=recorded is not None and not recorded.optional)
+
+
+def _values(array: ArrowArray, leaf: Leaf, shape: Shape, has_nat: bool) -> Column:
+    """Lists that fit `shape` become arrays. Others stay `Ragged`, for the encoder to refuse.
+
+    Args:
+        has_nat: A null time is NaT, and not a missing feature.
+    """
+    array = unwrapped(array)
+    if not is_list(array.type):
+        return _scalars(array, leaf, has_nat)
+    is_complex = not shape and isinstance(leaf, Array) and leaf.dtype.kind == "c"
+    flat, offsets = list_parts(array)
+    with blaming(lambda bad: owners(offsets, bad)):
+        flat = unwrapped(flat)
+        is_time = isinstance(leaf, Array) and leaf.dtype.kind in "Mm" and not is_list(flat.type)
+        if flat.null_count and not is_time:
+            reject(
+                nulls_in(flat),
+                lambda _: SchemaError("a list holds a null; only a whole feature can be missing"),
+            )
+        items = _values(flat, leaf, shape[1:], has_nat=True)
+
+    is_missing = nulls_in(array)
+    width = 2 if is_complex else shape[0] if shape else None
+    lengths = np.diff(offsets)[~is_missing]
+    if not isinstance(width, int) or isinstance(items, Ragged) or (lengths != width).any():
+        return Ragged._of(items, offsets, ~is_missing)
+    if array.null_count and (items.dtype == object or 0 in (width, *items.shape[1:])):
+        return Ragged._of(items, offsets, ~is_missing)  # a mask could not mark these rows
+    rows = items.reshape(len(lengths), width, *items.shape[1:])
+    if is_complex:
+        rows = np.ascontiguousarray(rows, np.result_type(rows, np.float32))
+        rows = rows.view(np.result_type(rows, np.complex64))[:, 0]
+    return with_gaps(rows, is_missing) if array.null_count else rows
+
+
+def _scalars(array: ArrowArray, leaf: Leaf, has_nat: bool) -> Column:
+    if pa.types.is_null(array.type):
+        array = array.cast(pa.binary() if not isinstance(leaf, Array) else pa.bool_())
+    if pa.types.is_decimal(array.type):
+        array = array.cast(_type_for_decimals(leaf))
+    if not isinstance(implied_field(array.type), Array):
+        return array.to_numpy(zero_copy_only=False)
+
+    dtype = dtype_of(array.type)
+    if isinstance(leaf, Array) and leaf.dtype.kind in "Mm" and dtype == np.int64:
+        dtype = leaf.dtype
+    is_missing = nulls_in(array)
+    if dtype.kind in "Mm":
+        array = array.view(f"int{array.type.bit_width}").cast(pa.int64())
+        values = array.fill_null(np.iinfo(np.int64).min).to_numpy().view(dtype)
+    elif dtype.kind == "b":
+        values = array.fill_null(False).to_numpy(zero_copy_only=False)
+    else:  # read as it lies, since `to_numpy` turns integers with nulls into floats
+        content = array.buffers()[1] or b""
+        values = np.frombuffer(content, dtype, len(array), array.offset * dtype.itemsize)
+    is_whole = not array.null_count or (has_nat and dtype.kind in "Mm")
+    return values if is_whole else np.ma.MaskedArray(values, is_missing)
+
+
+def _type_for_decimals(leaf: Leaf) -> Any:
+    """The cast to an integer refuses to drop a fraction."""
+    if isinstance(leaf, Array):
+        return {"u": pa.uint64(), "i": pa.int64()}.get(leaf.dtype.kind, pa.float64())
+    return pa.string()
+
+
+def _raw_arrays(array: ArrowArray, leaf: Array) -> Column:
+    """Binary values that are declared to be arrays."""
+    shape: Any = leaf.shape
+    size = math.prod(shape) * leaf.dtype.itemsize
+    is_missing = nulls_in(array)
+    present = array.cast(pa.large_binary()).drop_null()
+    _, bounds, content = present.buffers()
+    offsets = np.frombuffer(bounds, np.int64, len(present) + 1, present.offset * 8)
+    with blaming(np.flatnonzero(~is_missing).take):
+        sizes = np.diff(offsets)
+        reject(sizes != size, lambda i: count_error(shape, int(sizes[i]), leaf.dtype.itemsize))
+    values = np.frombuffer(content or b"", np.uint8)[offsets[0] : offsets[-1]]
+    rows = values.view(leaf.dtype.newbyteorder("<")).reshape(len(present), *shape)
+    return with_gaps(rows, is_missing) if array.null_count else rows
+
+
+def _tensors(array: ArrowArray, leaf: Leaf) -> Values:
+    """Flat values beside their shapes, as an object array of arrays."""
+    data, shapes = array.flatten()
+    rows = _values(data, leaf, (None,), has_nat=True)
+    dims = _values(shapes, Array("int64"), (None,), has_nat=False)
+
+    def reshape(pair: tuple[Any, Any]) -> Any:
+        row, shape = pair
+        if row is not None and (
+            shape is None or min(shape, default=0) < 0 or math.prod(shape.tolist()) != len(row)
+        ):
+            raise SchemaError(f"{len(row)} values do not fill the shape {shape}")
+        return None if row is None else row.reshape(shape)
+
+    return object_array(for_each(reshape, list(zip(rows, dims, strict=True))))

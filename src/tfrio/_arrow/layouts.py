@@ -1,0 +1,86 @@
+"""Arrow's many layouts, reduced to scalars and lists."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from tfrio._arrow.types import ArrowArray, ArrowType, is_list, is_wrapped, pa
+from tfrio._faults import import_extra
+from tfrio._wire.ranges import Flags, Ints, offsets_from_lengths
+from tfrio.errors import SchemaError
+
+compute = import_extra("pyarrow.compute", "arrow")
+
+
+def nulls_in(array: ArrowArray) -> Flags:
+    if not array.null_count:
+        return np.zeros(len(array), np.bool_)
+    is_null: Flags = array.is_null().to_numpy(zero_copy_only=False)
+    return is_null
+
+
+def list_parts(array: ArrowArray) -> tuple[ArrowArray, Ints]:
+    """The items of any kind of list array, and n+1 offsets into them. A null list has none."""
+    lengths = compute.list_value_length(array)
+    lengths = lengths.fill_null(0) if lengths.null_count else lengths
+    return array.flatten(), offsets_from_lengths(lengths.to_numpy())
+
+
+def unwrapped(array: ArrowArray) -> ArrowArray:
+    """The values themselves, in place of a dictionary, runs or an extension type."""
+    while is_wrapped(array.type):
+        if pa.types.is_dictionary(array.type):
+            array = array.dictionary_decode()
+        elif pa.types.is_run_end_encoded(array.type):
+            array = compute.run_end_decode(array)
+        elif isinstance(array.type, pa.FixedShapeTensorType):
+            array = _tensor_lists(array)
+        else:
+            array = array.storage
+    return array
+
+
+def _tensor_lists(array: ArrowArray) -> ArrowArray:
+    """Tensors as nested lists, with the axes in their logical order."""
+    items, _ = list_parts(array.storage)
+    is_null = nulls_in(array)
+    shape = array.type.shape
+    if order := array.type.permutation:
+        places = np.arange(len(items)).reshape(len(array) - array.null_count, *shape)
+        items = items.take(places.transpose(0, *(axis + 1 for axis in order)).ravel())
+        shape = [shape[axis] for axis in order]
+    for size in reversed(shape[1:]):
+        items = pa.FixedSizeListArray.from_arrays(items, size)
+    if not shape:
+        return items.take(pa.array(np.cumsum(~is_null) - 1, mask=is_null))
+    return _lists(items, offsets_from_lengths(shape[0] * ~is_null), is_null)
+
+
+def flattened(name: str, array: ArrowArray) -> Iterator[tuple[str, ArrowArray]]:
+    """The array, or a struct's parts as `name/part`. A list of structs gives a list of each part."""
+    if not _holds_struct(array.type):
+        yield name, array
+        return
+    array = unwrapped(array)
+    if is_list(array.type):
+        items, offsets = list_parts(array)
+        for part_name, part in flattened(name, items):
+            yield part_name, _lists(part, offsets, nulls_in(array))
+        return
+    if not array.type.num_fields:
+        raise SchemaError("cannot store a struct that has no parts")
+    for field, part in zip(array.type, array.flatten(), strict=True):
+        yield from flattened(f"{name}/{field.name}", part)
+
+
+def _holds_struct(arrow: ArrowType) -> bool:
+    while is_list(arrow) or is_wrapped(arrow):
+        arrow = arrow.storage_type if isinstance(arrow, pa.BaseExtensionType) else arrow.value_type
+    return bool(pa.types.is_struct(arrow))
+
+
+def _lists(items: ArrowArray, offsets: Ints, is_null: Flags) -> Any:
+    return pa.LargeListArray.from_arrays(offsets, items, mask=pa.array(is_null))
