@@ -46,7 +46,7 @@ class Losses:
         self._count += 1
         self._bytes += loss.length
         if self._count <= _LOSSES_TOLD:
-            warn(f"skipped {loss.length} bytes: {loss.error}")
+            warn(f"skipped{f' {loss.length} bytes' * bool(loss.length)}: {loss.error}")
 
     def close(self) -> None:
         """Tell the total, if there is more to it than has been told."""

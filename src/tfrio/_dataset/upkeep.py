@@ -10,10 +10,10 @@ from typing import Any
 
 from tfrio._dataset.dataset import Dataset
 from tfrio._dataset.losses import damage_of
+from tfrio._dataset.metering import metered_blocks
 from tfrio._dataset.reading import open as open_dataset
 from tfrio._dataset.writing import writing
 from tfrio._faults import UsageError
-from tfrio._records.reading import in_use
 from tfrio._records.reading.framer import Loss
 from tfrio._records.reading.index import write_index
 from tfrio._records.reading.locator import Locator
@@ -46,20 +46,22 @@ class Report:
         return self.ok
 
 
-def verify(source: Any, **open_options: Any) -> Report:
+def verify(source: Any, *, progress: bool = False, **open_options: Any) -> Report:
     """Check every record's checksums, and the files against their manifest. Nothing is decoded.
 
-    `open_options` are `open`'s `compression`, `manifest`, `max_record_bytes` and `storage_options`.
+    `progress` shows a bar on stderr. `open_options` are `open`'s `compression`, `manifest`,
+    `max_record_bytes` and `storage_options`.
     """
     damage: list[Damage] = []
-    return Report(_open_whatever_there_is(source, damage.append, open_options).count(), damage)
+    dataset = _open_whatever_there_is(source, damage.append, open_options)
+    return Report(sum(map(len, metered_blocks(dataset, dataset._run(), progress))), damage)
 
 
-def repair(source: Any, dest: Any, **open_options: Any) -> Report:
+def repair(source: Any, dest: Any, *, progress: bool = False, **open_options: Any) -> Report:
     """Write every intact record of `source` to `dest`, with its schema, and report what was lost.
 
-    The source is never changed. `dest` is compressed if its suffix says so. `open_options` are as
-    for `verify`.
+    The source is never changed. `dest` is compressed if its suffix says so. The other arguments
+    are as for `verify`.
     """
     damage: list[Damage] = []
     dataset = _open_whatever_there_is(source, damage.append, open_options)
@@ -69,32 +71,30 @@ def repair(source: Any, dest: Any, **open_options: Any) -> Report:
         schema = dataset._settings.schema
         job.copied_schema = schema if isinstance(schema, dict) else None
         run = dataset._run()
-        for block in dataset._blocks(run):
+        for block in metered_blocks(dataset, run, progress):
             job.add_payloads(block.payloads)
         if not job.encoder.count and isinstance(run.losses.first, FormatError):
             raise run.losses.first
     return Report(job.encoder.count, damage)
 
 
-def index(source: Any, *, storage_options: StorageOptions = None) -> list[str]:
+def index(source: Any, **open_options: Any) -> list[str]:
     """Write an index beside each plain file, as DALI and the `tfrecord` package read it.
 
-    tfrio itself needs one only to save scanning a large or remote file. Returns the indexes' paths.
+    tfrio itself needs one only to save scanning a large or remote file. `open_options` are as for
+    `verify`. Returns the indexes' paths.
     """
-    files = open_dataset(source, storage_options=storage_options)._plan.data_files().values()
-    for data in files:
-        if not data.can_seek or not isinstance(data.file.source, Store):
+    dataset = open_dataset(source, on_error="raise", **open_options)
+    targets = []
+    for data in dataset._plan.data_files().values():
+        if not data.can_seek or not isinstance(store := data.file.source, Store):
             raise UsageError("only an uncompressed file with a path can be indexed", path=data.path)
+        targets.append((data, Destination(store, data.path)))
     paths = []
-    for data in files:
-        bounds = Locator(data).bounds()
-        store = data.file.source
-        assert isinstance(store, Store)
-        folder, name = store.split(data.path)
-        paths.append(store.join(folder, index_names(name)[0]))
-        Destination(store, data.path).write_beside(
-            index_names(name)[0], partial(write_index, bounds=bounds)
-        )
+    for data, beside in targets:
+        name = index_names(beside.set_name.name)[0]
+        beside.write_beside(name, partial(write_index, bounds=Locator(data).bounds()))
+        paths.append(beside.path_of(name))
     return paths
 
 
@@ -110,15 +110,11 @@ def _open_whatever_there_is(
 
 
 def _check_is_elsewhere(dest: Any, dataset: Dataset, storage_options: StorageOptions) -> None:
-    if isinstance(dest, str | os.PathLike):
-        destination = Destination(*locate(dest, storage_options))
-        replaced = {
-            destination.store.identity(destination.path_of(name))
-            for name in destination.old_files()
-        }
-        if replaced & in_use.identities(
-            [data.file for data in dataset._plan.data_files().values()]
-        ):
-            raise UsageError(
-                "repair never touches its source: give another destination", path=destination.path
-            )
+    if not isinstance(dest, str | os.PathLike):
+        return
+    destination = Destination(*locate(dest, storage_options))
+    identity = destination.store.identity
+    replaced = {identity(destination.path_of(name)) for name in destination.old_files()}
+    if replaced.intersection(map(identity, dataset.files)):
+        message = "repair never touches its source: give another destination"
+        raise UsageError(message, path=destination.path)

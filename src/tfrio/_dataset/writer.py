@@ -6,11 +6,11 @@ import atexit
 import sys
 import weakref
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import ExitStack
 from types import FrameType, TracebackType
 from typing import Any, Self
 
-from tfrio._dataset.inputs import as_columns, as_payload
+from tfrio._dataset.inputs import add_table, as_payload
 from tfrio._messages import warn
 from tfrio._records.schemas import SchemaLike, given_schema
 from tfrio._records.writing.job import Job, WriteOptions
@@ -34,7 +34,7 @@ class Writer:
         max_records, max_bytes: Start a new shard at this many records, or uncompressed bytes.
         append: Add to the dataset that is there, after checking its tail.
         atomic: False writes in place, so that others can read what has been flushed.
-        manifest: False writes no manifest.
+        manifest: False writes no manifest, and removes one that is there.
         storage_options: For fsspec, when `dest` is a URL.
     """
 
@@ -65,12 +65,8 @@ class Writer:
 
     def write_batch(self, columns: Any) -> None:
         """Add the rows of a mapping of columns, a DataFrame or an Arrow table: all or none."""
-        job = self._job
-        job.check_is_usable()
-        try:
-            job.add_columns(*as_columns(columns, job.encoder.declared))
-        except Error as error:
-            raise job.locate(error) from None
+        self._job.check_is_usable()
+        add_table(self._job, columns)
 
     def flush(self) -> None:
         """With `atomic=False` or a file object, let others read what is written so far."""
@@ -103,16 +99,17 @@ class Writer:
         job = self._job
         if not job.is_open or not job.is_ours:
             return
-        if not job.output.replaces or self._birthplace.was_left_normally(dropped_in):
+        if job.output.is_overtaken():
+            outcome = "and another writer has since written there, so that data is left as it is"
+        elif job.output.replaces and not self._birthplace.was_left_normally(dropped_in):
+            outcome = "perhaps because of an exception, so the older data is left as it was"
+        else:
             job.commit()
             warn(f"the writer of {job.path} was never closed; its records have been written")
             return
-        paths = job.set_aside()
-        kept = f"; its own records are in {', '.join(paths[:3])}" * bool(paths)
-        warn(
-            f"the writer of {job.path} was never closed, perhaps because of an exception, so the "
-            f"older data is left as it was{kept}"
-        )
+        if paths := job.set_aside():
+            outcome += f"; its own records are in {', '.join(paths[:3])}"
+        warn(f"the writer of {job.path} was never closed, {outcome}")
 
 
 def add(job: Job, example: Any) -> None:
@@ -131,6 +128,6 @@ _open_writers: weakref.WeakSet[Writer] = weakref.WeakSet()
 
 @atexit.register
 def _finish_open_writers() -> None:
-    for writer in list(_open_writers):
-        with suppress(Warning):  # where warnings are errors, the other writers must still finish
-            writer._finish_unclosed(None)
+    with ExitStack() as finishing:  # if one fails, the others still finish
+        for writer in _open_writers:
+            finishing.callback(writer._finish_unclosed, None)

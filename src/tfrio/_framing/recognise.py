@@ -75,7 +75,8 @@ def compression_of(head: bytes) -> str | None:
     except zlib.error:
         return None
     # One pair of bytes in 500 passes as a zlib header; "80" and "x^" do.
-    return None if len(head) < 2 or _is_text(head) else "zlib"
+    is_usual = head[:2] in (b"\x78\x9c", b"\x78\xda")
+    return "zlib" if is_usual or (len(head) >= 2 and not _is_text(head)) else None
 
 
 def foreign_kind(head: bytes) -> str | None:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass, field
-from itertools import pairwise
+from dataclasses import dataclass, field, replace
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -77,9 +77,10 @@ class Entry:
 
 @dataclass
 class Manifest:
-    """Attributes:
+    """A dataset's schema and files.
 
-    is_open: The files are being written in place, so they may have grown, and there may be more.
+    Attributes:
+        is_open: The files are being written in place: they may have grown, and there may be more.
     """
 
     schema: Schema | None
@@ -93,8 +94,12 @@ def dump(manifest: Manifest) -> bytes:
     schema = None if manifest.schema is None else to_document(manifest.schema)
     start = json.dumps({**head, "schema": schema}, allow_nan=False)[:-1]
     for most_marks in (None, 1):
-        files = [json.dumps(_entry_document(entry, most_marks)) for entry in manifest.entries]
-        text = f'{start}, "files": [\n' + ",\n".join(files) + "\n]}\n"
+        entries = [
+            replace(entry, tally=replace(entry.tally, marks=entry.tally.marks[:most_marks]))
+            for entry in manifest.entries
+        ]
+        files = ",\n".join(json.dumps(_entry_document(entry)) for entry in entries)
+        text = f'{start}, "checksum": {_checksum(entries)}, "files": [\n{files}\n]}}\n'
         if len(text) <= MAX_JSON_BYTES:
             return text.encode()
     raise LimitError(
@@ -102,7 +107,14 @@ def dump(manifest: Manifest) -> bytes:
     )
 
 
-def _entry_document(entry: Entry, most_marks: int | None) -> dict[str, Any]:
+def _checksum(entries: list[Entry]) -> int:
+    """Guards the figures that `len()` and `skip()` use without reading the files."""
+    tallies = (entry.tally for entry in entries)
+    figures = [n for t in tallies for n in (t.records, t.length, *chain.from_iterable(t.marks))]
+    return crc_function()(np.array(figures, "<u8"))
+
+
+def _entry_document(entry: Entry) -> dict[str, Any]:
     tally, fingerprint = entry.tally, entry.fingerprint
     return {
         "name": entry.name,
@@ -110,7 +122,7 @@ def _entry_document(entry: Entry, most_marks: int | None) -> dict[str, Any]:
         "records": tally.records,
         "compression": entry.compression,
         "length": tally.length,
-        "marks": tally.marks[:most_marks],
+        "marks": tally.marks,
         "fingerprint": {
             "head": fingerprint.head,
             "tail": fingerprint.tail,
@@ -148,6 +160,8 @@ def _from_document(document: Any) -> Manifest:
         raise FormatError(f"its list of files is malformed ({error!r:.80})") from None
     if not entries or len({entry.name for entry in entries}) < len(entries):
         raise FormatError("it lists no file, or one file twice")
+    if "checksum" in document and document["checksum"] != _checksum(entries):
+        raise FormatError("its counts do not match their checksum")
     schema = document.get("schema")
     fields = None if schema is None else from_document(schema, ignore_unknown=True)
     return Manifest(fields, entries, document.get("open") is True)
@@ -174,11 +188,8 @@ def _entry_from(document: Any) -> Entry:
         0 < (r2 - r1) * FRAME_BYTES <= o2 - o1 for (r1, o1), (r2, o2) in pairwise(points)
     )
     is_sized = length <= size * _MAX_DEFLATE_RATIO if compression else length == size
-    if (
-        compression not in (None, "gzip", "zlib")
-        or points[0] != (0, 0)
-        or not (is_rising and is_sized)
-    ):
+    is_known = compression in (None, "gzip", "zlib")
+    if not (is_known and is_sized and is_rising and points[0] == (0, 0)):
         raise ValueError(f"the figures of {name!r:.40} disagree")
     tally = Tally(records, length, _natural(prints["records"]) % 2**32, marks)
     fingerprint = Fingerprint(size, _pairs(prints["head"]), _natural(prints["tail"]))

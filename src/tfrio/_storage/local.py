@@ -44,7 +44,7 @@ class LocalStore(Store):
             return None
         if not stat.S_ISREG(found.st_mode):
             return Info("folder" if stat.S_ISDIR(found.st_mode) else "stream")
-        return Info("file", found.st_size, found.st_mtime, (found.st_ino, found.st_mtime_ns))
+        return Info("file", found.st_size, found.st_mtime, found.st_mtime_ns, found.st_ino)
 
     def names(self, folder: str) -> list[str] | None:
         try:

@@ -7,12 +7,13 @@
     .train.tfrecord.<owner>.<n>.tmp      a staged file
     train.tfindex                        an index
 
-With a placeholder, `data_{shard:03d}.tfrecord` has `data_001.tfrecord` and `_data_NNN.tfrecord.json`.
+With a placeholder, `d_{shard:03d}.tfrecord` has `d_001.tfrecord` and `_d_NNN.tfrecord.json`.
 """
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -91,6 +92,19 @@ class SetName:
         return sorted(
             filter(self.shard_of, names if self.has_placeholder else near), key=natural_key
         )
+
+
+def renumbered(file_name: str, number: int) -> str:
+    """The name of another shard of the same write. A lone file's name stays as it is."""
+    return _SHARD.sub(rf"-{number:05d}-of-\2", file_name)
+
+
+def expanded(name: str) -> Iterator[str] | None:
+    """The shards that `train@4.tfrecord` stands for. None for any other kind of name."""
+    if not (found := re.fullmatch(r"(.+)@([1-9][0-9]{0,8})(\..*|)", name)):
+        return None
+    stem, count, extension = found[1], int(found[2]), found[3]
+    return (f"{stem}-{number:05d}-of-{count:05d}{extension}" for number in range(count))
 
 
 def manifests_for(file_name: str) -> list[str]:

@@ -40,12 +40,14 @@ class Info(NamedTuple):
     Attributes:
         size: None where the store cannot tell.
         version: Anything that differs once the file has been changed or replaced.
+        inode: Where the store has one, a number that differs once the file has been replaced.
     """
 
     kind: Literal["file", "folder", "stream"]
     size: int | None = None
     modified: float | None = None
     version: Any = None
+    inode: int | None = None
 
 
 class Source(ABC):
@@ -68,7 +70,7 @@ class Source(ABC):
 
     @abstractmethod
     def read_ranges(self, path: str, starts: Ints, sizes: Ints, target: Buffer) -> int:
-        """Read rising ranges into `target`, end to end. Returns less than asked if the file ends."""
+        """Read rising ranges into `target`, end to end. Returns less if the file ends first."""
 
     def read_head(self, path: str, size: int) -> bytes:
         """The first `size` bytes, or all that there are. It works where seeking does not."""

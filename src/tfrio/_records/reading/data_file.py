@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -38,16 +39,19 @@ class Mark(NamedTuple):
 
 @dataclass(eq=False)
 class DataFile:
-    """Attributes:
+    """A file, the options that it is read with, and what is known of it.
 
-    entry: What the manifest lists, if this is that file or a damaged copy of it.
-    is_whole: It has the listed size, so the entry's counts and marks hold.
+    Attributes:
+        entry: What the manifest lists, if this is that file or a damaged copy of it.
+        is_whole: It has the listed size, so the entry's counts and marks hold.
+        expected_records: How many records a TFDS dataset_info.json lists.
     """
 
     file: File
     options: ReadOptions
     entry: Entry | None = None
     is_whole: bool = False
+    expected_records: int | None = None
 
     @property
     def path(self) -> str:
@@ -57,7 +61,9 @@ class DataFile:
     def compression(self) -> str | None:
         if self.options.compression != "auto":
             return self.options.compression
-        return self.entry.compression if self.entry else compression_of(self.file.head(HEAD_BYTES))
+        if self.entry and self.is_whole:
+            return self.entry.compression
+        return compression_of(self.file.head(HEAD_BYTES))
 
     @property
     def can_seek(self) -> bool:
@@ -65,46 +71,51 @@ class DataFile:
         return self.file.can_seek and self.compression is None
 
     @property
+    def _is_as_listed(self) -> bool:
+        return bool(self.entry and self.is_whole and self.entry.compression == self.compression)
+
+    @property
     def listed(self) -> Tally | None:
         """The manifest's counts and marks, where a read will agree with them or raise."""
-        return self.entry.tally if self.entry and self.is_whole and not self.options.skips else None
+        is_trusted = self._is_as_listed and not self.options.skips
+        return self.entry.tally if self.entry and is_trusted else None
 
     def adopt(self, entry: Entry, look_harder: bool = False) -> bool:
         """Take the entry if this is the file that it lists, perhaps damaged, and say if it is.
 
         Damage must not pass for replacement: another program's file is intact, a damaged one not.
+        A file of another size and another start is searched for damage only with `look_harder`.
         """
         likeness = entry.fingerprint.compare(self.file)
         is_whole = self.file.info.size in (None, entry.fingerprint.size)
-        is_listed = likeness in (Likeness.SAME, Likeness.SHORTER)
-        if not is_listed and (is_whole or look_harder):
-            is_in_head = (
-                likeness is Likeness.OTHER_HEAD and not entry.compression and not look_harder
-            )
-            is_listed = self._has_damage(SAMPLE_BYTES if is_in_head else None)
+        if likeness in (Likeness.SAME, Likeness.SHORTER):
+            is_listed = True
+        elif likeness is not Likeness.OTHER_HEAD or look_harder or (is_whole and entry.compression):
+            # A gzip header has bytes that no checksum covers, so the records may be the listed.
+            is_listed = self.stored_digest() in (None, entry.tally.digest)
+        else:
+            is_listed = is_whole and self.stored_digest(before=SAMPLE_BYTES) is None
         if is_listed:
             self.entry, self.is_whole = entry, is_whole
         return is_listed
 
-    def _has_damage(self, before: int | None) -> bool:
+    def stored_digest(self, before: int | None = None) -> int | None:
+        """The digest of the records, or of enough to pass an offset. None if they are damaged."""
+        tally = Tally()
         try:
-            for block in DataFile(self.file, self.options._replace(skips=False)).blocks(
-                is_known=True
-            ):
-                if before and isinstance(block, Block) and block.origins[2, -1] >= before:
+            for _ in DataFile(self.file, ReadOptions()).blocks(tally=tally):
+                if before and tally.length >= before:
                     break
-        except CorruptError:
-            return True
         except Error:
-            pass
-        return False
+            return None
+        return tally.digest
 
     def refresh(self, may_differ: bool) -> None:
         """Look at the file again. It is an error if what was learnt about it no longer holds."""
         source, before = self.file.source, self.file.info
         info = source.info(self.path) if source.is_local else before
         if info is None:
-            raise FileNotFoundError(f"{self.path} has gone since the dataset was opened")
+            raise FileNotFoundError(errno.ENOENT, "Gone since the dataset was opened", self.path)
         if info == before:
             return
         now = DataFile(replace(self.file, info=info), self.options)
@@ -137,42 +148,44 @@ class DataFile:
         number: int = 0,
         pace: Pace | None = None,
         tally: Tally | None = None,
-        is_known: bool = False,
     ) -> Generator[Block | Loss, None, None]:
         """The records from `start` to the offset `stop`, or to the end. They add to `tally`."""
-        is_whole_read = not start.offset and stop is None
-        tally = tally or (Tally() if self.entry and is_whole_read else None)
-        is_known = is_known or self.entry is not None
+        if self.entry and not start.offset and stop is None:
+            tally = tally or Tally()
+        limit, is_known = self.options.max_record_bytes, self._is_as_listed
         lost_to = None
         with self._window(start.offset, stop) as window:
-            limit = self.options.max_record_bytes
             framer = Framer(window, self.path, number, start.record, limit, is_known, tally)
             for item in framer.blocks(pace or Pace(), self.options.skips):
                 if isinstance(item, Loss):
                     lost_to = window.offset
                 yield item
-        if self.entry and stop is None and lost_to != window.offset:
-            digest = tally.digest if tally and is_whole_read and lost_to is None else None
-            if loss := self._disagreement(
-                self.entry.tally, Mark(framer.record, window.offset), digest
-            ):
-                if not self.options.skips:
-                    raise loss.error
-                yield loss
+        if stop is not None or lost_to == window.offset:  # a cut has been told already
+            return
+        end = Mark(framer.record, window.offset)
+        if error := self._disagreement(end, tally, is_counted=lost_to is None):
+            error.path, error.record, error.offset = self.path, *end
+            if not self.options.skips:
+                raise error
+            yield Loss(error, 0)
 
-    def _disagreement(self, listed: Tally, end: Mark, digest: int | None) -> Loss | None:
-        """What only the manifest can show: a cut between records, or other records altogether."""
-        error: Error
-        if end.offset < listed.length:
-            error = TruncatedError(
+    def _disagreement(self, end: Mark, tally: Tally | None, is_counted: bool) -> Error | None:
+        """What only a listing can show: a cut between records, or other records altogether."""
+        listed, expected = self.entry.tally if self.entry else None, self.expected_records
+        if listed and end.offset < listed.length:
+            return TruncatedError(
                 f"the file ends here, but its manifest lists {listed.records} records in "
                 f"{listed.length} bytes; {HOW_TO_IGNORE}"
             )
-        elif digest is not None and (digest, end.record) != (listed.digest, listed.records):
-            error = CorruptError(
+        if not is_counted:
+            return None
+        if listed and tally and (tally.digest, end.record) != (listed.digest, listed.records):
+            return CorruptError(
                 f"these are not the records that the manifest lists; {HOW_TO_IGNORE}"
             )
-        else:
-            return None
-        error.path, error.record, error.offset = self.path, *end
-        return Loss(error, max(listed.length - end.offset, 0))
+        if expected is not None and end.record != expected:
+            return (TruncatedError if end.record < expected else CorruptError)(
+                f"the file has {end.record} records, but dataset_info.json lists {expected}; "
+                f"{HOW_TO_IGNORE}"
+            )
+        return None

@@ -100,7 +100,7 @@ class Framer:
         return Block(Spans(window.data, bounds[:-1] + HEADER_BYTES, sizes), origins)
 
     def _require_record(self) -> int:
-        """Check the next header, and only then read as far as it says. Returns the record's size."""
+        """The next record's size. Its header is checked before any more is read."""
         window = self.window
         has_header = window.require(HEADER_BYTES)
         length = checked_length(window.data.data, window.at) if has_header else None

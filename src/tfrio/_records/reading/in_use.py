@@ -20,10 +20,7 @@ def reading(files: Sequence[File]) -> Iterator[None]:
         del _passes[token]
 
 
-def identities(files: Sequence[File]) -> set[str]:
-    return {file.source.identity(file.path) for file in files if isinstance(file.source, Store)}
-
-
 def is_being_read(paths: set[str]) -> bool:
     """Whether a pass is under way over any of these, as `Store.identity` spells them."""
-    return any(paths & identities(files) for files in list(_passes.values()))
+    files = (file for files in list(_passes.values()) for file in files)
+    return any(isinstance(f.source, Store) and f.source.identity(f.path) in paths for f in files)

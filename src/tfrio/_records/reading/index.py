@@ -7,7 +7,6 @@ b"abc" give "0 16\\n16 19\\n". An index is only a hint: one that does not fit it
 from __future__ import annotations
 
 import io
-import warnings
 
 import numpy as np
 
@@ -55,10 +54,11 @@ def _parse(index: File, size: int) -> Ints | None:
     most_bytes = (size // FRAME_BYTES + 1) * _MAX_LINE_BYTES
     if (index.info.size or 0) > most_bytes:
         return None
-    text = io.TextIOWrapper(io.BytesIO(index.head(most_bytes)), "utf-8-sig")
     try:
-        with warnings.catch_warnings(action="ignore"):  # of an empty file
-            starts, sizes = np.loadtxt(text, np.int64, ndmin=2).reshape(-1, 2).T
+        text = index.head(most_bytes).decode("utf-8-sig")
+        if not text.strip():
+            return None if size else np.zeros(1, np.int64)
+        starts, sizes = np.loadtxt(io.StringIO(text, None), np.int64, None, ndmin=2).T
     except (ValueError, OverflowError):
         return None
     bounds = np.append(starts, size)
@@ -67,7 +67,7 @@ def _parse(index: File, size: int) -> Ints | None:
 
 
 def _fits(bounds: Ints, index: File, file: File) -> bool:
-    """Whether the headers agree: all of them, or a sample if the index is not older than the file."""
+    """Whether the headers agree: all of them if the index is the older file, or else a sample."""
     count = len(bounds) - 1
     checks = min(count, _LOCAL_CHECKS if file.source.is_local else _REMOTE_CHECKS)
     is_older = (index.info.modified or 0) < (file.info.modified or 0)

@@ -48,7 +48,7 @@ class Locator:
             self._bounds = np.zeros(listed.records + 1, np.int64)
         else:
             self._bounds = scan_headers(data, Mark(0, 0), data.file.info.size or 0)
-            if data.entry:  # it is not whole: reading from its end says how
+            if data.entry or data.expected_records is not None:  # its end says if it is cut
                 deque(data.blocks(Mark(len(self), int(self._bounds[-1]))), 0)
 
     @classmethod
@@ -57,7 +57,8 @@ class Locator:
         if data.options.skips or (data.entry and (not data.is_whole or data.file.source.is_local)):
             return None
         bounds = read_index(data.file)
-        if bounds is None or (data.listed and data.listed.records != len(bounds) - 1):
+        records = data.listed.records if data.listed else data.expected_records
+        if bounds is None or records not in (None, len(bounds) - 1):
             return None
         return cls(data, bounds)
 
@@ -81,9 +82,8 @@ class Locator:
             for stretch in self._unscanned.keys() & set(stretches.tolist()):
                 self._scan(stretch)
         starts = self._bounds[records]
-        return starts, (
-            self._bounds[records + 1] if self._ends is None else self._ends[records]
-        ) - starts
+        ends = self._bounds[records + 1] if self._ends is None else self._ends[records]
+        return starts, ends - starts
 
     def _scan(self, stretch: int) -> None:
         if (marks := self._unscanned.get(stretch)) is None:
@@ -128,9 +128,8 @@ def scan_headers(data: DataFile, start: Mark, stop: int) -> Ints:
             bounds = np.array([0, length + FRAME_BYTES])
         elif len(bounds) == 1 or not are_headers(buffer, bounds[:-1]).all():
             mark = Mark(start.record + sum(map(len, found)) - 1, offset)
-            deque(
-                data.blocks(mark, None if stop == data.file.info.size else stop), 0
-            )  # words the error
+            # The framer words the error.
+            deque(data.blocks(mark, None if stop == data.file.info.size else stop), 0)
             raise CorruptError("the file changed while it was being read", path=data.path)
         found.append(offset + bounds[1:])
         offset += int(bounds[-1])

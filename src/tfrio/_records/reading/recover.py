@@ -20,6 +20,7 @@ from tfrio._framing.checksum import (
     mask,
 )
 from tfrio._framing.recognise import is_nearly_header
+from tfrio._limits import MAX_RECORD_BYTES
 from tfrio._records.reading.window import Window
 
 _FIRST_SEARCH_BYTES = 1 << 9
@@ -32,15 +33,16 @@ class Recovery:
     def __init__(self, window: Window, max_record_bytes: int) -> None:
         self._window = window
         self._limit = max_record_bytes
-        self._searched_to = 0  # no payload is searched twice
+        # Claimed lengths may overlap, but no byte is searched twice, or checksummed in vain twice.
+        self._searched_to = self._checked_to = 0
 
     def pass_damage(self) -> None:
         """From a bad record to the next good header, or to the end."""
         window = self._window
         length = self._length_at(0)
-        if length is not None:
+        if length is not None and self._is_credible(length):
             size = length + FRAME_BYTES
-            if length > self._limit or not window.require(size) or self._is_boundary(size):
+            if length > self._limit or not self._holds(size) or self._is_boundary(size):
                 window.discard(size)
                 return
             if inside := self._record_across(size):
@@ -52,14 +54,24 @@ class Recovery:
         else:
             self._search()
 
+    def _is_credible(self, length: int) -> bool:
+        """A cut file has a true length that runs past its end, but not one of many gigabytes."""
+        room = (self._window.stop or 0) - self._window.offset - FRAME_BYTES
+        return length <= max(self._limit, MAX_RECORD_BYTES, room)
+
+    def _holds(self, size: int) -> bool:
+        try:
+            return self._window.require(size)
+        except MemoryError:
+            return False
+
     def _length_at(self, distance: int) -> int | None:
         window = self._window
-        has_header = window.require(distance + HEADER_BYTES)
+        has_header = self._holds(distance + HEADER_BYTES)
         return checked_length(window.data.data, window.at + distance) if has_header else None
 
     def _is_boundary(self, distance: int) -> bool:
-        is_header = self._length_at(distance) is not None
-        return is_header or not self._window.require(distance + 1)
+        return self._length_at(distance) is not None or not self._holds(distance + 1)
 
     def _record_across(self, size: int) -> int | None:
         """Where records start again inside a record that lost bytes, or that was cut and added to.
@@ -85,18 +97,20 @@ class Recovery:
     def _size_from_half_a_header(self) -> int:
         """The size of a record whose length, or whose length's checksum, is still good; else 0."""
         window = self._window
-        if not window.require(HEADER_BYTES):
+        if window.offset < self._checked_to or not window.require(HEADER_BYTES):
             return 0
         head = window.peek(HEADER_BYTES)
         claimed, checksum = HEADER.unpack(head)
         most = self._limit if is_nearly_header(head) else BLOCK_BYTES
         for length in sorted([claimed, length_with_checksum(checksum)]):
             size = length + FRAME_BYTES
-            if length <= most and window.require(size) and self._is_boundary(size):
+            if length <= most and self._holds(size) and self._is_boundary(size):
                 record = window.data[window.at :][:size]
                 stored = int.from_bytes(record[-FOOTER_BYTES:].tobytes(), "little")
                 if mask(crc_function()(record[HEADER_BYTES:-FOOTER_BYTES])) == stored:
+                    self._checked_to = 0
                     return int(size)
+                self._checked_to = window.offset + size
         return 0
 
     def _search(self) -> None:

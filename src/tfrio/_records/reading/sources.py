@@ -5,18 +5,20 @@ from __future__ import annotations
 import errno
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any
+from itertools import groupby
+from typing import Any, NamedTuple
 
-from tfrio._faults import UsageError
 from tfrio._messages import warn
 from tfrio._records.reading.data_file import DataFile, ReadOptions
-from tfrio._records.reading.folder import Applied, Folder
+from tfrio._records.reading.folder import Folder
+from tfrio._records.reading.matching import Match, apply_manifest
+from tfrio._records.reading.shard_sets import check_is_one_write, missing_shards
 from tfrio._storage import objects
 from tfrio._storage.locate import StorageOptions, locate
-from tfrio._storage.names import SetName, Shard, is_companion, natural_key
+from tfrio._storage.names import SetName, expanded, natural_key
 from tfrio._storage.store import File, Store
 from tfrio.errors import Error
 from tfrio.schema._fields import Schema
@@ -44,12 +46,17 @@ class Found:
     missing: list[Error] = field(default_factory=list)
 
 
+class _Place(NamedTuple):
+    folder: Folder
+    name: str
+
+
 def find(
     source: Any, options: ReadOptions, use_manifests: bool, storage_options: StorageOptions
 ) -> Found:
     """The files of a path, glob, folder, shard set, URL or file object, or of a list of these."""
     finder = _Finder(options, use_manifests, storage_options)
-    finder.add(source, is_listed=False)
+    finder.add(source)
     if not finder.found.files:
         raise FileNotFoundError("the source is an empty list")
     return finder.found
@@ -64,10 +71,12 @@ class _Finder:
         self._use_manifests = use_manifests
         self._storage_options = storage_options
         self._folders: dict[str, Folder] = {}
+        self._whole_matches: dict[_Place, Match | None] = {}
+        self._missing: set[_Place] = set()
 
-    def add(self, source: Any, is_listed: bool) -> None:
+    def add(self, source: Any) -> None:
         if isinstance(source, str | os.PathLike):
-            self._add_path(*locate(source, self._storage_options), is_listed)
+            self._add_path(*locate(source, self._storage_options))
         elif hasattr(source, "read") and not hasattr(source, "records"):
             self._add_object(source, objects.name_of(source))
         elif isinstance(source, Iterable) and not isinstance(source, bytes | bytearray | dict):
@@ -79,19 +88,20 @@ class _Finder:
             )
 
     def _add_list(self, sources: Iterable[Any]) -> None:
-        """Plain files that follow one another are taken together, to read their manifest once."""
-        files: list[tuple[Folder, str]] = []
-        for source in sources:
-            if isinstance(source, str | os.PathLike):
-                store, path = locate(source, self._storage_options)
-                folder_path, name = store.split(path)
-                if (folder := self._folder(store, folder_path)).file(name):
-                    files.append((folder, name))
-                    continue
-            self._add_files(files, _Asked.FILE)
-            files = []
-            self.add(source, is_listed=True)
-        self._add_files(files, _Asked.FILE)
+        """Files that follow one another are taken together, to read their manifest once."""
+        items = (self._as_file(source) or source for source in sources)
+        for are_files, run in groupby(items, lambda item: isinstance(item, _Place)):
+            if are_files:
+                self._add_files(list(run), _Asked.FILE)
+            else:
+                for source in run:
+                    self.add(source)
+
+    def _as_file(self, source: Any) -> _Place | None:
+        if not isinstance(source, str | os.PathLike):
+            return None
+        place = self._place(*locate(source, self._storage_options))
+        return place if place.folder.file(place.name) else None
 
     def _add_object(self, file: Any, path: str) -> None:
         source = objects.source_for(file)
@@ -103,151 +113,157 @@ class _Finder:
     def _folder(self, store: Store, path: str) -> Folder:
         return self._folders.setdefault(path, Folder(store, path, self._options))
 
-    def _add_path(self, store: Store, path: str, is_listed: bool) -> None:
-        info = store.info(path)
+    def _place(self, store: Store, path: str) -> _Place:
         folder_path, name = store.split(path)
-        folder = self._folder(store, folder_path)
-        if info and info.kind == "stream":
-            self._add_object(open(path, "rb"), path)  # noqa: SIM115
-        elif info and info.kind == "folder":
-            self._add_folder(self._folder(store, path))
-        elif info and (
-            is_listed or SetName(name).has_placeholder or not self._is_contested(folder, name)
-        ):
-            self._add_files([(folder, name)], _Asked.FILE)
-        elif not self._add_set(
-            folder, SetName(name if info else re.sub(r"@\d+(?=\.|$)", "", name))
-        ):
-            self._add_glob(store, path)
+        return _Place(self._folder(store, folder_path), name)
 
-    @staticmethod
-    def _is_contested(folder: Folder, name: str) -> bool:
-        return len(SetName(name).files_among(folder.names or [])) > 1
+    def _add_path(self, store: Store, path: str) -> None:
+        folder, name = place = self._place(store, path)
+        info = store.info(path)
+        if info is None:
+            if shards := expanded(name):
+                self._add_shards(folder, shards)
+            elif not self._add_set(folder, SetName(name)):
+                self._add_glob(store, path)
+        elif info.kind == "stream":
+            self._add_object(open(path, "rb"), path)  # noqa: SIM115
+        elif info.kind == "folder":
+            self._add_folder(self._folder(store, path))
+        elif SetName(name).has_placeholder or len(_files_of(folder, SetName(name))) < 2:
+            self._add_files([place], _Asked.FILE)
+        else:  # there are shards of the same name
+            self._add_set(folder, SetName(name))
+
+    def _add_shards(self, folder: Folder, names: Iterable[str]) -> None:
+        places = []
+        for name in names:
+            if not folder.file(name):
+                raise folder.missing_shard(name)
+            places.append(_Place(folder, name))
+        self._add_files(places, _Asked.FILE)
 
     def _add_set(self, folder: Folder, set_name: SetName) -> bool:
-        names = set_name.files_among(folder.names or [])
-        applied = None
+        names = set(_files_of(folder, set_name))
         if self._use_manifests and folder.has_manifest(set_name.manifest):
-            applied = folder.apply(set_name.manifest, None)
-        if applied and all(set_name.shard_of(entry.name) for entry in applied.manifest.entries):
-            names = self._settled(folder, applied, list({*names, *applied.files}), _Asked.SET)
-            for name in sorted(names, key=natural_key):
-                self._append(folder, name, applied)
-            return True
-        self._add_files([(folder, name) for name in names], _Asked.SET, tried=set_name.manifest)
-        if set_name.has_placeholder:
-            self._check_is_whole(folder, set_name, names, _Asked.SET)
+            match = self._match(_Place(folder, set_name.manifest), None)
+            names.update(filter(set_name.shard_of, match.files if match else ()))
+        places = [_Place(folder, name) for name in sorted(names, key=natural_key)]
+        self._add_files(places, _Asked.SET, set_name)
         return bool(names)
 
     def _add_folder(self, folder: Folder) -> None:
-        names = [
-            name for name in folder.names or () if not is_companion(name) and folder.file(name)
-        ]
+        names = sorted(filter(folder.is_data, folder.names or ()), key=natural_key)
         if not names:
-            raise FileNotFoundError(
-                errno.ENOENT, "No record files directly in the folder", folder.path
-            )
-        self._add_files([(folder, name) for name in sorted(names, key=natural_key)], _Asked.FOLDER)
-        sets = {SetName.holding(name).name for name in names}
-        if self._use_manifests:
-            numbered = {name for name in names if "NNN" in (folder.manifest_of(name) or "")}
-            sets = (sets - numbered) | {str(folder.manifest_of(name))[1:-5] for name in numbered}
-        if len(sets) > 1 and len(sets - set(names)) > 0:
+            message = "No record files directly in the folder"
+            raise FileNotFoundError(errno.ENOENT, message, folder.path)
+        self._add_files([_Place(folder, name) for name in names], _Asked.FOLDER)
+
+        def dataset_of(name: str) -> str:
+            manifest = folder.manifest_of(name) if self._use_manifests else None
+            return manifest[1 : -len(".json")] if manifest else SetName.holding(name).name
+
+        datasets = set(map(dataset_of, names))
+        if len(datasets) > 1 and not datasets.issubset(names):  # lone files are parts of one
+            shown = ", ".join(sorted(datasets, key=natural_key)[:10])
             warn(
-                f"{folder.path} holds several datasets, which are read as one: "
-                f"{', '.join(sorted(sets, key=natural_key)[:10])}; give one name to read only that"
+                f"{folder.path} holds several datasets, which are read as one: {shown}; give one "
+                "name to read only that"
             )
 
     def _add_glob(self, store: Store, pattern: str) -> None:
-        files = []
-        for path in sorted(
-            store.glob(pattern) if re.search(r"[*?[]", pattern) else (), key=natural_key
-        ):
-            folder_path, name = store.split(path)
-            if not is_companion(name) and (folder := self._folder(store, folder_path)).file(name):
-                files.append((folder, name))
-        if not files:
-            raise FileNotFoundError(errno.ENOENT, "No such file, shard set or match", pattern)
-        self._add_files(files, _Asked.GLOB)
+        paths = store.glob(pattern) if re.search(r"[*?[]", pattern) else []
+        named_hidden = _hidden_folders(pattern)
+        visible = (path for path in paths if len(_hidden_folders(path)) <= len(named_hidden))
+        matches = (self._place(store, path) for path in sorted(visible, key=natural_key))
+        if not (places := [place for place in matches if place.folder.is_data(place.name)]):
+            message = "No record files match" if paths else "No such file, shard set or match"
+            raise FileNotFoundError(errno.ENOENT, message, pattern)
+        self._add_files(places, _Asked.GLOB)
 
     def _add_files(
-        self, files: list[tuple[Folder, str]], asked: _Asked, tried: str | None = None
+        self, places: Sequence[_Place], asked: _Asked, set_name: SetName | None = None
     ) -> None:
-        by_manifest: dict[tuple[Folder, str | None], list[str]] = {}
-        for folder, name in files:
-            manifest = folder.manifest_of(name) if self._use_manifests else None
-            by_manifest.setdefault((folder, None if manifest == tried else manifest), []).append(
-                name
-            )
-
-        kept: dict[tuple[Folder, str], Applied | None] = {}
-        for (folder, manifest), names in by_manifest.items():
-            applied = None
-            if manifest:
-                applied = folder.apply(manifest, None if asked is _Asked.FOLDER else set(names))
-            for name in self._settled(folder, applied, names, asked) if applied else names:
-                kept[folder, name] = applied
-
+        matches = self._settle(places, asked)
         by_set: dict[tuple[Folder, SetName], list[str]] = {}
-        for folder, name in files:
-            if (folder, name) in kept:
-                self._append(folder, name, kept[folder, name])
-                by_set.setdefault((folder, SetName.holding(name)), []).append(name)
-        for (folder, set_name), names in by_set.items() if asked is not _Asked.FILE else ():
-            self._check_is_whole(folder, set_name, names, asked)
+        for folder, name in filter(matches.__contains__, places):
+            match = matches[_Place(folder, name)]
+            data = match.files.get(name) if match else None
+            is_vouched = match is not None and (data is not None or match.manifest.is_open)
+            self.found.files.append(data or folder.data_file(name))
+            self.found.schemas.append(match.manifest.schema if match and is_vouched else None)
+            by_set.setdefault((folder, set_name or SetName.holding(name)), []).append(name)
+        if asked is not _Asked.FILE:
+            for (folder, own_set), names in by_set.items():
+                self._check_set(folder, own_set, names, asked)
 
-    def _append(self, folder: Folder, name: str, applied: Applied | None) -> None:
-        is_vouched = applied is not None and (name in applied.files or applied.manifest.is_open)
-        data = applied.files.get(name) if applied else None
-        self.found.files.append(data or folder.data_file(name))
-        self.found.schemas.append(applied.schema if applied and is_vouched else None)
+    def _settle(self, places: Sequence[_Place], asked: _Asked) -> dict[_Place, Match | None]:
+        """The files to read, once the manifests have had their say, and the match of each."""
+        matches: dict[_Place, Match | None] = {}
+        by_manifest: dict[_Place, list[str]] = {}
+        for place in places:
+            if self._use_manifests and (own := place.folder.manifest_of(place.name)):
+                by_manifest.setdefault(_Place(place.folder, own), []).append(place.name)
+            else:
+                matches[place] = None
+        for manifest, names in by_manifest.items():
+            is_all_wanted = asked in (_Asked.SET, _Asked.FOLDER)
+            match = self._match(manifest, None if is_all_wanted else set(names))
+            if match and asked is not _Asked.FILE and not match.files.keys().isdisjoint(names):
+                names = _without_strays(manifest, match, names, asked)
+                for name in match.absent if is_all_wanted else ():
+                    self._note_missing(_Place(manifest.folder, name))
+            matches |= {_Place(manifest.folder, name): match for name in names}
+        return matches
 
-    def _settled(
-        self, folder: Folder, applied: Applied, names: list[str], asked: _Asked
-    ) -> list[str]:
-        """The names to read, now that a manifest has said which files are the dataset."""
-        for name in applied.absent if asked in (_Asked.SET, _Asked.FOLDER) else ():
-            self._note_missing(folder, name)
-        if asked is _Asked.FILE or applied.manifest.is_open:
-            return names
-        own_set = SetName.holding(applied.manifest.entries[0].name)
-        unlisted = {name for name in names if name not in applied.files} - applied.superseded
-        strays = {name for name in unlisted if asked is _Asked.SET or own_set.shard_of(name)}
-        if strays:
-            warn(f"{folder.path_of(min(strays))} is not in its set's manifest, so it is not read")
-        return [name for name in names if name not in strays and name not in applied.superseded]
+    def _match(self, manifest: _Place, wanted: set[str] | None) -> Match | None:
+        if wanted is not None:
+            return apply_manifest(*manifest, wanted)
+        if manifest not in self._whole_matches:
+            self._whole_matches[manifest] = apply_manifest(*manifest, None)
+        return self._whole_matches[manifest]
 
-    def _check_is_whole(
+    def _check_set(
         self, folder: Folder, set_name: SetName, names: list[str], asked: _Asked
     ) -> None:
-        shards = {shard: name for name in names if (shard := set_name.shard_of(name))}
-        counts = {shard.of: name for shard, name in shards.items()}
-        if len(counts) > 1:
-            raise UsageError(
-                f"{' and '.join(list(counts.values())[:2])} are from different writes of one set: "
-                "delete the old files, or list the ones to read",
-                path=folder.path_of(set_name.name),
-            )
-        if not shards or None in counts or asked is _Asked.GLOB:
-            return
-        [(count, example)] = counts.items()
-        numbers = range(min(count or max(shards).number, len(shards) + _MOST_MISSING))
-        for shard in (Shard(n, count) for n in numbers if Shard(n, count) not in shards):
-            name = (
-                re.sub(r"-\d{5,}(?=-of-)", f"-{shard.number:05d}", example)
-                if count
-                else set_name.file_name(shard)
-            )
+        check_is_one_write(set_name, names, folder.path_of(set_name.name))
+        for name in missing_shards(set_name, names) if asked is not _Asked.GLOB else ():
             if asked is _Asked.SET:
-                self._note_missing(folder, name)
-            elif all(error.path != folder.path_of(name) for error in self.found.missing):
+                self._note_missing(_Place(folder, name))
+            elif (folder, name) not in self._missing:
                 warn(f"{folder.path_of(name)} is missing from its set")
-                break
+                return
 
-    def _note_missing(self, folder: Folder, name: str) -> None:
+    def _note_missing(self, shard: _Place) -> None:
+        error = shard.folder.missing_shard(shard.name)
         if not self._options.skips:
-            raise folder.missing_shard(name)
-        self.found.missing.append(folder.missing_shard(name))
+            raise error
+        if shard not in self._missing:
+            self._missing.add(shard)
+            self.found.missing.append(error)
 
 
-_MOST_MISSING = 1000  # named one by one; a file's name can claim any number of shards
+def _files_of(folder: Folder, set_name: SetName) -> list[str]:
+    return set_name.files_among(folder.names or [])
+
+
+def _hidden_folders(path: str) -> list[str]:
+    """Such as Spark's `_temporary`, where the files of failed tasks stay."""
+    return re.findall(r"(?<![^/\\])_[^/\\]*[/\\]", path)
+
+
+def _without_strays(manifest: _Place, match: Match, names: list[str], asked: _Asked) -> list[str]:
+    """Leave out the files that are named like the dataset's own, but are from another write."""
+    names = [name for name in names if name not in (match.superseded or ())]
+    if match.manifest.is_open:
+        return names
+    # Otherwise a number in its name is too little to tie a file to a set with a placeholder.
+    is_tied = asked is _Asked.SET or match.superseded is not None
+    strays = {
+        name
+        for name in names
+        if name not in match.files and (is_tied or SetName.holding(name).manifest == manifest.name)
+    }
+    if strays:
+        path = manifest.folder.path_of(min(strays))
+        warn(f"{path} is not in its set's manifest, so it is not read")
+    return [name for name in names if name not in strays]

@@ -1,21 +1,9 @@
-"""Where a dataset goes, and how staged files become that dataset. The one place that publishes.
-
-Publishing is several renames, in an order that keeps every moment readable or plainly broken:
-
-1. The old manifest becomes the backup, and the new one takes its name. No file has changed, so a
-   reader falls back on the backup and gets the old dataset.
-2. The files take their names. Until the last one has, neither manifest fits: a clear error.
-3. The old dataset's other files go, and then the backup.
-"""
+"""Where a dataset goes: its name in a store, and the files that are there now."""
 
 from __future__ import annotations
 
 import errno
-import os
-import re
-import socket
-import zlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import count, takewhile
@@ -25,6 +13,8 @@ from tfrio._faults import UsageError
 from tfrio._records import manifest as manifests
 from tfrio._records.fingerprint import Fingerprint
 from tfrio._records.manifest import Entry, Manifest, Tally
+from tfrio._records.writing.publication import Publication
+from tfrio._records.writing.staging import StagingNames
 from tfrio._storage.names import SetName, Shard, backup_name, index_names
 from tfrio._storage.store import File, Sink, Store, write_file
 from tfrio.errors import Error
@@ -47,6 +37,7 @@ class Destination:
         self.folder, name = store.split(path)
         self.set_name = SetName(name)
         self.set_name.check()
+        self._staging = StagingNames(self.set_name)
         if "{shard" in self.folder:
             raise UsageError(
                 "the placeholder goes in the file's name, not in a folder's", path=path
@@ -63,10 +54,10 @@ class Destination:
 
     def staging_name(self) -> str:
         """A hidden name that is never given out twice, and says which process it belongs to."""
-        return f"{self._staging_prefix()}{_host()}-{os.getpid()}.{os.urandom(6).hex()}.tmp"
+        return self._staging.new()
 
-    def _staging_prefix(self) -> str:
-        return f".{self.set_name.manifest[1:-5][:100]}."
+    def is_staged(self, name: str) -> bool:
+        return name in self._staging
 
     def staged(self, name: str, compression: str | None, tally: Tally) -> Staged:
         """A file that has just been written, ready to be listed."""
@@ -83,83 +74,37 @@ class Destination:
         if present is None:
             return [self.set_name.name] if self.file(self.set_name.name) else []
         names = self.set_name.files_among(present)
-        if self.set_name.has_placeholder:  # a number alone does not make a file ours
+        if not self.set_name.has_placeholder:
+            return names
+        # A number alone does not make a file ours: a manifest does, or an unbroken run from 0.
+        manifest = self.set_name.manifest
+        ours = self._listed_in(manifest).intersection(names)
+        if not ours or backup_name(manifest) in present:
             in_order = (self.set_name.file_name(Shard(n, 0)) for n in count())
-            ours = self._listed() or set(takewhile(set(names).__contains__, in_order))
-            return [name for name in names if name in ours]
-        return names
+            ours |= self._listed_in(backup_name(manifest)) or set(
+                takewhile(set(names).__contains__, in_order)
+            )
+        return [name for name in names if name in ours]
 
-    def _listed(self) -> set[str]:
-        listed = set()
-        for name in (self.set_name.manifest, backup_name(self.set_name.manifest)):
-            with suppress(Error):
-                if (file := self.file(name)) and not (manifest := manifests.load(file)).is_open:
-                    listed |= {entry.name for entry in manifest.entries}
-        return listed
+    def _listed_in(self, manifest_name: str) -> set[str]:
+        with suppress(Error):
+            file = self.file(manifest_name)
+            if file and not (manifest := manifests.load(file)).is_open:
+                return {entry.name for entry in manifest.entries}
+        return set()
 
     def publish(
         self, files: Sequence[Staged], is_sharded: bool, schema: Schema | None, keeps_manifest: bool
     ) -> None:
         """Make `files`, in order, the dataset. If it fails early, the old dataset is put back."""
         of = len(files) if is_sharded else None
-        names = [self.set_name.file_name(Shard(n, of)) for n in range(len(files))]
-        moves = {
-            file.name: name for file, name in zip(files, names, strict=True) if file.name != name
-        }
-        entries = [replace(file.entry, name=name) for file, name in zip(files, names, strict=True)]
-        manifest, backup = self.set_name.manifest, backup_name(self.set_name.manifest)
-        new_manifest = self.staging_name()
-        had_manifest = is_swapping = is_moving = False
-
-        def finish(staged_names: Iterable[str]) -> None:
-            for staged in staged_names:
-                self.store.rename(self.path_of(staged), self.path_of(moves[staged]))
-            if old:
-                self.store.sync_folder(self.folder)
-            self.remove(leftovers, indexes_of=[*leftovers, *names])
-            self.remove([backup] if keeps_manifest else [backup, manifest])
-
-        try:
-            old = self.old_files()
-            leftovers = sorted(set(old) - set(names) - moves.keys())
-            had_manifest = self.file(manifest) is not None
-            # Even where none is kept, a manifest is what tells a half-replaced set from a whole one.
-            if keeps_manifest or had_manifest or len(files) > 1 or leftovers:
-                content = manifests.dump(Manifest(schema, entries))
-                write_file(
-                    self.store,
-                    self.path_of(new_manifest),
-                    lambda sink: sink.write(content),
-                    sync=bool(old),
-                )
-                is_swapping = True
-                if had_manifest:
-                    self.store.rename(self.path_of(manifest), self.path_of(backup))
-                self.store.rename(self.path_of(new_manifest), self.path_of(manifest))
-                if old:
-                    self.store.sync_folder(self.folder)
-            is_moving = True
-            finish(moves)
-        except BaseException:
-            with suppress(OSError):
-                unmoved = [staged for staged in moves if not is_moving or self.file(staged)]
-                if is_moving and (len(unmoved) < len(moves) or not moves):
-                    finish(unmoved)  # the old dataset is no longer whole, so the only way is on
-                else:
-                    if is_swapping:
-                        self._restore_manifest(had_manifest, new_manifest)
-                    self.remove([new_manifest, *filter(self.is_staged, moves)])
-            raise
-
-    def _restore_manifest(self, had_manifest: bool, new_manifest: str) -> None:
-        manifest, backup = self.set_name.manifest, backup_name(self.set_name.manifest)
-        if not had_manifest:
-            self.store.delete(self.path_of(manifest))
-        elif not (self.file(manifest) and self.file(new_manifest)):  # else neither has moved
-            self.store.rename(self.path_of(backup), self.path_of(manifest))
-
-    def is_staged(self, name: str) -> bool:
-        return name.startswith(self._staging_prefix()) and name.endswith(".tmp")
+        entries, moves = [], {}
+        for number, file in enumerate(files):
+            name = self.set_name.file_name(Shard(number, of))
+            entries.append(replace(file.entry, name=name))
+            if file.name != name:
+                moves[file.name] = name
+        Publication(self, Manifest(schema, entries), moves, keeps_manifest).run()
 
     def write_manifest(self, manifest: Manifest) -> None:
         """Replace the manifest alone, for files that are written in place."""
@@ -179,29 +124,10 @@ class Destination:
     def remove(self, names: Sequence[str], indexes_of: Sequence[str] = ()) -> None:
         """Delete files, the indexes of others, and what writers that have died left staged."""
         present = set(self.store.names(self.folder) or names)
-        indexes = [
-            index
-            for name in indexes_of
-            for index in index_names(name)
-            if index.endswith(".tfindex")
-        ]
-        for name in [*names, *indexes, *filter(self._is_orphan, present)]:
+        indexes = [n for name in indexes_of for n in index_names(name) if n.endswith(".tfindex")]
+        # A shard that was written by its own name has its own manifest.
+        own_manifests = {SetName(name).manifest for name in indexes_of} - {self.set_name.manifest}
+        orphans = list(filter(self._staging.is_orphan, present)) if self.store.is_local else []
+        for name in dict.fromkeys([*indexes, *own_manifests, *names, *orphans]):
             if name in present:
                 self.store.delete(self.path_of(name))
-                present.remove(name)
-
-    def _is_orphan(self, name: str) -> bool:
-        if not self.is_staged(name) or os.name != "posix" or not self.store.is_local:
-            return False
-        found = re.fullmatch(
-            rf"{re.escape(self._staging_prefix())}{_host()}-(\d{{1,7}})\.\w+\.tmp", name
-        )
-        try:
-            os.kill(int(found[1]) if found else os.getpid(), 0)
-        except OSError as error:
-            return error.errno == errno.ESRCH
-        return False
-
-
-def _host() -> str:
-    return f"{zlib.crc32(socket.gethostname().encode()):08x}"

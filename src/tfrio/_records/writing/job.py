@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 from tfrio._example.chunks import Chunker
@@ -13,45 +12,19 @@ from tfrio._example.columns import Column
 from tfrio._example.encoder import Encoder
 from tfrio._example.store.appending import appending_schemas
 from tfrio._example.stored import is_plain
-from tfrio._faults import UsageError, whole_number
+from tfrio._faults import UsageError
 from tfrio._framing.block import BLOCK_BYTES, Frames
 from tfrio._framing.checksum import FRAME_BYTES
 from tfrio._messages import warn
-from tfrio._records.writing.destination import Destination
-from tfrio._records.writing.existing import Existing
-from tfrio._records.writing.output import InPlaceOutput, Layout, ObjectOutput, Output, StagedOutput
+from tfrio._records.writing.dataset_output import InPlaceOutput
+from tfrio._records.writing.opening import WriteOptions, open_output
 from tfrio._records.writing.sharder import Sharder
-from tfrio._storage import objects
-from tfrio._storage.compression import checked_compression, compression_by_suffix
-from tfrio._storage.locate import StorageOptions, locate
 from tfrio._threads import default_threads
 from tfrio._wire.ranges import Spans
 from tfrio.errors import Error
 from tfrio.schema._fields import Schema
 
-
-@dataclass
-class WriteOptions:
-    """`Writer`'s keyword arguments, checked."""
-
-    compression: str | None = "auto"
-    max_records: int | None = None
-    max_bytes: int | None = None
-    append: bool = False
-    atomic: bool = True
-    manifest: bool = True
-    storage_options: StorageOptions = None
-
-    def __post_init__(self) -> None:
-        self.compression = checked_compression(self.compression)
-        if self.max_records is not None:
-            self.max_records = whole_number("max_records", self.max_records, 1)
-        if self.max_bytes is not None:
-            self.max_bytes = whole_number("max_bytes", self.max_bytes, 1)
-
-    @property
-    def has_limit(self) -> bool:
-        return self.max_records is not None or self.max_bytes is not None
+__all__ = ["Job", "WriteOptions"]
 
 
 class Job:
@@ -74,9 +47,8 @@ class Job:
         self._keeps_manifest = options.manifest
         self.is_open = True
         self.copied_schema: Schema | None = None
-        self.path, self.output, existing = _open_output(
-            dest, options, options.has_limit or bool(sizes)
-        )
+        is_sharded = options.has_limit or bool(sizes)
+        self.path, self.output, existing = open_output(dest, options, is_sharded)
         self.sharder = Sharder(self.output, options.max_records, options.max_bytes, sizes)
         self._old_schema = existing.schema if existing else None
         self.records_before = existing.records if existing else 0
@@ -97,14 +69,11 @@ class Job:
 
     def check_is_usable(self) -> None:
         if not self.is_open:
-            raise UsageError(
-                "the writer has failed" if self._is_failed else "the writer is closed",
-                path=self.path,
-            )
+            state = "has failed" if self._is_failed else "is closed"
+            raise UsageError(f"the writer {state}", path=self.path)
         if not self.is_ours:
-            raise UsageError(
-                "the writer belongs to another process: open one in this", path=self.path
-            )
+            message = "the writer belongs to another process: open one in this"
+            raise UsageError(message, path=self.path)
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -173,9 +142,8 @@ class Job:
                 self.output.flush(self._schema())
 
     def _schema(self) -> Schema | None:
-        if self.copied_schema is not None and (
-            not self.records_before or self.copied_schema == self._old_schema
-        ):
+        is_alike = not self.records_before or self.copied_schema == self._old_schema
+        if self.copied_schema is not None and is_alike:
             return self.copied_schema
         return None if self._has_opaque else self.encoder.schema or None
 
@@ -221,37 +189,3 @@ class Job:
             paths = self.output.set_aside()
         self.abort()
         return paths
-
-
-def _open_output(
-    dest: Any, options: WriteOptions, is_sharded: bool
-) -> tuple[str, Output, Existing | None]:
-    is_object = not isinstance(dest, str | os.PathLike)
-    if is_object and not hasattr(dest, "write"):
-        raise TypeError(f"a destination is a path, a URL or a binary file object, not {dest!r:.40}")
-    store, path = locate("" if is_object else dest, options.storage_options)
-    path = objects.name_of(dest) if is_object else path
-    compression = options.compression
-    if compression == "auto":
-        # A file object named "x.gz" may be compressing already.
-        compression = None if is_object else compression_by_suffix(path)
-
-    if is_object or ((info := store.info(path)) and info.kind == "stream"):
-        if is_sharded or options.append:
-            raise UsageError("shards and append=True need a path, not a stream", path=path)
-        file = dest if is_object else open(path, "wb")  # noqa: SIM115
-        return path, ObjectOutput(file, compression, is_ours=not is_object), None
-
-    destination = Destination(store, path)
-    is_sharded |= destination.set_name.has_placeholder
-    existing = Existing.at(destination, options.storage_options) if options.append else None
-    if existing:
-        last = existing.files[-1]
-        is_sharded |= store.split(last.path)[1] != destination.set_name.name
-        if last.file.info.size and options.compression not in ("auto", last.compression):
-            raise UsageError(
-                f"its compression is {last.compression}, not {compression}", path=last.path
-            )
-        compression = last.compression if last.file.info.size else compression
-    layout = Layout(destination, compression, is_sharded, options.manifest, existing)
-    return path, (StagedOutput if options.atomic else InPlaceOutput)(layout), existing

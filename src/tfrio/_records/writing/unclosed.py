@@ -14,6 +14,9 @@ class Birthplace:
     """The calls that were under way when a writer was made."""
 
     def __init__(self, creator: FrameType) -> None:
+        # A class that wraps or extends the writer hands it on to whoever made that.
+        while creator.f_code.co_name == "__init__" and creator.f_back:
+            creator = creator.f_back
         # Holding these frames would keep their locals, the writer among them, alive.
         self._creator = _identity(creator)
         self._callers = set()
@@ -24,10 +27,7 @@ class Birthplace:
         self._outermost = frame
 
     def was_left_normally(self, dropped_in: FrameType | None) -> bool:
-        """Args:
-
-        dropped_in: The frame that let go of the writer, or None at the end of the program.
-        """
+        """`dropped_in` is the frame that let go of the writer, or None as the program ends."""
         if dropped_in is None:
             from opcode import opname
 
