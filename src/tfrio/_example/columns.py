@@ -31,6 +31,8 @@ def row_mask(column: Column) -> Values:
 
 def rows_of(column: Column) -> Iterable[Any]:
     """Each row's value, with None for a missing one."""
+    if type(column) is np.ndarray and column.dtype == object and column.ndim > 1 and column.size:
+        return [None if all(item is None for item in row.flat) else row for row in column]
     if not is_masked(column):
         return column  # type: ignore[no-any-return]
     is_missing: Any = row_mask(column).any(axis=1).tolist()
@@ -52,6 +54,8 @@ def dicts_of(
 
 def split(column: Column, start: int, size: int, count: int) -> Iterable[Column]:
     """`count` pieces of `size` rows each, from row `start`."""
+    if not count:
+        return ()
     if type(column) is np.ndarray:
         return column[start : start + count * size].reshape(count, size, *column.shape[1:])
     if isinstance(column, Ragged) and (width := column._width) is not None:

@@ -55,7 +55,7 @@ class Encoder:
 
     @property
     def declared(self) -> set[str]:
-        return {name for name, slot in self._slots.items() if slot.is_declared}
+        return {name for name, slot in self._slots.items() if slot.basis is Basis.DECLARED}
 
     @property
     def is_full(self) -> bool:
@@ -105,11 +105,12 @@ class Encoder:
     @contextmanager
     def all_or_nothing(self) -> Iterator[None]:
         """Undo every call inside if one fails. Nothing may be waiting."""
-        slots, count = self._slots, self.count
+        slots, count, sized = self._slots, self.count, self._sized
         try:
             yield
         except BaseException:
             self._slots, self.count, self._waiting, self._waiting_bytes = slots, count, [], 0
+            self._sized = sized
             raise
 
     def encode(self, columns: Mapping[str, Column], count: int, first: int) -> Frames:
@@ -132,6 +133,13 @@ class Encoder:
                 raise _locate(error, name, first) from None
             self.count += count
             return frames
+
+    def imply(self, fields: Schema) -> None:
+        """Take the fields that a table's types imply, for features that are not declared."""
+        for name, field in fields.items():
+            self._replace(self._slot(name).implying(field))
+        self._check_keys_differ()
+        self._sized = sizes.fields_naming_sizes(self.schema)
 
     def declare_from(self, columns: Mapping[str, Column]) -> None:
         """Take fields from columns with no rows, so that their dtypes and shapes still come back."""
@@ -196,7 +204,7 @@ class Encoder:
     def _cell(self, name: str, value: Any) -> Cell:
         """The general path for one value: widen the field if need be, then check and copy."""
         slot = self._slot(name)
-        if (value := cells.unmasked(value)) is None:
+        if (value := value if isinstance(slot.field, Steps) else cells.unmasked(value)) is None:
             return None
         if not slot.is_declared:
             try:
@@ -217,7 +225,7 @@ class Encoder:
         field = slot.field
         if not isinstance(field, Array) or field.dtype.kind != "f" or slot.name in self._rounded:
             return
-        if getattr(value, "dtype", None) == field.dtype:
+        if hasattr(value, "dtype") and value.dtype == field.dtype:
             return
         exact = np.asarray(getattr(value, "values", value), np.longdouble)
         with np.errstate(invalid="ignore"):
@@ -271,7 +279,7 @@ class Encoder:
     def _note_missing(self, slot: Slot, is_missing: Any) -> None:
         try:
             self._replace(slot.absent())
-        except SchemaError:
+        except SchemaError as error:
             raise BadRows.each({int(is_missing.argmax()): error}) from None
 
     def _frames(self, rows: list[dict[str, Cell]]) -> Frames:

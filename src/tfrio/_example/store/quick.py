@@ -93,6 +93,8 @@ def _for_python(field: Array, value_type: type) -> Shortcut | None:
 def _for_numpy(field: Array, value_type: type) -> Shortcut | None:
     dtype, shape = field.dtype, field.shape
     stored = dtype.newbyteorder("<")
+    if field.encoding == "raw" and dtype.kind == "b":
+        return None  # a true may be any byte but 0, and has to be stored as 1
     if field.encoding == "list":
         stored = NUMBER_DTYPES[list_kind(dtype)]
         if not np.can_cast(dtype, stored) or dtype.kind in "Mm":
