@@ -12,6 +12,7 @@ import typing as _typing
 
 from tfrio._dataset.dataset import Dataset
 from tfrio._dataset.reading import infer_schema, open, read
+from tfrio._dataset.transform import transform
 from tfrio._dataset.upkeep import index, repair, verify
 from tfrio._dataset.writer import Writer
 from tfrio._dataset.writing import write
@@ -50,6 +51,7 @@ __all__ = [
     "open",
     "read",
     "repair",
+    "transform",
     "verify",
     "write",
 ]

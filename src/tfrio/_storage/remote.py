@@ -43,7 +43,7 @@ _kept_alive: dict[int, Any] = {}
 
 
 class RemoteStore(Store):
-    """The file system of one URL. Each process makes its own connection, when it first needs one."""
+    """The file system of one URL. Each process connects for itself, when it first needs to."""
 
     # What follows the file's own path: the archive in `zip://a.tfrecord::s3://bucket/b.zip`.
     _SUFFIX = re.compile(r"(.*?://.*?)(::.*|)", re.DOTALL)

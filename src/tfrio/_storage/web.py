@@ -28,7 +28,7 @@ _CONTENT_RANGE = re.compile(r"bytes (\d+)-\d+/(\d+|\*)")
 
 
 class WebStore(RemoteStore):
-    """A URL's query string goes with its folder, so that the files beside it are asked for alike."""
+    """A URL's query string goes with its folder, so the files beside it are asked for alike."""
 
     _SUFFIX = re.compile(r"([^?#]*)(.*)", re.DOTALL)
 
@@ -80,17 +80,18 @@ class WebStore(RemoteStore):
         return self._fetch(path, 0, size if known is None else min(size, known))
 
 
-def _retrying(url: str, attempt: Callable[[], T], pauses: tuple[float, ...] = _PAUSES) -> T:
+def _retrying(url: str, attempt: Callable[[], T]) -> T:
     from aiohttp import ClientError
 
-    try:
-        return attempt()
-    except (ClientError, ConnectionError, TimeoutError) as error:
-        if not pauses:
-            cause = str(error) or type(error).__name__
-            raise ConnectionError(errno.EIO, f"The download failed ({cause})", url) from error
-    time.sleep(pauses[0])
-    return _retrying(url, attempt, pauses[1:])
+    pauses = iter(_PAUSES)
+    while True:
+        try:
+            return attempt()
+        except (ClientError, ConnectionError, TimeoutError) as error:
+            if (pause := next(pauses, None)) is None:
+                cause = str(error) or type(error).__name__
+                raise ConnectionError(errno.EIO, f"The download failed ({cause})", url) from error
+        time.sleep(pause)
 
 
 class _Response:

@@ -1,0 +1,117 @@
+import numpy as np
+import pytest
+
+import tfrio
+from tests.support import assert_same, framed
+
+DATA = {"id": np.arange(300), "x": np.random.default_rng(0).integers(0, 256, (300, 999), np.uint8)}
+PAYLOADS = [b"%04d" % i * 250 for i in range(300)]
+RECORD_BYTES = 1016
+
+
+@pytest.fixture(params=["ranges", "no ranges", "no length"])
+def any_web(request, web):
+    web.has_ranges = request.param == "ranges"
+    web.has_length = request.param != "no length"
+    return web
+
+
+@pytest.mark.parametrize("name", ["a.tfrecord", "a.tfrecord.gz"])
+@pytest.mark.parametrize("shards", [None, 3])
+def test_a_dataset_reads_back_in_one_request_for_each_file(any_web, name, shards):
+    tfrio.write(any_web.folder / "in" / name, DATA, shards=shards)
+    dataset = tfrio.open(f"{any_web.url}/in/{name}")
+    any_web.requests.clear()
+    assert_same(dataset.read(), DATA)
+    assert len(any_web.requests) == (shards or 1)
+
+
+def test_an_empty_file_has_no_records(any_web):
+    (any_web.folder / "a").touch()
+    assert tfrio.open(f"{any_web.url}/a").count() == 0
+
+
+def test_random_access_needs_ranges(web):
+    tfrio.write(web.folder / "a", DATA)
+    dataset = tfrio.open(f"{web.url}/a")
+    assert_same(dataset[[299, 0, 7]], {name: c[[299, 0, 7]] for name, c in DATA.items()})
+    web.has_ranges = False
+    assert_same(dataset[298]["x"], DATA["x"][298])
+    with pytest.raises(tfrio.Error, match="cannot seek.*buffer="):
+        tfrio.open(f"{web.url}/a").shuffle(0)
+
+
+@pytest.fixture
+def foreign(any_web):
+    (any_web.folder / "a").write_bytes(framed(*PAYLOADS))
+    dataset = tfrio.open(f"{any_web.url}/a", compression=None, on_error="skip")
+    assert next(dataset.records()) == PAYLOADS[0]
+    return dataset
+
+
+def test_a_dropped_download_goes_on(any_web, foreign):
+    any_web.cuts = [100 * RECORD_BYTES, 150 * RECORD_BYTES + 5]
+    any_web.statuses = [503]
+    assert list(foreign.records()) == PAYLOADS
+    assert not any_web.cuts
+
+
+def test_a_download_that_keeps_dropping_is_an_error_even_when_skipping(any_web, foreign):
+    any_web.cuts = [100 * RECORD_BYTES] + [0] * 20
+    with pytest.raises(ConnectionError, match="/a"):
+        list(foreign.records())
+
+
+def test_a_file_replaced_during_a_download_is_an_error(any_web, foreign):
+    any_web.cuts = [100 * RECORD_BYTES]
+    any_web.after_cut = lambda: (any_web.folder / "a").write_bytes(framed(*PAYLOADS[::-1]))
+    with pytest.raises(OSError, match="has changed"):
+        list(foreign.records())
+
+
+def test_a_download_is_not_resumed_blind(web):
+    web.has_tags = False
+    (web.folder / "a").write_bytes(framed(*PAYLOADS))
+    dataset = tfrio.open(f"{web.url}/a", compression=None)
+    web.cuts = [290 * RECORD_BYTES]
+    with pytest.raises(OSError, match="not safe to resume"):
+        list(dataset.records())
+
+
+def test_a_query_string_is_sent_as_it_is_spelt(web):
+    web.query = "sig=a%2Fb%3D&path=x/y*"
+    tfrio.write(web.folder / "a.tfrecord", DATA, shards=2)
+    assert_same(tfrio.read(f"{web.url}/a.tfrecord?{web.query}"), DATA)
+    with pytest.raises(PermissionError, match="403"):
+        tfrio.open(f"{web.url}/a.tfrecord?sig=wrong")
+
+
+@pytest.mark.parametrize("absent", [403, 404, 200])
+def test_a_file_needs_no_manifest_or_index(web, absent):
+    web.absent = absent
+    tfrio.write(web.folder / "a.tfrecord", {"id": np.arange(5)}, manifest=False)
+    assert tfrio.open(f"{web.url}/a.tfrecord")[3]["id"].tolist() == [3]
+
+
+def test_a_set_is_found_where_absent_files_are_forbidden(web):
+    web.absent = 403
+    tfrio.write(web.folder / "a.tfrecord", DATA, shards=2)
+    assert_same(tfrio.read(f"{web.url}/a.tfrecord"), DATA)
+
+
+def test_a_gzip_file_served_as_an_encoding_is_read_as_stored(web):
+    tfrio.write(web.folder / "a.gz", {"id": np.arange(5)}, manifest=False)
+    web.extra_headers = {"Content-Encoding": "gzip"}
+    assert tfrio.read(f"{web.url}/a.gz")["id"].tolist() == [0, 1, 2, 3, 4]
+
+
+def test_what_a_web_server_cannot_do(web):
+    with pytest.raises(FileNotFoundError):
+        tfrio.open(f"{web.url}/absent?")
+    with pytest.raises(tfrio.Error, match="cannot be listed"):
+        tfrio.open(f"{web.url}/*.tfrecord")
+    with pytest.raises(tfrio.Error, match="not written"):
+        tfrio.write(f"{web.url}/a", DATA)
+    web.statuses = [500] * 20
+    with pytest.raises(ConnectionError, match="HTTP 500"):
+        tfrio.open(f"{web.url}/a")
