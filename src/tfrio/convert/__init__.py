@@ -1,6 +1,12 @@
-"""Other formats to TFRecord and back."""
+"""Other formats to TFRecord and back: npz, npy, Parquet, JSON Lines, CSV, images, CIFAR and IDX.
 
+convert("digits.npz", "{split}.tfrecord", shuffle=0, split={"train": 0.9, "test": 0.1})
+"""
+
+from tfrio.convert._batches import arrow_batches
 from tfrio.convert._cifar import read_cifar
+from tfrio.convert._conversion import convert
+from tfrio.convert._idx import read_idx
 from tfrio.convert._jsonl import jsonl_lines
 
-__all__ = ["jsonl_lines", "read_cifar"]
+__all__ = ["arrow_batches", "convert", "jsonl_lines", "read_cifar", "read_idx"]

@@ -84,7 +84,7 @@ def read(inputs: list[Input], options: Options, split: str | None = None) -> Tab
                 yield {n: batch[n][at : at + step].copy() for n in schema}, min(step, count - at)
             del batch
 
-    return Table(schema, sum(parts.values()), batches(), parts if len(parts) > 1 else {})
+    return Table(schema, sum(parts.values()), batches(), parts)
 
 
 def _split_of(name: str) -> str:

@@ -68,7 +68,7 @@ class Input:
                     line = text.readline(MAX_LINE_CHARACTERS)
         except UnicodeError:
             raise FormatError(
-                f"the text is not {encoding}: give its --encoding, such as cp1252 or utf-16",
+                f"the text is not {encoding}: name its encoding with encoding=, as in cp1252",
                 path=self.name,
             ) from None
         except LookupError:

@@ -109,7 +109,7 @@ def _survey(rows: list[Row], surveys: dict[str, Survey], source: Input, options:
                 except SchemaError as error:
                     raise SchemaError(
                         f"line {line}: {name!r} cannot be one column: {error}; "
-                        "make the values agree, or leave it out with --columns",
+                        "make the values agree, or leave it out with columns=",
                         path=source.name,
                     ) from None
             raise

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from copy import copy
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from typing import Any
@@ -48,7 +49,6 @@ class Table:
     Attributes:
         batches: Columns of a few megabytes, each with its number of rows.
         parts: The names and sizes of the source's own splits, in order, if it has any.
-        described: The schema for the manifest, if it is richer than the one that is written with.
         payloads: Records that are not Examples, in place of batches.
     """
 
@@ -56,13 +56,14 @@ class Table:
     count: int
     batches: Iterable[tuple[Batch, int]]
     parts: dict[str, int] = field(default_factory=dict)
-    described: Schema | None = None
     payloads: Iterable[bytes] = ()
 
 
 def with_schema(dataset: Dataset, schema: Schema | None, columns: Any = None) -> Dataset:
     """The same records, decoded another way."""
-    return Dataset(dataset._plan, replace(dataset._settings, schema=schema, columns=columns))
+    view = copy(dataset)
+    view._settings = replace(dataset._settings, schema=schema, columns=columns)
+    return view
 
 
 def batches_of(dataset: Dataset) -> Iterator[tuple[Batch, int]]:

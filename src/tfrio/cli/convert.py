@@ -1,0 +1,128 @@
+"""`tfrio convert`."""
+
+from __future__ import annotations
+
+import re
+from contextlib import nullcontext
+from typing import Any
+
+import click
+
+from tfrio.cli._options import (
+    as_source,
+    columns_option,
+    file_options,
+    overwrite_option,
+    schema_option,
+    skip_option,
+)
+from tfrio.cli._terminal import counted, remark, shows_progress, standard_output
+
+_WRITABLE = ["tfrecord", "npz", "npy", "parquet", "jsonl", "csv", "images"]
+_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
+
+
+def _split(text: str) -> dict[str, float]:
+    pairs = [part.strip().partition("=") for part in text.split(",")]
+    if len({name for name, _, _ in pairs}) < len(pairs) or not all(share for *_, share in pairs):
+        raise ValueError("give each name once, with its share: train=0.9,test=0.1")
+    return {name: float(share) for name, _, share in pairs}
+
+
+def _size(text: str) -> int:
+    found = re.fullmatch(r"([1-9]\d*) ?([kmg]i?|)b?", text.lower())
+    if not found:
+        raise ValueError("give a number of bytes, such as 1000000, 100MB or 2GiB")
+    return int(found[1]) * _UNITS[found[2]]
+
+
+def _width_and_height(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"([1-9]\d*)(?:[x,]([1-9]\d*))?", text.lower())
+    if not found:
+        raise ValueError("give the side of a square, or a width and height such as 320x240")
+    return int(found[1]), int(found[2] or found[1])
+
+
+def _delimiter(text: str) -> str:
+    return "\t" if text in ("tab", "\\t") else text
+
+
+@click.command()
+@click.argument("src", nargs=-1, required=True)
+@click.argument("dest")
+@click.option(
+    "--from",
+    "from_format",
+    type=click.Choice([*_WRITABLE, "cifar", "idx"]),
+    help="SRC's format, if its name does not tell.",
+)
+@click.option("--to", "to_format", type=click.Choice(_WRITABLE), help="Likewise for DEST.")
+@columns_option
+@schema_option
+@click.option("--float32", is_flag=True, help="Narrow float64 to TensorFlow's float lists.")
+@click.option("--shuffle", type=click.IntRange(min=0), metavar="SEED", help="Shuffle globally.")
+@click.option(
+    "--split",
+    type=_split,
+    metavar="NAME=SHARE,...",
+    help="Divide, after any shuffle. Each name goes where DEST has {split}, or before its suffix.",
+)
+@click.option("--shards", type=click.IntRange(min=1), metavar="N", help="Write N even files.")
+@click.option("--max-bytes", type=_size, metavar="SIZE", help="Or files of at most, say, 100MB.")
+@click.option(
+    "--compression",
+    type=click.Choice(["auto", "gzip", "zlib", "none"], case_sensitive=False),
+    default="auto",
+    help="Of DEST. By default it goes by the suffix.",
+)
+@click.option("--resize", type=_width_and_height, metavar="WxH", help="Images: scale to this size.")
+@click.option("--encoding", metavar="NAME", help="CSV, JSON Lines: SRC's, if it is not UTF-8.")
+@click.option("--delimiter", type=_delimiter, metavar="CHAR", help='CSV: such as ";" or tab.')
+@click.option("--decimal", type=click.Choice([".", ","]), help="CSV: the decimal mark.")
+@click.option(
+    "--header-line",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="CSV: the header's line, or 0 for none.",
+)
+@click.option("--missing", multiple=True, metavar="TEXT", help="CSV: a cell such as NA is empty.")
+@skip_option
+@file_options
+@overwrite_option
+def convert(src: tuple[str, ...], dest: str, **options: Any) -> None:
+    """Convert a dataset to TFRecord, or from it.
+
+    Formats go by name. A folder holds images as class/file.jpg, and - is a pipe. TFRecord to
+    TFRecord merges, reshards and recompresses, and leaves the payloads untouched.
+
+    \b
+    Examples:
+      tfrio convert digits.npz digits.tfrecord --shards 4
+      tfrio convert photos/ {split}.tfrecord --shuffle 0 --split train=0.9,test=0.1
+      tfrio convert train.tfrecord train.parquet --columns id,label
+      tfrio convert 'parts/*.gz' all.tfrecord --max-bytes 200MB
+      tfrio cat a.tfrecord | tfrio convert --from jsonl - b.tfrecord
+    """
+    import tfrio.convert
+    from tfrio.convert._formats import Misuse
+
+    is_text = options["to_format"] in ("jsonl", "csv") and options["compression"] != "gzip"
+    is_shown = dest == "-" and is_text  # a bar would get in the way of the text
+    with standard_output(is_text=is_text) if dest == "-" else nullcontext(dest) as out:
+        try:
+            written = tfrio.convert.convert(
+                as_source(*src), out, progress=shows_progress() and not is_shown, **options
+            )
+        except Misuse as error:
+            raise click.UsageError(re.sub(r"(\w+)=(?!\S)", _as_flag, error.args[0])) from None
+        except FileExistsError as error:
+            if "overwrite" not in str(error.strerror):
+                raise
+            message = f"{error.filename} exists: pass --overwrite to replace it"
+            raise click.ClickException(message) from None
+        for path, count in written.items() if dest != "-" else ():
+            remark(f"Wrote {counted(count, 'record')} to {path}")
+
+
+def _as_flag(argument: re.Match[str]) -> str:
+    return "--" + argument[1].removesuffix("_format").replace("_", "-")
