@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
 
 from tfrio._dataset.dataset import Dataset, Settings
 from tfrio._dataset.losses import OnError, check_on_error
 from tfrio._dataset.plan.files import Files, Piece
+from tfrio._dataset.tfds.decoder import TfdsDecoder
+from tfrio._dataset.tfds.features import Feature, Unknown
+from tfrio._dataset.tfds.layout import fields_of, is_assembled
+from tfrio._dataset.tfds.sources import TfdsSources
 from tfrio._example.columns import Batch
+from tfrio._example.decoder import SchemaDecoder
 from tfrio._example.schemaless import SchemalessDecoder
 from tfrio._example.survey import Survey
 from tfrio._faults import whole_number
@@ -22,11 +29,14 @@ from tfrio._storage.locate import StorageOptions
 from tfrio.errors import SchemaError
 from tfrio.schema._fields import Schema
 
+T = TypeVar("T")
+
 
 def open(
     source: Any,
     schema: SchemaLike = None,
     *,
+    split: str | None = None,
     columns: Iterable[str] | None = None,
     compression: str | None = "auto",
     on_error: OnError = "raise",
@@ -38,14 +48,17 @@ def open(
     """Find a source's files, and return a lazy `Dataset` of their records.
 
     Args:
-        source: A path, glob, folder, shard set's name, URL or binary file object, or a list of these.
-        schema: A dict of fields, or the path of its JSON or of a manifest. By default the manifest's.
-            With neither, each feature is a 1-D array of int64, float32 or bytes.
+        source: A path, glob, folder, shard set's name, URL or binary file object, or a list of
+            these.
+        schema: A dict of fields, or the path of its JSON or of a manifest. By default that of the
+            manifest, or of TFDS's features.json. With none, each feature is a 1-D array of int64,
+            float32 or bytes.
+        split: Which split of a TFDS folder to read. Needed if it has several.
         columns: Decode only these features.
         compression: "auto" goes by content. Or "gzip", "zlib" or None.
         on_error: "raise"; "skip", which passes over damage and warns of it; or a function, which
             is handed each `Damage` in place of the warning.
-        manifest: False ignores the manifest beside the files.
+        manifest: False ignores the manifest, or TFDS's JSON files, beside the data.
         max_record_bytes: A longer record is a `LimitError`.
         threads: For reading ahead and decoding. By default one for each core, up to 8.
         storage_options: For fsspec, when the source is a URL.
@@ -57,12 +70,22 @@ def open(
     given = given_schema(schema, storage_options)
 
     options = ReadOptions(checked_compression(compression), limit, on_error != "raise")
-    found = find(source, options, manifest, storage_options)
-    fields = _listed_schema(found) if given is None else given
-    if isinstance(fields, dict) and names is not None:
-        fields = _chosen(fields, names)
-    files = Files([Piece(data, number) for number, data in enumerate(found.files)])
-    return Dataset(files, Settings(fields, names, on_error, threads, found.missing))
+    tfds = TfdsSources(options, manifest, storage_options)
+    found = find(tfds.with_split(source, split), options, manifest, storage_options)
+    settings = Settings(given, names, on_error, threads, [*tfds.missing, *found.missing])
+    described = [
+        None if schema or data.entry else tfds.describe(data)
+        for data, schema in zip(found.files, found.schemas, strict=True)
+    ]
+    if given is None and any(described):
+        settings = _with_tfds_features(settings, found, described)
+    else:
+        fields = _listed_schema(found) if given is None else given
+        settings = replace(settings, schema=fields)
+        if isinstance(fields, dict) and names is not None:
+            decoder = partial(SchemaDecoder, others=fields)
+            settings = replace(settings, schema=_chosen(fields, names), decoder=decoder)
+    return Dataset(Files([Piece(data, n) for n, data in enumerate(found.files)]), settings)
 
 
 def read(source: Any, schema: SchemaLike = None, **open_options: Any) -> Batch:
@@ -93,9 +116,7 @@ def _listed_schema(found: Found) -> Schema | SchemaError | None:
         if schema is None and (
             data.entry.tally.records if data.entry else data.file.info.size != 0
         ):
-            warn(
-                f"no manifest gives a schema for {data.path}, so that of the other files is not applied"
-            )
+            warn(f"no manifest gives a schema for {data.path}, so the other files' is not applied")
             return None
     try:
         return common_schema(schemas)
@@ -103,7 +124,31 @@ def _listed_schema(found: Found) -> Schema | SchemaError | None:
         return error
 
 
-def _chosen(schema: Schema, names: list[str]) -> Schema:
+def _with_tfds_features(
+    settings: Settings, found: Found, described: list[list[Feature | Unknown] | None]
+) -> Settings:
+    distinct = {id(features): features for features in described}.values()
+    if len({frozenset(features or ()) for features in distinct}) > 1:
+        message = "the files do not share one features.json; pass schema= or manifest=False"
+        return replace(settings, schema=SchemaError(message, path=found.files[0].path))
+    features = _chosen({leaf.name: leaf for leaf in described[0] or ()}, settings.columns).values()
+    schema: Schema = {}
+    for feature in features:
+        if isinstance(feature, Feature):
+            schema |= fields_of(feature)
+        else:
+            warn(
+                f"the TFDS feature {feature.name!r} ({feature.class_name:.100}) cannot be decoded, "
+                "so it is given as it is stored"
+            )
+    if all(isinstance(feature, Feature) and not is_assembled(feature) for feature in features):
+        return replace(settings, schema=schema)
+    return replace(settings, schema=schema, decoder=partial(TfdsDecoder, list(features)))
+
+
+def _chosen(schema: dict[str, T], names: Sequence[str] | None) -> dict[str, T]:
+    if names is None:
+        return schema
     for name in names:
         if name not in schema:
             known = ", ".join(map(repr, list(schema)[:20]))

@@ -1,0 +1,1 @@
+"""Folders that TensorFlow Datasets (TFDS) has prepared: their splits, and their features."""

@@ -1,0 +1,186 @@
+"""Each kind of TFDS feature. The files in data/ were written by TFDS's own encoders."""
+
+import json
+import pickle
+import zlib
+
+import numpy as np
+import pytest
+
+import tfrio
+from tests.support import assert_same, framed
+from tests.support import example as payload
+from tests.tfds.sample import FOLDER, example
+
+TFDS = "tensorflow_datasets.core.features."
+
+
+def plain(value):
+    if isinstance(value, tfrio.Ragged):
+        return value.to_list()
+    if isinstance(value, list) or getattr(value, "dtype", None) == np.dtype(object):
+        return [plain(item) for item in value]
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+
+
+def assert_is_example(found, number):
+    expected = example(number)
+    assert found.keys() == expected.keys()
+    for name, value in expected.items():
+        if isinstance(value, list):
+            assert plain(found[name]) == plain(value), name
+        else:
+            assert_same(found[name], value)
+
+
+def folder_of(tmp_path, features, *payloads):
+    root = {"pythonClassName": TFDS + "FeaturesDict", "featuresDict": {"features": features}}
+    (tmp_path / "features.json").write_text(json.dumps(root))
+    (tmp_path / "d-train.tfrecord-00000-of-00001").write_bytes(framed(*payloads))
+    return tmp_path
+
+
+def tensor(dtype, *dims, **options):
+    return {"tensor": {"dtype": dtype, "shape": {"dimensions": list(map(str, dims))}, **options}}
+
+
+def sequence(feature):
+    return {"sequence": {"feature": feature, "length": "-1"}}
+
+
+def test_examples_are_what_tfds_was_given():
+    dataset = pickle.loads(pickle.dumps(tfrio.open(FOLDER, split="train")))
+    for number, found in zip(range(5), dataset, strict=True):
+        assert_is_example(found, number)
+        assert_is_example(dataset[number], number)
+
+
+def test_batches_hold_the_same_rows():
+    dataset = tfrio.open(FOLDER, split="train")
+    for batch in (dataset.read(), next(dataset.batches(5)), dataset[:]):
+        assert batch["depth"].shape == (5, 2, 3, 1)
+        for number in range(5):
+            row = {name: column[number] for name, column in batch.items()}
+            assert_is_example(row | {"maybe": row["maybe"] or None}, number)
+    assert {len(column) for column in dataset.take(0).read().values()} == {0}
+
+
+def test_columns_choose_features():
+    assert list(tfrio.read(FOLDER, split="test", columns=["words", "id"])) == ["words", "id"]
+    assert tfrio.open(FOLDER, split="test", columns=["raw"]).schema == {
+        "raw": tfrio.Array("float64", (2, 2), "raw")
+    }
+    with pytest.raises(tfrio.SchemaError, match="'steps'"):
+        tfrio.open(FOLDER, split="test", columns=["steps"])
+
+
+def test_a_schema_or_manifest_false_sets_the_features_aside():
+    stored = tfrio.read(FOLDER, split="test", manifest=False)
+    assert stored["image"][0].startswith(b"\x89PNG")
+    assert "dynamic/shape" in stored
+    assert_same(tfrio.read(FOLDER, {"id": tfrio.Array("int8")}, split="test"), {"id": np.int8([5])})
+
+
+def test_a_copy_keeps_every_stored_part(path):
+    tfrio.write(path, tfrio.open(FOLDER, split="test"))
+    [copied] = tfrio.open(path)
+    assert_same(copied["image"], example(5)["image"])
+    assert copied["dynamic/shape"].tolist() == [[6, 3, 2]]
+
+
+def test_old_files_with_type_and_content(tmp_path):
+    def node(name, content, **more):
+        return {"type": TFDS + name, "content": content, **more}
+
+    item = node("feature.Tensor", {"shape": [2], "dtype": "uint8"})
+    as_proto = json.dumps(tensor("bool")["tensor"])
+    features = {
+        "pairs": node("sequence_feature.Sequence", {"feature": item, "length": None}),
+        "text": node("text_feature.Text", {}),
+        "flag": node("tensor_feature.Tensor", as_proto, proto_cls="TensorFeature"),
+    }
+    folder_of(tmp_path, {}, payload(pairs=[1, 2, 3, 4], text=[b"a"], flag=[1]))
+    (tmp_path / "features.json").write_text(json.dumps(node("FeaturesDict", features)))
+    expected = {"pairs": np.uint8([[1, 2], [3, 4]]), "text": "a", "flag": np.True_}
+    assert_same(tfrio.open(tmp_path)[0], expected)
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        {"pythonClassName": "mine.Graph", "jsonFeature": {"json": "{}"}},
+        {"pythonClassName": "mine.Graph", "newKind": {}},
+        tensor("bfloat16"),
+        {"image": {"dtype": "uint16", "shape": {"dimensions": ["2", "2", "3"]}}},
+    ],
+)
+def test_an_unknown_feature_stays_as_stored(tmp_path, node):
+    record = payload(**{"g": [b"x"], "g/edges": [1, 2], "gap": [9], "n": [3]})
+    folder_of(tmp_path, {"g": node, "n": tensor("int8")}, record, record)
+    with pytest.warns(UserWarning, match="'g'.*as it is stored"):
+        dataset = tfrio.open(tmp_path)
+    assert plain(dataset[0]["g"]) == [b"x"]
+    assert {name: plain(c) for name, c in dataset.read().items()} == {
+        "n": [3, 3],
+        "g": [b"x", b"x"],
+        "g/edges": [[1, 2], [1, 2]],
+    }
+    assert list(tfrio.read(tmp_path, columns=["n"])) == ["n"]
+
+
+def test_optional_features_that_are_assembled(tmp_path):
+    features = {
+        "z": tensor("uint8", 2, encoding="zlib", optional=True),
+        "u": tensor("uint64", optional=True),
+    }
+    folder_of(tmp_path, features, payload(z=[zlib.compress(b"\1\2")], u=[-1]), payload())
+    assert [{n: plain(v) for n, v in found.items()} for found in tfrio.open(tmp_path)] == [
+        {"z": [1, 2], "u": 2**64 - 1},
+        {"z": None, "u": None},
+    ]
+
+
+ZIPPED = tensor("uint8", 2, encoding="zlib")
+DYNAMIC = tensor("uint8", -1, -1, 1, encoding="zlib")
+NESTED = sequence(sequence(tensor("int64")))
+TWO = zlib.compress(b"ab")
+
+
+@pytest.mark.parametrize(
+    ("node", "stored", "cause"),
+    [
+        (ZIPPED, {"x": [b"junk"]}, "broken"),
+        (ZIPPED, {"x": [TWO[:-2]]}, "whole zlib stream"),
+        (ZIPPED, {"x": [TWO, TWO]}, "found 2"),
+        (ZIPPED, {"x": [zlib.compress(bytes(10**6))]}, "more than 2 bytes"),
+        (ZIPPED, {"x": [zlib.compress(b"a")]}, "needs 2 bytes, found 1"),
+        (DYNAMIC, {"x/value": [TWO], "x/shape": [-1, 2, 1]}, "expected the shape"),
+        (DYNAMIC, {"x/value": [TWO], "x/shape": [1, 1, 2]}, "expected the shape"),
+        (DYNAMIC, {"x/value": [TWO], "x/shape": []}, "lacks a shape"),
+        (DYNAMIC, {"x/value": [TWO], "x/shape": [2**40, 2**40, 1]}, "limit"),
+        (NESTED, {"x/ragged_flat_values": [1, 2], "x/ragged_row_lengths_0": [1]}, "add up to 1"),
+        (NESTED, {"x/ragged_flat_values": [1], "x/ragged_row_lengths_0": [2, -1]}, "not fit"),
+    ],
+)
+def test_parts_that_do_not_fit_are_named(tmp_path, node, stored, cause):
+    folder_of(tmp_path, {"x": node}, payload(**stored))
+    with pytest.raises(tfrio.Error, match=cause) as caught:
+        tfrio.read(tmp_path)
+    assert (caught.value.feature, caught.value.record) == ("x", 0)
+
+
+def test_a_bad_record_can_be_skipped(tmp_path):
+    folder_of(tmp_path, {"x": ZIPPED}, payload(x=[TWO]), payload(x=[b"junk"]), payload(x=[TWO]))
+    damage = []
+    assert tfrio.read(tmp_path, on_error=damage.append)["x"].shape == (2, 2)
+    assert len(damage) == 1
+
+
+@pytest.mark.parametrize(
+    "node", [7, {"tensor": []}, {"sequence": {}}, tensor("int8", "x"), tensor("int8", 2**40)]
+)
+def test_a_malformed_description_says_how_to_read_anyway(tmp_path, node):
+    folder_of(tmp_path, {"x": node}, payload(x=[1]))
+    with pytest.raises(tfrio.Error, match=r"features\.json.*manifest=False"):
+        tfrio.open(tmp_path)
+    assert tfrio.read(tmp_path, manifest=False)["x"].tolist() == [1]
