@@ -3,12 +3,21 @@
 import click
 
 import tfrio
+from tfrio.cli._inspect import inspect
+from tfrio.cli._lines import cat, head
 from tfrio.cli._reporting import ReportingGroup
+from tfrio.cli._schema import schema
+from tfrio.cli._show import show
+from tfrio.cli._upkeep import count, index, repair, verify
 
 __all__ = ["main"]
 
 
-@click.group(cls=ReportingGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=ReportingGroup,
+    commands=[inspect, schema, count, head, cat, show, verify, repair, index],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(tfrio.__version__, prog_name="tfrio", message="%(prog)s %(version)s")
 def main() -> None:
     """Look into, check and convert TFRecord files.

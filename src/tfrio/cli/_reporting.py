@@ -11,7 +11,7 @@ import click
 
 from tfrio._messages import printable
 from tfrio.cli._terminal import remark
-from tfrio.errors import Error
+from tfrio.errors import CorruptError, Error
 
 # Advice for Python callers, and what it is at the command line. `name=` is `--name` by itself.
 _ADVICE = {
@@ -19,6 +19,8 @@ _ADVICE = {
     'on_error="skip"': "--skip-damaged",
     "records() gives the raw bytes": "`tfrio inspect` says what it looks like",
     "a function given as on_error is handed each": "`tfrio verify` lists damage to the files",
+    "past max_record_bytes=": "past --max-record-bytes ",
+    "choose one with split=, or read them all by a glob": "use a glob, as in 'FOLDER/*-train.*'",
     "iterate by example, or leave": "leave",
 }
 
@@ -37,26 +39,30 @@ class ReportingGroup(click.Group):
             except click.exceptions.NoArgsIsHelpError:
                 raise
             except click.ClickException as error:
-                error.message = printable(error.message)
+                error.message = printable(error.message)  # type: ignore[misc]
                 raise
             except (Error, OSError, ImportError, MemoryError) as error:
                 raise click.ClickException(printable(self._sentence(ctx, error))) from error
 
     def _sentence(self, ctx: click.Context, error: Exception) -> str:
         if isinstance(error, Error):
-            error.args = (self._with_flags(ctx, str(error.args[0])),)
+            cause = self._with_flags(ctx, str(error.args[0]))
+            is_skippable = isinstance(error, CorruptError) and "--skip-damaged" in self._flags(ctx)
+            advice = "; --skip-damaged reads the rest" if is_skippable and "--" not in cause else ""
+            error.args = (cause + advice,)
         elif isinstance(error, OSError) and error.strerror:
             path = f"{os.fsdecode(error.filename)}: " if error.filename else ""
             return path + error.strerror
         return str(error) or type(error).__name__
 
-    def _with_flags(self, ctx: click.Context, text: str) -> str:
+    def _flags(self, ctx: click.Context) -> set[str]:
         command = self.commands.get(ctx.invoked_subcommand or "", self)
-        flags = {flag for parameter in command.params for flag in parameter.opts}
+        return {flag for parameter in command.params for flag in parameter.opts}
 
+    def _with_flags(self, ctx: click.Context, text: str) -> str:
         def as_flag(argument: re.Match[str]) -> str:
             flag = "--" + argument[1].replace("_", "-")
-            return flag if flag in flags else argument[0]
+            return flag if flag in self._flags(ctx) else argument[0]
 
         return re.sub(r"(?<!\S)([a-z_]+)=(?=[ ,;]|$)", as_flag, reworded(text))
 

@@ -18,17 +18,17 @@ def shows_progress() -> bool:
     return sys.stderr.isatty()
 
 
-def remark(text: str) -> None:
-    """One line on stderr, above any progress bar."""
+def remark(*lines: str) -> None:
+    """Lines on stderr, above any progress bar."""
     from tqdm import tqdm
 
-    tqdm.write(printable(text), sys.stderr)
+    tqdm.write("\n".join(map(printable, lines)), sys.stderr)
 
 
 def say(*lines: str) -> None:
     """Lines for people, on stdout."""
     with standard_output(is_text=True) as out:
-        out.writelines(f"{printable(line)}\n".encode() for line in lines)
+        out.write("".join(f"{printable(line)}\n" for line in lines).encode())
 
 
 @contextmanager

@@ -1,0 +1,83 @@
+"""A summary, laid out for a person."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tfrio._messages import printable
+from tfrio.cli._inspect.summary import Summary
+from tfrio.cli._terminal import counted
+
+_HEADINGS = ("feature", "kind", "steps", "length", "missing", "range", "content", "field")
+_WIDEST_COLUMN = 60  # a longer cell pushes along its own row, not all the others
+
+
+def lines_of(summary: Summary) -> Iterator[str]:
+    """A few lines on the whole, then a row for each feature."""
+    files = summary["files"]
+    more = f" and {len(files) - 1:,} more" if len(files) > 1 else ""
+    compressions = sorted({file["compression"] or "none" for file in files})
+    size = "unknown" if summary["bytes"] is None else counted(summary["bytes"], "byte")
+    yield f"files        {files[0]['path']}{more}"
+    yield f"compression  {', '.join(compressions)}"
+    yield f"size         {size}"
+    yield f"records      {_records(summary)}"
+    if other := summary["other"]:
+        count = counted(summary["messages"]["other"], "record")
+        yield f"other        not an Example or a SequenceExample: {count}; {_content(other)}"
+    if summary["features"]:
+        yield ""
+        yield from _aligned([_row(*item) for item in summary["features"].items()])
+
+
+def _records(summary: Summary) -> str:
+    if not summary["records"]:
+        return "0"
+    messages = summary["messages"]
+    kinds = ", ".join(
+        f"{n:,} {name}" if len(messages) > 1 else name for name, n in messages.items()
+    )
+    return f"{summary['records']:,} ({kinds}), {_span(summary['record_bytes'])} bytes each"
+
+
+def _row(name: str, feature: Summary) -> list[str]:
+    not_finite = f"({feature['not_finite']:,} not finite)" if feature["not_finite"] else ""
+    cells = [
+        name or '""',
+        "mixed: " * (feature["kind"] == "mixed") + (", ".join(feature["kinds"]) or "none"),
+        _span(feature["steps"]),
+        _span(feature["lengths"]),
+        _percent(feature["missing"]),
+        f"{_span(feature['range'])} {not_finite}".strip(),
+        _content(feature),
+        feature["field"] or "",
+    ]
+    return list(map(printable, cells))
+
+
+def _content(strings: Summary) -> str:
+    if strings["value_bytes"] is None:
+        return ""
+    looks = " or ".join(strings["looks_like"]) or "empty"
+    sample = f", e.g. {strings['sample']}" if strings["sample"] else ""
+    return f"{looks}, {_span(strings['value_bytes'])} B{sample}"
+
+
+def _span(bounds: list[float] | None) -> str:
+    ends = [f"{end:.6g}" if isinstance(end, float) else str(end) for end in bounds or ()]
+    return " to ".join(dict.fromkeys(ends))
+
+
+def _percent(share: float) -> str:
+    """Only none is 0%, and only all is 100%."""
+    if share in (0, 1):
+        return f"{share:.0%}"
+    return "<0.1%" if share < 0.001 else ">99.9%" if share > 0.999 else f"{share:.1%}"
+
+
+def _aligned(rows: list[list[str]]) -> Iterator[str]:
+    """The rows under their headings, without the columns that are empty."""
+    columns = [column for column in zip(_HEADINGS, *rows, strict=True) if any(column[1:])]
+    widths = [min(max(map(len, column)), _WIDEST_COLUMN) for column in columns]
+    for row in zip(*columns, strict=True):
+        yield "  ".join(map(str.ljust, row, widths)).rstrip()

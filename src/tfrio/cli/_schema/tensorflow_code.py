@@ -1,0 +1,244 @@
+"""TensorFlow source that reads what a schema describes.
+
+Each field gives a parsing spec, and an expression that turns what was parsed into the field's dtype
+and shape. Names come from the data, so they appear only inside string literals: never as
+identifiers, and never in comments.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from itertools import groupby
+
+import tfrio
+from tfrio._messages import printable
+from tfrio._storage.store import Store
+from tfrio.schema._fields import (
+    Array,
+    Field,
+    Image,
+    Leaf,
+    Schema,
+    Shape,
+    Steps,
+    is_fixed,
+    leaf_of,
+    stored_key,
+)
+
+_RAW_STAND_INS = {"tf.uint32": "tf.int32", "tf.uint64": "tf.int64"}  # which `decode_raw` lacks
+
+
+def quoted(text: str) -> str:
+    """A Python string literal with no control characters in it."""
+    return printable(json.dumps(text, ensure_ascii=False))
+
+
+def parser_lines(schema: Schema) -> Iterator[str]:
+    """The specs, and a function `parse` of one serialised record."""
+    sizes = {size for f in schema.values() for size in leaf_of(f).shape if isinstance(size, str)}
+    fields = {name: Array("int64", default=0) for name in sorted(sizes)} | schema
+    features, feature_lists = {}, {}
+    for name, field in fields.items():
+        if isinstance(field, Steps):
+            feature_lists[stored_key(name, field)] = _steps_spec(field)
+        else:
+            features[stored_key(name, field)] = _spec(leaf_of(field))
+
+    yield from ["import tensorflow as tf", ""]
+    yield from _dict_lines("features", features)
+    if feature_lists:
+        yield from _dict_lines("feature_lists", feature_lists)
+    yield from ["", "", "def parse(record):"]
+    if any(map(_may_be_empty, schema.values())):
+        yield "    # A feature that a record lacks is an empty tensor."
+    if feature_lists:
+        yield "    stored, steps = tf.io.parse_single_sequence_example("
+        yield from ["        record, features, feature_lists", "    )"]
+    else:
+        yield "    stored = tf.io.parse_single_example(record, features)"
+    yield "    return {"
+    for name in schema:
+        yield f"        {quoted(name)}: {_expression(name, fields)},"
+    yield "    }"
+
+
+def dataset_lines(dataset: tfrio.Dataset) -> Iterator[str]:
+    """A `tf.data.Dataset` of the files, unless one is a pipe."""
+    files = dataset._plan.data_files().values()
+    if not all(isinstance(data.file.source, Store) for data in files):
+        return
+    yield from ["", ""]
+    for run, (compression, group) in enumerate(groupby(files, lambda data: data.compression)):
+        yield from ["files = [", *(f"    {quoted(data.path)}," for data in group), "]"]
+        option = f', compression_type="{compression.upper()}"' if compression else ""
+        records = f"tf.data.TFRecordDataset(files{option})"
+        yield f"records = records.concatenate({records})" if run else f"records = {records}"
+    yield "dataset = records.map(parse, num_parallel_calls=tf.data.AUTOTUNE)"
+
+
+def _dict_lines(name: str, specs: dict[str, str]) -> list[str]:
+    return [f"{name} = {{", *(f"    {quoted(key)}: {spec}," for key, spec in specs.items()), "}"]
+
+
+# Specs
+
+
+def _is_list(leaf: Leaf) -> bool:
+    """Whether the stored list holds the values themselves, and not encodings of them."""
+    return not isinstance(leaf, Image) and leaf.encoding in (None, "list")
+
+
+def _is_image_list(leaf: Leaf) -> bool:
+    return isinstance(leaf, Image) and len(leaf.shape) == 4
+
+
+def _is_raw_list(leaf: Leaf) -> bool:
+    """Whether it may be stored as one raw value for each row, as a TFDS sequence is."""
+    return isinstance(leaf, Array) and leaf.encoding == "raw" and leaf.shape[:1] == (None,)
+
+
+def _stored_shape(leaf: Leaf) -> Shape:
+    if _is_image_list(leaf) or _is_raw_list(leaf):
+        return leaf.shape[:1]
+    return leaf.shape if _is_list(leaf) else ()
+
+
+def _stored_dtype(leaf: Leaf) -> str:
+    if isinstance(leaf, Array) and _is_list(leaf):
+        return "tf.float32" if leaf.dtype.kind == "f" else "tf.int64"
+    return "tf.string"
+
+
+def _has_plain_default(field: Field) -> bool:
+    """Whether `default_value=` can say it: one finite number, or one string."""
+    is_scalar = not isinstance(field, Steps | Image) and not leaf_of(field).shape
+    if field.default is None or not is_scalar or not _is_list(leaf_of(field)):
+        return False
+    if isinstance(field, Array):
+        return field.dtype.kind in "biuf" and bool(abs(float(field.default)) < 2**63)
+    return True
+
+
+def _may_be_empty(field: Field) -> bool:
+    return (field.optional or field.default is not None) and not _has_plain_default(field)
+
+
+def _spec(leaf: Leaf) -> str:
+    shape, dtype = _stored_shape(leaf), _stored_dtype(leaf)
+    if _may_be_empty(leaf) or not is_fixed(shape):
+        return f"tf.io.RaggedFeature({dtype})"
+    if leaf.default is None:
+        return f"tf.io.FixedLenFeature({list(shape)}, {dtype})"
+    default = leaf.default
+    if isinstance(leaf, Array):
+        default = float(default) if dtype == "tf.float32" else int(default)
+    return f"tf.io.FixedLenFeature([], {dtype}, default_value={default!a})"
+
+
+def _are_steps_even(leaf: Leaf) -> bool:
+    return is_fixed(_stored_shape(leaf)) and not leaf.optional and leaf.default is None
+
+
+def _steps_spec(field: Steps) -> str:
+    shape, dtype = _stored_shape(field.field), _stored_dtype(field.field)
+    if not _are_steps_even(field.field):
+        return f"tf.io.RaggedFeature({dtype})"
+    lenient = ", allow_missing=True" if _may_be_empty(field) else ""
+    return f"tf.io.FixedLenSequenceFeature({list(shape)}, {dtype}{lenient})"
+
+
+# Expressions
+
+
+def _dtype(leaf: Leaf) -> str:
+    """Times are counts of their unit, and what TensorFlow has no dtype for stays as stored."""
+    if not isinstance(leaf, Array | Image):
+        return "tf.string"
+    if leaf.dtype.char in "gG":
+        return _stored_dtype(leaf)
+    return "tf.int64" if leaf.dtype.kind in "Mm" else f"tf.{leaf.dtype.name}"
+
+
+def _expression(name: str, fields: Schema) -> str:
+    field, leaf = fields[name], leaf_of(fields[name])
+    key = quoted(stored_key(name, field))
+    if isinstance(field, Steps):
+        return _decoded_steps(f"steps[{key}]", leaf)
+    stored = f"stored[{key}]"
+    if _is_raw_list(leaf):
+        return _decoded(f"tf.strings.reduce_join({stored})", leaf, fields)
+    if not _may_be_empty(leaf):
+        return _decoded(stored, leaf, fields)
+    if _is_list(leaf) and len(leaf.shape) < 2:
+        return _cast(stored, leaf)
+    if _is_image_list(leaf):
+        return stored
+    present = _decoded(stored if _is_list(leaf) else f"{stored}[0]", leaf, fields)
+    return (
+        f"tf.cond(tf.size({stored}) > 0, lambda: {present}, lambda: tf.zeros([0], {_dtype(leaf)}))"
+    )
+
+
+def _decoded(stored: str, leaf: Leaf, fields: Schema) -> str:
+    if isinstance(leaf, Image) and _is_image_list(leaf):
+        return _decoded_steps(stored, leaf._replace(shape=leaf.shape[1:], default=None))
+    if isinstance(leaf, Image):
+        return _with_static_shape(_image(stored, leaf), leaf.shape)
+    if leaf.encoding == "tensor":
+        return _with_static_shape(f"tf.io.parse_tensor({stored}, {_dtype(leaf)})", leaf.shape)
+    if _is_list(leaf):
+        is_shaped = len(leaf.shape) < 2 or (is_fixed(leaf.shape) and not _may_be_empty(leaf))
+        return _cast(stored if is_shaped else _reshaped(stored, leaf.shape, fields), leaf)
+    if _dtype(leaf) == "tf.string":
+        return stored
+    return _reshaped(_raw(stored, _dtype(leaf)), leaf.shape, fields)
+
+
+def _decoded_steps(stored: str, leaf: Leaf) -> str:
+    """Encoded steps that differ in shape cannot be stacked, so they stay encoded."""
+    if _is_list(leaf):
+        return _cast(stored, leaf)
+    if not _are_steps_even(leaf) or not is_fixed(leaf.shape) or _is_image_list(leaf):
+        return stored
+    step = _decoded("value", leaf, {})
+    if step == "value":
+        return stored
+    signature = f"tf.TensorSpec({list(leaf.shape)}, {_dtype(leaf)})"
+    return f"tf.map_fn(lambda value: {step}, {stored}, fn_output_signature={signature})"
+
+
+def _cast(values: str, leaf: Leaf) -> str:
+    return values if _dtype(leaf) == _stored_dtype(leaf) else f"tf.cast({values}, {_dtype(leaf)})"
+
+
+def _raw(value: str, dtype: str) -> str:
+    if dtype in _RAW_STAND_INS:
+        return f"tf.bitcast({_raw(value, _RAW_STAND_INS[dtype])}, {dtype})"
+    return f"tf.io.decode_raw({value}, {dtype})"
+
+
+def _image(value: str, image: Image) -> str:
+    channels = (*image.shape, 1)[2]
+    options = f"channels={channels if channels in (1, 3, 4) else 0}"
+    if image.format == "jpeg" and channels != 4:
+        pixels = f'tf.io.decode_jpeg({value}, {options}, dct_method="INTEGER_ACCURATE")'
+    else:
+        options += f", dtype={_dtype(image)}, expand_animations=False"
+        pixels = f"tf.io.decode_image({value}, {options})"
+    return f"{pixels}[..., 0]" if len(image.shape) == 2 else pixels
+
+
+def _with_static_shape(tensor: str, shape: Shape) -> str:
+    return f"tf.ensure_shape({tensor}, {[n if isinstance(n, int) else None for n in shape]})"
+
+
+def _reshaped(values: str, shape: Shape, fields: Schema) -> str:
+    def size(dimension: int | str | None) -> str:
+        if not isinstance(dimension, str):
+            return "-1" if dimension is None else str(dimension)
+        stored = f"stored[{quoted(stored_key(dimension, fields[dimension]))}]"
+        return f"{stored}[0]" if _may_be_empty(fields[dimension]) else stored
+
+    return f"tf.reshape({values}, [{', '.join(map(size, shape))}])"
