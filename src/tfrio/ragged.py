@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from itertools import pairwise
 from typing import Any
 
@@ -69,14 +69,19 @@ class Ragged:
 
     @classmethod
     def from_rows(cls, rows: Iterable[Any]) -> Ragged:
-        """From lists or arrays, with None for a missing row. Uneven items give a nested `Ragged`."""
+        """From lists or arrays, with None for a missing row. Uneven items nest a `Ragged`."""
         rows = list(rows)
+        for row in rows:
+            if isinstance(row, str | bytes) or not (row is None or isinstance(row, Sized)):
+                raise TypeError(f"a row is a list, an array or None, not {row!r:.40}")
         lengths = [0 if row is None else len(row) for row in rows]
         present = [row for row in rows if row is not None]
-        filled = [row for row in present if len(row)] or present
+        typed = [row for row in present if isinstance(row, np.ndarray)]
+        filled = [row for row in present if len(row)] or typed
         arrays = [row for row in filled if isinstance(row, np.ndarray)]
         if filled and len(arrays) == len(filled) and len({a.shape[1:] for a in arrays}) == 1:
-            values: Any = np.concatenate(arrays)
+            module: Any = np.ma if any(hasattr(array, "mask") for array in arrays) else np
+            values: Any = module.concatenate(arrays)
         else:
             values = _as_items([item for row in filled for item in row])
         valid = np.array([row is not None for row in rows], np.bool_)
@@ -161,7 +166,9 @@ class Ragged:
         values = values.to_padded(fill) if isinstance(values, Ragged) else values
         lengths = self.lengths
         width = int(lengths.max(initial=0)) if length is None else length
-        if values.dtype.kind in "biu" and np.array(fill).astype(values.dtype) != fill:
+        if values.dtype.kind in "SU":  # which would cut a longer fill short
+            values = values.astype(object)
+        if values.dtype.kind in "biu" and not _is_exactly(fill, values.dtype):
             raise ValueError(f"the fill value {fill!r} does not fit {values.dtype}")
         padded = np.empty((self._rows, width, *values.shape[1:]), values.dtype)
         padded.fill(fill)
@@ -176,8 +183,8 @@ class Ragged:
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Values:
         lengths = self.lengths
         width = int(lengths.max(initial=0))
-        if (lengths != width).any():
-            raise ValueError("the rows differ in length: use to_padded() or to_list()")
+        if (lengths != width).any() or not self.valid.all():
+            raise ValueError("rows differ in length or are missing: use to_padded() or to_list()")
         values = np.array(self.values, dtype) if copy else np.asarray(self.values, dtype)
         return values.reshape(self._rows, width, *values.shape[1:])
 
@@ -185,6 +192,14 @@ class Ragged:
         rows = ", ".join(repr(row) for row in self[:4].to_list())
         cut = len(rows) > 200 or self._rows > 4
         return f"<Ragged of {self._rows} rows: [{rows[:200]}{' ...' if cut else ''}]>"
+
+
+def _is_exactly(fill: Any, dtype: np.dtype[Any]) -> bool:
+    try:
+        with np.errstate(invalid="ignore"):
+            return bool(np.array(fill).astype(dtype).item() == fill)
+    except (TypeError, ValueError, OverflowError):
+        return False
 
 
 def _as_items(items: Any) -> Values | Ragged:
@@ -198,5 +213,6 @@ def _as_items(items: Any) -> Values | Ragged:
         array = np.array(items)
     except ValueError:  # uneven further down
         return Ragged.from_rows(items)
-    # Objects, because an "S" array loses trailing NULs.
-    return np.array(items, object) if array.dtype.kind in "SU" else array
+    # Objects, because an "S" array loses trailing NULs, and floats the last digits of 2**63 + 1.
+    is_rounded = array.dtype.kind == "f" and len(items) and all(type(i) is int for i in items)
+    return np.array(items, object) if array.dtype.kind in "SU" or is_rounded else array

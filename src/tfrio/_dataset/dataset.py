@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -39,6 +39,7 @@ class Settings:
     Attributes:
         schema: An error if the manifests disagree, which matters only once something is decoded.
         missing: The absent shards, which each pass reports.
+        decoder: Makes the schema's decoder; TFDS has its own.
     """
 
     schema: Schema | SchemaError | None
@@ -46,10 +47,11 @@ class Settings:
     on_error: OnError
     threads: int | None
     missing: Sequence[Error]
+    decoder: Callable[[Schema], Decoder] = SchemaDecoder
 
 
 class _NoLength(CorruptError, TypeError):
-    """Damage met by `len()`. As a `TypeError` it lets `list()` go on, to deliver the good records."""
+    """Damage met by `len()`. As a `TypeError` it lets `list()` go on to the good records."""
 
 
 class Dataset:
@@ -66,7 +68,7 @@ class Dataset:
 
     @property
     def schema(self) -> Schema | None:
-        """The fields that are decoded: those given, or the manifest's. None if there are neither."""
+        """The fields that are decoded: those given, or the manifest's, or else None."""
         schema = self._settings.schema
         if isinstance(schema, SchemaError):
             raise schema
@@ -141,21 +143,23 @@ class Dataset:
         return Batches(batches(), start, resumption.state_at)
 
     def read(self) -> Batch:
-        """Every example, as one dict of columns. With no schema, they are as `infer_schema` has them."""
+        """Every example, as one dict of columns: by the schema, or as `infer_schema` has them."""
         self._check_ends("read()")
         decoder = self._decoder()
         columns = collect(self._pieces(decoder, self._run()), self._plan.length(Effort.KNOWN) or 0)
         return self._no_rows(decoder) if columns is None else decoder.whole(columns)
 
     def __getitem__(self, index: Any) -> dict[str, Any]:
+        if isinstance(index, str):
+            raise TypeError(f"an index chooses records; read()[{index!r}] gives a column")
         if obstacle := self._plan.why_not_indexable():
             raise UsageError(
                 f"there is no random access, because {obstacle}; skip() and take() work"
             )
         length = self._plan.full_length()
+        if length == ENDLESS and _needs_end(index):
+            raise UsageError("a view that repeats for ever has no end to count from: use take()")
         if isinstance(index, slice):
-            if length == ENDLESS and index.stop is None:
-                raise UsageError("a view that repeats for ever has no end to slice to")
             return self._batch_at(np.arange(*index.indices(length)))
         if np.ndim(index):
             return self._batch_at(_checked_positions(np.asarray(index), length))
@@ -196,8 +200,8 @@ class Dataset:
         """Part `index` of `count` parts that share no record.
 
         Args:
-            remainder: "keep" uses every record once, so parts may differ in length. "drop" cuts them
-                all to the shortest; "pad" repeats records to bring them all to the longest.
+            remainder: "keep" uses every record once, so parts may differ in length. "drop" cuts
+                them all to the shortest; "pad" repeats records to bring them all to the longest.
             by: "record" takes every `count`th record. "file" takes every `count`th file, so that no
                 part reads another's bytes; it must come before `take`, `skip` and other shards.
         """
@@ -225,8 +229,8 @@ class Dataset:
     def splits(self, target_bytes: int) -> list[Dataset]:
         """Datasets of about `target_bytes` each, for other processes: every record once, in order.
 
-        Large plain files are cut, at offsets from the manifest, an index or a scan of local headers.
-        Small files are packed together. A compressed file is never cut.
+        Large plain files are cut, at offsets from the manifest, an index or a scan of local
+        headers. Small files are packed together. A compressed file is never cut.
         """
         plans = dividing.splits(self._plan, whole_number("target_bytes", target_bytes, 1))
         return [self._view(plan) for plan in plans]
@@ -244,7 +248,7 @@ class Dataset:
 
     def _decoder(self, by_example: bool = False) -> Decoder:
         if (schema := self.schema) is not None:
-            return SchemaDecoder(schema)
+            return self._settings.decoder(schema)
         return SchemalessDecoder(self._settings.columns, by_example)
 
     def _blocks(self, run: Run, start: int = 0) -> Iterator[Block]:
@@ -285,6 +289,13 @@ class Dataset:
     @staticmethod
     def _no_rows(decoder: Decoder) -> Batch:
         return decoder.batch(decoder.decode(Block.of([]).payloads))
+
+
+def _needs_end(index: Any) -> bool:
+    if not isinstance(index, slice):
+        return bool(np.any(np.asarray(index) < 0))
+    low, high = (index.stop, index.start) if (index.step or 1) < 0 else (index.start, index.stop)
+    return high is None or high < 0 or (low or 0) < 0
 
 
 def _checked_positions(indices: Any, length: int) -> Ints:

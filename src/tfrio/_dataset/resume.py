@@ -42,7 +42,7 @@ class Resumption:
             raise UsageError("the state was saved from other data")
         if found.get("view") != self._digests["view"]:
             raise UsageError(
-                "the state was saved from another view: the seed, epoch, shard or other arguments differ"
+                "the state was saved from another view: a seed, epoch, shard or count differs"
             )
         return position
 

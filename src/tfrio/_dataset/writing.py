@@ -10,12 +10,20 @@ from typing import Any
 import numpy as np
 
 from tfrio._dataset.dataset import Dataset
-from tfrio._dataset.inputs import as_columns, is_table
+from tfrio._dataset.inputs import (
+    add_table,
+    arrow_batches,
+    as_columns,
+    is_arrow,
+    is_table,
+    records_in,
+)
 from tfrio._dataset.plan.base import Effort
 from tfrio._dataset.progress import progress_bar
 from tfrio._dataset.writer import add
 from tfrio._example.chunks import Chunker
 from tfrio._example.columns import Batch
+from tfrio._example.decoder import SchemaDecoder
 from tfrio._example.spelling import spelt_out
 from tfrio._faults import UsageError, whole_number
 from tfrio._framing.block import Block
@@ -23,7 +31,7 @@ from tfrio._records.schemas import SchemaLike, given_schema
 from tfrio._records.writing.job import Job, WriteOptions
 from tfrio._records.writing.sharder import even_sizes
 from tfrio._threads import default_threads
-from tfrio.errors import Error, SchemaError
+from tfrio.errors import Error
 from tfrio.schema._fields import Schema
 
 Advance = Callable[[int], object]
@@ -43,8 +51,8 @@ def write(
 
     Args:
         dest: A path, URL or binary file object, as for `Writer`.
-        data: A mapping of columns, where a lone scalar repeats down its column; a DataFrame or Arrow
-            table; an iterable of examples; or a `Dataset`, whose payloads are copied untouched.
+        data: A mapping of columns, where a lone scalar repeats down its column; a DataFrame or
+            Arrow table; an iterable of examples; or a `Dataset`, whose payloads go untouched.
         schema: Fields for some or all of the features. The rest are inferred.
         shards: Divide the records, in order, among this many files that differ by one at most.
         length: How many examples an iterable holds. `shards` needs it for a generator.
@@ -55,11 +63,14 @@ def write(
     fields = given_schema(schema, options.storage_options)
     columns = None
     known: int | None
-    if is_table(data):
+    if is_arrow(data):
+        data, known = arrow_batches(data), getattr(data, "num_rows", None)
+    elif is_table(data):
         columns, known = as_columns(data, fields or {})
     else:
         known = _known_length(data, must=shards is not None and length is None)
-    if length is not None and known not in (None, whole_number("length", length)):
+    length = None if length is None else whole_number("length", length)
+    if length is not None and known not in (None, length):
         raise UsageError(f"length={length}, but the data has {known} records")
     length = known if length is None else length
     sizes = _shard_sizes(shards, length, options)
@@ -101,12 +112,12 @@ def _known_length(data: Any, must: bool) -> int | None:
     is_array = isinstance(data, np.ndarray) and data.dtype.kind != "O"
     if is_array or isinstance(data, str | bytes) or not isinstance(data, Iterable):
         raise TypeError(
-            'data is a mapping of columns such as {"x": array}, a table, an iterable of examples or '
-            f"a Dataset; not {type(data).__name__}"
+            'data is a mapping of columns such as {"x": array}, a table, an iterable of examples '
+            f"or a Dataset; not {type(data).__name__}"
         )
-    return (
-        len(data) if isinstance(data, list | tuple) or (must and isinstance(data, Sized)) else None
-    )
+    if isinstance(data, list | tuple):
+        return records_in(data)
+    return len(data) if must and isinstance(data, Sized) else None
 
 
 def _shard_sizes(shards: int | None, length: int | None, options: WriteOptions) -> list[int]:
@@ -116,7 +127,7 @@ def _shard_sizes(shards: int | None, length: int | None, options: WriteOptions) 
         raise UsageError("give shards, or max_records and max_bytes, but not both")
     if length is None:
         raise UsageError(
-            "shards needs the number of records: pass length=, or max_records= or max_bytes= instead"
+            "shards needs the number of records: pass length=, or use max_records= or max_bytes="
         )
     return even_sizes(length, whole_number("shards", shards, 1))
 
@@ -137,8 +148,13 @@ def _counting(length: int | None, advance: Advance) -> Advance:
 
 def _write_examples(job: Job, examples: Iterable[Any], advance: Advance) -> None:
     for example in examples:
-        advance(1)
-        add(job, example)
+        if is_arrow(example):
+            for batch in arrow_batches(example):
+                advance(batch.num_rows)
+                add_table(job, batch)
+        else:
+            advance(1)
+            add(job, example)
 
 
 def _write_columns(job: Job, columns: Batch, sizes: list[int], advance: Advance) -> None:
@@ -174,12 +190,19 @@ def _write_side_by_side(job: Job, chunker: Chunker, sizes: list[int], advance: A
                 job.output.end_file(file)
 
 
-def _copy(job: Job, dataset: Dataset, schema: Schema | None, advance: Advance) -> None:
-    if schema is None and not isinstance(dataset._settings.schema, SchemaError):
-        schema = dataset.schema
+def _copy(job: Job, dataset: Dataset, given: Schema | None, advance: Advance) -> None:
+    """Fields that are given join the dataset's own, and every record is checked against them."""
+    own = dataset._settings.schema
+    schema = (own if isinstance(own, dict) else {}) | (given or {}) or None
+    run = dataset._run()
+    blocks = (
+        (piece.block for piece in dataset._pieces(SchemaDecoder(given), run))
+        if given
+        else dataset._blocks(run)
+    )
     job.copied_schema = schema and spelt_out(schema, Block.of([]).payloads)
     is_first = True
-    for block in dataset._blocks(dataset._run()):
+    for block in blocks:
         if schema and is_first:
             job.copied_schema, is_first = spelt_out(schema, block.payloads), False
         advance(len(block))

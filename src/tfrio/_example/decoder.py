@@ -10,7 +10,7 @@ import numpy as np
 
 from tfrio._example.columns import Batch, Column, examples_of
 from tfrio._example.load import load, load_steps
-from tfrio._example.load.shapes import Sizes
+from tfrio._example.load.shapes import Sizes, size_field
 from tfrio._example.parse import parse
 from tfrio._example.stored import Lists, StepLists, Stored, Wanted
 from tfrio._faults import BadRows
@@ -20,8 +20,6 @@ from tfrio.schema._fields import Array, Image, Leaf, Schema, Steps, leaf_of, sto
 
 # Decoded columns under a decoder's own labels, which `batch` and `examples` turn into names.
 Decoded: TypeAlias = dict[Any, Column]
-
-_SIZE_FIELD = Array("int64", encoding="list", default=-1)
 
 
 class Decoder(Protocol):
@@ -48,16 +46,22 @@ class Decoder(Protocol):
 
 
 class SchemaDecoder:
-    """Decodes the features that a schema names."""
+    """Decodes the features that a schema names.
 
-    def __init__(self, schema: Schema) -> None:
+    Args:
+        others: Fields that are not wanted, but that a shape may name.
+    """
+
+    def __init__(self, schema: Schema, others: Schema | None = None) -> None:
         self._schema = schema
         leaves = [leaf_of(field) for field in schema.values()]
         named = {size for leaf in leaves for size in leaf.shape if isinstance(size, str)}
-        self._size_keys = {n: stored_key(n, schema[n]) if n in schema else n for n in named}
-        keys = [(stored_key(name, f), isinstance(f, Steps)) for name, f in schema.items()]
+        known = (others or {}) | schema
+        self._size_fields = {name: size_field(known.get(name)) for name in sorted(named)}
+        fields = [*schema.items(), *self._size_fields.items()]
+        keys = [(stored_key(name, field), isinstance(field, Steps)) for name, field in fields]
         self._wanted = Wanted(
-            {key for key, is_steps in keys if not is_steps} | set(self._size_keys.values()),
+            {key for key, is_steps in keys if not is_steps},
             {key for key, is_steps in keys if is_steps},
         )
         self.row_bytes = sum(map(_least_bytes, leaves))
@@ -72,8 +76,9 @@ class SchemaDecoder:
         columns = {}
         name = ""
         try:
-            for name, key in self._size_keys.items():
-                sizes[name] = load(_SIZE_FIELD, _feature(stored, key), {})
+            for name, size in self._size_fields.items():
+                column = load(size, _feature(stored, stored_key(name, size)), {})
+                sizes[name] = np.ma.filled(column.astype(np.int64), -1).ravel()
             for name, field in self._schema.items():
                 key = stored_key(name, field)
                 if isinstance(field, Steps):

@@ -92,10 +92,24 @@ def decode_image(
     return pixels if dtype == np.uint8 else pixels.astype(np.uint16) * np.uint16(257)
 
 
+def encoded_shape(value: bytes) -> tuple[int, int, int]:
+    """The shape of an encoded image's pixels, from its header."""
+    with open_image(value) as image:
+        return image.height, image.width, len(_natural_mode(image, None))
+
+
+def pixels_of(image: PIL.Image.Image) -> Values:
+    """A Pillow image's pixels, with any palette looked up. Deeper samples keep their type."""
+    mode = _natural_mode(image, None)
+    return np.atleast_3d(np.asarray(image if mode in ("I", "F") else image.convert(mode)))
+
+
 def _natural_mode(image: PIL.Image.Image, channels: int | None) -> str:
+    if image.mode[0] in "IF":
+        return image.mode[0]
     is_keyed = "transparency" in image.info and (image.mode == "P" or channels in (2, 4))
-    colours = "L" if image.mode in ("1", "L", "LA") else "RGB"
-    return colours + "A" if is_keyed or image.mode.endswith("A") else colours
+    colours = "L" if image.mode in ("1", "L", "LA", "La") else "RGB"
+    return colours + "A" if is_keyed or image.mode.endswith(("A", "a")) else colours
 
 
 def with_channels(pixels: Values, channels: int | None) -> Values:

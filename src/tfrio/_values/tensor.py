@@ -37,6 +37,12 @@ _TYPES = {
 _NUMBERS = {dtype: number for number, (dtype, _, _) in _TYPES.items()}
 
 
+def as_raw(array: Values) -> Values:
+    """The array as `decode_raw` reads it: flat, little-endian, and with True as the byte 1."""
+    array = array.view(np.uint8) != 0 if array.dtype == np.bool_ else array
+    return np.ascontiguousarray(array, array.dtype.newbyteorder("<")).reshape(-1)
+
+
 def encode_tensor(array: Values) -> bytes:
     """The serialised TensorProto of an array."""
     from tfrio.proto import TensorProto
@@ -50,7 +56,7 @@ def encode_tensor(array: Values) -> bytes:
     if array.dtype == object:
         tensor.string_val.extend(array.flat)
     else:
-        tensor.tensor_content = array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
+        tensor.tensor_content = as_raw(array).tobytes()
     return bytes(tensor.SerializeToString())
 
 

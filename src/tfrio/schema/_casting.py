@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import datetime
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from tfrio._faults import BadRows, reject
 from tfrio._wire.ranges import Values
 from tfrio.errors import SchemaError
+
+PART_MASKED = "only part of the value is masked; a feature is present or it is not"
 
 
 def cast(values: Values, dtype: np.dtype[Any]) -> Values:
@@ -42,15 +46,33 @@ def cast(values: Values, dtype: np.dtype[Any]) -> Values:
     return result
 
 
-def cast_value(value: Any, dtype: np.dtype[Any]) -> Values:
-    """One example's number, nested list or array as an array of `dtype`, or a `SchemaError`."""
+def as_array(value: Any, dtype: DTypeLike | None = None) -> Values:
+    """One example's value as an array, or a `SchemaError`."""
+    if _hides_values(value):
+        raise SchemaError(PART_MASKED)
     try:
-        array = np.asarray(value)
+        return np.asarray(value, dtype)
     except ValueError:
         raise SchemaError("the rows of the value differ in length") from None
+
+
+def _hides_values(value: Any) -> bool:
+    """Whether anything in it is masked, since `np.asarray` drops masks."""
+    if not isinstance(value, list | tuple):
+        return isinstance(value, np.ndarray) and hasattr(value, "mask") and np.ma.is_masked(value)
+    is_nested = any(issubclass(cls, list | tuple | np.ndarray) for cls in set(map(type, value)))
+    return is_nested and any(map(_hides_values, value))
+
+
+def cast_value(value: Any, dtype: np.dtype[Any]) -> Values:
+    """One example's number, nested list or array as an array of `dtype`, or a `SchemaError`."""
+    array = as_array(value)
     try:
         if dtype.kind in "Mm" and array.dtype.kind in "OU":
-            array = np.array(value, dtype.char)
+            times = [_as_time(item) for item in array.flat]
+            array = np.array(times, dtype.char).reshape(array.shape)
+        elif dtype.kind == "m" and array.dtype.kind in "iu":  # counts of the unit
+            array = cast(array, np.dtype(np.int64)).astype(dtype)
         elif not isinstance(value, np.ndarray) and dtype.kind in "iu" and array.dtype.kind == "f":
             array = np.array(value, object)  # numpy turns [1, 2**63] into floats
         if array.dtype == object:
@@ -62,6 +84,19 @@ def cast_value(value: Any, dtype: np.dtype[Any]) -> Values:
         raise
     except (OverflowError, ValueError, TypeError) as error:
         raise SchemaError(f"a value does not fit {dtype} ({error})") from None
+
+
+def _as_time(item: Any) -> Any:
+    """A time that numpy takes exactly. Left alone, it drops nanoseconds and wraps long spans."""
+    if hasattr(item, "to_numpy"):
+        return item.to_numpy()
+    if isinstance(item, datetime.timedelta):
+        return np.timedelta64(item // datetime.timedelta(microseconds=1), "us")
+    if isinstance(item, datetime.datetime) and item.tzinfo:
+        return item.astimezone(datetime.UTC).replace(tzinfo=None)
+    if item is None:
+        raise SchemaError("expected a time, found None")
+    return item
 
 
 def _from_objects(array: Values, dtype: np.dtype[Any]) -> Values:

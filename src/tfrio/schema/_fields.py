@@ -204,6 +204,7 @@ class Image(Field):
             raise SchemaError("JPEG holds uint8 only")
         if quality is not None and (format != "jpeg" or quality not in range(1, 101)):
             raise SchemaError('quality is from 1 to 100, and needs format="jpeg"')
+        quality = quality and int(quality)
         self._set(default, optional, key, shape=dims, format=format, dtype=item, quality=quality)
 
     def _checked_default(self, default: Any) -> Any:
@@ -240,7 +241,7 @@ class Steps(Field):
         self._set(default, optional, key, field=field)
 
     def _checked_default(self, default: Any) -> Any:
-        if not isinstance(default, list | tuple | np.ndarray):
+        if not isinstance(default, list | tuple) and not np.ndim(default):
             raise SchemaError("the default of Steps is a list of steps")
         return [self.field._checked_default(step) for step in default]
 
@@ -364,10 +365,12 @@ def _literal(value: Any) -> str:
     elif isinstance(value, np.ndarray | np.generic):
         if value.dtype.kind in "Mm":
             value = value.astype(str if value.dtype.kind == "M" else np.int64)
+        elif value.dtype.char in "gG":
+            value = value.astype(float if value.dtype.kind == "f" else complex)
         value = value.tolist()
     if isinstance(value, list):
         return f"[{', '.join(map(_literal, value))}]"
-    if isinstance(value, float) and not math.isfinite(value):
-        return f'float("{value}")'
+    if isinstance(value, float | complex) and not np.isfinite(value):
+        return f'{type(value).__name__}("{value}")'
     text = repr(value)
     return f'"{text[1:-1]}"' if isinstance(value, str) and '"' not in text else text

@@ -45,6 +45,8 @@ def from_json(text: str | bytes) -> Schema:
     document = parse_json(text)
     if isinstance(document, dict) and isinstance(document.get("files"), list):
         document = document.get("schema")
+        if document is None:
+            raise SchemaError("the manifest has no schema")
     return from_document(document)
 
 
@@ -119,11 +121,8 @@ def _field_from(document: Any, ignore_unknown: bool) -> Field:
 def _default_reader(field: Field) -> Callable[[Any], Any]:
     if isinstance(field, Bytes):
         return lambda text: base64.b64decode(text, validate=True)
-    if isinstance(field, Array) and field.dtype.kind in "Mm":
-        return lambda value: np.array(value, field.dtype)[()]
     if isinstance(field, Array) and field.dtype.kind in "fc":
-        number = float if field.dtype.kind == "f" else complex
-        return lambda value: number(value)
+        return float if field.dtype.kind == "f" else complex
     return lambda value: value
 
 

@@ -22,7 +22,7 @@ _FILES_AT_ONCE = 16  # part of the order: changing it changes every buffered shu
 
 @dataclass(frozen=True, eq=False)
 class BufferShuffle(View):
-    """Once `size` records are held, each new one takes the place of a random one, which goes out."""
+    """Once `size` records are held, each new one pushes out a random one."""
 
     seed: int
     epoch: int

@@ -118,7 +118,7 @@ class Files(Plan):
         pieces = self.pieces[first:]
         if start and pieces and (listed := pieces[0].data.listed) and pieces[0].data.can_seek:
             record = pieces[0].start.record + start
-            mark = max(pieces[0].start, *(Mark(*m) for m in listed.marks if m[0] <= record))
+            mark = max([pieces[0].start, *(Mark(*m) for m in listed.marks if m[0] <= record)])
             pieces[0], start = pieces[0]._replace(start=mark), record - mark.record
         return dropping(read_pieces(pieces, run), start)
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
-from itertools import count as counting
 from typing import Any
 
 import numpy as np
@@ -80,7 +79,7 @@ class View(Plan):
             )
 
     def _fetched_in_parts(self, run: Run, positions: Ints) -> Iterator[Block]:
-        """Halve what is too large, or what holds damage, so that the records before it still come."""
+        """Halve what is too large, or holds damage, so that the records before it still come."""
         try:
             block = self.fetch(run, positions, 4 * run.pace.block_bytes)
         except Error:
@@ -124,8 +123,8 @@ class Range(View):
 class Shard(View):
     """Every `count`th run of `run_length` records, from run `index`.
 
-    "drop" leaves out a last round that does not reach every shard; "pad" completes it with the first
-    records again. Both need runs of one record.
+    "drop" leaves out a last round that does not reach every shard; "pad" completes it with the
+    first records again. Both need runs of one record.
     """
 
     index: int
@@ -228,19 +227,18 @@ class Repeat(View):
         return parts[0] if len(parts) == 1 else Block.join(parts)[np.argsort(np.concatenate(rows))]
 
     def _streamed(self, run: Run, start: int) -> Iterator[Block]:
-        first = 0
-        if start:
-            if not (length := self.parent.length(Effort.KNOWN) or self.parent.full_length()):
+        """An unknown length is learnt from the first pass: counting first would read it twice."""
+        number, length = 0, self.parent.length(Effort.KNOWN)
+        while length != 0:
+            passed, start = divmod(start, length) if length else (0, start)
+            number += passed
+            if self.times is not None and number >= self.times:
                 return
-            first, start = divmod(start, length)
-        for number in counting(first) if self.times is None else range(first, self.times):
-            is_empty = True
-            for block in self.parent.at_epoch(number).blocks(run, start):
-                is_empty = False
-                yield block
-            if is_empty:
-                return
-            start = 0
+            seen = start if length else 0
+            for block in self.parent.at_epoch(number).blocks(run, seen):
+                yield from dropping([block], max(start - seen, 0))
+                seen += len(block)
+            number, length, start = number + 1, seen, max(start - seen, 0)
 
 
 @dataclass(frozen=True, eq=False)

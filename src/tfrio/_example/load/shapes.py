@@ -13,13 +13,20 @@ from tfrio._faults import BadRows, reject
 from tfrio._wire.ranges import Ints, Values, object_array, offsets_from_lengths
 from tfrio.errors import Error, SchemaError
 from tfrio.ragged import Ragged
-from tfrio.schema._fields import Shape, fits_shape, is_fixed
+from tfrio.schema._fields import Array, Field, Shape, fits_shape, is_fixed
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 # The features that shapes name, for each row. -1 where a row lacks it.
 Sizes: TypeAlias = dict[str, Ints]
+
+
+def size_field(declared: Field | None) -> Array:
+    """How to read a feature that a shape names: as the schema says, if that is one integer."""
+    if isinstance(declared, Array) and declared.dtype.kind in "iu" and declared.shape in ((), (1,)):
+        return declared._replace(optional=True)
+    return Array("int64", encoding="list", optional=True, key=declared and declared.key)
 
 
 def for_each(convert: Callable[[T], R], items: Sequence[T]) -> list[R]:
@@ -75,12 +82,13 @@ def shaped(items: Ragged, shape: Shape, sizes: Sizes, unit_bytes: int = 0) -> Co
 
     def reshape(row: int) -> Values:
         row_shape = shape_of_row(shape, sizes, row)
+        rest = -1 if rows[row].size else 0
         try:
-            return rows[row].reshape([-1 if size is None else size for size in row_shape])  # type: ignore[no-any-return]
+            return rows[row].reshape([rest if size is None else size for size in row_shape])
         except ValueError:
             raise misfit(row, row_shape) from None
 
-    rows = list(items)
+    rows: list[Values] = list(items)
     return stacked(for_each(reshape, range(len(rows))), shape, items.values.dtype)
 
 

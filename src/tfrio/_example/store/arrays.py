@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -20,10 +19,11 @@ from tfrio._example.stored import (
     spread_rows,
 )
 from tfrio._faults import blaming, reject
+from tfrio._values.tensor import as_raw
 from tfrio._wire.ranges import Flags, Spans, Values, owners
 from tfrio.errors import SchemaError
 from tfrio.ragged import Ragged
-from tfrio.schema._casting import cast
+from tfrio.schema._casting import PART_MASKED, cast
 from tfrio.schema._fields import Array, Field, Steps, fits_shape
 
 
@@ -58,9 +58,7 @@ def missing_in(column: Column) -> Flags | None:
     is_missing = np.asarray(mask.all(axis=1))
     reject(
         mask.any(axis=1) != is_missing,
-        lambda _: SchemaError(
-            "only part of the value is masked; a feature is present or it is not"
-        ),
+        lambda _: SchemaError(PART_MASKED),
     )
     return is_missing
 
@@ -102,9 +100,8 @@ def _store_present(field: Array, column: Column) -> Lists:
 
 
 def stored_numbers(field: Array, values: Values) -> Values:
-    """Values of the field's dtype as they are stored: flat, contiguous, and int64, float32 or raw."""
-    stored: np.dtype[Any] = field.dtype.newbyteorder("<")
+    """Values of the field's dtype as they are stored: flat, and int64, float32 or raw."""
     if field.encoding == "list":
         stored = NUMBER_DTYPES[list_kind(field.dtype)]
         values = cast(values.view(np.int64) if field.dtype.kind in "Mm" else values, stored)
-    return np.ascontiguousarray(values, stored).reshape(-1)
+    return as_raw(values)

@@ -31,18 +31,25 @@ from tfrio._example.stored import (
 )
 from tfrio._faults import BadRows
 from tfrio._threads import map_ahead
-from tfrio._values.image import check_decodable, check_encodable, encode_image, open_image
+from tfrio._values.image import (
+    check_decodable,
+    check_encodable,
+    encode_image,
+    open_image,
+    pixels_of,
+)
 from tfrio._values.tensor import encode_tensor
 from tfrio._wire.ranges import Spans, Values, object_array, offsets_from_lengths
 from tfrio.errors import SchemaError
 from tfrio.ragged import Ragged
-from tfrio.schema._casting import cast_value
+from tfrio.schema._casting import PART_MASKED, as_array, cast_value
 from tfrio.schema._fields import Array, Bytes, Field, Image, Shape, Steps, Text, fits_shape, leaf_of
 
 Cell: TypeAlias = Any
 
 EMPTY_LIST = b""
 BYTES_TYPES = (bytes, bytearray, memoryview)
+_MAY_HOLD_BUFFERS = (list, tuple, bytearray, memoryview)
 
 # Smaller images spend their time in Pillow's Python, where threads only get in each other's way.
 _THREADED_PIXEL_BYTES = 1 << 14
@@ -58,8 +65,19 @@ def unmasked(value: Any) -> Any:
         return value
     mask = np.ma.getmaskarray(value)
     if mask.any() and not mask.all():
-        raise SchemaError("only part of the value is masked; a feature is present or it is not")
+        raise SchemaError(PART_MASKED)
     return None if mask.any() else value.data
+
+
+def as_objects(value: Any) -> Values:
+    """A value as an object array. Left to numpy, a bytearray would be a row of numbers."""
+    return as_array(_with_bytes(value), object)
+
+
+def _with_bytes(value: Any) -> Any:
+    if isinstance(value, list | tuple) and value and isinstance(value[0], _MAY_HOLD_BUFFERS):
+        return list(map(_with_bytes, value))
+    return bytes(value) if isinstance(value, bytearray | memoryview) else value
 
 
 def to_cell(field: Field, value: Any) -> Cell:
@@ -129,12 +147,7 @@ def _string(field: Bytes | Text, value: Any) -> bytes:
 
 
 def _strings_cell(field: Bytes | Text, value: Any) -> Cell:
-    items = (
-        object_array([value]).reshape(())
-        if isinstance(value, BYTES_TYPES)
-        else np.array(value, object)
-    )
-    items = _fitted(items, field.shape)
+    items = _fitted(as_objects(value), field.shape)
     strings = [_string(field, item) for item in items.flat]
     if field.encoding == "tensor":
         return encode_tensor(object_array(strings).reshape(items.shape))
@@ -147,11 +160,12 @@ def _image_cell(field: Image, shape: Shape, value: Any) -> Cell:
         with open_image(file) as image:
             check_decodable(image, file, (shape[0], shape[1]), field.dtype)
         return file
-    if is_pillow_image(value) and value.mode not in ("L", "LA", "RGB", "RGBA", "I;16"):
-        value = value.convert("RGBA" if value.has_transparency_data else "RGB")
-    if np.asarray(value).dtype.kind not in "iu":
-        raise SchemaError(f"an image's pixels are {field.dtype}, not {np.asarray(value).dtype}")
-    pixels = cast_value(value, field.dtype)
+    if is_pillow_image(value):  # like a file, it keeps its channels until it is read
+        value, shape = pixels_of(value), (*shape[:2], None)
+    if (pixels := as_array(value)).dtype.kind not in "iu":
+        found = "text: pass a file's bytes" if isinstance(value, str) else pixels.dtype
+        raise SchemaError(f"an image's pixels are {field.dtype}, not {found}")
+    pixels = cast_value(pixels, field.dtype)
     pixels = pixels[..., np.newaxis] if pixels.ndim == 2 else pixels
     _check_shape(pixels.shape, (*shape, 1)[:3])
     check_encodable(pixels.shape, field.dtype, field.format)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tfrio._example.columns import Column
-from tfrio._example.store.cells import BYTES_TYPES, is_pillow_image
+from tfrio._example.store.cells import BYTES_TYPES, as_objects, is_pillow_image
 from tfrio._example.stored import list_kind, with_encoding
 from tfrio.errors import SchemaError
 from tfrio.ragged import Ragged
@@ -25,6 +25,7 @@ _PYTHON_DTYPES: list[tuple[type, str]] = [
     (datetime.date, "datetime64[D]"),
     (datetime.timedelta, "timedelta64[us]"),
 ]
+_UINT64 = np.dtype(np.uint64)
 
 
 class NeedsSchema(SchemaError):
@@ -45,31 +46,36 @@ def is_python_value(value: Any) -> bool:
 def field_of(value: Any) -> Field | None:
     """The field of one example's value. None for an empty list, which leaves the kind open."""
     if isinstance(value, Ragged):
-        return Steps(leaf_of(field_of_column(value) or Array("int64", (None,))))
+        is_open = not len(value) and getattr(value.values, "dtype", None) == np.dtype(object)
+        return None if is_open else _steps_of(value)
     if is_pillow_image(value):
-        return Image(dtype="uint16" if value.mode == "I;16" else "uint8")
-    if isinstance(value, list | tuple):
-        return _field_of_list(value)
+        return Image(dtype="uint16" if value.mode.startswith("I") else "uint8")
+    if isinstance(value, list | tuple | range):
+        return _field_of_list(value) if len(value) else None
     if hasattr(value, "__array__") and not isinstance(value, str | bytes):
         array = np.asarray(value)
         if array.dtype == object:
-            return _field_of_items(array, array.shape)
+            return None if array.shape == (0,) else _field_of_items(array, array.shape)
         return _field_of_dtype(array.dtype, array.shape)
     return _field_of_types({type(value)}, ())
 
 
-def field_of_column(column: Column) -> Field | None:
+def field_of_column(column: Column) -> Field:
     """The field of the rows of an array or a `Ragged`."""
     if not isinstance(column, Ragged):
         if column.dtype == object:
             return _field_of_items(column, column.shape[1:])
         return _field_of_dtype(column.dtype, column.shape[1:])
-    inner = field_of_column(column.values)
-    if inner is None:
-        return None
     if isinstance(column.values, Ragged):
-        return Steps(leaf_of(inner)) if not isinstance(inner, Steps) else Steps(inner)  # type: ignore[arg-type]
-    return inner._replace(shape=(None, *leaf_of(inner).shape))
+        return _steps_of(column.values)
+    inner = leaf_of(field_of_column(column.values))
+    return inner._replace(shape=(None, *inner.shape))
+
+
+def _steps_of(steps: Ragged) -> Steps:
+    if isinstance(steps.values, Ragged):
+        raise SchemaError("a SequenceExample holds lists of lists, but nothing deeper that varies")
+    return Steps(leaf_of(field_of_column(steps)))
 
 
 def _field_of_dtype(dtype: np.dtype[Any], shape: Shape) -> Leaf:
@@ -80,33 +86,41 @@ def _field_of_dtype(dtype: np.dtype[Any], shape: Shape) -> Leaf:
     return Array(dtype, shape)
 
 
-def _field_of_list(value: Any) -> Field | None:
-    if len(value) and is_pillow_image(value[0]):
+def _field_of_list(value: Any) -> Field:
+    if is_pillow_image(value[0]):
         return Image((None, None, None, None))
-    try:
-        items = np.array(value, object)
-    except ValueError:
-        items = None
-    if items is None or any(isinstance(item, list | tuple | np.ndarray) for item in items.flat):
-        rows = [field for row in value if row is not None and (field := field_of(row))]
-        inner = leaf_of(rows[0]) if rows else Array("int64", (None,))
-        step = inner._replace(shape=(None,) * len(inner.shape))
-        raise NeedsSchema("its rows differ in length", Steps(step))
+    if len({np.shape(row) for row in value if isinstance(row, np.ndarray)}) > 1:
+        raise _uneven(value)
+    items = as_objects(value)
+    if any(isinstance(item, list | tuple) or getattr(item, "ndim", 0) for item in items.flat):
+        raise _uneven(value)
     shape = (None, *items.shape[1:])
-    if is_python_value(value) or not items.size:
+    if is_python_value(value) and not items.size:
+        raise NeedsSchema("its rows are all empty, so their kind is unknown")
+    if is_python_value(value) or (dtype := np.asarray(value).dtype).kind == "O":
         return _field_of_items(items, shape)
-    return (
-        _field_of_items(items, shape)
-        if None in items
-        else _field_of_dtype(np.asarray(value).dtype, shape)
-    )
+    is_whole = items.size and all(isinstance(item, int | np.integer) for item in items.flat)
+    return _field_of_dtype(_UINT64 if is_whole and dtype.kind == "f" else dtype, shape)
 
 
-def _field_of_items(items: Any, shape: Shape) -> Field | None:
+def _uneven(value: Any) -> NeedsSchema:
+    rows = [field for row in value if row is not None and (field := field_of(row))]
+    inner = leaf_of(rows[0]) if rows else Array("int64", (None,))
+    step = inner._replace(shape=(None,) * len(inner.shape))
+    return NeedsSchema("its rows differ in length", Steps(step))
+
+
+def _field_of_items(items: Any, shape: Shape) -> Leaf:
     types = set(map(type, items.flat))
     if type(None) in types:
         raise SchemaError("a list holds None; only a whole feature can be missing")
-    return _field_of_types(types, shape) if types else None
+    return _field_of_types(types or {bytes}, shape)
+
+
+def _common_dtype(*dtypes: np.dtype[Any]) -> np.dtype[Any]:
+    """numpy's choice, except that integers never become floats, as int64 with uint64 would."""
+    common = np.result_type(*dtypes)
+    return _UINT64 if common.kind == "f" and all(d.kind in "biu" for d in dtypes) else common
 
 
 def _field_of_types(types: set[type], shape: Shape) -> Leaf:
@@ -128,7 +142,7 @@ def _field_of_types(types: set[type], shape: Shape) -> Leaf:
     dtypes = [dtype for dtype in dtypes if dtype.kind not in "biu"] or dtypes
     if len({dtype.kind in "Mm" for dtype in dtypes}) > 1:
         raise SchemaError("cannot store times and numbers in one list")
-    return Array(np.result_type(*dtypes), shape)
+    return Array(_common_dtype(*dtypes), shape)
 
 
 def widen(old: Field, new: Field, is_python: bool) -> Field:
@@ -137,7 +151,12 @@ def widen(old: Field, new: Field, is_python: bool) -> Field:
     Python values (`is_python`) need not bring their dtype along if the old one is of their sort.
     """
     if isinstance(old, Steps) and isinstance(new, Steps):
-        return old._replace(field=widen(old.field, new.field, is_python))
+        try:
+            step = widen(old.field, new.field, is_python)
+        except NeedsSchema as error:
+            error.field = error.field and Steps(leaf_of(error.field))
+            raise
+        return old if step is old.field else old._replace(field=step)
     if type(old) is not type(new):
         is_strings = isinstance(old, Bytes | Text) and isinstance(new, Bytes | Text)
         hint = Bytes(leaf_of(old).shape) if is_strings else None
@@ -168,7 +187,7 @@ def _widen_dtype(old: Array, new: Array, is_python: bool) -> np.dtype[Any]:
         return before  # each value is checked as it is cast
     hint = None
     if now.kind == before.kind or not is_time:
-        hint = Array(now if is_python else np.result_type(before, now), old.shape)
+        hint = Array(now if is_python else _common_dtype(before, now), old.shape)
     raise NeedsSchema(f"it is {now} here, and was {before} in earlier records", hint)
 
 

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tfrio._values.image import open_image
+from tfrio._example.store.cells import BYTES_TYPES, is_pillow_image
+from tfrio._values.image import encoded_shape, pixels_of
 from tfrio.errors import Error, SchemaError
 from tfrio.schema._fields import Field, Image, Schema, Steps, leaf_of
 
@@ -25,13 +26,17 @@ def with_sizes(example: Mapping[str, Any], fields: Schema) -> dict[str, Any]:
                 given = completed.get(size_name)
                 if given is None:
                     completed[size_name] = size
-                elif np.ndim(given) or given != size:
+                elif np.asarray(given).dtype.kind not in "iu" or np.ravel(given).tolist() != [size]:
                     raise SchemaError(f"its {size_name!r} is {size}, but that feature is {given}")
         except Error as error:
             error.feature = name
             raise
         except (TypeError, ValueError):
             continue  # not an array at all: making its cell says why
+    for name, field in fields.items():  # `[]` has no items to tell their sizes
+        for dim in leaf_of(field).shape if example.get(name) is not None else ():
+            if isinstance(dim, str) and completed.get(dim) is None:
+                completed[dim] = 0
     return completed
 
 
@@ -45,11 +50,15 @@ def _sizes_in(field: Field, value: Any) -> list[tuple[str, int]]:
         one = field._replace(shape=shape[1:], default=None)
         count = [(shape[0], len(value))] if isinstance(shape[0], str) else []
         return count + [size for image in value for size in _sizes_in(one, image)]
-    if isinstance(field, Image) and isinstance(value, bytes):
-        with open_image(value) as image:
-            found: tuple[int, ...] = (image.height, image.width)
-            if isinstance(shape[-1], str):
-                found += (len(image.getbands()) if image.mode not in ("P", "CMYK") else 3,)
-    else:
-        found = (*np.shape(value), 1) if isinstance(field, Image) else np.shape(value)
-    return [(name, size) for name, size in zip(shape, found, strict=False) if isinstance(name, str)]
+    found = _image_shape(value) if isinstance(field, Image) else np.shape(value)
+    dims = list(zip(shape, found, strict=False))
+    is_lost = 0 in found and any(name is None and size for name, size in dims)
+    if is_lost and vars(field).get("encoding") in ("list", "raw"):
+        raise SchemaError(f'no values are stored to tell the shape {found}: use encoding="tensor"')
+    return [(name, size) for name, size in dims if isinstance(name, str)]
+
+
+def _image_shape(value: Any) -> tuple[int, ...]:
+    if isinstance(value, BYTES_TYPES):
+        return encoded_shape(bytes(value))
+    return pixels_of(value).shape if is_pillow_image(value) else (*np.shape(value), 1)

@@ -22,6 +22,7 @@ class Basis(Enum):
     """What a slot's field rests on."""
 
     DECLARED = auto()
+    IMPLIED = auto()  # by an Arrow type: as if declared, but it can become optional
     INFERRED = auto()
     ONLY_EMPTY = auto()  # empty lists so far: the field stands in until a kind is seen
     ONLY_ABSENT = auto()  # None so far: likewise
@@ -50,13 +51,22 @@ class Slot:
 
     @property
     def is_declared(self) -> bool:
-        return self.basis is Basis.DECLARED
+        return self.basis in (Basis.DECLARED, Basis.IMPLIED)
+
+    def implying(self, field: Field) -> Slot:
+        """After a table whose type for this feature means `field`."""
+        field = with_encoding(field._replace(optional=field.optional or self.field.optional))
+        if self.basis is Basis.ONLY_ABSENT:
+            return Slot(self.name, field, Basis.IMPLIED)
+        if self.basis is Basis.IMPLIED and field != self.field._replace(optional=field.optional):
+            return Slot(self.name, self.field, Basis.INFERRED)  # widen or refuse, but never narrow
+        return self
 
     def absent(self) -> Slot:
         """After an example without this feature."""
         if not self.is_required:
             return self
-        if self.is_declared:
+        if self.basis is Basis.DECLARED:
             raise SchemaError(
                 "it is missing, and its field has no default= and is not optional=True"
             )
@@ -65,7 +75,9 @@ class Slot:
                 f"feature {self.name!r}: empty lists were written before its kind was known, and "
                 "will read as missing; declare it in schema= to keep the two apart"
             )
-        return replace(self, field=self.field._replace(optional=True, default=None))
+        return replace(
+            self, field=_able_to_show_gaps(self.field._replace(optional=True, default=None))
+        )
 
     def without_kind(self) -> Slot:
         """After its empty lists had to be written with no kind, which reads as missing."""
@@ -87,8 +99,8 @@ class Slot:
         is_new = self.basis is not Basis.INFERRED
         if is_new and isinstance(field, Array) and field.dtype == np.float64 and not field.shape:
             warn(
-                f"feature {self.name!r} is float64, so it is stored as 8 raw bytes and loses nothing; "
-                'for the float that TensorFlow code expects, declare Array("float64", encoding="list")'
+                f"feature {self.name!r} is float64, so it is stored whole, as 8 raw bytes; for the "
+                'float that TensorFlow code expects, declare Array("float64", encoding="list")'
             )
         return Slot(self.name, field, basis)
 
@@ -103,9 +115,8 @@ class Slot:
         if self.basis is Basis.ONLY_EMPTY:
             found = _with_open_length(found)
         default: Any = None if field.default is None else []
-        return with_encoding(
-            found._replace(optional=field.optional, default=default)
-        ), Basis.INFERRED
+        found = found._replace(optional=field.optional, default=default)
+        return with_encoding(_able_to_show_gaps(found)), Basis.INFERRED
 
     def explain(self, error: NeedsSchema) -> SchemaError:
         """The error, with the schema line to pass."""
@@ -115,6 +126,13 @@ class Slot:
                 "Steps(", "Steps(tfrio."
             )
         return SchemaError(f"{error.args[0]}; pass {line}, or make the values agree")
+
+
+def _able_to_show_gaps(field: Field) -> Field:
+    """Rows of no values have nothing to mask, so an optional field keeps them in a `Ragged`."""
+    shape = leaf_of(field).shape
+    is_empty = shape[:1] == (0,) and 0 not in shape[1:]
+    return _with_open_length(field) if field.optional and is_empty else field
 
 
 def _with_open_length(field: Field) -> Field:

@@ -1,0 +1,161 @@
+"""Writing without a schema: what is inferred, how it widens, and what is refused."""
+
+import datetime
+import re
+
+import numpy as np
+import pytest
+
+import tfrio
+from tests.support import assert_same, example
+from tfrio import Array, Bytes, Ragged, Steps, Text
+
+ints = np.int64
+
+
+def strings(*items):
+    return np.array(items, object)
+
+
+@pytest.mark.parametrize(
+    ("values", "field", "expected"),
+    [
+        ([1, True], Array("int64", (), "list"), [ints(1), ints(1)]),
+        ([True, 2], Array("int64", (), "list"), [ints(1), ints(2)]),
+        ([2.5, 1], Array("float32", (), "list"), [np.float32(2.5), np.float32(1)]),
+        ([np.uint8(1), np.int8(-1)], Array("int16", (), "list"), [np.int16(1), np.int16(-1)]),
+        ([None, "a"], Text((), "list", optional=True), [None, "a"]),
+        ([np.ma.masked, 1], Array("int64", (), "list", optional=True), [None, ints(1)]),
+        ([[1, 2], range(2)], Array("int64", (None,), "list"), [ints([1, 2]), ints([0, 1])]),
+        ([[], [b"a"]], Bytes((None,), "list"), [strings(), strings(b"a")]),
+        ([[], [1.5]], Array("float32", (None,), "list"), [np.float32([]), np.float32([1.5])]),
+        ([np.uint8([1]), np.uint8([1, 2])], Array("uint8", (None,), "raw"), None),
+        ([ints([]), None], Array("int64", (None,), "list", optional=True), None),
+        ([None, ints([])], Array("int64", (None,), "list", optional=True), None),
+        ([[np.array(1), np.array(2)]], Array("int64", (None,), "list"), [ints([1, 2])]),
+        ([[bytearray(b"ab"), bytearray(b"cd")]], Bytes((None,), "list"), [strings(b"ab", b"cd")]),
+        (
+            [[np.uint64(2**63 + 1), 1]],
+            Array("uint64", (None,), "raw"),
+            [np.array([2**63 + 1, 1], np.uint64)],
+        ),
+        ([Ragged.from_rows([[1], [2, 3]])], Steps(Array("int64", (None,), "list")), None),
+        (
+            [datetime.datetime.fromisoformat("2020-01-01T00:00+02:00")],
+            Array("datetime64[us]", (), "raw"),
+            [np.datetime64("2019-12-31T22", "us")],
+        ),
+    ],
+)
+def test_what_is_inferred(round_trip, path, values, field, expected):
+    assert_same(round_trip(values), expected or values)
+    assert tfrio.open(path).schema == {"x": field}
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [1, 2.5],
+        [np.float32(1), np.float64(0.1)],
+        [np.uint8([1]), ints([300])],
+        [ints([2**62 + 1]), np.uint64([2**63 + 1])],
+        [np.ones((1, 2), "i4"), np.ones((3, 2), "i4"), np.ones((1, 3), "i4")],
+        [np.datetime64("2020-01-01"), np.datetime64("2020-01-01T05")],
+        [[[1, 2], [3]]],
+        [Ragged.from_rows([[1]]), Ragged.from_rows([[0.5], []])],
+        [[np.ones((1, 2), "i4"), np.ones((1, 3), "i4")]],
+    ],
+)
+def test_what_cannot_widen_shows_a_schema_that_works(round_trip, values):
+    with pytest.raises(tfrio.SchemaError) as caught:
+        round_trip(values)
+    assert (caught.value.record, caught.value.feature) == (len(values) - 1, "x")
+    field = eval(re.search(r"schema=(\{.*\})", str(caught.value))[1])["x"]
+    for found, value in zip(round_trip(values, field), values, strict=True):
+        pairs = zip(found, value, strict=True) if isinstance(field, Steps) else [(found, value)]
+        for one, other in pairs:
+            assert (
+                np.asarray(one).astype(np.asarray(other).dtype).tolist()
+                == np.asarray(other).tolist()
+            )
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        2**63,
+        1e300,
+        [2, None],
+        [1, "a"],
+        [[], []],
+        {"a": 1},
+        {1, 2},
+        "\ud800",
+        np.ma.array([1, 2], mask=[0, 1]),
+        [np.ma.array([1, 2], mask=[0, 1])],
+        datetime.timedelta(days=999_999_999),
+    ],
+    ids=ascii,
+)
+def test_a_value_that_cannot_be_kept_is_refused(round_trip, value):
+    with pytest.raises(tfrio.SchemaError) as caught:
+        round_trip([None, value])
+    assert (caught.value.record, caught.value.feature) == (1, "x")
+
+
+@pytest.mark.parametrize(
+    "values", [[1.5, 1700000000.5], [[1.5], [2**24 + 1]], [np.ones(1), [2**53 + 1]]]
+)
+def test_rounding_a_whole_part_warns(round_trip, values):
+    with pytest.warns(UserWarning, match="turns"):
+        round_trip(values)
+
+
+def test_a_float64_scalar_warns_once_and_is_exact(round_trip):
+    values = [np.float64(0.1), np.float64(16777217.0)]
+    with pytest.warns(UserWarning, match="float64") as caught:
+        assert_same(round_trip(values), values)
+    assert len(caught) == 1
+
+
+def test_a_partial_schema_drops_no_column(path):
+    tfrio.write(path, {"a": [1, 2], "b": ["x", None], "c": 7}, {"a": Array("int8", key="stored")})
+    expected = {"a": np.int8([1, 2]), "b": strings("x", None), "c": ints([7, 7])}
+    assert_same(tfrio.read(path), expected)
+    assert list(tfrio.open(path).records())[1] == example(stored=[2], c=[7])
+
+
+def test_a_rejected_example_changes_nothing(path):
+    with tfrio.Writer(path) as writer:
+        writer.write({"label": [1]})
+        with pytest.raises(tfrio.SchemaError) as caught:
+            writer.write({"new": 1, "label": [2, None]})
+        assert (caught.value.feature, caught.value.record) == ("label", 1)
+        writer.write({"label": [3]})
+    assert tfrio.open(path).schema == {"label": Array("int64", (None,), "list")}
+    assert tfrio.read(path)["label"].to_list() == [[1], [3]]
+
+
+def test_the_schema_widens_across_blocks_and_shards(path):
+    with tfrio.Writer(path, max_records=2) as writer:
+        writer.write_batch({"a": np.ones((2, 2), "i4"), "open": [[], []]})
+        writer.write_batch({"a": np.ones((1, 3), "i4"), "open": [["x"]], "late": [True]})
+    found = tfrio.read(path)
+    assert found["a"].lengths.tolist() == [2, 2, 3]
+    assert found["open"].to_list() == [[], [], ["x"]]
+    assert found["late"].tolist() == [None, None, True]
+
+
+def test_columns_with_no_rows_keep_their_types(path):
+    columns = {"a": np.empty((0, 2), object), "b": Ragged(strings(), [0])}
+    tfrio.write(path, columns)
+    assert_same(tfrio.read(path), columns)
+
+
+def test_arrays_are_copied_when_they_are_written(path):
+    reused = np.zeros(2, np.uint8)
+    with tfrio.Writer(path) as writer:
+        for number in range(3):
+            reused[:] = number
+            writer.write({"x": reused})
+    assert tfrio.read(path)["x"][:, 0].tolist() == [0, 1, 2]
