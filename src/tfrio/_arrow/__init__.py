@@ -1,7 +1,7 @@
 """The one mapping between Arrow and tfrio. Importing it imports pyarrow.
 
     Array(dtype), Bytes(), Text()     the same number or time type, binary, string
-    a fixed dimension                 a fixed-size list; a plain list if it is optional, or of size 0
+    a fixed dimension                 a fixed-size list; a plain one if optional, or of size 0
     a first dimension that varies     a list
     any other that varies             struct<data: list, shape: list<int64>>, in C order
     Steps(field)                      a list of what one step is
@@ -11,8 +11,8 @@
     a missing feature, NaT            null
 
 Each Arrow field carries its tfrio field as JSON, in its metadata. That says what the type cannot,
-and holds for as long as the column keeps its type. Without it, a list of lists is `Steps`, a struct's
-parts are the features `a/b`, a time zone becomes UTC, and a time of day is the time since midnight.
+and holds for as long as the column keeps its type. Without it, a list of lists is `Steps`, the
+parts of a struct are the features `a/b`, times are in UTC, and a time of day counts from midnight.
 """
 
 from tfrio._arrow.exporting import to_arrow

@@ -60,7 +60,7 @@ def _tensor_lists(array: ArrowArray) -> ArrowArray:
 
 
 def flattened(name: str, array: ArrowArray) -> Iterator[tuple[str, ArrowArray]]:
-    """The array, or a struct's parts as `name/part`. A list of structs gives a list of each part."""
+    """The array, or a struct's parts as `name/part`. A list of structs gives a list of each."""
     if not _holds_struct(array.type):
         yield name, array
         return

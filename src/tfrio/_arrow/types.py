@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -130,12 +131,15 @@ def portable(arrow: ArrowType) -> ArrowType:
 
 def recorded_field(arrow: ArrowField) -> Field | None:
     """The field in the metadata, unless the column's type has since been changed."""
-    if not (text := (arrow.metadata or {}).get(METADATA_KEY.encode())):
-        return None
-    recorded = from_document(parse_json(text), ignore_unknown=True)
-    for name, field in recorded.items():
-        if portable(arrow_type(_undecoded(field))) == portable(arrow.type):
-            return field if name == arrow.name else field._replace(key=None)
+    text = (arrow.metadata or {}).get(METADATA_KEY.encode())
+    return _recorded_field(text, arrow.name, arrow.type) if text else None
+
+
+@lru_cache(1 << 12)  # every batch of a stream asks again
+def _recorded_field(text: bytes, column: str, arrow: ArrowType) -> Field | None:
+    for name, field in from_document(parse_json(text), ignore_unknown=True).items():
+        if portable(arrow_type(_undecoded(field))) == portable(arrow):
+            return field if name == column else field._replace(key=None)
     return None
 
 

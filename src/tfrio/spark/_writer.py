@@ -1,0 +1,167 @@
+"""Writing: tasks stage files, and the driver publishes those of the attempts that Spark kept."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from pyspark.sql.datasource import DataSourceArrowWriter, WriterCommitMessage
+from pyspark.sql.types import StructType
+
+from tfrio._arrow import arrow_schema, from_arrow, implied_schema
+from tfrio._arrow.types import pa, recorded_field
+from tfrio._example.chunks import Chunker
+from tfrio._example.encoder import Encoder
+from tfrio._example.stored import is_plain
+from tfrio._records.schemas import common_schema
+from tfrio._records.writing.destination import Staged
+from tfrio._records.writing.output import Output
+from tfrio._records.writing.record_file import RecordFile
+from tfrio._records.writing.sharder import Sharder
+from tfrio.errors import SchemaError
+from tfrio.schema._fields import Schema
+from tfrio.spark._options import Options
+from tfrio.spark._parts import Parts
+from tfrio.spark._types import exchanged_schema
+
+
+@dataclass
+class Written(WriterCommitMessage):
+    """One task's files, and the schema that its records ended with."""
+
+    files: list[Staged]
+    schema: Schema
+
+
+class Writer(DataSourceArrowWriter):
+    """Whatever can be refused is refused here, before the job starts."""
+
+    def __init__(self, given: Mapping[str, str], columns: StructType, overwrite: bool) -> None:
+        options = Options(given, "compression", "maxBytes", "maxRecords")
+        self._limits = options.number("maxRecords"), options.number("maxBytes")
+        self._declared = options.schema or {}
+        self._columns = exchanged_schema(columns)
+        compression = options.choice("compression", "gzip", "zlib", "none") or "auto"
+        self._parts = Parts(
+            str(options.source),
+            None if compression == "none" else compression,
+            overwrite,
+            options.storage_options,
+        )
+        if overwrite:
+            self._parts.check_holds_only_parts()
+        kept, old = self._parts.appended_to()
+        self._columns = _with_old_fields(self._columns, old or {})
+        self._syncs = bool(self._parts.old_files())
+        self._schema_after(kept, old, [self._encoder().schema])
+
+    def _encoder(self) -> Encoder:
+        encoder = Encoder(self._declared, {}, threads=1)
+        encoder.imply(implied_schema(self._columns, self._declared))
+        return encoder
+
+    def _schema_after(
+        self, kept: list[Staged], old: Schema | None, new: list[Schema]
+    ) -> Schema | None:
+        """The manifest's schema, once records of the schemas `new` follow the kept parts."""
+        schema = common_schema(new)
+        parts = self._parts
+        unlisted = set(parts.data_names()) - ({file.name for file in kept} if old else set())
+        if not parts.overwrite and any(map(parts.file, unlisted)):
+            for name, field in schema.items():
+                if not is_plain(field):
+                    raise SchemaError(
+                        f"the files that are there have no schema, so {field!r} would be read back "
+                        "as plain bytes: cast it, or save to another folder",
+                        path=parts.folder,
+                        feature=name,
+                    )
+        if old is None:
+            return None if kept else schema
+        try:
+            return common_schema([old, schema])
+        except SchemaError as error:
+            name = str(error.feature)
+            message = f"the dataset has it as {old[name]!r}, not {schema[name]!r}: cast the column"
+            raise SchemaError(message, path=parts.folder, feature=name) from None
+
+    def write(self, iterator: Iterator[Any]) -> Written:
+        encoder = self._encoder()
+        fields = encoder.schema
+        output = _TaskOutput(self._parts, self._syncs)
+        sharder = Sharder(output, *self._limits)
+        try:
+            for batch in iterator:
+                columns = from_arrow(self._with_metadata(batch), fields, encoder.count)
+                for frames in Chunker(encoder, columns, len(batch)).frames(0, len(batch)):
+                    sharder.write(frames)
+            if encoder.count:
+                sharder.finish()
+            output.commit(encoder.schema)
+            return Written(output.staged, encoder.schema)
+        except BaseException:
+            output.abort()
+            raise
+
+    def _with_metadata(self, batch: Any) -> Any:
+        pairs = zip(self._columns, batch.columns, strict=True)
+        schema = pa.schema([field.with_type(array.type) for field, array in pairs])
+        return pa.RecordBatch.from_arrays(batch.columns, schema=schema)
+
+    def commit(self, messages: list[WriterCommitMessage | None]) -> None:
+        written = [message for message in messages if isinstance(message, Written)]
+        kept, old = self._parts.appended_to()  # afresh: another job may have ended since
+        files = [*kept, *(file for message in written for file in message.files)]
+        if not files:  # one empty part, to carry the schema
+            output = _TaskOutput(self._parts, self._syncs)
+            output.end_file(output.new_file())
+            output.commit(None)
+            files = output.staged
+        schemas = [self._encoder().schema, *(message.schema for message in written)]
+        self._parts.commit(files, self._schema_after(kept, old, schemas))
+
+    def abort(self, messages: list[WriterCommitMessage | None]) -> None:
+        self._parts.remove(self._parts.staged_names())
+
+
+def _with_old_fields(columns: Any, old: Schema) -> Any:
+    """A column that has no field of its own takes the dataset's, which holds if the types agree."""
+    metadata = {field.name: field.metadata for field in arrow_schema(old)}
+    return pa.schema(
+        column.with_metadata(metadata[column.name])
+        if column.name in metadata and not recorded_field(column)
+        else column
+        for column in columns
+    )
+
+
+class _TaskOutput(Output):
+    """Staged files. A commit only lists them, for the driver to publish."""
+
+    def __init__(self, parts: Parts, syncs: bool) -> None:
+        self._parts = parts
+        self._syncs = syncs
+        self._files: dict[str, RecordFile] = {}
+        self.staged: list[Staged] = []
+
+    def new_file(self) -> RecordFile:
+        parts = self._parts
+        name = parts.staging_name()
+        sink = parts.store.create(parts.path_of(name))
+        self._files[name] = RecordFile(sink, parts.compression, threaded=False)
+        return self._files[name]
+
+    def end_file(self, file: RecordFile) -> None:
+        file.close(sync=self._syncs)
+
+    def commit(self, schema: Schema | None) -> None:
+        files = self._files.items()
+        self.staged = [self._parts.staged(name, f.compression, f.tally) for name, f in files]
+
+    def abort(self) -> None:
+        for name, file in self._files.items():
+            file.abandon()
+            with suppress(OSError):
+                self._parts.store.delete(self._parts.path_of(name))
