@@ -2,8 +2,8 @@
 
     python benchmarks/spark.py [--quick]
 
-A read goes to Spark's "noop" sink, which takes every value of every row. A write takes its rows from
-Parquet, whichever format it writes. Each session is pinned to its cores, JVM and Python together.
+A read goes to Spark's "noop" sink, which takes every value of every row. A write gets its rows
+from Parquet, whichever format it writes. A session is pinned to its cores, JVM and Python together.
 The records go from TFRecord through Parquet and back, and must come out as they went in.
 """
 

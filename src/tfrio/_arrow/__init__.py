@@ -17,6 +17,6 @@ parts of a struct are the features `a/b`, times are in UTC, and a time of day co
 
 from tfrio._arrow.exporting import to_arrow
 from tfrio._arrow.importing import from_arrow, implied_schema
-from tfrio._arrow.types import arrow_schema, undecoded
+from tfrio._arrow.types import arrow_schema
 
-__all__ = ["arrow_schema", "from_arrow", "implied_schema", "to_arrow", "undecoded"]
+__all__ = ["arrow_schema", "from_arrow", "implied_schema", "to_arrow"]

@@ -11,8 +11,9 @@ import numpy as np
 from tfrio._faults import import_extra
 from tfrio._json import parse_json
 from tfrio.errors import SchemaError
-from tfrio.schema._fields import Array, Bytes, Field, Image, Schema, Steps, Text, is_fixed, leaf_of
+from tfrio.schema._fields import Array, Bytes, Field, Schema, Steps, Text, is_fixed, leaf_of
 from tfrio.schema._json import from_document, to_document
+from tfrio.schema._undecoded import undecoded_field
 
 pa = import_extra("pyarrow", "arrow")
 
@@ -41,26 +42,12 @@ _SIGNED = {
 }
 
 
-def undecoded(schema: Schema) -> Schema:
-    """The schema to read with, so that images stay the bytes that they are stored as."""
-    return {name: _undecoded(field) for name, field in schema.items()}
-
-
-def _undecoded(field: Field) -> Field:
-    if not isinstance(leaf := leaf_of(field), Image):
-        return field
-    is_optional = field.optional or field.default is not None
-    if isinstance(field, Steps):
-        return field._replace(field=_undecoded(leaf), optional=is_optional, default=None)
-    return Bytes(leaf.shape[:-3], optional=is_optional, key=field.key)
-
-
 def arrow_schema(schema: Schema) -> Any:
     """The Arrow schema for these fields, each of which it carries in its metadata."""
     fields = []
     for name, field in schema.items():
         try:
-            arrow = arrow_type(_undecoded(field))
+            arrow = arrow_type(undecoded_field(field))
         except SchemaError as error:
             error.feature = name
             raise
@@ -138,7 +125,7 @@ def recorded_field(arrow: ArrowField) -> Field | None:
 @lru_cache(1 << 12)  # every batch of a stream asks again
 def _recorded_field(text: bytes, column: str, arrow: ArrowType) -> Field | None:
     for name, field in from_document(parse_json(text), ignore_unknown=True).items():
-        if portable(arrow_type(_undecoded(field))) == portable(arrow):
+        if portable(arrow_type(undecoded_field(field))) == portable(arrow):
             return field if name == column else field._replace(key=None)
     return None
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from tfrio._arrow import arrow_schema, to_arrow, undecoded
+from tfrio._arrow import arrow_schema, to_arrow
 from tfrio._dataset.dataset import Dataset
 from tfrio._example.decoder import SchemaDecoder
 from tfrio.schema._fields import Schema
+from tfrio.schema._undecoded import undecoded
 
 
 def record_batches(dataset: Dataset, schema: Schema) -> Iterator[Any]:
