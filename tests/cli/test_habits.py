@@ -99,6 +99,13 @@ def test_other_advice_names_flags_too(path):
     assert "records()" not in refusal("schema", path)
 
 
+def test_advice_names_only_flags_that_the_command_has():
+    tfrio.write("a", {"x": np.arange(2)})
+    tfrio.write("b", {"x": np.ones(2, np.float32)})
+    assert refusal("cat", "a", "b").endswith("; pass --schema or --no-manifest")
+    assert refusal("schema", "a", "b").endswith("; pass --no-manifest")
+
+
 def test_advice_on_tfds_splits_works(tmp_path):
     for split in ("train", "test"):
         (tmp_path / f"d-{split}.tfrecord-00000-of-00001").write_bytes(framed(b""))

@@ -3,6 +3,7 @@
 import click
 
 import tfrio
+from tfrio.cli import convert
 from tfrio.cli._inspect import inspect
 from tfrio.cli._lines import cat, head
 from tfrio.cli._reporting import ReportingGroup
@@ -15,7 +16,7 @@ __all__ = ["main"]
 
 @click.group(
     cls=ReportingGroup,
-    commands=[inspect, schema, count, head, cat, show, verify, repair, index],
+    commands=[inspect, schema, count, head, cat, show, convert.convert, verify, repair, index],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(tfrio.__version__, prog_name="tfrio", message="%(prog)s %(version)s")

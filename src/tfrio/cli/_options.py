@@ -9,8 +9,6 @@ from typing import Any, TypeVar
 import click
 
 from tfrio._limits import MAX_RECORD_BYTES
-from tfrio._records.writing.destination import Destination
-from tfrio._storage.locate import locate
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -74,15 +72,7 @@ overwrite_option = click.option(
 
 def refuse_existing(dest: str, overwrite: bool) -> None:
     """Stop if a file, a shard set or a folder with anything in it is at `dest`."""
-    if overwrite or dest == "-":
-        return
-    store, path = locate(dest)
-    info = store.info(path)
-    if info is None:
-        destination = Destination(store, path)
-        taken = [destination.path_of(name) for name in destination.old_files()]
-    else:
-        is_taken = store.names(path) if info.kind == "folder" else info.kind == "file"
-        taken = [dest] if is_taken else []
-    if taken:
-        raise click.ClickException(f"{min(taken)} exists: pass --overwrite to replace it")
+    from tfrio.convert import _destinations  # not at the top, to keep --help quick
+
+    if not overwrite and dest != "-":
+        _destinations.refuse_existing(dest)

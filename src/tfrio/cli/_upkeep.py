@@ -105,5 +105,5 @@ def _report_lines(report: Report, fate: str) -> list[str]:
     verdict = (
         "no damage" if report.ok else f"damage in {counted(len(report.damage), 'place')}, {lost}"
     )
-    damage = (reworded(str(damage)) for damage in report.damage)
+    damage = (reworded(str(damage), {}) for damage in report.damage)
     return [*damage, f"{counted(report.records, 'record')} {fate}; {verdict}"]
