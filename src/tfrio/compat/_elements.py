@@ -1,0 +1,108 @@
+"""A dataset's elements: tensors, in tuples and dicts. Converting them, and joining them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfrio._example.columns import join
+from tfrio._wire.ranges import offsets_from_lengths
+from tfrio.compat._records import Unparsed
+from tfrio.compat._tensor import Tensor, array, tensor
+from tfrio.compat._uneven import RaggedTensor, SparseTensor, fill_value
+from tfrio.compat.errors import InvalidArgumentError
+from tfrio.ragged import Ragged
+
+_READY = (Tensor, SparseTensor, RaggedTensor, type(None))
+
+
+def each(function: Callable[[Any], Any], element: Any) -> Any:
+    """The element with `function` applied to every leaf. A list is a leaf."""
+    if isinstance(element, _READY):
+        return function(element)
+    if isinstance(element, dict | Mapping):
+        return {key: each(function, value) for key, value in element.items()}
+    if isinstance(element, tuple):
+        return _like(element, [each(function, value) for value in element])
+    return function(element)
+
+
+def _like(model: tuple[Any, ...], values: list[Any]) -> tuple[Any, ...]:
+    return type(model)(*values) if hasattr(model, "_fields") else tuple(values)
+
+
+def as_tensor(leaf: Any) -> Any:
+    if isinstance(leaf, _READY):
+        return leaf
+    return leaf.tensor() if isinstance(leaf, Unparsed) else tensor(array(leaf))
+
+
+def as_numpy(leaf: Any) -> Any:
+    leaf = as_tensor(leaf)
+    return leaf.numpy() if isinstance(leaf, Tensor) else leaf
+
+
+def across(function: Callable[..., Any], elements: Sequence[Any], *options: Any) -> Any:
+    """One element, from `function` of each leaf's values in all the elements.
+
+    Each option is a structure like theirs, or one value that stands for every leaf.
+    """
+    first = elements[0]
+    if not isinstance(first, dict | tuple):
+        return None if first is None else function(elements, *options)
+    keys = first.keys() if isinstance(first, dict) else range(len(first))
+    if set(map(len, elements)) != {len(first)}:
+        raise InvalidArgumentError("the elements of a batch differ in structure")
+    joined = {
+        key: across(function, [e[key] for e in elements], *(_part(o, key) for o in options))
+        for key in keys
+    }
+    return joined if isinstance(first, dict) else _like(first, list(joined.values()))
+
+
+def _part(option: Any, key: Any) -> Any:
+    return option[key] if isinstance(option, dict | tuple | list) else option
+
+
+def stacked(leaves: Sequence[Any]) -> Any:
+    """The leaves along a new first dimension."""
+    first = leaves[0]
+    if isinstance(first, SparseTensor):
+        rows = np.repeat(np.arange(len(leaves)), [len(leaf.values) for leaf in leaves])
+        indices = np.column_stack([rows, np.concatenate([leaf.indices for leaf in leaves])])
+        shape = np.max([leaf.shape for leaf in leaves], axis=0)
+        values = tensor(np.concatenate([leaf.values for leaf in leaves]))
+        return SparseTensor(indices, values, [len(leaves), *shape])
+    if isinstance(first, RaggedTensor):
+        parts = [leaf._rows for leaf in leaves]
+        offsets = offsets_from_lengths(list(map(len, parts)))
+        return RaggedTensor(Ragged(join(parts), offsets), first._splits_dtype)
+    arrays = list(map(np.asarray, leaves))
+    if len(shapes := {values.shape for values in arrays}) > 1:
+        found = " and ".join(map(str, sorted(shapes)[:2]))
+        raise InvalidArgumentError(f"the shapes {found} cannot share a batch: use padded_batch")
+    if arrays[0].ndim:
+        return tensor(np.concatenate(arrays).reshape(len(arrays), *arrays[0].shape))
+    return tensor(np.array([values[()] for values in arrays], arrays[0].dtype))
+
+
+def padded(leaves: Sequence[Any], shape: Any, fill: Any) -> Tensor:
+    """The leaves along a new first dimension, padded to `shape`, or where that is None the most."""
+    if isinstance(leaves[0], SparseTensor | RaggedTensor):
+        raise TypeError("padded_batch takes dense tensors: use sparse.to_dense or to_tensor first")
+    arrays = list(map(np.asarray, leaves))
+    if len({values.ndim for values in arrays}) > 1:
+        raise InvalidArgumentError("the elements of a batch differ in rank")
+    most = [max(sizes) for sizes in zip(*(values.shape for values in arrays), strict=True)]
+    asked = most if shape is None else np.reshape(shape, -1).tolist()
+    sizes = [m if size in (None, -1) else size for size, m in zip(asked, most, strict=False)]
+    if len(asked) != len(most) or any(size < m for size, m in zip(sizes, most, strict=True)):
+        raise InvalidArgumentError(f"an element of shape {most} cannot be padded to {asked}")
+    batch = np.empty((len(arrays), *sizes), arrays[0].dtype)
+    batch.fill(fill_value(fill, batch.dtype))
+    for row, values in enumerate(arrays):
+        corner: Any = (row, *map(slice, values.shape), ...)
+        batch[corner] = values
+    return tensor(batch)

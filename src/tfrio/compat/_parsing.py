@@ -1,0 +1,144 @@
+"""The four parse functions. `example_names` and `name` are accepted and ignored."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from tfrio._example.columns import Column
+from tfrio._example.decoder import naming
+from tfrio._example.load import load_steps
+from tfrio._example.parse import parse
+from tfrio._example.stored import Lists, StepLists, Wanted
+from tfrio._faults import BadRows, blaming, reject
+from tfrio._framing.block import Block
+from tfrio._wire.ranges import Spans, owners
+from tfrio.compat import _specs
+from tfrio.compat._records import Group, Record, Records
+from tfrio.compat._specs import FixedLenFeature, FixedLenSequenceFeature
+from tfrio.compat._tensor import strings_of, tensor
+from tfrio.compat.errors import InvalidArgumentError
+from tfrio.errors import SchemaError
+from tfrio.ragged import Ragged
+from tfrio.schema._fields import Steps
+
+Specs = Mapping[str, Any]
+Results = dict[str, Any]
+
+
+def parse_example(
+    serialized: Any, features: Specs, example_names: Any = None, name: str | None = None
+) -> Results:
+    """A batch of serialised Examples as a dict of tensors, one for each spec in `features`."""
+    return _results(features, _rows(serialized, features, {})[0])
+
+
+def parse_single_example(
+    serialized: Any, features: Specs, example_names: Any = None, name: str | None = None
+) -> Results:
+    """One serialised Example as a dict of tensors, one for each spec in `features`."""
+    return _results(features, _rows(serialized, features, {}, must_be_single=True)[0])
+
+
+def parse_sequence_example(
+    serialized: Any,
+    context_features: Specs | None = None,
+    sequence_features: Specs | None = None,
+    example_names: Any = None,
+    name: str | None = None,
+) -> tuple[Results, Results, Results]:
+    """A batch of SequenceExamples: the context, the padded feature lists, and their lengths."""
+    context, lists = context_features or {}, sequence_features or {}
+    context_rows, list_rows = _rows(serialized, context, lists)
+    lengths = {
+        key: tensor(rows.lengths if isinstance(rows, Ragged) else len(rows))
+        for key, rows in list_rows.items()
+        if isinstance(lists[key], FixedLenSequenceFeature)
+    }
+    return _results(context, context_rows), _results(lists, list_rows), lengths
+
+
+def parse_single_sequence_example(
+    serialized: Any,
+    context_features: Specs | None = None,
+    sequence_features: Specs | None = None,
+    example_name: Any = None,
+    name: str | None = None,
+) -> tuple[Results, Results]:
+    """One serialised SequenceExample: its context, and its feature lists."""
+    context, lists = context_features or {}, sequence_features or {}
+    context_rows, list_rows = _rows(serialized, context, lists, must_be_single=True)
+    return _results(context, context_rows), _results(lists, list_rows)
+
+
+def _results(specs: Specs, rows: Results) -> Results:
+    return {key: _specs.result_of(specs[key], column) for key, column in rows.items()}
+
+
+def _rows(
+    serialized: Any, context: Specs, lists: Specs, must_be_single: bool = False
+) -> tuple[Results, Results]:
+    """The features and the feature lists of a batch, or of one record."""
+    if not context and not lists:
+        raise ValueError("no features were given")
+    batch, is_single = _as_batch(serialized)
+    if must_be_single and not is_single:
+        raise InvalidArgumentError(f"expected one record, found a batch of {len(batch)}")
+    identity = [(*specs, *map(_specs.identity, specs.values())) for specs in (context, lists)]
+    parser = partial(_columns, context, lists)
+    columns, start = batch.group.parsed(identity, parser, batch.start, batch.stop)
+    rows = start if is_single else slice(start, start + len(batch))
+    features, feature_lists = columns
+    return (
+        {key: column[rows] for key, column in features.items()},
+        {key: column[rows] for key, column in feature_lists.items()},
+    )
+
+
+def _as_batch(serialized: Any) -> tuple[Records, bool]:
+    """The records, and whether they are a lone one."""
+    if isinstance(serialized, Records):
+        return serialized, False
+    if isinstance(serialized, Record):
+        row = serialized.row
+        return Records(serialized.group or Group.of([serialized]), row, row + 1), True
+    strings = strings_of(serialized)
+    if strings.ndim > 1:
+        raise InvalidArgumentError(f"records come in one dimension, not the shape {strings.shape}")
+    payloads = Block.of(strings.reshape(-1).tolist()).payloads
+    group = Group(payloads, lambda row: (None, row if strings.ndim else None, None))
+    return Records(group, 0, strings.size), not strings.ndim
+
+
+def _columns(context: Specs, lists: Specs, payloads: Spans) -> tuple[Results, Results]:
+    keys = [{name: _specs.keys_of(name, s[name]) for name in sorted(s)} for s in (context, lists)]
+    stored = parse(payloads, Wanted(*({k for ks in of.values() for k in ks} for of in keys)))
+    features, feature_lists = {}, {}
+    name = ""
+    try:
+        for name, own in keys[0].items():
+            found = [stored.features.get(key) or Lists.missing(stored.count) for key in own]
+            features[name] = _specs.column_of(context[name], found)
+        for name, own in keys[1].items():
+            steps = [stored.feature_lists.get(k) or StepLists.missing(stored.count) for k in own]
+            feature_lists[name] = _steps_column(lists[name], steps)
+    except BadRows as bad:
+        raise naming(bad, name) from None
+    return features, feature_lists
+
+
+def _steps_column(spec: Any, found: list[StepLists]) -> Column:
+    offsets = found[0].offsets
+    if isinstance(spec, FixedLenFeature):
+        raise ValueError("a feature list takes FixedLenSequenceFeature, not FixedLenFeature")
+    if isinstance(spec, FixedLenSequenceFeature):
+        if spec.default_value is not None:
+            raise ValueError("a feature list takes no default_value")
+        step = _specs.field(spec.dtype, _specs.fixed_dims(spec))
+        return load_steps(Steps(step, default=[] if spec.allow_missing else None), found[0], {})
+    for partition in found[1:]:
+        is_uneven = partition.offsets[1:] - partition.offsets[:-1] != offsets[1:] - offsets[:-1]
+        reject(is_uneven, lambda _: SchemaError("its partitions have another number of steps"))
+    with blaming(lambda steps: owners(offsets, steps)):
+        return Ragged._of(_specs.column_of(spec, [lists.steps for lists in found]), offsets)

@@ -1,0 +1,321 @@
+"""The same calls under TensorFlow and `tfrio.compat`: values, dtypes, shapes, and what fails."""
+
+import itertools
+
+import numpy as np
+import pytest
+import tensorflow
+
+import tfrio.compat
+from tests.compat.scripts import PIXELS, SCRIPTS
+from tests.support import assert_same, example, framed
+from tfrio import proto
+
+NUMBERS = ["uint8", "int8", "uint16", "int16", "int32", "int64", "float16", "float32", "float64"]
+
+
+def plain(value):
+    """A result of either library, in one form."""
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if hasattr(value, "dense_shape"):
+        return ["sparse", *plain([value.indices, value.values, value.dense_shape])]
+    if hasattr(value, "row_splits"):
+        return ["ragged", *plain([value.row_splits, value.values])]
+    return ["tensor", value.numpy()] if hasattr(value, "numpy") else value
+
+
+def outcome(call, tf):
+    try:
+        return plain(call(tf))
+    except (tf.errors.OpError, ValueError, TypeError):
+        return "fails"
+
+
+def assert_agree(call):
+    assert_same(outcome(call, tfrio.compat), outcome(call, tensorflow))
+
+
+@pytest.mark.parametrize("script", SCRIPTS)
+def test_scripts(script, tmp_path):
+    results = []
+    for tf in (tfrio.compat, tensorflow):
+        (folder := tmp_path / tf.__name__).mkdir()
+        results.append(plain(script(tf, folder)))
+    assert_same(*results)
+
+
+@pytest.mark.parametrize("compression", ["", "GZIP", "ZLIB"])
+@pytest.mark.parametrize("records", [[], [b"", b"abc" * 999, "text"]])
+def test_files_are_identical(tmp_path, compression, records):
+    for tf in (tfrio.compat, tensorflow):
+        with tf.io.TFRecordWriter(str(tmp_path / f"{tf.__name__}.gz"), compression) as writer:
+            for record in records:
+                writer.write(record)
+    ours, theirs = (path.read_bytes() for path in tmp_path.iterdir())
+    assert ours == theirs
+
+
+def without_kind():
+    message = proto.Example()
+    message.features.feature["x"].SetInParent()
+    return message.SerializeToString()
+
+
+RECORDS = [
+    example(),
+    without_kind(),
+    example(x=[]),
+    example(x=[-7]),
+    example(x=[1, 2]),
+    example(x=[1, 2, 3, 4]),
+    example(x=[0.1, 2.0]),
+    example(x=[b"a\0"]),
+    example(x=[b"", b"bc"]),
+    b"\xff\xff",
+]
+SPECS = [
+    "FixedLenFeature([], tf.int64)",
+    "FixedLenFeature([], tf.int64, -1)",
+    "FixedLenFeature([], tf.int64, 0.5)",
+    "FixedLenFeature([], tf.int32)",
+    'FixedLenFeature([], tf.string, "none")',
+    'FixedLenFeature([2], tf.string, [b"a", b"b"])',
+    "FixedLenFeature([2], tf.float32, [0, 1])",
+    "FixedLenFeature([2], tf.int64, 0)",
+    "FixedLenFeature([1], tf.int64, 0)",
+    "FixedLenFeature([2, 2], tf.int64, [4, 3, 2, 1])",
+    "FixedLenFeature([None], tf.int64)",
+    "FixedLenFeature([0], tf.int64)",
+    "VarLenFeature(tf.int64)",
+    "VarLenFeature(tf.float32)",
+    "VarLenFeature(tf.string)",
+    "RaggedFeature(tf.int64)",
+    "RaggedFeature(tf.string, row_splits_dtype=tf.int64)",
+    "FixedLenSequenceFeature([], tf.int64)",
+    "FixedLenSequenceFeature([], tf.string, True)",
+    "FixedLenSequenceFeature([2], tf.int64, True, 9)",
+]
+
+
+@pytest.mark.parametrize("spec", SPECS)
+def test_parsing_examples(spec):
+    def features(tf):
+        return {"x": eval(f"tf.io.{spec}")}
+
+    for record in RECORDS:
+        assert_agree(lambda tf, r=record: tf.io.parse_single_example(r, features(tf)))
+    pairs = itertools.product(RECORDS[:5], RECORDS[3:])
+    for batch in [RECORDS[:6] * 3, RECORDS[4], np.empty(0, object), *map(list, pairs)]:
+        assert_agree(lambda tf, b=batch: tf.io.parse_example(b, features(tf)))
+
+
+@pytest.mark.parametrize(
+    ("partitions", "stored"),
+    [
+        ('[R.RowLengths("p")]', [2, 0, 2]),
+        ('[R.RowLengths("p")]', [2, 1]),
+        ('[R.RowSplits("p")]', [0, 2, 2, 4]),
+        ('[R.RowSplits("p")]', [0, 3, 2, 4]),
+        ('[R.RowSplits("p")]', [1, 5]),
+        ('[R.RowStarts("p")]', [0, 2, 2]),
+        ('[R.RowLimits("p")]', [2, 2, 4]),
+        ('[R.ValueRowIds("p")]', [0, 0, 2, 2]),
+        ("[R.UniformRowLength(2)]", []),
+        ("[R.UniformRowLength(3)]", []),
+        ('[R.RowLengths("p"), R.UniformRowLength(2)]', [0, 2]),
+        ('[R.UniformRowLength(2), R.RowLengths("p")]', [1, 3]),
+        ('[R.RowLengths("q"), R.RowLimits("p")]', [2, 2, 4]),
+    ],
+)
+def test_ragged_partitions(partitions, stored):
+    def features(tf):
+        chosen = eval(partitions, {"R": tf.io.RaggedFeature})
+        return {"rows": tf.io.RaggedFeature(tf.int64, "x", chosen, validate=True)}
+
+    record = example(x=[1, 2, 3, 4], p=stored, q=[1, 2])
+    assert_agree(lambda tf: tf.io.parse_single_example(record, features(tf)))
+    assert_agree(lambda tf: tf.io.parse_example([record] * 2, features(tf)))
+
+
+def with_steps(steps):
+    message = proto.SequenceExample()
+    message.context.feature["x"].int64_list.value.append(5)
+    if steps is not None:
+        found = message.feature_lists.feature_list["x"]
+        found.SetInParent()
+        for step in steps:
+            feature = found.feature.add()
+            if step is not None:
+                feature.int64_list.SetInParent()
+                feature.int64_list.value.extend(step)
+    return message.SerializeToString()
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        "FixedLenSequenceFeature([], tf.int64)",
+        "FixedLenSequenceFeature([2], tf.int64, allow_missing=True)",
+        "FixedLenSequenceFeature([], tf.string, allow_missing=True)",
+        "FixedLenSequenceFeature([], tf.int64, default_value=1)",
+        "FixedLenFeature([], tf.int64)",
+        "VarLenFeature(tf.int64)",
+        "RaggedFeature(tf.int64)",
+    ],
+)
+def test_parsing_sequence_examples(spec):
+    def specs(tf):
+        return {"x": tf.io.FixedLenFeature([], tf.int64)}, {"x": eval(f"tf.io.{spec}")}
+
+    shapes = [None, [], [[1], [2]], [[1, 2]], [[1, 2], [3, 4]], [[1], [], [2, 3]], [[1], None]]
+    records = list(map(with_steps, shapes))
+    for record in records:
+        assert_agree(lambda tf, r=record: tf.io.parse_single_sequence_example(r, *specs(tf)))
+    for batch in itertools.combinations(records, 2):
+        assert_agree(lambda tf, b=batch: tf.io.parse_sequence_example(list(b), *specs(tf)))
+
+
+@pytest.mark.parametrize(("source", "target"), list(itertools.product(NUMBERS, repeat=2)))
+def test_convert_image_dtype(source, target):
+    if source.startswith("float"):
+        values = np.linspace(0, 0.999, 300).astype(source)
+    else:
+        values = np.linspace(0, np.iinfo(source).max - 1024 * (source == "int64"), 256)
+        values = values.astype(source)
+    if "float16" in (source, target) and {source, target} & {"uint16", "int32", "int64"}:
+        values = values[:0]  # the scale is past float16's range
+    with np.errstate(all="ignore"):
+        assert_agree(lambda tf: tf.image.convert_image_dtype(values, getattr(tf, target)))
+
+
+CALLS = """
+tf.image.convert_image_dtype([-1.0, 0.5, 1.0, 7.0], tf.uint8, saturate=True)
+tf.image.convert_image_dtype(np.int16([-300, 300]), tf.uint8, saturate=True)
+tf.io.decode_raw(b"abcdefgh", tf.float64)
+tf.io.decode_raw([[b"ab\\0\\0"], [b"cdef"]], tf.int16, little_endian=False)
+tf.io.decode_raw([b"a", b"bcdefg"], tf.uint16, fixed_length=4)
+tf.io.decode_raw([b"a", b"bc"], tf.uint8)
+tf.io.decode_raw(b"abc", tf.int16)
+tf.io.decode_raw(b"", tf.int32)
+tf.io.serialize_tensor(1)
+tf.io.serialize_tensor([["a", "bc"]])
+tf.io.serialize_tensor(np.zeros((2, 0)))
+tf.io.parse_tensor(tf.io.serialize_tensor(PIXELS), tf.uint8)
+tf.io.parse_tensor(tf.io.serialize_tensor("a"), tf.string)
+tf.io.parse_tensor(tf.io.serialize_tensor(PIXELS), tf.int8)
+tf.io.parse_tensor(b"junk", tf.int8)
+tf.io.decode_png(PNG)
+tf.io.decode_png(PNG, 1)
+tf.io.decode_png(PNG, 2)
+tf.io.decode_png(PNG, 4, tf.uint16)
+tf.io.decode_png(DEEP)
+tf.io.decode_png(DEEP, dtype=tf.uint16)
+tf.io.decode_png(b"junk")
+tf.io.decode_png([PNG])
+tf.io.decode_png(tf.io.encode_png(PIXELS[0, ..., :1]), 3)
+tf.io.decode_image(PNG, dtype=tf.float32)
+tf.io.decode_image(DEEP, dtype=tf.float32)
+tf.io.decode_jpeg(JPEG, dct_method="INTEGER_ACCURATE")
+tf.io.decode_jpeg(JPEG, channels=1, dct_method="INTEGER_ACCURATE")
+tf.shape(tf.io.decode_image(tf.io.encode_jpeg(PIXELS[0], quality=50, optimize_size=True)))
+tf.io.encode_jpeg(tf.cast(PIXELS[0], tf.float32))
+tf.io.encode_jpeg(PIXELS[0, 0])
+tf.cast([1.9, -1.9], tf.int32)
+tf.cast([300, -1], tf.uint8)
+tf.cast([0.0, 0.5], tf.bool)
+tf.cast(np.complex64(1 + 2j), tf.float32)
+tf.cast("1", tf.int32)
+tf.constant(2**40)
+tf.constant(1, tf.float64, [2, 2])
+tf.constant(0.5, tf.int32)
+tf.constant([b"a\\0", "b"])
+tf.reshape(PIXELS, [tf.constant(4), -1])
+tf.reshape([5], [])
+tf.reshape(PIXELS, [7, -1])
+tf.transpose(PIXELS)
+tf.transpose(PIXELS, [0, 0, 1, 2])
+tf.stack([1, 2])
+tf.stack([tf.cast(1, tf.int64), 2])
+tf.stack([tf.constant("a"), "b"])
+tf.stack([PIXELS[0], PIXELS[1]], axis=-1)
+tf.stack([tf.constant([1]), tf.constant([1, 2])])
+tf.stack([tf.constant(1), tf.constant(1.0)])
+tf.one_hot([0, 2, -1, 3], 3)
+tf.one_hot(1, 3, dtype=tf.int64)
+tf.one_hot([[0, 1]], 3, 5, -5, axis=0)
+tf.one_hot([0.0], 3)
+tf.sparse.to_dense(tf.SparseTensor([[0, 1]], [2.5], [2, 2]), -1)
+tf.sparse.to_dense(tf.SparseTensor([[0, 2]], [1], [2, 2]))
+tf.cast(tf.SparseTensor([[1]], [2.5], [3]), tf.int32)
+tf.constant(PIXELS)[0, 1, 2, 0] / 255
+tf.constant(3) / 2
+1 - tf.constant(0.1) * 2.5
+tf.constant([0.1]) + np.float64([0.2])
+tf.constant(7) % 2 == 1
+tf.constant(["a", "b"]) != "a"
+tf.constant("a") + "b"
+list(tf.constant([[1, 2]])[0])
+tf.constant(PIXELS).shape.as_list()
+tf.compat.as_bytes("é") + tf.compat.as_bytes(b"a")
+tf.compat.as_bytes(1)
+"""
+INPUTS = {
+    "np": np,
+    "PIXELS": PIXELS,
+    "PNG": tensorflow.io.encode_png(PIXELS[0]).numpy(),
+    "DEEP": tensorflow.io.encode_png(PIXELS[0, ..., :1] * np.uint16(199)).numpy(),
+    "JPEG": tensorflow.io.encode_jpeg(PIXELS.reshape(12, 10, 3)).numpy(),
+}
+
+
+@pytest.mark.parametrize("call", CALLS.strip().splitlines())
+def test_operations(call):
+    assert_agree(lambda tf: eval(call, {"tf": tf, **INPUTS}))
+
+
+PIPELINES = """
+D(FILES)
+D([])
+D(FILES).skip(2).take(5).batch(2)
+D(FILES).take(-1).batch(4, drop_remainder=True)
+D(FILES).skip(-1)
+D(FILES).repeat(2).batch(7)
+D(FILES).batch(2).batch(2, True)
+D(FILES).batch(0)
+D(FILES).repeat(0)
+D(FILES[1]).repeat()
+D(FILES).shard(3, 2).batch(2)
+D(FILES).shard(3, 3)
+D(FILES).filter(lambda r: r != b"21").batch(3)
+D(FILES).map(lambda r: [r, 1, {"a": [0.5]}]).batch(3)
+D(FILES).batch(3).map(lambda b: (b[0], tf.shape(b)))
+D(FILES, num_parallel_reads=2)
+D(slices(FILES))
+slices(FILES).interleave(D, 3, 2)
+slices(FILES).interleave(D, 2, 1, tf.data.AUTOTUNE)
+slices(FILES).interleave(D, 9, 3)
+slices(({"a": [1, 2]}, [[0.5], [1.5]])).map(lambda d, x: (x, d["a"]))
+slices(([1, 2], [3]))
+slices([1, 3, 2]).map(lambda n: tf.constant([7, 8, 9])[:n]).batch(2)
+slices([1, 3, 2]).map(lambda n: tf.constant([7, 8, 9])[:n]).padded_batch(2, [4], -1)
+slices([1, 3, 2]).map(lambda n: tf.constant([7, 8, 9])[:n]).padded_batch(2, 2)
+slices([1, 2]).map(lambda n: {"a": tf.constant(["a", "b"])[:n], "n": n}).padded_batch(2)
+tf.data.Dataset.list_files(FILES[0] + "*none")
+"""
+
+
+@pytest.mark.parametrize("pipeline", PIPELINES.strip().splitlines())
+def test_pipelines(pipeline, tmp_path):
+    files = [str(tmp_path / f"{n}.tfrecord") for n in range(4)]
+    for n, count in enumerate([3, 0, 6, 2]):
+        (tmp_path / f"{n}.tfrecord").write_bytes(framed(*(b"%d%d" % (n, i) for i in range(count))))
+
+    def run(tf):
+        names = {"D": tf.data.TFRecordDataset, "slices": tf.data.Dataset.from_tensor_slices}
+        dataset = eval(pipeline, {"tf": tf, "FILES": files, **names})
+        return list(dataset), list(dataset.as_numpy_iterator())
+
+    assert_agree(run)
