@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from tfrio._arrow.layouts import list_array
 from tfrio._arrow.types import ArrowArray, ArrowType, is_list, pa
 from tfrio._example.columns import Batch, Column, is_masked
-from tfrio._wire.ranges import Flags, Ints, Values, offsets_from_lengths
+from tfrio._wire.ranges import Flags, Values, offsets_from_lengths
 from tfrio.errors import SchemaError
 from tfrio.ragged import Ragged
 
@@ -26,8 +27,10 @@ def to_arrow(batch: Batch, schema: Any) -> Any:
 
 
 def _array(column: Column, arrow: ArrowType) -> ArrowArray:
+    if isinstance(column, pa.Array):
+        return column
     if isinstance(column, Ragged):
-        return _lists(_array(column.values, arrow.value_type), column.offsets, ~column.valid)
+        return list_array(_array(column.values, arrow.value_type), column.offsets, ~column.valid)
     if pa.types.is_struct(arrow):
         return _tensors(column, arrow)
     is_missing = _missing_rows(column)
@@ -43,7 +46,7 @@ def _array(column: Column, arrow: ArrowType) -> ArrowArray:
     if pa.types.is_fixed_size_list(arrow):
         return pa.FixedSizeListArray.from_arrays(items, width)
     lengths = np.full(len(values), width) if is_missing is None else width * ~is_missing
-    return _lists(items, offsets_from_lengths(lengths), is_missing)
+    return list_array(items, offsets_from_lengths(lengths), is_missing)
 
 
 def _missing_rows(column: Values) -> Flags | None:
@@ -64,11 +67,6 @@ def _scalars(values: Values, is_missing: Flags | None, arrow: ArrowType) -> Arro
     is_null = np.isnat(values) if is_missing is None else np.isnat(values) | is_missing
     counts = pa.array(values.view(np.int64), mask=is_null)
     return counts.cast(f"int{arrow.bit_width}").view(arrow)
-
-
-def _lists(items: ArrowArray, offsets: Ints, is_missing: Flags | None) -> ArrowArray:
-    mask = pa.array(is_missing) if is_missing is not None and is_missing.any() else None
-    return pa.ListArray.from_arrays(pa.array(offsets).cast(pa.int32()), items, mask=mask)
 
 
 def _tensors(column: Values, arrow: ArrowType) -> ArrowArray:

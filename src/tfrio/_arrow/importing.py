@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from tfrio._arrow.layouts import flattened, list_parts, nulls_in, unwrapped
+from tfrio._arrow.layouts import flattened, list_parts, nulls_in, spans_of, unwrapped
+from tfrio._arrow.strings import stored_strings
 from tfrio._arrow.types import (
     ArrowArray,
     dtype_of,
@@ -43,16 +44,22 @@ def implied_schema(schema: Any, declared: Container[str] = ()) -> Schema:
     return fields
 
 
-def from_arrow(table: Any, fields: Schema, first: int = 0) -> Batch:
+def from_arrow(table: Any, fields: Schema, first: int = 0, as_spans: Container[str] = ()) -> Batch:
     """The columns of a table or record batch, for `fields` or else for those that it implies.
 
-    Errors count the rows from `first`.
+    Errors count the rows from `first`. Strings that `as_spans` names may stay in Arrow's buffers,
+    in a form that only the encoder takes.
     """
     columns = {}
     for name, array, recorded in _features(table.schema, table.columns):
         with _naming(name, first):
             field = fields.get(name) or recorded or implied_field(array.type)
-            columns[name] = _column(array, field, recorded) if field else array.to_pylist()
+            if field is None:
+                columns[name] = array.to_pylist()
+            elif name in as_spans and (strings := stored_strings(array, field)) is not None:
+                columns[name] = strings
+            else:
+                columns[name] = _column(array, field, recorded)
     return columns
 
 
@@ -144,6 +151,7 @@ def _scalars(array: ArrowArray, leaf: Leaf, has_nat: bool) -> Column:
     if pa.types.is_decimal(array.type):
         array = array.cast(_type_for_decimals(leaf))
     if not isinstance(implied_field(array.type), Array):
+        array.validate(full=True)  # a string that is not UTF-8
         return array.to_numpy(zero_copy_only=False)
 
     dtype = dtype_of(array.type)
@@ -174,14 +182,12 @@ def _raw_arrays(array: ArrowArray, leaf: Array) -> Column:
     shape: Any = leaf.shape
     size = math.prod(shape) * leaf.dtype.itemsize
     is_missing = nulls_in(array)
-    present = array.cast(pa.large_binary()).drop_null()
-    _, bounds, content = present.buffers()
-    offsets = np.frombuffer(bounds, np.int64, len(present) + 1, present.offset * 8)
+    spans = spans_of(array.cast(pa.large_binary()).drop_null())
     with blaming(np.flatnonzero(~is_missing).take):
-        sizes = np.diff(offsets)
+        sizes = spans.sizes
         reject(sizes != size, lambda i: count_error(shape, int(sizes[i]), leaf.dtype.itemsize))
-    values = np.frombuffer(content or b"", np.uint8)[offsets[0] : offsets[-1]]
-    rows = values.view(leaf.dtype.newbyteorder("<")).reshape(len(present), *shape)
+    values = spans.joined()
+    rows = values.view(leaf.dtype.newbyteorder("<")).reshape(len(spans), *shape)
     return with_gaps(rows, is_missing) if array.null_count else rows
 
 

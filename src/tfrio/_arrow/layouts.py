@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from tfrio._arrow.types import ArrowArray, ArrowType, is_list, is_wrapped, pa
 from tfrio._faults import import_extra
-from tfrio._wire.ranges import Flags, Ints, offsets_from_lengths
+from tfrio._wire.ranges import Flags, Ints, Spans, offsets_from_lengths
 from tfrio.errors import SchemaError
 
 compute = import_extra("pyarrow.compute", "arrow")
@@ -56,7 +55,7 @@ def _tensor_lists(array: ArrowArray) -> ArrowArray:
         items = pa.FixedSizeListArray.from_arrays(items, size)
     if not shape:
         return items.take(pa.array(np.cumsum(~is_null) - 1, mask=is_null))
-    return _lists(items, offsets_from_lengths(shape[0] * ~is_null), is_null)
+    return list_array(items, offsets_from_lengths(shape[0] * ~is_null), is_null)
 
 
 def flattened(name: str, array: ArrowArray) -> Iterator[tuple[str, ArrowArray]]:
@@ -68,7 +67,7 @@ def flattened(name: str, array: ArrowArray) -> Iterator[tuple[str, ArrowArray]]:
     if is_list(array.type):
         items, offsets = list_parts(array)
         for part_name, part in flattened(name, items):
-            yield part_name, _lists(part, offsets, nulls_in(array))
+            yield part_name, list_array(part, offsets, nulls_in(array))
         return
     if not array.type.num_fields:
         raise SchemaError("cannot store a struct that has no parts")
@@ -82,5 +81,14 @@ def _holds_struct(arrow: ArrowType) -> bool:
     return bool(pa.types.is_struct(arrow))
 
 
-def _lists(items: ArrowArray, offsets: Ints, is_null: Flags) -> Any:
-    return pa.LargeListArray.from_arrays(offsets, items, mask=pa.array(is_null))
+def list_array(items: ArrowArray, offsets: Ints, is_null: Flags | None) -> ArrowArray:
+    """The inverse of `list_parts`."""
+    mask = pa.array(is_null) if is_null is not None and is_null.any() else None
+    return pa.ListArray.from_arrays(pa.array(offsets).cast(pa.int32()), items, mask=mask)
+
+
+def spans_of(array: ArrowArray) -> Spans:
+    """The values of a large binary array, where they lie."""
+    _, bounds, content = array.buffers()
+    offsets = np.frombuffer(bounds, np.int64, len(array) + 1, array.offset * 8)
+    return Spans.between(np.frombuffer(content or b"", np.uint8), offsets)

@@ -91,6 +91,10 @@ def is_list(arrow: ArrowType) -> bool:
     return isinstance(arrow, _LISTS) and not pa.types.is_map(arrow)
 
 
+def is_text(arrow: ArrowType) -> bool:
+    return arrow in _TEXT
+
+
 def is_binary(arrow: ArrowType) -> bool:
     return arrow in _BINARY or bool(pa.types.is_fixed_size_binary(arrow))
 

@@ -11,6 +11,8 @@ import pytest
 import tfrio
 from tests.support import assert_same
 from tfrio import Array, Bytes, Ragged, Steps, Text
+from tfrio._arrow import arrow_schema
+from tfrio._dataset.arrow import record_batches
 
 LISTS = [[1, 2], [], None, [3]]
 WORDS = ["a", "", None, "a word too long to lie in a view"]
@@ -188,3 +190,20 @@ def test_appending(path):
     )
     assert values_of(path) == [0.1, None]
     assert values_of(path, "steps") == [[[1], []], [[2]]]
+
+
+@pytest.mark.parametrize("column", [pa.array([b"a", b"\xff"]), pa.array([[b"a"], [b"\xff"]])])
+def test_text_must_be_utf8_both_ways(path, column):
+    text = Text((None,) if pa.types.is_list(column.type) else ())
+    with pytest.raises(tfrio.SchemaError, match="record 1: feature 'x'"):
+        tfrio.write(path, pa.table({"x": column}), {"x": text})
+    with pytest.raises(tfrio.SchemaError, match="feature 'x'"):
+        tfrio.write(path, pa.table({"x": column.view(arrow_schema({"x": text})[0].type)}))
+    tfrio.write(path, pa.table({"x": column}))
+    with pytest.raises(tfrio.SchemaError, match="record 1.*not UTF-8"):
+        list(record_batches(tfrio.open(path), {"x": text}))
+
+
+def test_strings_beside_a_shape_that_names_features(path):
+    tfrio.write(path, pa.table({"x": ["a"], "row": [[1, 2]]}), {"row": Array("int8", ("n",))})
+    assert (values_of(path), values_of(path, "n")) == (["a"], [2])

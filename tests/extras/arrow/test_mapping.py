@@ -128,3 +128,13 @@ def test_what_arrow_cannot_hold_names_its_column(path):
     tfrio.write(path, {"day": np.array([2**40], "M8[D]")})
     with pytest.raises(tfrio.SchemaError, match="'day'.*does not fit"):
         as_table(path)
+
+
+def test_strings_follow_their_fields_rules(path):
+    tfrio.write(path, [{"x": ["a"]}, {}, {"x": ["b", "c"]}])
+    dataset = tfrio.open(path)
+    [batch] = record_batches(dataset.take(2), {"x": Text(default="none")})
+    assert batch["x"].to_pylist() == ["a", "none"]
+    for field, cause in [(Text(), "record 1.*missing"), (Text(optional=True), "record 2.*found 2")]:
+        with pytest.raises(tfrio.SchemaError, match=cause):
+            list(record_batches(dataset, {"x": field}))
