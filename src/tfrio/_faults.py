@@ -49,7 +49,7 @@ def _unusual(row: int) -> Error:
 
 def reject(is_bad: NDArray[Any], explain: Callable[[int], Error] = _unusual) -> None:
     """Raise `BadRows` if any flag is set. `explain` takes a position in the flattened flags."""
-    if is_bad.any():
+    if np.count_nonzero(is_bad):
         rows = np.flatnonzero(is_bad)
         raise BadRows(rows, lambda i: explain(int(rows[i])))
 

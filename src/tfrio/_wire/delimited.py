@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tfrio._faults import blaming, reject
-from tfrio._wire.ranges import Buffer, Flags, Ints, Values, offsets_from_lengths
+from tfrio._wire.ranges import Buffer, Flags, Ints, Values, every, offsets_from_lengths
 from tfrio._wire.varint import encode_one
 
 FIELD_1, FIELD_2, FIELD_3 = 0x0A, 0x12, 0x1A
@@ -34,16 +34,16 @@ def read_bounds(data: Buffer, tags_at: Ints) -> tuple[Ints, Ints]:
     """Where the body of the field at each position starts, and where it claims to end."""
     byte = data[1:].take(tags_at)
     bodies = tags_at + 2
-    if byte.max(initial=0) < 0x80:
+    goes_on = byte >= 0x80
+    if not np.count_nonzero(goes_on):
         return bodies, bodies + byte
     lengths = (byte & 0x7F).astype(np.int64)
-    goes_on = byte >= 0x80
     for shift in _LATER_SHIFTS:
         byte = data.take(bodies) * goes_on
         lengths |= (byte & 0x7F).astype(np.int64) << shift  # widened first: uint8 would drop bits
         bodies += goes_on
         goes_on = byte >= 0x80
-        if not goes_on.any():
+        if not np.count_nonzero(goes_on):
             break
     else:
         lengths[goes_on] = _TOO_LONG
@@ -58,12 +58,19 @@ def enter(data: Buffer, starts: Ints, ends: Ints) -> tuple[Values, Ints, Flags]:
     tags = data.take(starts)
     bodies, stops = read_bounds(data, starts)
     is_alone = (stops == ends) & (tags != 0)
-    if not is_alone.all():
+    if not every(is_alone):
         is_empty = starts == ends
         tags *= ~is_empty
         np.copyto(bodies, ends, where=is_empty)
         is_alone |= is_empty
     return tags, bodies, is_alone
+
+
+def enter_only(data: Buffer, starts: Ints, ends: Ints, tag: int) -> Ints:
+    """The body's start in messages that are one field `tag`, or empty. Rejects any other."""
+    tags, bodies, is_alone = enter(data, starts, ends)
+    reject(~is_alone | ((tags != tag) & (tags != 0)))
+    return bodies
 
 
 @dataclass(slots=True)
@@ -127,7 +134,7 @@ def walk(data: Buffer, starts: Ints, ends: Ints) -> Items:
         bodies, cursors = read_bounds(data, cursors)
         found.append((bodies, cursors, messages))
         has_more = cursors < limits
-        if not has_more.all():
+        if not every(has_more):
             is_bad[messages[cursors > limits]] = True
             messages, cursors, limits = messages[has_more], cursors[has_more], limits[has_more]
     step_sizes = [len(step) for step in tags]

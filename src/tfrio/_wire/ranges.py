@@ -6,8 +6,9 @@ and goes on for `PADDING` bytes past its content, so a wide load near the end st
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -27,11 +28,17 @@ LOW_BYTES = np.array([(1 << 8 * k) - 1 for k in range(9)], np.uint64)
 _LONG_RANGE = 2048
 # Below this many ranges, so does the set-up of those copies.
 _FEW_RANGES = 48
+_STRINGS_PER_SIZE = 24
 
 
 def new_buffer(size: int) -> Buffer:
     """An uninitialised buffer for `size` bytes."""
     return np.empty(size + PADDING, np.uint8)
+
+
+def every(flags: Flags) -> bool:
+    """`flags.all()`, at a fifth of its cost per call."""
+    return bool(np.count_nonzero(flags) == flags.size)
 
 
 def offsets_from_lengths(lengths: Values | Sequence[int]) -> Ints:
@@ -140,7 +147,7 @@ class Spans:
 
     def common_size(self) -> int | None:
         """The size of every string, if there are some and they agree."""
-        if len(self) and (self.sizes == self.sizes[0]).all():
+        if len(self) and every(self.sizes == self.sizes[0]):
             return int(self.sizes[0])
         return None
 
@@ -157,12 +164,34 @@ class Spans:
         copy_ranges(joined, offsets[:-1], self.data, self.starts, self.sizes)
         return joined
 
-    def views(self) -> list[memoryview]:
-        """The strings, not copied."""
+    def views(self) -> Iterator[memoryview]:
+        """The strings, not copied. They come lazily: a list of them would set off the collector."""
         data = self.data.data
         ends = self.starts + self.sizes
-        return [data[a:b] for a, b in zip(self.starts.tolist(), ends.tolist(), strict=True)]
+        return (data[a:b] for a, b in zip(self.starts.tolist(), ends.tolist(), strict=True))
+
+    def objects(self) -> Values:
+        """The strings as an object array of `bytes`.
+
+        numpy turns a void array into `bytes` three times faster than Python can slice, so where many
+        strings share each size, they are made a size at a time (`strings`, `adult`, `small`).
+        """
+        if len(self) >= _FEW_RANGES and self.sizes.max() < _LONG_RANGE:
+            counts = np.bincount(self.sizes)
+            sizes = np.flatnonzero(counts)
+            if len(self) >= _STRINGS_PER_SIZE * len(sizes):
+                strings = np.empty(len(self), object)
+                by_size = np.argsort(self.sizes.astype(np.uint16), kind="stable")
+                bounds = pairwise(offsets_from_lengths(counts[sizes]).tolist())
+                for size, (first, last) in zip(sizes.tolist(), bounds, strict=True):
+                    rows = by_size[first:last]
+                    strings[rows] = (
+                        windows(self.data, f"V{size}")[self.starts[rows]] if size else b""
+                    )
+                return strings
+        return np.fromiter(map(memoryview.tobytes, self.views()), object, len(self))
 
     def tolist(self) -> list[bytes]:
         """The strings as `bytes`."""
-        return list(map(bytes, self.views()))
+        strings: list[bytes] = self.objects().tolist()
+        return strings

@@ -34,8 +34,9 @@ _SIZES = np.arange(MAX_VARINT_BYTES + 1)
 _OWN_BYTES = [LOW_BYTES[np.clip(_SIZES - skip, 0, 8)] for skip in (0, 8)]
 _CONTINUED = [LOW_BYTES[np.clip(_SIZES - skip - 1, 0, 8)] & _TOP_BITS for skip in (0, 8)]
 
-# Packed bytes decoded in one go, so that the temporaries stay in the L2 cache (`tokens`).
+# How much is done in one go, so that the temporaries stay in the L2 cache (`tokens`).
 _PIECE_BYTES = 1 << 17
+_PIECE_VALUES = 1 << 15
 
 
 def encode_one(value: int) -> bytes:
@@ -62,13 +63,12 @@ def _squeeze(words: Values) -> Values:
     return words
 
 
-def decode_single(data: Buffer, starts: Ints, sizes: Ints) -> tuple[Ints, Flags]:
-    """Read each range of up to ten bytes as one varint, and say which ranges really are one.
+def decode_words(words: list[Values], sizes: Ints) -> tuple[Ints, Flags]:
+    """Read the first `sizes` bytes of one or two words as a varint, and say which really are one.
 
-    An empty range passes, as 0.
+    The words are overwritten. A size may be from -10 to 10; one under 1 is no varint.
     """
-    words = load_words(data, starts, 2 if sizes.max() > 8 else 1)
-    is_one = np.ones(sizes.shape, np.bool_)
+    is_one = sizes > 0
     for word, own_bytes, continued in zip(words, _OWN_BYTES, _CONTINUED, strict=False):
         word &= own_bytes.take(sizes)
         is_one &= (word & _TOP_BITS) == continued.take(sizes)
@@ -118,7 +118,8 @@ def decode_packed(runs: Spans) -> tuple[Ints, Ints]:
             if piece is None:
                 sizes = np.diff(bounds)
                 reject(sizes > MAX_VARINT_BYTES)
-                piece, _ = decode_single(packed, first + bounds[:-1], sizes)
+                words = load_words(packed, first + bounds[:-1], 2 if sizes.max() > 8 else 1)
+                piece, _ = decode_words(words, sizes)
         values[done : done + len(piece)] = piece
         end = first + int(bounds[-1])
         rows = slice(*np.searchsorted(byte_offsets, [first, end]))
@@ -160,10 +161,43 @@ def store(out: Buffer, at: Ints, values: Ints, sizes: Ints) -> None:
             out[np.minimum(at + plane, last)] = byte
 
 
+def _encode_short(values: Ints) -> tuple[Buffer, Ints]:
+    """Varints of up to four bytes, and for each of their bytes its place among the 32-bit lanes."""
+    words = values.astype(np.uint32)
+    words += (words & np.uint32(0x0FFFC000)) * np.uint32(3)  # opens a gap of two bits
+    words += words & np.uint32(0x3F803F80)  # and then one in each half
+    # A byte is continued if any byte above it is not zero.
+    above = words >> np.uint32(8)
+    above |= above >> np.uint32(8)
+    above |= above >> np.uint32(8)
+    continued = (above + np.uint32(0x7F7F7F7F)) & np.uint32(0x80808080)
+    words |= continued
+    is_used = (continued << np.uint32(1)) | np.uint32(1)
+    places = np.flatnonzero(is_used.astype("<u4", copy=False).view(np.bool_))
+    return words.astype("<u4", copy=False).view(np.uint8).take(places), places
+
+
 def encode_packed(values: Ints, offsets: Ints) -> Spans:
     """The inverse of `decode_packed`."""
-    sizes = encoded_sizes(values)
-    starts = offsets_from_lengths(sizes)
-    packed = np.empty(starts[-1], np.uint8)
-    store(packed, starts[:-1], values, sizes)
-    return Spans.between(packed, starts[offsets])
+    pieces = [np.empty(0, np.uint8)]
+    byte_offsets = np.empty(len(offsets), np.int64)
+    done = 0
+    for first in range(0, len(values), _PIECE_VALUES):
+        piece = values[first : first + _PIECE_VALUES]
+        rows = slice(*np.searchsorted(offsets, [first, first + len(piece)]))
+        greatest = piece.view(np.uint64).max()
+        if greatest < 1 << 7:
+            packed, starts = piece.astype(np.uint8), offsets[rows] - first
+        elif greatest < 1 << 28:
+            packed, places = _encode_short(piece)
+            starts = np.searchsorted(places, 4 * (offsets[rows] - first))
+        else:
+            sizes = encoded_sizes(piece)
+            bounds = offsets_from_lengths(sizes)
+            packed, starts = np.empty(bounds[-1], np.uint8), bounds[offsets[rows] - first]
+            store(packed, bounds[:-1], piece, sizes)
+        byte_offsets[rows] = done + starts
+        pieces.append(packed)
+        done += len(packed)
+    byte_offsets[np.searchsorted(offsets, len(values)) :] = done
+    return Spans.between(np.concatenate(pieces), byte_offsets)

@@ -9,7 +9,7 @@ import numpy as np
 
 from tfrio._example.stored import TooSparse
 from tfrio._faults import BadRows, blaming, reject
-from tfrio._wire.delimited import FIELD_1, FIELD_2, Items, read_bounds, walk
+from tfrio._wire.delimited import FIELD_1, Items, read_bounds, walk
 from tfrio._wire.ranges import LOW_BYTES, Buffer, Ints, Values, load_words
 from tfrio.errors import FormatError
 
@@ -25,7 +25,7 @@ _GOLDEN = 0x9E3779B97F4A7C15
 
 
 class Table(NamedTuple):
-    """The (key, record) spans of the values. A key that a record lacks has the span (0, 0)."""
+    """The (key, record) spans of the value fields. A key that a record lacks has the span (0, 0)."""
 
     keys: list[str]
     starts: Ints
@@ -56,11 +56,10 @@ def _shared_layout(
         if (word != word[:, :1]).any():
             return None
     chosen = {key: row for row, key in enumerate(keys) if key is not None and _is_in(key, wanted)}
-    if len(chosen) < len(keys):
-        rows = list(chosen.values())
-        starts, ends, key_sizes = starts[rows], ends[rows], key_sizes[rows]
     with blaming(lambda cells: cells % count):
-        return Table(list(chosen), _value_starts(data, starts + (key_sizes + 2), ends), ends)
+        key_ends = _key_ends(data, starts, key_sizes, ends, len(chosen) < len(keys))
+    rows = list(chosen.values()) if len(chosen) < len(keys) else slice(None)
+    return Table(list(chosen), key_ends[rows], ends[rows])
 
 
 def _any_layout(data: Buffer, entries: Items, count: int, wanted: Set[str] | None) -> Table:
@@ -75,6 +74,8 @@ def _any_layout(data: Buffer, entries: Items, count: int, wanted: Set[str] | Non
             reject(np.array([key is None for key in keys]).take(key_numbers))
 
     chosen = {key: row for row, key in enumerate(keys) if key is not None and _is_in(key, wanted)}
+    with blaming(records.take):
+        key_ends = _key_ends(data, starts, key_sizes, ends, len(chosen) < len(keys))
     if wanted is None:
         TooSparse.check(len(chosen), count, len(starts))
     elif len(chosen) < len(keys):
@@ -82,17 +83,28 @@ def _any_layout(data: Buffer, entries: Items, count: int, wanted: Set[str] | Non
         renumbered[list(chosen.values())] = np.arange(len(chosen))
         key_numbers = renumbered.take(key_numbers)
         kept = np.flatnonzero(key_numbers >= 0)
-        starts, ends, records = starts[kept], ends[kept], records[kept]
-        key_sizes, key_numbers = key_sizes[kept], key_numbers[kept]
+        key_ends, ends = key_ends[kept], ends[kept]
+        records, key_numbers = records[kept], key_numbers[kept]
 
     with blaming(records.take):
-        value_starts = _value_starts(data, starts + key_sizes + 2, ends)
         cells = key_numbers * count + records
         start_table, end_table = np.zeros((2, len(chosen) * count), np.int64)
-        start_table[cells], end_table[cells] = value_starts, ends
+        start_table[cells], end_table[cells] = key_ends, ends
         if np.count_nonzero(start_table) < len(cells):  # a key came twice in one record
-            reject(start_table.take(cells) != value_starts)
+            reject(start_table.take(cells) != key_ends)
     return Table(list(chosen), start_table.reshape(-1, count), end_table.reshape(-1, count))
+
+
+def _key_ends(data: Buffer, starts: Ints, key_sizes: Ints, ends: Ints, has_unwanted: bool) -> Ints:
+    """Rejects an entry that has nothing after its key, or that ends within it.
+
+    An entry that will not be read is also checked to hold one field more: a second key would count.
+    """
+    key_ends = starts + (key_sizes + 2)
+    reject(key_ends >= ends)
+    if has_unwanted:
+        reject(read_bounds(data, key_ends)[1] != ends)
+    return key_ends
 
 
 def _is_in(key: str, wanted: Set[str] | None) -> bool:
@@ -157,10 +169,3 @@ def _number_keys(words: list[Values]) -> tuple[Ints, Ints]:
             return numbers, np.array(examples)
         unnumbered, words = unnumbered[differs], [word[differs] for word in words]
     raise BadRows(unnumbered, lambda _: FormatError("too many keys"))
-
-
-def _value_starts(data: Buffer, key_ends: Ints, entry_ends: Ints) -> Ints:
-    """Where each value's body starts. Rejects an entry whose rest is not exactly one value."""
-    starts, ends = read_bounds(data, key_ends)
-    reject((ends != entry_ends) | (data.take(key_ends) != FIELD_2))
-    return starts

@@ -8,7 +8,8 @@
 
 `{"a": [1]}` is `0a0c 0a0a 0a0161 1205 1a03 0a0101`. Keys may come in any order or be absent.
 Anything else is declined with `BadRows`, whether it is legal (unpacked numbers, duplicate keys,
-unknown fields) or not: the reference decides, and words the error.
+unknown fields) or not: the reference decides, and words the error. The values of keys that are not
+wanted are never looked into.
 """
 
 from __future__ import annotations
@@ -19,40 +20,44 @@ from tfrio._example.parse.entries import find_entries
 from tfrio._example.parse.features import read_features
 from tfrio._example.stored import Lists, StepLists, Stored, Wanted
 from tfrio._faults import blaming, reject
-from tfrio._wire.delimited import FIELD_1, FIELD_2, enter, read_bounds, walk
-from tfrio._wire.ranges import Buffer, Flags, Ints, Spans, owners
+from tfrio._wire.delimited import FIELD_1, FIELD_2, enter_only, read_bounds, walk
+from tfrio._wire.ranges import Buffer, Ints, Spans, every, owners
 
 
 def parse(payloads: Spans, wanted: Wanted) -> Stored:
     """Parse one or more payloads, or decline some of them."""
-    data, starts, count = payloads.data, payloads.starts, len(payloads)
+    data, starts = payloads.data, payloads.starts
     ends = starts + payloads.sizes
-    stored = Stored(count, {}, {})
+    stored = Stored(len(payloads), {}, {})
 
     context_starts, context_ends = read_bounds(data, starts)
     has_context = (data.take(starts) == FIELD_1) & (starts < ends)
-    if not has_context.all():
+    if not every(has_context):
         context_starts[~has_context] = context_ends[~has_context] = starts[~has_context]
 
-    if (context_ends != ends).any():
+    if not every(context_ends == ends):
         reject(context_ends > ends)
-        tags, lists_starts, is_alone = enter(data, context_ends, ends)
-        reject(~is_alone | ((tags != FIELD_2) & (tags != 0)))
+        lists_starts = enter_only(data, context_ends, ends, FIELD_2)
         table = find_entries(data, lists_starts, ends, wanted.feature_lists)
-        for key, *cells in zip(table.keys, table.starts, table.ends, strict=True):
-            stored.feature_lists[key] = _read_steps(data, cells[0], cells[1], cells[0] > 0)
+        for key, value_starts, value_ends in zip(*table, strict=True):
+            stored.feature_lists[key] = _read_steps(data, value_starts, value_ends)
 
     table = find_entries(data, context_starts, context_ends, wanted.features)
-    with blaming(lambda cells: cells % count):
-        features = read_features(data, table.starts, table.ends)
+    features = read_features(data, table.starts, table.ends, FIELD_2)
     stored.features = dict(zip(table.keys, features, strict=True))
     return stored
 
 
-def _read_steps(data: Buffer, starts: Ints, ends: Ints, valid: Flags) -> StepLists:
-    step_starts, step_ends, offsets = walk(data, starts, ends).by_message(len(starts))
-    if not len(step_starts):
+def _read_steps(data: Buffer, starts: Ints, ends: Ints) -> StepLists:
+    valid = starts < ends
+    list_starts = enter_only(data, starts, ends, FIELD_2)
+    _, step_ends, offsets = walk(data, list_starts, ends).by_message(len(starts))
+    if not len(step_ends):
         return StepLists(Lists.missing(0), offsets, valid)
+    # A step's field starts where the one before it ends, or where its list does.
+    step_starts = np.roll(step_ends, 1)
+    has_steps = list_starts < ends
+    step_starts[offsets[:-1][has_steps]] = list_starts[has_steps]
     with blaming(lambda steps: owners(offsets, steps)):
-        [steps] = read_features(data, step_starts[np.newaxis], step_ends[np.newaxis])
+        [steps] = read_features(data, step_starts[np.newaxis], step_ends[np.newaxis], FIELD_1)
     return StepLists(steps, offsets, valid)

@@ -8,14 +8,16 @@ from __future__ import annotations
 
 import array
 from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from tfrio._example.store.cells import Cell
 from tfrio._example.stored import NUMBER_DTYPES, list_kind
+from tfrio.ragged import Ragged
 from tfrio.schema._casting import integer_range
-from tfrio.schema._fields import Array, Bytes, Field, Text
+from tfrio.schema._fields import Array, Bytes, Field, Steps, Text, is_fixed
 
 Shortcut = Callable[[Any], Cell]
 
@@ -29,7 +31,9 @@ def no_shortcut(value: Any) -> None:
 def shortcut(field: Field, value_type: type) -> Shortcut:
     """The shortcut for values of exactly this type."""
     found = None
-    if isinstance(field, Bytes | Text) and field.encoding == "list":
+    if isinstance(field, Steps):
+        found = _for_steps(field, value_type)
+    elif isinstance(field, Bytes | Text) and field.encoding == "list":
         found = _for_strings(field, value_type)
     elif isinstance(field, Array) and field.encoding != "tensor":
         if value_type is np.ndarray or issubclass(value_type, np.generic):
@@ -37,6 +41,30 @@ def shortcut(field: Field, value_type: type) -> Shortcut:
         elif field.encoding == "list":
             found = _for_python(field, value_type)
     return found or no_shortcut
+
+
+def _for_steps(field: Steps, value_type: type) -> Shortcut | None:
+    step = field.field
+    by_type = cache(partial(shortcut, step))
+
+    def one_by_one(steps: Any) -> Cell:
+        cells = [by_type(type(value))(value) for value in steps]
+        return None if None in cells else cells
+
+    if value_type is not np.ndarray:
+        return one_by_one if value_type in (list, Ragged) else None
+    if not isinstance(step, Array) or step.encoding == "tensor" or not is_fixed(step.shape):
+        return lambda steps: one_by_one(steps) if steps.ndim else None
+    flat_bytes = shortcut(step._replace(shape=(None, *step.shape), default=None), value_type)
+
+    def together(steps: Any) -> Cell:
+        if not (content := flat_bytes(steps)):
+            return None
+        if not step.shape and step.encoding == "list":
+            return np.frombuffer(content, NUMBER_DTYPES[list_kind(step.dtype)]).tolist()
+        return np.frombuffer(content, f"V{len(content) // len(steps)}").tolist()
+
+    return together if 0 not in step.shape else None
 
 
 def _for_strings(field: Bytes | Text, value_type: type) -> Shortcut | None:
@@ -58,6 +86,10 @@ def _for_strings(field: Bytes | Text, value_type: type) -> Shortcut | None:
 
     if not field.shape and value_type is item_type:
         return bytes if item_type is bytes else one
+    if field.shape == (None,) and value_type is np.ndarray:
+        return lambda values: (
+            several(values.tolist()) if values.ndim == 1 and values.dtype.kind in "OSU" else None
+        )
     return several if field.shape == (None,) and value_type is list else None
 
 

@@ -1,0 +1,132 @@
+"""The ways that people really call a reader."""
+
+import peers
+from measure import Table, digest, in_new_process
+
+import tfrio
+
+WORKLOADS = ["raw", "digits", "small", "table", "tokens", "embedding", "large"]
+
+
+def calls(data, clock, chosen):
+    header = [
+        "Workload",
+        "No schema: time ÷ with one",
+        "Batches of 32: time ÷ full batches",
+        "By example: × tfrecord",
+        "By example: × tfrecord-lite",
+    ]
+    table = Table("Other ways to read", header)
+    for name in chosen(WORKLOADS):
+        workload = data.get(name)
+        expected = digest([workload.columns])
+        usual = clock.read(expected, peers.tfrio_read(workload))
+        no_schema = clock.read(expected, peers.tfrio_read(workload, schema=None, manifest=False))
+        small_batches = clock.read(expected, peers.tfrio_read(workload, size=32))
+        by_example = clock.read(expected, lambda path=workload.path: tfrio.open(path))
+        others = peers.by_example_times(workload, clock, expected)
+        table.add(name, no_schema / usual, small_batches / usual, *(t / by_example for t in others))
+    return table
+
+
+def _two_columns(data, clock):
+    workload = data.get("wide")
+    names = ["dense_7", "sparse_99"]
+    two = clock.read(
+        digest([{n: workload.columns[n] for n in names}]), peers.tfrio_read(workload, columns=names)
+    )
+    yield (
+        "`columns=` 2 of 200",
+        two,
+        "all 200",
+        clock.read(digest([workload.columns]), peers.tfrio_read(workload)),
+    )
+
+
+def _gzip(data, clock):
+    for name in ("table", "tokens"):
+        workload, path = data.get(name), str(data.folder / f"{name}.gz")
+        expected = digest([workload.columns])
+
+        def write(shards=None, path=path, workload=workload):
+            tfrio.write(path, workload.columns, shards=shards)
+
+        if name == "table":
+            sharded = clock.time(lambda: write(4))
+            assert digest(tfrio.open(path).batches(1024)) == expected
+            yield "write gzip `table`, 4 shards", sharded, "one file", clock.time(write)
+        else:
+            write()
+        theirs = clock.read(expected, *peers.tensorflow_reads(workload, path, "GZIP"))
+        yield (
+            f"read gzip `{name}`",
+            clock.read(expected, peers.tfrio_read(workload, path)),
+            "TensorFlow",
+            theirs,
+        )
+
+
+def _compat(data, clock):
+    from tfrio import compat
+
+    for name in ("raw", "table"):
+        workload = data.get(name)
+        expected = digest([workload.columns])
+        parse = peers.tensorflow_parser(compat, workload.schema)
+        batches = compat.data.TFRecordDataset(workload.path).batch(workload.batch).map(parse)
+        theirs = clock.read(expected, *peers.tensorflow_reads(workload))
+        yield (
+            f"`tfrio.compat`, `{name}`",
+            clock.read(expected, batches.as_numpy_iterator),
+            "TensorFlow",
+            theirs,
+        )
+
+
+def _parquet(data, clock):
+    import pyarrow
+    import pyarrow.parquet
+
+    from tfrio.convert import convert
+
+    workload = data.get("table")
+    source, ours, theirs = (
+        data.folder / name for name in ("table.parquet", "from.tfrecord", "loop.tfrecord")
+    )
+    pyarrow.parquet.write_table(pyarrow.table(workload.columns), source)
+
+    class Rows:
+        schema = workload.schema
+
+        @staticmethod
+        def rows():
+            for batch in pyarrow.parquet.ParquetFile(source).iter_batches():
+                yield from batch.to_pylist()
+
+    converting = clock.time(lambda: convert(source, ours), lambda: ours.unlink(missing_ok=True))
+    loop = clock.time(lambda: peers.tensorflow_write(Rows, theirs))
+    assert ours.read_bytes() == theirs.read_bytes()
+    yield "convert `table` from Parquet", converting, "TensorFlow's loop", loop
+
+
+def _import(data, clock):
+    ours, numpy = (
+        min(in_new_process(f"import {m}")[0] for _ in range(clock.repeats))
+        for m in ("tfrio", "numpy")
+    )
+    yield "`import tfrio`", ours, "`import numpy`", numpy
+
+
+def features(data, clock, chosen):
+    table = Table("Features", ["Case", "tfrio s", "Beside", "Its s", "× that"])
+    cases = {
+        "columns": _two_columns,
+        "gzip": _gzip,
+        "compat": _compat,
+        "parquet": _parquet,
+        "import": _import,
+    }
+    for name in chosen(cases):
+        for case, ours, peer, theirs in cases[name](data, clock):
+            table.add(case, ours, peer, theirs, theirs / ours)
+    return table

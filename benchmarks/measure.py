@@ -1,0 +1,133 @@
+"""Timing, checking that outputs agree, and the tables of results."""
+
+import gc
+import multiprocessing
+import subprocess
+import sys
+import time
+from collections import defaultdict, deque
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from crc32c import crc32c
+
+import tfrio
+
+_ENOUGH_SECONDS = 2.0
+
+
+class Clock:
+    """The best of up to `repeats` runs. A job that has taken two seconds in all is not run again."""
+
+    def __init__(self, repeats):
+        self.repeats = repeats
+
+    def time(self, job, before=None):
+        times = []
+        while len(times) < self.repeats and sum(times) < _ENOUGH_SECONDS:
+            if before:
+                before()
+            gc.collect()
+            start = time.perf_counter()
+            job()
+            times.append(time.perf_counter() - start)
+        return min(times)
+
+    def read(self, expected, *ways):
+        """The time of the fastest way to iterate, once each has given the `expected` digest."""
+        for way in ways:
+            if (found := digest(way(), expected)) != expected:
+                raise AssertionError(f"the outputs differ: {found} and {expected}")
+        return min(self.time(lambda way=way: deque(way(), 0)) for way in ways)
+
+
+def _chunks(value):
+    """A feature's values as bytes, however the reader holds them."""
+    if isinstance(value, bytes):
+        return [value]
+    if isinstance(value, tuple):
+        return _chunks(value[0])
+    if isinstance(value, tfrio.Ragged):
+        return _chunks(value.values)
+    array = np.asarray(value, object if isinstance(value, list) else None)
+    if array.dtype == object:
+        return array.ravel().tolist()
+    return [array.astype(np.int64).tobytes() if array.dtype.kind == "i" else array.tobytes()]
+
+
+def digest(items, like=None):
+    """For each feature of some batches or examples, a checksum of its values in order.
+
+    If `like` is a digest of `unordered`, so is this one.
+    """
+    if isinstance(like, Unordered):
+        return unordered(items)
+    sums = defaultdict(int)
+    for item in items:
+        for name, value in item.items():
+            sums[name] = crc32c(b"".join(_chunks(value)), sums[name])
+    return dict(sums)
+
+
+class Unordered(dict):
+    pass
+
+
+def unordered(items):
+    """For each feature, how often each byte occurs in its values, which shuffling leaves alone."""
+    counts = defaultdict(int)
+    for item in items:
+        for name, value in item.items():
+            content = np.frombuffer(b"".join(_chunks(value)), np.uint8)
+            counts[name] = counts[name] + np.bincount(content, minlength=256)
+    return Unordered({name: found.tolist() for name, found in counts.items()})
+
+
+def apart(function, *arguments):
+    """Call a function in a fresh process. `tfrecord` and TensorFlow cannot be loaded in one."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(_with_usual_start_method, function, *arguments).result()
+
+
+def _with_usual_start_method(function, *arguments):
+    multiprocessing.set_start_method(None, force=True)
+    return function(*arguments)
+
+
+def in_new_process(code):
+    """The seconds that `code` takes in a fresh interpreter, and that process's peak megabytes."""
+    script = (
+        f"import time; start = time.perf_counter()\n{code}\n"
+        "seconds = time.perf_counter() - start\n"
+        "print(seconds, open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=Path(__file__).parent, capture_output=True, text=True
+    )
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    seconds, kilobytes = done.stdout.split()[-2:]
+    return float(seconds), int(kilobytes) / 1024
+
+
+@dataclass
+class Table:
+    """Rows are shown as they come, since a full run takes minutes."""
+
+    title: str
+    header: list
+    rows: list = field(default_factory=list)
+
+    def add(self, *cells):
+        self.rows.append(cells)
+        print(self.title, _line(cells), file=sys.stderr, flush=True)
+
+    def markdown(self):
+        lines = [_line(self.header), "|" + "---|" * len(self.header), *map(_line, self.rows)]
+        return f"### {self.title}\n\n" + "\n".join(lines) + "\n"
+
+
+def _line(cells):
+    return "| " + " | ".join(f"{c:.3g}" if isinstance(c, float) else str(c) for c in cells) + " |"

@@ -1,0 +1,65 @@
+"""Run tfrio and its peers on the same files, check that their outputs agree, and print the ratios.
+
+pip install ".[tensorflow,torch,arrow,fast]" -r benchmarks/requirements.txt
+python benchmarks/run.py --corpus FOLDER
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import calls
+import chart
+import growth
+import jobs
+import throughput
+from measure import Clock, apart
+from workloads import Data
+
+GROUPS = {
+    group.__name__: group
+    for group in (
+        throughput.read,
+        throughput.write,
+        throughput.shapes,
+        throughput.memory,
+        calls.calls,
+        calls.features,
+        jobs.jobs,
+        growth.growth,
+    )
+}
+
+
+def run_group(name, folder, options):
+    data = Data(folder, 0.01 if options.quick else 1, options.corpus)
+
+    def chosen(names):
+        return [name for name in names if not options.only or name in options.only]
+
+    return GROUPS[name](data, Clock(1 if options.quick else 7), chosen)
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("--groups", nargs="+", choices=GROUPS, default=list(GROUPS))
+    parser.add_argument("--only", nargs="+", metavar="CASE", help="only these workloads or cases")
+    parser.add_argument("--quick", action="store_true", help="small data, to check outputs only")
+    parser.add_argument("--corpus", help="the folder that holds the real files")
+    parser.add_argument("--chart", default="out/benchmark.svg", help="where the chart goes")
+    options = parser.parse_args()
+
+    tables = {}
+    with tempfile.TemporaryDirectory() as folder:
+        for name in options.groups:  # each in a fresh process, so that none warms up the next
+            tables[name] = apart(run_group, name, folder, options)
+            print(tables[name].markdown(), flush=True)
+    if charted := [tables[name] for name in ("read", "write") if name in tables]:
+        Path(options.chart).parent.mkdir(parents=True, exist_ok=True)
+        chart.draw(charted, options.chart)
+
+
+if __name__ == "__main__":
+    main()
