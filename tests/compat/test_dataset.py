@@ -32,7 +32,7 @@ def records(tmp_path):
 def test_batches_span_blocks_and_files(records, size, drop):
     expected = np.split(np.arange(3000), range(size, 3000, size))
     expected = [batch.tolist() for batch in expected if len(batch) == size or not drop]
-    for source in (records, records.repeat(1)):
+    for source in (records, records.filter(lambda _: True)):
         assert [batch.tolist() for batch in source.batch(size, drop).map(parse)] == expected
 
 
@@ -41,6 +41,7 @@ def test_batches_span_blocks_and_files(records, size, drop):
     [
         lambda d: d.batch(1024).map(parse),
         lambda d: d.shuffle(500).batch(2).map(parse),
+        lambda d: d.filter(lambda _: True).batch(2).map(parse),
         lambda d: d.map(parse).batch(10),
     ],
 )
@@ -89,7 +90,8 @@ def test_a_bad_record_fails_only_when_it_is_parsed_and_is_named(path):
 
 
 @pytest.mark.parametrize(
-    "pipeline", [lambda d: d, lambda d: d.batch(2), lambda d: d.repeat().batch(2)]
+    "pipeline",
+    [lambda d: d, lambda d: d.batch(2), lambda d: d.filter(lambda _: True).repeat().batch(2)],
 )
 def test_damage_that_tensorflow_passes_over_comes_after_the_good_records(path, pipeline):
     path.write_bytes(framed(*[example(x=[1])] * 5) + b"\0\0\0")
@@ -109,9 +111,15 @@ def test_a_map_function_may_look_at_its_records(path):
     assert flat(records.batch(2).map(lambda b: tf.stack([b[1], *b]))) == [b"b\0", b"a", b"b\0"]
 
 
-def test_shuffle(records):
+@pytest.mark.parametrize("before", [lambda d: d, lambda d: d.filter(lambda _: True)])
+def test_shuffle(records, before):
+    assert flat(before(records).shuffle(1).batch(999).map(parse)) == list(range(3000))
+    for reshuffles in (True, False):
+        twice = flat(before(records.take(50)).shuffle(50, 1, reshuffles).repeat(2).map(parse))
+        assert (twice[:50] != twice[50:]) == reshuffles
+
     def passes(*arguments):
-        dataset = records.take(50).shuffle(*arguments).map(parse)
+        dataset = before(records.take(50)).shuffle(*arguments).map(parse)
         return flat(dataset), flat(dataset)
 
     first, second = passes(10, 1)

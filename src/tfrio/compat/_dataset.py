@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import os
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, count, islice
+from itertools import chain, islice
 from random import Random
 from typing import Any
 
@@ -171,9 +171,14 @@ class Dataset(metaclass=_Refusing):
     ) -> Dataset:
         """Mixed through a buffer. A seed fixes the order, though not to TensorFlow's."""
         size = positive("buffer_size", buffer_size)
-        seed = Random().getrandbits(64) if seed is None else operator.index(seed)
-        passes = count(step=reshuffle_each_iteration is not False)
-        return Dataset(lambda: shuffled(self._elements(), size, Random(f"{seed} {next(passes)}")))
+        seeds = Random(None if seed is None else operator.index(seed))
+        if reshuffle_each_iteration is None or reshuffle_each_iteration:
+            return self._shuffled(size, lambda: seeds.getrandbits(63))
+        lasting = seeds.getrandbits(63)
+        return Dataset._shuffled(self, size, lambda: lasting)
+
+    def _shuffled(self, size: int, next_seed: Callable[[], int]) -> Dataset:
+        return Dataset(lambda: shuffled(self._elements(), size, Random(next_seed())))
 
     def repeat(self, count: Any = None, name: str | None = None) -> Dataset:
         """`count` passes, or passes without end."""
@@ -204,6 +209,9 @@ class Dataset(metaclass=_Refusing):
         step, start = positive("num_shards", num_shards), operator.index(index)
         if not 0 <= start < step:
             raise InvalidArgumentError(f"index must be from 0 to {step - 1}, not {start}")
+        return self._sharded(start, step)
+
+    def _sharded(self, start: int, step: int) -> Dataset:
         return Dataset(lambda: islice(self._elements(), start, None, step))
 
     def prefetch(self, buffer_size: Any, name: str | None = None) -> Dataset:

@@ -15,6 +15,7 @@ from tfrio.compat._uneven import RaggedTensor, SparseTensor, fill_value
 from tfrio.compat.errors import InvalidArgumentError
 from tfrio.ragged import Ragged
 
+_DENSE = (Tensor, Unparsed)
 _READY = (Tensor, SparseTensor, RaggedTensor, type(None))
 
 
@@ -22,8 +23,11 @@ def each(function: Callable[[Any], Any], element: Any) -> Any:
     """The element with `function` applied to every leaf. A list is a leaf."""
     if isinstance(element, _READY):
         return function(element)
-    if isinstance(element, dict | Mapping):
-        return {key: each(function, value) for key, value in element.items()}
+    if type(element) is dict or isinstance(element, Mapping):
+        return {
+            key: function(value) if type(value) is Tensor else each(function, value)
+            for key, value in element.items()
+        }
     if isinstance(element, tuple):
         return _like(element, [each(function, value) for value in element])
     return function(element)
@@ -40,8 +44,7 @@ def as_tensor(leaf: Any) -> Any:
 
 
 def as_numpy(leaf: Any) -> Any:
-    leaf = as_tensor(leaf)
-    return leaf.numpy() if isinstance(leaf, Tensor) else leaf
+    return leaf.numpy() if isinstance(leaf, _DENSE) else leaf
 
 
 def across(function: Callable[..., Any], elements: Sequence[Any], *options: Any) -> Any:

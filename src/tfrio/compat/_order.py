@@ -12,7 +12,7 @@ T = TypeVar("T")
 _END: Any = object()
 
 
-def shuffled(items: Iterable[T], buffer_size: int | None, random: Random) -> Iterator[T]:
+def shuffled(items: Iterable[T], buffer_size: int, random: Random) -> Iterator[T]:
     """Each item is drawn from a buffer, and its place taken by the next to come."""
     source = iter(items)
     buffer = list(islice(source, buffer_size))

@@ -65,6 +65,16 @@ class _InBlocks(Dataset):
     def _view(self, change: Callable[[tfrio.Dataset], tfrio.Dataset]) -> Dataset:
         return _InBlocks(lambda: (dataset := self._native()) and change(dataset))
 
+    def _shuffled(self, size: int, next_seed: Callable[[], int]) -> Dataset:
+        # Straight after `open`, a native shuffle would also mix the files.
+        return self._view(lambda records: records.skip(0).shuffle(next_seed(), buffer=size))
+
+    def _sharded(self, start: int, step: int) -> Dataset:
+        return self._view(methodcaller("shard", start, step))
+
+    def repeat(self, count: Any = None, name: str | None = None) -> Dataset:
+        return self._view(methodcaller("repeat", bound(count)))
+
     def take(self, count: Any, name: str | None = None) -> Dataset:
         n = bound(count)
         return self if n is None else self._view(methodcaller("take", n))

@@ -70,7 +70,7 @@ def identity(spec: Any) -> Any:
         return spec, tuple(map(type, spec.partitions))
     if kind not in (FixedLenFeature, VarLenFeature, FixedLenSequenceFeature):
         raise ValueError(f"expected a spec such as FixedLenFeature, not {spec!r:.60}")
-    if kind is VarLenFeature:
+    if kind is VarLenFeature or (spec[-1] is None and type(spec[0]) in (list, tuple)):
         return spec
     shape, dtype, *_, default = spec
     if default is not None and type(default) not in (int, str, bytes):
