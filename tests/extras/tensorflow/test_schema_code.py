@@ -8,6 +8,7 @@ import tensorflow as tf
 
 import tfrio
 from tests.cli.running import run
+from tests.pages import ROOT
 from tests.support import example, framed
 from tfrio import Array, Bytes, Image, Steps, Text
 
@@ -16,7 +17,7 @@ def parsed_by_generated_code(tmp_path, *sources):
     code = run("schema", *sources, "--format", "tensorflow").stdout
     (tmp_path / "generated.py").write_text(code)  # AutoGraph reads the source
     exec(compile(code, tmp_path / "generated.py", "exec"), names := {"__name__": "generated"})
-    return list(names["dataset"])
+    return names["dataset"]
 
 
 def plain(value):
@@ -34,13 +35,13 @@ def plain(value):
 
 
 def assert_agree(found, expected):
-    assert len(found) == len(expected)
     for theirs, ours in zip(found, expected, strict=True):
         assert theirs.keys() == ours.keys()
         for name, value in ours.items():
-            np.testing.assert_equal(
-                plain(theirs[name]), [] if value is None else plain(value), name
-            )
+            is_optional_scalar = np.isscalar(value) and theirs[name].shape == (1,)
+            wanted = [] if value is None else [plain(value)] if is_optional_scalar else plain(value)
+            is_same = repr(plain(theirs[name])) == repr(wanted)  # by which NaN is NaN
+            assert is_same, name
             if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufc":
                 assert theirs[name].dtype == value.dtype, name
 
@@ -89,7 +90,19 @@ def test_every_kind_of_field(path, tmp_path):
 def test_a_raw_array_with_a_value_for_each_row(path, tmp_path):
     rows = tfrio.open(BytesIO(framed(example(x=[b"ab", b"cd"]))), {"x": Array("uint8", (None, 2))})
     tfrio.write(path, rows)
-    assert plain(parsed_by_generated_code(tmp_path, path)[0]["x"]) == [[97, 98], [99, 100]]
+    assert plain(next(iter(parsed_by_generated_code(tmp_path, path)))["x"]) == [[97, 98], [99, 100]]
+
+
+def test_a_size_that_the_columns_leave_out(path, tmp_path):
+    tfrio.write(path, [{"n": 2, "x": [[1], [2]]}], {"x": Array("uint8", ("n", 1))})
+    [record] = parsed_by_generated_code(tmp_path, path, "--columns", "x")
+    assert {name: plain(value) for name, value in record.items()} == {"x": [[1], [2]]}
+
+
+def test_a_tfds_split(tmp_path):
+    source = ROOT / "tests" / "tfds" / "data" / "*-train.*"
+    as_stored = tfrio.open(source, tfrio.open(source).schema)
+    assert_agree(parsed_by_generated_code(tmp_path, source), list(as_stored))
 
 
 def test_odd_names_and_mixed_compression(tmp_path):
@@ -107,6 +120,6 @@ def test_every_file_of_the_corpus(corpus, tmp_path):
     for file in files:
         source = corpus / file["name"]
         found = parsed_by_generated_code(tmp_path, source)
-        assert len(found) == file["records"], source
+        assert found.reduce(0, lambda count, _: count + 1) == file["records"], source
         schema = tfrio.open(source).schema or tfrio.infer_schema(source)
-        assert_agree(found[:20], list(tfrio.open(source, schema).take(20)))
+        assert_agree(found.take(20), list(tfrio.open(source, schema).take(20)))
