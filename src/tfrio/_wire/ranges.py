@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
 from typing import Any, TypeAlias
 
@@ -31,8 +32,19 @@ _FEW_RANGES = 48
 _STRINGS_PER_SIZE = 24
 
 
+@cache
+def _keep_freed_memory() -> None:
+    """Allocate one large array, untouched, and drop it.
+
+    glibc returns freed memory to the system once there is more than twice the largest allocation
+    that it has seen. Without this, each block's temporaries are faulted in afresh (`table`).
+    """
+    np.empty(30 << 20, np.uint8)
+
+
 def new_buffer(size: int) -> Buffer:
     """An uninitialised buffer for `size` bytes."""
+    _keep_freed_memory()
     return np.empty(size + PADDING, np.uint8)
 
 
