@@ -87,7 +87,7 @@ def test_a_tensor_is_a_numpy_value_that_does_not_change():
     assert_same(pickle.loads(pickle.dumps(tensor)).numpy(), np.int32([1, 2]))
     assert (int(tensor[1]), f"{tensor[0]:02d}", tensor.mean().numpy()) == (2, "01", 1.5)
     assert repr(tensor) == "<Tensor: shape=(2,), dtype=int32, numpy=array([1, 2], dtype=int32)>"
-    assert {tensor[0].numpy(), tf.constant("a").numpy()} == {1, b"a"}
+    assert {tensor[0].numpy(), tf.constant("a").numpy(), bytes(tf.constant("a"))} == {1, b"a"}
 
 
 def test_gfile_reads_and_writes_text(tmp_path):

@@ -11,6 +11,7 @@ import tfrio
 from tests.support import assert_same, framed
 from tests.support import example as payload
 from tests.tfds.sample import FOLDER, example
+from tfrio._dataset.reading import with_stored_parts
 
 TFDS = "tensorflow_datasets.core.features."
 
@@ -88,6 +89,11 @@ def test_a_copy_keeps_every_stored_part(path):
     assert copied["dynamic/shape"].tolist() == [[6, 3, 2]]
 
 
+def test_stored_parts_match_the_schema():
+    parts = with_stored_parts(tfrio.open(FOLDER, split="test", columns=["dynamic", "id"]))
+    assert list(parts[0]) == list(parts.schema) == ["dynamic/value", "dynamic/shape", "id"]
+
+
 def test_old_files_with_type_and_content(tmp_path):
     def node(name, content, **more):
         return {"type": TFDS + name, "content": content, **more}
@@ -126,6 +132,7 @@ def test_an_unknown_feature_stays_as_stored(tmp_path, node):
         "g/edges": [[1, 2], [1, 2]],
     }
     assert list(tfrio.read(tmp_path, columns=["n"])) == ["n"]
+    assert list(with_stored_parts(dataset).schema) == ["n", "g", "g/edges"]
 
 
 def test_optional_features_that_are_assembled(tmp_path):

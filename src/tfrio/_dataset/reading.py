@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -106,6 +107,22 @@ def infer_schema(source: Any, *, limit: int | None = None) -> Schema:
     for piece in dataset._pieces(SchemalessDecoder(dataset._settings.columns), dataset._run()):
         survey.add(piece.columns, len(piece.positions))
     return survey.schema()
+
+
+def with_stored_parts(dataset: Dataset) -> Dataset:
+    """The dataset, with batches that are just what its schema describes, as an export needs.
+
+    Only TFDS's differ: features are not assembled, and fields are inferred for unknown ones.
+    """
+    schema = dataset.schema
+    if schema is None or not isinstance(decoder := dataset._decoder(), TfdsDecoder):
+        return dataset
+    view = copy(dataset)
+    view._settings = replace(dataset._settings, columns=None, decoder=SchemaDecoder)
+    if decoder.has_unknown:
+        schema |= {key: f for key, f in infer_schema(view).items() if decoder.is_unknown(key)}
+    view._settings = replace(view._settings, schema=schema)
+    return view
 
 
 def _listed_schema(found: Found) -> Schema | SchemaError | None:

@@ -39,7 +39,8 @@ def _operator(function: Callable[[Any, Any], Any], is_reflected: bool = False) -
 
     def operate(self: Tensor, other: Any) -> Any:
         mine = np.asarray(self)
-        theirs = array(other) if isinstance(other, str | bytes) else np.asarray(other)
+        is_text = mine.dtype == STRING and other is not None
+        theirs = array(other) if is_text else np.asarray(other)
         is_number = mine.dtype.kind in "iufc" and theirs.dtype.kind in "iuf"
         if is_number and not isinstance(other, Tensor):
             narrowed = theirs.astype(mine.dtype)
@@ -89,6 +90,9 @@ class Tensor(np.ndarray[Any, Any]):
 
     def __str__(self) -> str:
         return str(np.asarray(self))
+
+    def __bytes__(self) -> bytes:
+        return one_string(self) if self.dtype == STRING else self.tobytes()
 
     def __getattr__(self, name: str) -> Any:
         refuse("a tensor", name)

@@ -257,6 +257,7 @@ tf.constant([0.1]) + np.float64([0.2])
 tf.constant(7) % 2 == 1
 tf.constant(["a", "b"]) != "a"
 tf.constant("a") + "b"
+tf.constant(["a", "b\\0"]) == ["a", "b\\0"]
 list(tf.constant([[1, 2]])[0])
 tf.constant(PIXELS).shape.as_list()
 tf.compat.as_bytes("é") + tf.compat.as_bytes(b"a")

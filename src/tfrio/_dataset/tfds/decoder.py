@@ -25,6 +25,7 @@ class TfdsDecoder(SchemaDecoder):
         self._known = [feature for feature in features if isinstance(feature, Feature)]
         names = [feature.name for feature in features if isinstance(feature, Unknown)]
         self._unknown_prefixes = tuple(f"{name}/" if name else "" for name in names)
+        self.has_unknown = bool(names)
         self._as_stored = SchemalessDecoder(None)
 
     def decode(self, payloads: Spans) -> Decoded:
@@ -36,11 +37,15 @@ class TfdsDecoder(SchemaDecoder):
             except BadRows as bad:
                 raise naming(bad, feature.name) from None
             decoded[feature.name] = column
-        stored = self._as_stored.decode(payloads) if self._unknown_prefixes else {}
+        stored = self._as_stored.decode(payloads) if self.has_unknown else {}
         for label, column in stored.items():
-            if f"{label.key}/".startswith(self._unknown_prefixes) and label.key not in parts:
+            if self.is_unknown(label.key):
                 decoded[label] = column
         return decoded
+
+    def is_unknown(self, key: str) -> bool:
+        """Whether a stored key belongs to a feature that cannot be decoded."""
+        return f"{key}/".startswith(self._unknown_prefixes) and key not in self._schema
 
     def accept(self, decoded: Decoded) -> None:
         self._as_stored.accept(_divided(decoded)[1])
