@@ -13,6 +13,7 @@ from tfrio._storage.store import File
 
 SAMPLE_BYTES = 4096
 _PREFIXES = (HEADER_BYTES, 32, 64, 256, 1024, SAMPLE_BYTES)
+_TELLING_PREFIX = 256  # a shorter one is shared by any two files of the same features
 
 
 class Likeness(Enum):
@@ -21,8 +22,8 @@ class Likeness(Enum):
     SAME = auto()
     SHORTER = auto()  # it starts the same, and ends sooner
     LONGER = auto()
-    OTHER_TAIL = auto()  # it starts the same, and is as long
-    OTHER_HEAD = auto()
+    ALTERED = auto()  # its start or its end is the same
+    UNRELATED = auto()
 
 
 class Fingerprint(NamedTuple):
@@ -44,12 +45,14 @@ class Fingerprint(NamedTuple):
 
     def compare(self, file: File) -> Likeness:
         head, crc = file.head(SAMPLE_BYTES), crc_function()
-        if any(crc(head[:n]) != checksum for n, checksum in self.head if n <= len(head)):
-            return Likeness.OTHER_HEAD
+        differing = [n for n, checksum in self.head if n <= len(head) and crc(head[:n]) != checksum]
+        if differing:
+            is_akin = min(differing) > _TELLING_PREFIX or _tail_checksum(file, head) == self.tail
+            return Likeness.ALTERED if is_akin else Likeness.UNRELATED
         if file.info.size not in (None, self.size):
             return Likeness.SHORTER if (file.info.size or 0) < self.size else Likeness.LONGER
         is_same = _tail_checksum(file, head) in (None, self.tail)
-        return Likeness.SAME if is_same else Likeness.OTHER_TAIL
+        return Likeness.SAME if is_same else Likeness.ALTERED
 
 
 def _tail_checksum(file: File, head: bytes) -> int | None:

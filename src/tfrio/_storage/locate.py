@@ -22,5 +22,7 @@ def locate(where: PathLike, storage_options: StorageOptions = None) -> tuple[Sto
     if not _URL.match(path):
         return LocalStore(), os.path.expanduser(path)
     from tfrio._storage.remote import RemoteStore
+    from tfrio._storage.web import WebStore
 
-    return RemoteStore(path, storage_options), path
+    is_web = path.startswith(("http://", "https://"))
+    return (WebStore if is_web else RemoteStore)(path, storage_options), path

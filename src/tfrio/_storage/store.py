@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from tfrio._threads import Workers
 from tfrio._wire.ranges import Buffer, Ints
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_REQUESTS_AT_ONCE = 16
 
 
 class Reader(Protocol):
@@ -59,6 +65,18 @@ class Source(ABC):
     @abstractmethod
     def info(self, path: str) -> Info | None:
         """None if nothing is there."""
+
+    def expect(self, path: str, info: Info) -> None:  # noqa: B027
+        """Hold reads of a file to this version of it, in a source that has just been unpickled."""
+
+    def map(self, request: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        """Several requests at once, where each is a round trip. None outlasts a failure."""
+        if self.is_local or len(items) < 2 or not (self.allows_threads and Workers.is_available()):
+            return [request(item) for item in items]
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE, "tfrio") as pool:
+            return list(pool.map(request, items))
 
     def can_seek(self, path: str) -> bool:
         """Whether `read_ranges`, and `open` at an offset, work."""
@@ -128,6 +146,10 @@ class File:
     source: Source
     path: str
     info: Info
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.source.expect(self.path, self.info)
 
     @property
     def can_seek(self) -> bool:

@@ -84,13 +84,13 @@ class DataFile:
         """Take the entry if this is the file that it lists, perhaps damaged, and say if it is.
 
         Damage must not pass for replacement: another program's file is intact, a damaged one not.
-        A file of another size and another start is searched for damage only with `look_harder`.
+        An unrelated file of another size is searched for damage only with `look_harder`.
         """
         likeness = entry.fingerprint.compare(self.file)
         is_whole = self.file.info.size in (None, entry.fingerprint.size)
         if likeness in (Likeness.SAME, Likeness.SHORTER):
             is_listed = True
-        elif likeness is not Likeness.OTHER_HEAD or look_harder or (is_whole and entry.compression):
+        elif likeness is not Likeness.UNRELATED or look_harder or (is_whole and entry.compression):
             # A gzip header has bytes that no checksum covers, so the records may be the listed.
             is_listed = self.stored_digest() in (None, entry.tally.digest)
         else:
@@ -172,7 +172,7 @@ class DataFile:
     def _disagreement(self, end: Mark, tally: Tally | None, is_counted: bool) -> Error | None:
         """What only a listing can show: a cut between records, or other records altogether."""
         listed, expected = self.entry.tally if self.entry else None, self.expected_records
-        if listed and end.offset < listed.length:
+        if listed and end.offset < listed.length and (is_counted or end.record < listed.records):
             return TruncatedError(
                 f"the file ends here, but its manifest lists {listed.records} records in "
                 f"{listed.length} bytes; {HOW_TO_IGNORE}"

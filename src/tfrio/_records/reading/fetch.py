@@ -48,16 +48,18 @@ def fetch(requests: Sequence[Request]) -> Block:
     bounds = offsets_from_lengths(sizes)
     buffer = new_buffer(int(bounds[-1]))
     origins = np.empty((3, len(sizes)), np.int64)
-    for request, first, last in zip(requests, firsts.tolist(), firsts[1:].tolist(), strict=False):
+
+    def read(place: int) -> None:
+        request, first, last = requests[place], firsts[place], firsts[place + 1]
         file, at = request.data.file, bounds[first]
-        reached = at + file.source.read_ranges(
-            file.path, request.starts, request.sizes, buffer[at:]
-        )
-        if reached < bounds[last]:
-            row = int(np.searchsorted(bounds, reached, side="right")) - 1
+        size = file.source.read_ranges(file.path, request.starts, request.sizes, buffer[at:])
+        if at + size < bounds[last]:
+            row = int(np.searchsorted(bounds, at + size, side="right")) - 1
             raise blame(TruncatedError("the file is cut short"), row)
         origins[0, first:last] = request.file_number
         origins[1:, first:last] = request.records, request.starts
+
+    requests[0].data.file.source.map(read, range(len(requests)))
 
     intact, _ = count_intact(buffer, bounds)
     if intact < len(sizes):

@@ -12,10 +12,7 @@ from tfrio._records.manifest import HOW_TO_IGNORE, Entry, Manifest
 from tfrio._records.reading.data_file import DataFile
 from tfrio._records.reading.folder import Folder
 from tfrio._storage.names import backup_name, manifests_for
-from tfrio._threads import map_ahead
 from tfrio.errors import CorruptError, Error
-
-_REMOTE_THREADS = 16
 
 
 @dataclass
@@ -89,8 +86,7 @@ def _compare(folder: Folder, manifest: Manifest, wanted: Container[str] | None) 
 
     match = Match(manifest)
     entries = [entry for entry in manifest.entries if wanted is None or entry.name in wanted]
-    threads = 1 if folder.store.is_local or len(entries) < 2 else _REMOTE_THREADS
-    for entry, data in zip(entries, map_ahead(listed_file, entries, threads), strict=True):
+    for entry, data in zip(entries, folder.store.map(listed_file, entries), strict=True):
         if data:
             match.files[entry.name] = data
         elif folder.file(entry.name):

@@ -42,13 +42,14 @@ class Recovery:
         length = self._length_at(0)
         if length is not None and self._is_credible(length):
             size = length + FRAME_BYTES
-            if length > self._limit or not self._holds(size) or self._is_boundary(size):
+            if length > self._limit or not self._holds(size):
                 window.discard(size)
                 return
-            if inside := self._record_across(size):
-                window.discard(inside)
+            is_bounded = self._is_boundary(size)
+            inside = self._record_across(size, is_bounded)
+            window.discard(inside or size)
+            if inside or is_bounded:
                 return
-            window.discard(size)
         if size := self._size_from_half_a_header():
             window.discard(size)
         else:
@@ -73,10 +74,10 @@ class Recovery:
     def _is_boundary(self, distance: int) -> bool:
         return self._length_at(distance) is not None or not self._holds(distance + 1)
 
-    def _record_across(self, size: int) -> int | None:
+    def _record_across(self, size: int, is_bounded: bool) -> int | None:
         """Where records start again inside a record that lost bytes, or that was cut and added to.
 
-        Records nested in a payload end within it. These run on past its claimed end.
+        Records nested in a payload end within it. These run on to its claimed end, or past it.
         """
         window = self._window
         if window.offset < self._searched_to:
@@ -90,7 +91,7 @@ class Recovery:
                 reached = first
                 while reached < size and (length := self._length_at(reached)) is not None:
                     reached += length + FRAME_BYTES
-                if reached > size:
+                if reached == size if is_bounded else reached > size:
                     return int(first)
         return None
 

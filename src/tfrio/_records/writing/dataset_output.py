@@ -33,6 +33,7 @@ class Layout:
     compression: str | None
     is_sharded: bool
     keeps_manifest: bool
+    is_append: bool = False
     existing: Existing | None = None
 
 
@@ -50,10 +51,7 @@ class _DatasetOutput(Output):
         if (existing := layout.existing) and not layout.is_sharded:
             [self._continued] = existing.files
         elif existing:
-            for data, tally in zip(existing.files, existing.tallies, strict=True):
-                name = self._store.split(data.path)[1]
-                staged = Staged(name, data.entry) if data.entry and data.listed else None
-                self._kept.append(staged or self._destination.staged(name, data.compression, tally))
+            self._kept = existing.as_staged(self._destination)
 
     def is_overtaken(self) -> bool:
         last = self._last_old
@@ -115,7 +113,7 @@ class StagedOutput(_DatasetOutput):
 
     def commit(self, schema: Schema | None) -> None:
         files = self._written()
-        if self._layout.existing and self.is_overtaken():
+        if self._layout.is_append and self.is_overtaken():
             message = "another writer changed the dataset during this append, so nothing was added"
             raise CorruptError(message, path=self._destination.path)
         if self._kept and not files[0].entry.tally.records:
@@ -182,10 +180,7 @@ class InPlaceOutput(_DatasetOutput):
         if existing is None:
             self._remove_old_data()
             return
-        files = self._kept or [
-            self._destination.staged(self._old[0], self._layout.compression, existing.tallies[0])
-        ]
-        self._open_manifest(files, existing.schema)
+        self._open_manifest(self._kept or existing.as_staged(self._destination), existing.schema)
 
     def is_overtaken(self) -> bool:
         if not self._files:

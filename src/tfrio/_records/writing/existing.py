@@ -11,7 +11,7 @@ from tfrio._records.manifest import Tally
 from tfrio._records.reading.data_file import DataFile, Mark, ReadOptions
 from tfrio._records.reading.sources import find
 from tfrio._records.schemas import common_schema
-from tfrio._records.writing.destination import Destination
+from tfrio._records.writing.destination import Destination, Staged
 from tfrio._storage.locate import StorageOptions
 from tfrio._storage.names import backup_name
 from tfrio.schema._fields import Schema
@@ -43,6 +43,17 @@ class Existing:
     @property
     def records(self) -> int:
         return sum(tally.records for tally in self.tallies)
+
+    def as_staged(self, destination: Destination) -> list[Staged]:
+        """Its files as they stand, ready to be listed again."""
+        staged = []
+        for data, tally in zip(self.files, self.tallies, strict=True):
+            name = destination.store.split(data.path)[1]
+            if data.entry and data.listed:
+                staged.append(Staged(name, data.entry))
+            else:
+                staged.append(destination.staged(name, data.compression, tally))
+        return staged
 
 
 def _check_is_one_dataset(destination: Destination, old: list[str], files: list[DataFile]) -> None:

@@ -70,7 +70,7 @@ def open_output(dest: Any, options: WriteOptions, is_sharded: bool) -> Opened:
 
     destination = Destination(store, path)
     is_sharded |= destination.set_name.has_placeholder
-    layout = Layout(destination, compression, is_sharded, options.manifest)
+    layout = Layout(destination, compression, is_sharded, options.manifest, options.append)
     if options.append:
         _take_after_existing(layout, options)
     output = StagedOutput(layout) if options.atomic else InPlaceOutput(layout)

@@ -10,7 +10,7 @@ Publishing is several renames, in an order that keeps every moment readable or p
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -62,7 +62,7 @@ class Publication:
             if self._keeps_manifest or not is_one_step or self._has(self._manifest_name):
                 self._swap_manifests()
             self._is_moving = True
-            self._finish(self._moves)
+            self._finish(list(self._moves))
         except BaseException:
             with suppress(OSError):
                 self._recover()
@@ -118,9 +118,8 @@ class Publication:
         elif backup:
             self._delete(self._manifest_name, self._backup)
 
-    def _finish(self, unmoved: Iterable[str]) -> None:
-        for name in unmoved:
-            self._rename(name, self._moves[name])
+    def _finish(self, unmoved: list[str]) -> None:
+        self._store.map(lambda name: self._rename(name, self._moves[name]), unmoved)
         self._sync()
         self._destination.remove(self._leftovers, indexes_of=[*self._leftovers, *self._names])
         if self._is_swapping:

@@ -1,0 +1,268 @@
+"""Whenever a write stops, readers get the old dataset, the new one or a clear error."""
+
+import errno
+import os
+import shutil
+import signal
+import warnings
+from itertools import count, product
+
+import numpy as np
+import pytest
+
+import tfrio
+from tests.damage.faults import CHANGES, LOOKS, AtStep, hooked
+from tests.damage.files import contents, ids_in
+
+NAME, NUMBERED = "data.tfrecord", "data_{shard:02d}.tfrecord"
+OLD, NEW = list(range(6)), list(range(10, 16))  # their files are the same size
+SCHEMA = {"id": tfrio.Array("int64")}
+
+OLDS = {
+    "nothing": None,
+    "one file": {},
+    "two shards": {"shards": 2},
+    "three shards": {"shards": 3},
+    "one foreign file": {"manifest": False},
+    "three foreign shards": {"shards": 3, "manifest": False},
+}
+NEWS = {
+    "one file": {},
+    "two shards": {"shards": 2},
+    "three shards": {"shards": 3},
+    "one file, no manifest": {"manifest": False},
+    "two shards, no manifest": {"shards": 2, "manifest": False},
+    "append": {"append": True},
+    "append shards": {"append": True, "max_records": 3},
+}
+
+
+class Case:
+    """One write over one older dataset, in a folder that can be put back as it was."""
+
+    def __init__(self, folder, name, old, new):
+        self.folder, self.path, self._options = folder, folder / name, NEWS[new]
+        self.old = None if OLDS[old] is None else OLD
+        self.new = (self.old or []) + NEW if "append" in new else NEW
+        if self.old:
+            tfrio.write(self.path, {"id": OLD}, **OLDS[old])
+        self.before = contents(folder)
+        self.is_one_rename = name == NAME and "shards" not in old + new
+
+    def write(self):
+        tfrio.write(self.path, {"id": NEW}, **self._options)
+
+    def reset(self, files=None):
+        for file in self.folder.iterdir():
+            file.unlink()
+        for name, content in (self.before if files is None else files).items():
+            (self.folder / name).write_bytes(content)
+
+    def readings(self):
+        """What the set's name, a glob and the folder give: ids, None for no file, or "error"."""
+        for source in (self.path, self.folder / "data*", self.folder):
+            try:
+                with warnings.catch_warnings(action="ignore"):  # of files that are left over
+                    yield ids_in(source, schema=SCHEMA, threads=1)
+            except tfrio.Error:
+                yield "error"
+            except FileNotFoundError:
+                yield None
+
+    def check_is_not_a_mix(self):
+        allowed = [self.old, self.new] + ["error"] * (not self.is_one_rename)
+        for found in self.readings():
+            assert found in allowed, sorted(contents(self.folder))
+
+    def states(self):
+        """The folder at every moment of the write, which is what a kill would leave."""
+        states = []
+
+        def look(*_):
+            if (state := contents(self.folder)) not in states:
+                states.append(state)
+
+        with hooked(look):
+            self.write()
+        return states
+
+    def check_is_tidy(self, expected):
+        assert list(self.readings()) == [expected] * 3
+        assert not [name for name in contents(self.folder) if name.startswith(".")]
+
+
+def published(state):
+    return {name: content for name, content in state.items() if not name.endswith(".tmp")}
+
+
+def distinct(states):
+    return list({str(sorted(published(state).items())): state for state in states}.values())
+
+
+@pytest.mark.parametrize(("name", "old", "new"), list(product((NAME, NUMBERED), OLDS, NEWS)))
+def test_no_moment_shows_a_mix(tmp_path, name, old, new):
+    case = Case(tmp_path, name, old, new)
+    states = distinct(case.states())
+    case.check_is_tidy(case.new)
+    for state in states:
+        case.reset(state)
+        case.check_is_not_a_mix()
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        (NAME, "one file", "one file"),
+        (NAME, "two shards", "two shards"),
+        (NAME, "three foreign shards", "two shards"),
+        (NUMBERED, "three shards", "two shards"),
+        (NUMBERED, "three foreign shards", "two shards, no manifest"),
+    ],
+)
+def test_a_second_write_may_be_interrupted_too(tmp_path, name, old, new):
+    case = Case(tmp_path, name, old, new)
+    third = list(range(20, 26))
+    first_states = distinct(case.states())
+    case.write = lambda: tfrio.write(case.path, {"id": third}, **NEWS[new])
+    for state in map(published, first_states):
+        case.reset(state)
+        [standing, *_] = case.readings()
+        later_states = distinct(case.states())
+        case.check_is_tidy(third)
+        for later in later_states:
+            case.reset(later)
+            allowed = [standing, third] + ["error"] * (not case.is_one_rename)
+            assert next(case.readings()) in allowed, (sorted(state), sorted(later))
+
+
+FAILING = [
+    (NAME, "nothing", "two shards"),
+    (NAME, "one file", "one file"),
+    (NAME, "one file", "append"),
+    (NAME, "one foreign file", "one file, no manifest"),
+    (NAME, "two shards", "append shards"),
+    (NAME, "three foreign shards", "two shards, no manifest"),
+    (NUMBERED, "three shards", "two shards"),
+]
+FAULTS = [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left"), RuntimeError()]
+
+
+def raising(error):
+    def act():
+        raise error
+
+    return act
+
+
+@pytest.mark.parametrize(("name", "old", "new"), FAILING)
+def test_an_exception_at_any_operation_leaves_the_old_or_the_new(tmp_path, name, old, new):
+    case = Case(tmp_path, name, old, new)
+    for step in count():
+        case.reset()
+        hook = AtStep(step, raising(fault := FAULTS[step % 3]))
+        try:
+            with hooked(hook, CHANGES + LOOKS if case.is_one_rename else CHANGES):
+                case.write()
+        except type(fault):
+            pass
+        else:  # a failed hard link becomes a copy
+            assert not hook.has_acted or new == "append shards"
+            case.check_is_tidy(case.new)
+        if not hook.has_acted:
+            break
+        if contents(tmp_path) != case.before:
+            case.check_is_tidy(case.new)
+    assert step > 8
+
+
+@pytest.mark.parametrize(("name", "old", "new"), FAILING)
+def test_a_disk_that_stays_full_leaves_the_old_files(tmp_path, name, old, new):
+    case = Case(tmp_path, name, old, new)
+    needing_room = [op for op in CHANGES if op[1] in ("create", "write", "close")]
+    for step in count():
+        calls = count()
+
+        def fill(operation, arguments, is_done, step=step, calls=calls):
+            if not is_done and next(calls) >= step:
+                raise OSError(errno.ENOSPC, "No space left")
+
+        try:
+            with hooked(fill, needing_room):
+                case.write()
+            break
+        except OSError as error:
+            assert (error.errno, contents(tmp_path)) == (errno.ENOSPC, case.before)
+    assert step >= 3
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # of forking with threads
+@pytest.mark.parametrize(("name", "old", "new"), [FAILING[1], FAILING[-1]])
+def test_a_killed_writer_leaves_no_mix_and_the_next_tidies_up(tmp_path, name, old, new):
+    case = Case(tmp_path, name, old, new)
+    for step in count(1, 2):
+        case.reset()
+        if not (child := os.fork()):
+            try:
+                with hooked(AtStep(step, lambda: signal.raise_signal(signal.SIGKILL))):
+                    case.write()
+            finally:
+                os._exit(0)
+        was_killed = os.WIFSIGNALED(os.waitpid(child, 0)[1])
+        case.check_is_not_a_mix()
+        with hooked(lambda *_: None):
+            case.write()
+        case.check_is_tidy(NEW)
+        if not was_killed:
+            break
+    assert step > 16
+
+
+@pytest.mark.parametrize("has_manifest", [True, False])
+def test_shards_that_differ_only_in_their_middles_are_not_mixed(path, has_manifest):
+    old = np.zeros(2000, np.int64)
+    new = old.copy()
+    new[[500, 1500]] = 1
+    tfrio.write(path, {"id": old}, shards=2, manifest=has_manifest)
+    seen = []
+
+    def read(name, arguments, is_done):
+        if name == "replace" and is_done:
+            try:
+                seen.append(int(tfrio.open(path, SCHEMA)[[500, 1500]]["id"].sum()))
+            except tfrio.CorruptError:
+                seen.append("error")
+
+    with hooked(read):
+        tfrio.write(path, {"id": new}, shards=2)
+    assert seen[-2:] == ["error", 2]
+    assert set(seen[:-2]) == {0 if has_manifest else "error"}
+
+
+def test_files_are_synced_before_they_replace_older_data(path):
+    def operations_of_a_write():
+        done = []
+
+        def note(name, arguments, is_done):
+            if is_done and name == "fsync":
+                done.append("sync")
+            elif is_done and name in ("replace", "unlink"):
+                done.append(f"{name} {os.path.basename(arguments[-1])}")
+
+        with hooked(note):
+            tfrio.write(path, {"id": NEW}, shards=2)
+        return done
+
+    assert "sync" not in operations_of_a_write()
+    shutil.rmtree(path.parent)
+    tfrio.write(path, {"id": OLD})
+    assert operations_of_a_write() == [
+        *["sync"] * 3,
+        "replace ._data.tfrecord.json.old",
+        "replace _data.tfrecord.json",
+        "sync",
+        "replace data-00000-of-00002.tfrecord",
+        "replace data-00001-of-00002.tfrecord",
+        "sync",
+        "unlink data.tfrecord",
+        "unlink ._data.tfrecord.json.old",
+    ]
