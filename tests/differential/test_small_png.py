@@ -12,18 +12,15 @@ from hypothesis import strategies as st
 
 import tfrio
 from tests.differential.paths import opened
+from tests.differential.wire import chunk
 from tests.support import assert_same, example
 
 COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
 
 
-def chunk(name, body):
-    return len(body).to_bytes(4) + name + body + zlib.crc32(name + body).to_bytes(4)
-
-
-def png(rng, height, width, channels, before=b"", rows=None):
+def png(rng, height, width, channels, before=b""):
     """Random scanlines, each with a random one of the five filters."""
-    lines = rng.integers(0, 256, (rows or height, 1 + width * channels), np.uint8)
+    lines = rng.integers(0, 256, (height, 1 + width * channels), np.uint8)
     lines[:, 0] %= 5
     head = width.to_bytes(4) + height.to_bytes(4) + bytes([8, COLOUR_TYPES[channels], 0, 0, 0])
     stream = chunk(b"IDAT", zlib.compress(lines.tobytes()))

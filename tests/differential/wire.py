@@ -1,10 +1,11 @@
-"""Protobuf bytes put together by hand, so that tests can make forms that no library writes.
+"""Protobuf and PNG bytes put together by hand, to make forms that no library writes.
 
 A *feature* is `(kind, values)`, with floats given as their 32 bits; kind None is unset. A *record*
 is `(features, feature_lists)`: two dicts, the second of lists of features.
 """
 
 import struct
+import zlib
 
 import numpy as np
 
@@ -48,6 +49,11 @@ def serialised(record):
         }
         payload += field(2, *(entry(*item) for item in lists.items()))
     return payload
+
+
+def chunk(name, body):
+    """One chunk of a PNG."""
+    return len(body).to_bytes(4) + name + body + zlib.crc32(name + body).to_bytes(4)
 
 
 def as_array(kind, values):

@@ -62,6 +62,7 @@ def test_json_is_strict_whatever_the_defaults():
         "no span": Array("timedelta64[s]", default=np.timedelta64("NaT", "s")),
         "false": Array("bool", default=False),
         "largest": Array("uint64", default=2**64 - 1),
+        "nothing": Array("int8", (None, None), default=np.zeros((0, 2))),
         "files": Bytes(default=b"\xff\0", key=""),
         "photo": Image(format="JPG", quality=50.0),
     }

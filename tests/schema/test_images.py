@@ -1,10 +1,12 @@
 import io
+import zlib
 
 import numpy as np
 import PIL.Image
 import pytest
 
 import tfrio
+from tests.differential.wire import chunk
 from tests.support import assert_same, example
 from tfrio import Image
 
@@ -66,6 +68,20 @@ def test_sixteen_bits_are_kept_or_refused(round_trip, path):
     assert_same(round_trip([pixels], Image(dtype="uint16")), [pixels])
     with pytest.raises(tfrio.SchemaError, match="16 bits"):
         tfrio.read(path, {"x": Image()})
+
+
+@pytest.mark.parametrize(("interlace", "lines"), [(0, [3, 3, 3]), (1, [1, 1, 2, 1, 1, 3])])
+def test_a_png_with_rows_missing_is_not_padded(foreign, interlace, lines):
+    def read(widths, height=3):
+        head = (3).to_bytes(4) + height.to_bytes(4) + bytes([8, 0, 0, 0, interlace])
+        stream = zlib.compress(b"".join(b"\0" + b"\7" * width for width in widths))
+        chunks = chunk(b"IHDR", head) + chunk(b"IDAT", stream) + chunk(b"IEND", b"")
+        return foreign([{"x": [b"\x89PNG\r\n\x1a\n" + chunks]}], {"x": Image()})[0]["x"]
+
+    assert_same(read(lines), np.full((3, 3, 1), 7, np.uint8))
+    for damaged in [(lines[:-1], 3), (lines, 20_000_000)]:
+        with pytest.raises(tfrio.SchemaError, match="fewer rows"):
+            read(*damaged)
 
 
 def test_jpeg_quality(round_trip):

@@ -30,6 +30,12 @@ def strings(*items):
         ([[], [b"a"]], Bytes((None,), "list"), [strings(), strings(b"a")]),
         ([[], [1.5]], Array("float32", (None,), "list"), [np.float32([]), np.float32([1.5])]),
         ([np.uint8([1]), np.uint8([1, 2])], Array("uint8", (None,), "raw"), None),
+        (
+            [np.ones((1, 4), "f4"), np.array([]), np.zeros((0, 4))],
+            Array("float32", (None, 4), "list"),
+            [np.ones((rows, 4), "f4") for rows in (1, 0, 0)],
+        ),
+        ([["a"], np.array([])], Text((None,), "list"), [strings("a"), strings()]),
         ([ints([]), None], Array("int64", (None,), "list", optional=True), None),
         ([None, ints([])], Array("int64", (None,), "list", optional=True), None),
         ([[np.array(1), np.array(2)]], Array("int64", (None,), "list"), [ints([1, 2])]),
@@ -57,7 +63,7 @@ def test_what_is_inferred(round_trip, path, values, field, expected):
     [
         [1, 2.5],
         [np.float32(1), np.float64(0.1)],
-        [np.uint8([1]), ints([300])],
+        [np.uint8([1]), ints([300, 1])],
         [ints([2**62 + 1]), np.uint64([2**63 + 1])],
         [np.ones((1, 2), "i4"), np.ones((3, 2), "i4"), np.ones((1, 3), "i4")],
         [np.datetime64("2020-01-01"), np.datetime64("2020-01-01T05")],
@@ -94,6 +100,7 @@ def test_what_cannot_widen_shows_a_schema_that_works(round_trip, values):
         np.ma.array([1, 2], mask=[0, 1]),
         [np.ma.array([1, 2], mask=[0, 1])],
         datetime.timedelta(days=999_999_999),
+        [datetime.date.min, datetime.timedelta(1)],
     ],
     ids=ascii,
 )
@@ -144,6 +151,15 @@ def test_the_schema_widens_across_blocks_and_shards(path):
     assert found["a"].lengths.tolist() == [2, 2, 3]
     assert found["open"].to_list() == [[], [], ["x"]]
     assert found["late"].tolist() == [None, None, True]
+
+
+def test_appending_widens_the_schema_and_never_contradicts_it(path):
+    tfrio.write(path, {"a": np.ones((1, 2), "u1")})
+    tfrio.write(path, {"a": np.ones((1, 3), "u1"), "b": [1]}, {"b": Array("int8")}, append=True)
+    with pytest.raises(tfrio.SchemaError, match="the dataset has it as"):
+        tfrio.write(path, {"b": [1.5]}, {"b": Array("float32")}, append=True)
+    found = tfrio.read(path)
+    assert (found["a"].lengths.tolist(), found["b"].tolist()) == ([2, 3], [None, 1])
 
 
 def test_columns_with_no_rows_keep_their_types(path):

@@ -61,6 +61,11 @@ def test_a_feature_list_gives_way_to_a_feature_of_its_name(foreign, path):
     assert list(tfrio.open(path).records()) == [payload] * 2
 
 
+def test_a_name_depends_on_no_other_example_or_batch(foreign):
+    dataset = foreign([{"a": [1]}, serialised(({}, {"a": [(INT, [1])]}))])
+    assert [list(found) for found in (*dataset, *dataset.batches(1))] == [["a"]] * 4
+
+
 def test_another_message_is_never_an_empty_example(foreign):
     dataset = foreign([b"\x28\x01"])
     assert list(dataset.records()) == [b"\x28\x01"]

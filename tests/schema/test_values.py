@@ -1,5 +1,7 @@
 """Numbers, strings, shapes, steps and missing features under a declared schema."""
 
+import datetime
+
 import numpy as np
 import pytest
 
@@ -32,6 +34,7 @@ def test_extreme_numbers_are_exact(path):
         (Array("float64", encoding="list"), 0.1, 1e300),
         (Array("float16"), np.float32(1), np.float32(1e5)),
         (Array("datetime64[s]"), np.datetime64(1000, "ms"), np.datetime64(1, "ms")),
+        (Array("datetime64[s]"), "2020-01-01", datetime.timedelta(1)),
         (Array("int64", (2,)), [1, 2], [1, 2, 3]),
         (Array("int64"), 1, None),
         (Text(), b"a", b"\xff"),
@@ -116,6 +119,12 @@ def test_missing_is_not_empty(foreign):
     assert dataset.read()["x"].valid.tolist() == [True, False]
 
 
+def test_a_mask_has_a_flag_for_each_value_in_every_batch(foreign):
+    records = [{"x": [1]}] * 12
+    batches = foreign(records, {"x": Array("int8", optional=True)}).repeat(2).batches(5)
+    assert [batch["x"].mask.shape for batch in batches] == [(5,)] * 4 + [(4,)]
+
+
 def test_a_column_has_its_fields_type_whatever_is_missing(foreign):
     for records in ([{"x": [1]}], [{}], []):
         column = foreign(records, {"x": Array("int8", optional=True)}).read()["x"]
@@ -147,7 +156,12 @@ def test_a_size_is_read_as_its_own_field_says(foreign):
         "raw": Array("uint8", ("h", "w")),
     }
     records = [{"height": [b"\3\0"], "raw": [bytes(6)]}]
-    assert foreign(records, schema)[0]["raw"].shape == (3, 2)
+    assert foreign(records, schema, columns=["raw"])[0]["raw"].shape == (3, 2)
+
+
+def test_a_size_that_could_not_be_read_back_is_refused(path):
+    with pytest.raises(tfrio.SchemaError, match="names 'n'"):
+        tfrio.write(path, [{"x": [1]}], {"x": Array("uint8", ("n",)), "n": Array("float32")})
 
 
 def test_sizes_are_filled_in_or_checked_on_writing(path):

@@ -9,7 +9,7 @@ import tfrio
 
 SIZES = (7, 0, 3, 13)
 COUNT = sum(SIZES)
-SEEKABLE = ["plain", "bare", "shards", "bare shards"]
+SEEKABLE = ["plain", "bare", "shards", "bare shards", "damaged"]
 KINDS = [*SEEKABLE, "gzip", "bare gzip shards", "stream"]
 SCHEMA = {"id": tfrio.Array("int64")}
 
@@ -42,11 +42,15 @@ def write_sources(folder):
         }
         for path, ids in zip(paths[kind], files_of(kind), strict=True):
             examples = [{"id": number, "filler": bytes(number % 5 * 20)} for number in ids]
+            if kind == "damaged":
+                examples.insert(9, {"id": -1, "filler": b"sound"})
             tfrio.write(path, examples, SCHEMA, **options)
+            if kind == "damaged":
+                path.write_bytes(path.read_bytes().replace(b"sound", b"wrong"))
 
     def opener(kind, **options):
         source = Stream(paths[kind][0].read_bytes()) if kind == "stream" else paths[kind]
-        return tfrio.open(source, SCHEMA, **options)
+        return tfrio.open(source, SCHEMA, on_error=str if kind == "damaged" else "raise", **options)
 
     return opener
 

@@ -39,7 +39,7 @@ def test_an_endless_view_has_no_end_to_count_from(source):
 @pytest.mark.parametrize("kind", KINDS)
 def test_len_answers_only_where_that_is_cheap(source, kind):
     dataset = source(kind)
-    if kind in ("bare gzip shards", "stream"):
+    if kind in ("bare gzip shards", "stream", "damaged"):
         with pytest.raises(TypeError, match=r"count\(\)"):
             len(dataset)
     else:

@@ -66,7 +66,6 @@ def test_random_access_agrees_with_iteration(source, case, data):
     kind, view, _ = case
     view = [step for step in view if step[0] != "buffer"]
     dataset, expected = model.applied(source(kind), view), model.expected(files_of(kind), view)
-    assert len(dataset) == len(expected)
     cut = data.draw(st.slices(len(expected)))
     assert dataset[cut]["id"].tolist() == expected[cut]
     if expected:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,6 +59,9 @@ def names_of(labels: Collection[Label]) -> dict[Label, str]:
     return dict(sorted(names.items(), key=lambda item: item[1]))
 
 
+_remembered_names = lru_cache(64)(names_of)
+
+
 def value_lists(label: Label, column: Ragged) -> Ragged:
     """The rows that hold the values: a feature's records, or a feature list's steps."""
     lists: Ragged = column.values if label.is_steps else column
@@ -88,7 +92,6 @@ class SchemalessDecoder:
         self._columns = columns
         self._by_example = by_example
         self._kinds: dict[Label, int] = {}
-        self._names: dict[tuple[Label, ...], dict[Label, str]] = {}
         self._wanted = Wanted()
         if columns is not None:
             keys = {*columns, *(name.removesuffix(STEPS_SUFFIX) for name in columns)}
@@ -129,21 +132,20 @@ class SchemalessDecoder:
         )
 
     def _named(self, decoded: Decoded) -> Batch:
-        labels = tuple(decoded)
-        if labels not in self._names:
-            self._names = {labels: names_of(labels)}
-        batch = {name: decoded[label] for label, name in self._names[labels].items()}
+        batch = {name: decoded[label] for label, name in _remembered_names(tuple(decoded)).items()}
         return (
             batch if self._columns is None else {n: batch[n] for n in self._columns if n in batch}
         )
 
     def batch(self, decoded: Decoded) -> Batch:
-        batch = self._named(decoded)
-        if self._columns is None:
-            return {name: c for name, c in batch.items() if c._valid is None or c._valid.any()}
-        return batch
+        present = {label: c for label, c in decoded.items() if c._valid is None or c._valid.any()}
+        keeps_gaps = self._columns is not None and not _shares_a_key(decoded)
+        return self._named(decoded if keeps_gaps else present)
 
     def examples(self, decoded: Decoded, count: int) -> Iterator[dict[str, Any]]:
+        if _shares_a_key(decoded):  # each example is named by what it has itself
+            rows = dicts_of(list(decoded), list(decoded.values()), count)
+            return (self._named({k: v for k, v in row.items() if v is not None}) for row in rows)
         batch = self._named(decoded)
         examples = dicts_of(list(batch), list(batch.values()), count)
         if all(missing_rows(column) is None for column in batch.values()):
@@ -166,6 +168,10 @@ class SchemalessDecoder:
                 if must:
                     raise error
                 warn(str(error))
+
+
+def _shares_a_key(labels: Collection[Label]) -> bool:
+    return any(label.is_steps and Label(label.key, False) in labels for label in labels)
 
 
 def _reject_other_kinds(label: Label, kinds: Values, expected: int) -> None:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tfrio._limits import MAX_IMAGE_PIXELS
+from tfrio._values import png_length
 from tfrio._wire.ranges import Values
 from tfrio.errors import Error, LimitError, SchemaError
 
@@ -69,6 +70,8 @@ def check_decodable(
         raise SchemaError(f"expected an image of height and width {size}, found {found}")
     if image.format != "MPO" and getattr(image, "is_animated", False):
         raise SchemaError("the image is animated, and only one frame would be kept: use Bytes()")
+    if image.format == "PNG":
+        png_length.check_could_be_whole(value)
     if image.format == "PNG" and value[_PNG_DEPTH_AT] == 16:
         if not image.mode.startswith("I"):
             raise SchemaError("Pillow would narrow this 16-bit colour PNG to 8 bits: use Bytes()")
@@ -82,6 +85,9 @@ def decode_image(
     """The pixels of an encoded image, with `channels` channels, or with those that it stores."""
     with open_image(value) as image:
         check_decodable(image, value, size, dtype)
+        if image.format == "PNG":
+            last_row = image.crop((0, image.height - 1, *image.size)).tobytes()
+            png_length.check_is_whole(value, ends_in_zeros=not last_row.strip(b"\0"))
         if image.mode.startswith("I"):
             return with_channels(np.array(image, np.uint16)[..., None], channels)
         if channels == 1:

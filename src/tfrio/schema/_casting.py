@@ -69,7 +69,7 @@ def cast_value(value: Any, dtype: np.dtype[Any]) -> Values:
     array = as_array(value)
     try:
         if dtype.kind in "Mm" and array.dtype.kind in "OU":
-            times = [_as_time(item) for item in array.flat]
+            times = [_as_time(item, dtype) for item in array.flat]
             array = np.array(times, dtype.char).reshape(array.shape)
         elif dtype.kind == "m" and array.dtype.kind in "iu":  # counts of the unit
             array = cast(array, np.dtype(np.int64)).astype(dtype)
@@ -86,16 +86,17 @@ def cast_value(value: Any, dtype: np.dtype[Any]) -> Values:
         raise SchemaError(f"a value does not fit {dtype} ({error})") from None
 
 
-def _as_time(item: Any) -> Any:
+def _as_time(item: Any, dtype: np.dtype[Any]) -> Any:
     """A time that numpy takes exactly. Left alone, it drops nanoseconds and wraps long spans."""
+    spans, times = (datetime.timedelta, np.timedelta64), (datetime.date, np.datetime64)
+    if item is None or (isinstance(item, spans if dtype.kind == "M" else times) and item == item):
+        raise SchemaError(f"expected {dtype}, found {item!r:.40}")
     if hasattr(item, "to_numpy"):
         return item.to_numpy()
     if isinstance(item, datetime.timedelta):
         return np.timedelta64(item // datetime.timedelta(microseconds=1), "us")
     if isinstance(item, datetime.datetime) and item.tzinfo:
         return item.astimezone(datetime.UTC).replace(tzinfo=None)
-    if item is None:
-        raise SchemaError("expected a time, found None")
     return item
 
 

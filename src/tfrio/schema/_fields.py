@@ -102,7 +102,7 @@ class Array(Field):
         self._set(default, optional, key, dtype=item, shape=dims, encoding=encoding)
 
     def _checked_default(self, default: Any) -> Any:
-        return _fitted_default(cast_value(default, self.dtype), self.shape)
+        return _fitted_default(cast_value(default, self.dtype).view(self.dtype), self.shape)
 
 
 class _Strings(Field):
@@ -343,16 +343,13 @@ def _checked_shape(shape: ShapeLike, itemsize: int) -> Shape:
 
 def _fitted_default(default: Any, shape: Shape) -> Any:
     """A scalar as it is, and anything else as a read-only array that fits the shape."""
+    least = [size if isinstance(size, int) else 0 for size in shape]
+    if default.ndim and default.size == math.prod(least):  # a flat list of every value, or `[]`
+        default = default.reshape(least)
+    elif default.ndim and not fits_shape(default.shape, shape):
+        raise SchemaError(f"a default of shape {default.shape} does not fit {shape}")
     if default.ndim == 0:
         return default[()]
-    if not fits_shape(default.shape, shape):
-        known = [size for size in shape if isinstance(size, int)]
-        if not default.size and not is_fixed(shape):
-            default = default.reshape([size if isinstance(size, int) else 0 for size in shape])
-        elif is_fixed(shape) and default.size == math.prod(known):
-            return _fitted_default(default.reshape(known), shape)
-        else:
-            raise SchemaError(f"a default of shape {default.shape} does not fit {shape}")
     default = default.copy()
     default.flags.writeable = False
     return default

@@ -20,8 +20,7 @@ def _mix(words: Values) -> Values:
     """SplitMix64's finaliser, on a uint64 array."""
     words = (words ^ (words >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     words = (words ^ (words >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    words ^= words >> np.uint64(31)
-    return words
+    return np.asarray(words ^ (words >> np.uint64(31)))
 
 
 def key_of(*numbers: int) -> int:

@@ -26,7 +26,7 @@ def size_field(declared: Field | None) -> Array:
     """How to read a feature that a shape names: as the schema says, if that is one integer."""
     if isinstance(declared, Array) and declared.dtype.kind in "iu" and declared.shape in ((), (1,)):
         return declared._replace(optional=True)
-    return Array("int64", encoding="list", optional=True, key=declared and declared.key)
+    return Array("int64", encoding="list", optional=True, key=declared.key if declared else None)
 
 
 def for_each(convert: Callable[[T], R], items: Sequence[T]) -> list[R]:

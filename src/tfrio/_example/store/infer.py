@@ -140,8 +140,8 @@ def _field_of_types(types: set[type], shape: Shape) -> Leaf:
             raise SchemaError(f"cannot store a value of type {names}{hint}")
     # Ints fit a float field, so they have no say beside floats.
     dtypes = [dtype for dtype in dtypes if dtype.kind not in "biu"] or dtypes
-    if len({dtype.kind in "Mm" for dtype in dtypes}) > 1:
-        raise SchemaError("cannot store times and numbers in one list")
+    if len({dtype.kind if dtype.kind in "Mm" else "" for dtype in dtypes}) > 1:
+        raise SchemaError("cannot store times, spans of time and numbers in one list")
     return Array(_common_dtype(*dtypes), shape)
 
 
@@ -162,13 +162,12 @@ def widen(old: Field, new: Field, is_python: bool) -> Field:
         hint = Bytes(leaf_of(old).shape) if is_strings else None
         raise NeedsSchema(f"it is {new!r} here, and was {old!r} in earlier records", hint)
     before, now = leaf_of(old), leaf_of(new)
-    changes: dict[str, Any] = {}
-    if isinstance(before, Array) and isinstance(now, Array) and before.dtype != now.dtype:
-        changes["dtype"] = _widen_dtype(before, now, is_python)
-    if before.shape != now.shape:
-        changes["shape"] = _widen_shape(before, now.shape)
-    is_same = all(vars(old)[name] == value for name, value in changes.items())
-    return old if is_same else old._replace(**changes)
+    if before.shape != now.shape and (shape := _widen_shape(before, now.shape)) != before.shape:
+        before = before._replace(shape=shape)
+    if isinstance(before, Array) and isinstance(now, Array) and 0 not in now.shape:
+        dtype = _widen_dtype(before, now, is_python)
+        before = before if dtype == before.dtype else before._replace(dtype=dtype)
+    return before
 
 
 def _widen_dtype(old: Array, new: Array, is_python: bool) -> np.dtype[Any]:

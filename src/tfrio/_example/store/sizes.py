@@ -10,11 +10,19 @@ import numpy as np
 from tfrio._example.store.cells import BYTES_TYPES, is_pillow_image
 from tfrio._values.image import encoded_shape, pixels_of
 from tfrio.errors import Error, SchemaError
-from tfrio.schema._fields import Field, Image, Schema, Steps, leaf_of
+from tfrio.schema._fields import Array, Field, Image, Schema, Steps, leaf_of
 
 
 def fields_naming_sizes(schema: Schema) -> Schema:
-    return {n: f for n, f in schema.items() if any(isinstance(s, str) for s in leaf_of(f).shape)}
+    """The fields whose shapes name features. Any of those that has a field must be an integer."""
+    naming = {}
+    for name, field in schema.items():
+        for dim in (dim for dim in leaf_of(field).shape if isinstance(dim, str)):
+            size = schema.get(dim)
+            if size and not (isinstance(size, Array) and size.dtype.kind in "iu"):
+                raise SchemaError(f"its shape names {dim!r}, which is {size!r}", feature=name)
+            naming[name] = field
+    return naming
 
 
 def with_sizes(example: Mapping[str, Any], fields: Schema) -> dict[str, Any]:

@@ -111,6 +111,8 @@ class Slot:
         if found is None:
             return _with_open_length(field), self.basis
         if self.basis is Basis.INFERRED:
+            if _is_empty_list(found) and not _is_empty_list(field):  # as `np.array([])` is
+                return _with_open_length(field), self.basis
             return widen(field, found, is_python), self.basis
         if self.basis is Basis.ONLY_EMPTY:
             found = _with_open_length(found)
@@ -126,6 +128,10 @@ class Slot:
                 "Steps(", "Steps(tfrio."
             )
         return SchemaError(f"{error.args[0]}; pass {line}, or make the values agree")
+
+
+def _is_empty_list(field: Field) -> bool:
+    return isinstance(field, Array) and field.shape == (0,)
 
 
 def _able_to_show_gaps(field: Field) -> Field:
