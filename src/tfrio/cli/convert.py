@@ -106,7 +106,10 @@ def convert(src: tuple[str, ...], dest: str, **options: Any) -> None:
     import tfrio.convert
     from tfrio.convert._formats import Misuse
 
-    is_text = options["to_format"] in ("jsonl", "csv") and options["compression"] != "gzip"
+    is_text = options["to_format"] in ("jsonl", "csv") and options["compression"] in (
+        "auto",
+        "none",
+    )
     is_shown = dest == "-" and is_text  # a bar would get in the way of the text
     with standard_output(is_text=is_text) if dest == "-" else nullcontext(dest) as out:
         try:
@@ -115,11 +118,6 @@ def convert(src: tuple[str, ...], dest: str, **options: Any) -> None:
             )
         except Misuse as error:
             raise click.UsageError(re.sub(r"(\w+)=(?!\S)", _as_flag, error.args[0])) from None
-        except FileExistsError as error:
-            if "overwrite" not in str(error.strerror):
-                raise
-            message = f"{error.filename} exists: pass --overwrite to replace it"
-            raise click.ClickException(message) from None
         for path, count in written.items() if dest != "-" else ():
             remark(f"Wrote {counted(count, 'record')} to {path}")
 

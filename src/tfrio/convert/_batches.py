@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tfrio import Dataset
+from tfrio._dataset.reading import with_stored_parts
 from tfrio.convert._tfrecord import described
 
 
@@ -16,4 +17,4 @@ def arrow_batches(dataset: Dataset) -> Any:
     """
     from tfrio.convert._parquet import reader_of
 
-    return reader_of(described(dataset))
+    return reader_of(described(with_stored_parts(dataset)))

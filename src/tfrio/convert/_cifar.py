@@ -6,6 +6,7 @@ image. `labels`, or `fine_labels` and `coarse_labels`, and `filenames` are lists
 
 from __future__ import annotations
 
+import gzip
 import os
 import re
 import shutil
@@ -91,11 +92,17 @@ def _split_of(name: str) -> str:
     return "test" if os.path.basename(name).startswith("test") else "train"
 
 
+def _is_gzip(path: str) -> bool:
+    """An archive from a pipe has no name to go by."""
+    with open(path, "rb") as file:
+        return file.read(2) == b"\x1f\x8b"
+
+
 def _batches(
     source: Input, split: str | None = None, only: str | None = None
 ) -> Iterator[tuple[str, Batch]]:
     """A file's batches and their names. Nothing is unpacked under a name from an archive."""
-    if not source.name.lower().endswith(ARCHIVE_SUFFIXES) and not tarfile.is_tarfile(source.path):
+    if not source.name.lower().endswith(ARCHIVE_SUFFIXES) and not _is_gzip(source.path):
         if split in (None, _split_of(source.name)):
             with open(source.path, "rb") as file:
                 yield source.name, _batch(file, os.path.getsize(source.path), source.name)
@@ -110,7 +117,9 @@ def _batches(
                     yield name, _batch(content, member.size, f"{source.name}: {name}")
                     if only:
                         return
-    except (tarfile.TarError, EOFError, zlib.error) as error:
+            while archive.fileobj and archive.fileobj.read(CHUNK_BYTES):
+                pass  # gzip's checksum is at the very end
+    except (tarfile.TarError, gzip.BadGzipFile, EOFError, zlib.error) as error:
         cause = str(error).partition("\n")[0].rstrip(":")
         raise FormatError(f"the archive is damaged ({cause})", path=source.name) from None
 

@@ -14,6 +14,7 @@ from typing import Any
 import tfrio
 from tfrio import Dataset
 from tfrio._dataset.losses import OnError
+from tfrio._dataset.reading import with_stored_parts
 from tfrio._faults import whole_number
 from tfrio._limits import MAX_IMAGE_PIXELS, MAX_RECORD_BYTES
 from tfrio._messages import warn
@@ -34,6 +35,7 @@ from tfrio.convert._formats import Misuse
 from tfrio.convert._scratch import scratch_for
 from tfrio.convert._table import Options, with_schema
 from tfrio.convert._target import Target
+from tfrio.convert._trimming import trimmed
 
 
 def convert(
@@ -136,11 +138,12 @@ def convert(
                 max_record_bytes=max_record_bytes,
                 storage_options=storage_options,
             )
+            dataset = with_stored_parts(dataset)
             is_trimmed = names is not None and to_format == "tfrecord"
             if is_reordered or is_trimmed or shards or to_format != "tfrecord":
                 dataset = scratch.rereadable(dataset, must_seek=is_reordered)
-            if is_trimmed:
-                dataset = with_schema(scratch.holding(_tfrecord.trimmed(dataset)), dataset.schema)
+            if names is not None and is_trimmed:
+                dataset = with_schema(scratch.holding(trimmed(dataset, names)), dataset.schema)
         else:
             member_test = _formats.member_test(from_format)
             inputs = find_inputs(sources, member_test, scratch.folder, storage_options)

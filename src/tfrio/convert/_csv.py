@@ -23,10 +23,10 @@ from tfrio.convert._table import (
     Table,
     batches_of,
     in_chunks,
-    undecoded,
     with_schema,
 )
 from tfrio.schema._fields import Field, Schema, leaf_of
+from tfrio.schema._undecoded import undecoded
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _ROWS_AT_ONCE = 512  # as Python objects
@@ -137,10 +137,14 @@ def write(dataset: Dataset, file: IO[bytes], delimiter: str = ",") -> None:
     single = _single_valued(dataset)
     text = io.StringIO()
     writer = csv.writer(text, delimiter=delimiter)
+    quoting_writer = csv.writer(
+        text, delimiter=delimiter, quoting=csv.QUOTE_ALL
+    )  # not an empty row
     guarded = 0
 
     def put(rows: Any) -> None:
-        writer.writerows(rows)
+        for row in rows:
+            (quoting_writer if {None, ""}.issuperset(row) else writer).writerow(row)
         file.write(text.getvalue().encode())
         text.seek(0)
         text.truncate()
@@ -156,7 +160,7 @@ def write(dataset: Dataset, file: IO[bytes], delimiter: str = ",") -> None:
         return printable(value) if is_terminal else value
 
     is_terminal = file.isatty()
-    put([map(spelt, schema)] if schema else [])
+    put([list(map(spelt, schema))] if schema else [])
     for batch, count in batches_of(dataset):
         for start in range(0, count, _ROWS_AT_ONCE):
             columns = (

@@ -17,7 +17,7 @@ from tfrio.convert._json_values import loads
 from tfrio.schema._fields import Field
 
 _OTHER_MARK = {".": ",", ",": "."}
-_GROUPING = "  '’"
+_GROUPING = " \u00a0\u2009\u202f'\u2019"  # between thousands, besides the other mark
 _BOOLEANS = {"true": True, "false": False}
 _JSON_STARTS = ("[", '{"$')
 _INTEGER = re.compile(r"-?(?:0|[1-9][0-9]{0,19})").fullmatch
@@ -25,7 +25,7 @@ _LOOKS_LIKE_NUMBER = re.compile(r"[-+]?[.,]?[0-9][0-9.,]*(?:[eE][-+]?[0-9]+)?").
 
 
 def _pattern(mark: str) -> Callable[[str], Any]:
-    groups = f"[1-9][0-9]{{0,2}}(?:[{_OTHER_MARK[mark]} {_GROUPING}][0-9]{{3}}){{1,6}}"
+    groups = f"[1-9][0-9]{{0,2}}(?:[{_OTHER_MARK[mark]}{_GROUPING}][0-9]{{3}}){{1,6}}"
     whole, fraction = f"(?:0|[1-9][0-9]{{0,19}}|{groups})", f"[{mark}][0-9]+"
     digits = f"(?:{whole}(?:[{mark}][0-9]*)?|{fraction})(?:e[-+]?[0-9]+)?"
     return re.compile(rf"(?!\+[0-9 ]+$)[-+−]?(?:{digits}|nan|inf|infinity)", re.I | re.A).fullmatch
@@ -33,7 +33,7 @@ def _pattern(mark: str) -> Callable[[str], Any]:
 
 _NUMBER = {mark: _pattern(mark) for mark in _OTHER_MARK}
 _PLAIN = {
-    mark: str.maketrans({mark: ".", "−": "-"} | dict.fromkeys(f"{other} {_GROUPING}", ""))
+    mark: str.maketrans({mark: ".", "−": "-"} | dict.fromkeys(f"{other}{_GROUPING}", ""))
     for mark, other in _OTHER_MARK.items()
 }
 

@@ -77,9 +77,13 @@ class Layout:
         return cls(source, options.encoding, delimiter, start + line, names, is_spaced)
 
     def rows(self) -> Iterator[tuple[Row, int]]:
-        """The rows under the header, and their sizes. Empty rows are passed over."""
+        """The rows under the header, and their sizes.
+
+        Empty rows are passed over, unless they are quoted: `"",""` is a record with no features.
+        """
         start, width = max(self.header_line - 1, 0), len(self.names)
-        lines = islice(self.source.lines(self.encoding), start, None)
+        raw = ""
+        lines = (raw := text for text in islice(self.source.lines(self.encoding), start, None))
         reader = csv.reader(
             lines, delimiter=self.delimiter, skipinitialspace=self.is_spaced, strict=True
         )
@@ -87,8 +91,7 @@ class Layout:
         try:
             for cells in reader:
                 text = "".join(cells)
-                is_lone_gap = width == 1 and cells == [""]  # written as "", unlike an empty row
-                if line != self.header_line and (is_lone_gap or text.strip()):
+                if line != self.header_line and (text.strip() or '"' in raw):
                     if len(cells) < width or "".join(cells[width:]).strip():
                         raise csv.Error(self._uneven(len(cells)))
                     yield (line, cells[:width]), len(text) + 8 * width
@@ -135,16 +138,19 @@ def _delimiter(sample: list[str], source: Input) -> str:
 
 
 def _header(rows: list[Row], source: Input) -> Row:
-    """The first row that is not a title. A title fills a cell or two, at the left of the table."""
-    filled = [[place for place, cell in enumerate(cells) if cell.strip()] for _, cells in rows]
+    """The first row that is not a title: one that is half as wide at most, or is set apart."""
+    widths = [max(n for n, cell in enumerate(cells, 1) if cell.strip()) for _, cells in rows]
     usual, _ = Counter(len(cells) for _, cells in reversed(rows)).most_common(1)[0]
-    width = min(max(places[-1] for places in filled) + 1, usual)
-    at = next(n for n, places in enumerate(filled) if places[-1] >= min(width - 1, 2))
+    width = min(max(widths), usual)
+    at = next(n for n, found in enumerate(widths) if 2 * found > width)
+    full = next(n for n, found in enumerate(widths) if found >= width)
+    if at < full < len(rows) - 1 and rows[full][0] > rows[full - 1][0] + 1:
+        at = full
     line, header = rows[at]
     numbers = [cell.strip() for cell in header if _NUMBER.fullmatch(cell.strip())]
     is_counted = numbers == [str(n) for n in range(len(numbers))]  # as pandas numbers columns
     are_years = all(re.fullmatch(r"(19|20)\d\d", number) for number in numbers)
-    if not (are_years or (is_counted and len(numbers) == len(filled[at]))):
+    if not (are_years or (is_counted and len(numbers) >= len(header) - 1 > 0)):
         raise FormatError(
             f"line {line} holds the number {numbers[0]}, so it may not be a header: set "
             f"header_line= to {line} if it is, or to 0 if there is none",

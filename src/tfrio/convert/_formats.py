@@ -95,7 +95,7 @@ def _format_of(source: Any) -> str:
 
 
 def _is_cifar_batch(path: str) -> bool:
-    """CIFAR-100's are named just `train` and `test`, so the start of a pickled dict has to agree."""
+    """CIFAR-100's are named just `train` and `test`, so they must also start as a pickle does."""
     if not is_batch_name(os.path.basename(path)) or not os.path.isfile(path):
         return False
     with open(path, "rb") as file:

@@ -22,8 +22,9 @@ from tfrio.convert._images_reading import (
     FILENAME,
     is_image_name,
 )
-from tfrio.convert._table import undecoded, with_schema
+from tfrio.convert._table import with_schema
 from tfrio.schema._fields import Schema
+from tfrio.schema._undecoded import undecoded
 
 _CLASS_KEYS = (CLASS_TEXT, CLASS_LABEL, "label", "class")
 _NAME_KEYS = (FILENAME, "filename", "file_name")

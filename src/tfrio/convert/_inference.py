@@ -11,7 +11,7 @@ import numpy as np
 
 from tfrio import Array, Bytes, Image, SchemaError, Steps, Text
 from tfrio._limits import MAX_RANK
-from tfrio.convert._json_values import ImageFile, NamedFloat, StepList
+from tfrio.convert._json_values import ImageFile, NamedFloat, StepArray, StepList
 from tfrio.schema._fields import Field, Leaf
 
 _SORTS = {
@@ -85,7 +85,7 @@ class Survey:
         level = [value for value in values if value is not None]
         self.present += len(level)
         rows = level
-        self.is_steps |= StepList in map(type, rows)
+        self.is_steps |= not {StepList, StepArray}.isdisjoint(map(type, rows))
         for depth in range(MAX_RANK):
             level = self._add_level(level, depth)
             if not level:
@@ -104,7 +104,7 @@ class Survey:
                 raise SchemaError("a list holds null; only a whole feature can be missing")
             self.has_missing_steps = True
             return self._add_level([item for item in level if item is not None], depth)
-        if np.ndarray in types:
+        if types & {np.ndarray, StepArray}:
             for item in level:
                 if isinstance(item, np.ndarray):
                     self._add_array(item, depth)

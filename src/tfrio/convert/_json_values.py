@@ -35,6 +35,10 @@ class StepList(list[Any]):
     """What `$steps` holds."""
 
 
+class StepArray(np.ndarray[Any, Any]):
+    """What `$steps` holds, if that is an `$array`."""
+
+
 class ImageFile(bytes):
     """What `$image` holds."""
 
@@ -144,6 +148,8 @@ def _untagged(pairs: list[tuple[str, Any]]) -> Any:
             return NamedFloat(text)
         case {"$steps": list(steps), **rest} if not rest:
             return StepList(steps)
+        case {"$steps": np.ndarray(ndim=rank) as array, **rest} if rank and not rest:
+            return array.view(StepArray)
         case {"$array": [], "dtype": "bytes", "shape": list(shape)}:
             return np.empty(0, object).reshape(shape)
         case {"$array": list(items), "dtype": str(dtype), "shape": list(shape)}:

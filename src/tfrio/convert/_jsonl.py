@@ -8,6 +8,7 @@ from copy import deepcopy
 from typing import IO, Any
 
 from tfrio import Bytes, Dataset, FormatError, SchemaError, Steps
+from tfrio._dataset.reading import with_stored_parts
 from tfrio._example.columns import Batch, dicts_of
 from tfrio._example.schemaless import STEPS_SUFFIX
 from tfrio._limits import MAX_JSON_DEPTH
@@ -20,14 +21,18 @@ from tfrio.convert._table import (
     Table,
     batches_or_payloads,
     in_chunks,
-    undecoded,
     with_schema,
 )
+from tfrio.schema._undecoded import undecoded
 
 _PAYLOAD = "$payload"
 _ROWS_AT_ONCE = 512  # as Python objects
 
 Row = tuple[int, dict[str, Any]]  # a line's number, and its features
+
+
+class _Part(str):
+    """The name of a nested object's part, as against a key that happens to hold a slash."""
 
 
 def jsonl_lines(dataset: Dataset) -> Iterator[str]:
@@ -37,6 +42,7 @@ def jsonl_lines(dataset: Dataset) -> Iterator[str]:
     `convert` reads the lines back. Control characters are escaped, so they are safe to print.
     Records of some other message come as `{"$payload": {"$base64": ...}}`.
     """
+    dataset = with_stored_parts(dataset)
     schema = dataset.schema
     shown: set[str] = set()
     stored = dataset if schema is None else with_schema(dataset, undecoded(schema))
@@ -70,6 +76,7 @@ def read(inputs: list[Input], options: Options) -> Table:
         for rows in in_chunks(_rows(source, options), TEXT_CHUNK_BYTES):
             count += len(rows)
             _survey(rows, surveys, source, options)
+    parents = _take_parents(surveys)
     schema = {
         name: options.schema.get(name) or surveys[name].field(count)
         for name in options.chosen(surveys, inputs[0].name)
@@ -86,9 +93,28 @@ def read(inputs: list[Input], options: Options) -> Table:
         for source in inputs:
             sized = ((row, size + 8 * len(schema)) for row, size in _rows(source, options))
             for rows in in_chunks(sized, TEXT_CHUNK_BYTES):
-                yield {name: [row.get(name) for _, row in rows] for name in schema}, len(rows)
+                batch = {name: [row.get(name) for _, row in rows] for name in schema}
+                for name in parents.keys() & schema.keys():
+                    batch[name] = [row.get(name, row.get(parents[name])) for _, row in rows]
+                yield batch, len(rows)
 
     return Table(schema, count, batches())
+
+
+def _take_parents(surveys: dict[str, Survey]) -> dict[str, str]:
+    """An object's parts, `a/x`, are null or `[]` in the rows where `a` is. Gives each one's `a`."""
+    parents = {}
+    for name, survey in list(surveys.items()):
+        above = (name[:at] for at, mark in enumerate(name) if mark == "/")
+        for parent in above if isinstance(name, _Part) else ():
+            if parent not in surveys or surveys[parent].sort:
+                continue
+            parents[name] = parent
+            if surveys[parent].present:
+                survey.add([[]] * surveys[parent].present)
+    for parent in set(parents.values()):
+        del surveys[parent]
+    return parents
 
 
 def _survey(rows: list[Row], surveys: dict[str, Survey], source: Input, options: Options) -> None:
@@ -98,7 +124,8 @@ def _survey(rows: list[Row], surveys: dict[str, Survey], source: Input, options:
             columns[name].append(value)
     for name, values in columns.items():
         before = deepcopy(surveys[name])
-        if name in options.schema or name not in (options.columns or (name,)):
+        is_wanted = any(f"{column}/".startswith(f"{name}/") for column in options.columns or [name])
+        if name in options.schema or not is_wanted:
             continue
         try:
             surveys[name].add(values)
@@ -120,6 +147,8 @@ def _rows(source: Input, options: Options) -> Iterator[tuple[Row, int]]:
         if line.isspace():
             continue
         try:
+            if line.startswith("["):
+                raise ValueError("it is an array; `jq -c '.[]'` puts its items on lines")
             row = loads(line)
             if not isinstance(row, dict):
                 raise ValueError("it is some other value")
@@ -146,7 +175,7 @@ def _flattened(row: dict[str, Any], depth: int = 0) -> dict[str, Any]:
             value = {key: [item[key] for item in value] for key in keys}
         parts = {name: value}
         if type(value) is dict:
-            parts = {f"{name}/{key}": part for key, part in _flattened(value, depth + 1).items()}
+            parts = {_Part(f"{name}/{key}"): v for key, v in _flattened(value, depth + 1).items()}
         if twice := flat.keys() & parts.keys():
             raise ValueError(f"two values would be named {min(twice)!r}")
         flat |= parts

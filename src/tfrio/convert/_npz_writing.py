@@ -21,11 +21,13 @@ from numpy.lib import format as npy
 
 from tfrio import Array, Dataset, Image, SchemaError, Text
 from tfrio._messages import warn
+from tfrio._wire.ranges import offsets_from_lengths
 from tfrio.convert._array_files import ArrayFile
 from tfrio.convert._npz_layers import VALUES, put_together, take_apart
-from tfrio.convert._table import CHUNK_BYTES, batches_of, undecoded, with_leaf, with_schema
+from tfrio.convert._table import CHUNK_BYTES, batches_of, with_leaf, with_schema
 from tfrio.schema._fields import Field, is_fixed, leaf_of
 from tfrio.schema._json import to_document
+from tfrio.schema._undecoded import undecoded
 
 # Strings are padded to the longest, unless that would make them this much larger, and large.
 _MOST_PADDING = 16
@@ -74,7 +76,11 @@ class _Feature:
                 self._needed.add(layer)
         if "sizes" in parts:
             sizes = parts["sizes"].ravel()
-            self._longest = max(self._longest, int(sizes.max(initial=0)))
+            lengths = sizes
+            if isinstance(leaf_of(field), Text):  # count the bytes that start a character
+                starts = offsets_from_lengths(parts[VALUES] & 0xC0 != 0x80)
+                lengths = np.diff(starts[offsets_from_lengths(sizes)])
+            self._longest = max(self._longest, int(lengths.max(initial=0)))
             # numpy drops the NULs at the end of a padded string.
             self._may_pad &= bool(parts[VALUES][np.cumsum(sizes)[sizes > 0] - 1].all())
 

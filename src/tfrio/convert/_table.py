@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from copy import copy
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from typing import Any
 
-from tfrio import Bytes, Dataset, Image, SchemaError, Steps
+from tfrio import Dataset, SchemaError, Steps
 from tfrio._example.columns import Batch
 from tfrio._example.parse import parse
 from tfrio._example.stored import Wanted
@@ -99,18 +99,6 @@ def with_leaf(field: Field, change: Callable[[Any], Field]) -> Field:
     """The field, or for `Steps` the field of one step, changed."""
     leaf = change(leaf_of(field))
     return field._replace(field=leaf) if isinstance(field, Steps) else leaf
-
-
-def undecoded(schema: Mapping[str, Field]) -> Schema:
-    """The schema with images left as the files that are stored."""
-
-    def as_bytes(leaf: Field) -> Field:
-        if not isinstance(leaf, Image):
-            return leaf
-        is_optional = leaf.optional or leaf.default is not None
-        return Bytes((None,) * (len(leaf.shape) == 4), optional=is_optional, key=leaf.key)
-
-    return {name: with_leaf(field, as_bytes) for name, field in schema.items()}
 
 
 def in_chunks(rows: Iterable[tuple[Any, int]], limit: int) -> Iterator[list[Any]]:

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 import tfrio
-from tfrio import Array, Dataset, Error, SchemaError, Steps
+from tfrio import Array, Dataset, Error, SchemaError
 from tfrio._dataset.progress import progress_bar
 from tfrio._dataset.writing import writing
 from tfrio._messages import warn
 from tfrio._records.writing.job import WriteOptions
 from tfrio._records.writing.sharder import even_sizes
-from tfrio.convert._table import Options, Table, batches_of, with_leaf, with_schema
-from tfrio.schema._fields import leaf_of, stored_key
+from tfrio.convert._table import Options, Table, with_leaf, with_schema
+from tfrio.schema._fields import leaf_of
 
 
 def write_table(
@@ -78,20 +78,3 @@ def described(dataset: Dataset) -> Dataset:
         if name not in found:
             raise SchemaError("columns= names it, but no record has it", feature=name)
     return with_schema(dataset, found if columns is None else {n: found[n] for n in columns})
-
-
-def trimmed(dataset: Dataset) -> Table:
-    """The chosen features alone, as they are stored."""
-    schema = dataset.schema
-    if schema is None:
-        stored = described(dataset)
-        return Table(stored.schema or {}, stored.count(), batches_of(stored))
-    for name, field in schema.items():
-        if sizes := [s for s in leaf_of(field).shape if isinstance(s, str) and s not in schema]:
-            raise SchemaError(f"its shape needs {sizes[0]!r}: add that to columns=", feature=name)
-    labels = {(stored_key(name, field), isinstance(field, Steps)) for name, field in schema.items()}
-    keys = [name for key, _ in labels for name in (key, f"{key}/steps")]
-    found = tfrio.infer_schema(with_schema(dataset, None, keys))
-    kept = {n: f for n, f in found.items() if (stored_key(n, f), isinstance(f, Steps)) in labels}
-    batches = batches_of(with_schema(dataset, kept))
-    return Table(kept, dataset.count(), batches)

@@ -1,0 +1,154 @@
+import gzip
+import io
+import subprocess
+import sys
+import tracemalloc
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import tfrio
+from tests.convert.samples import payloads, rows, write_everything
+from tests.support import example, framed
+from tfrio.cli import main
+from tfrio.convert import _formats, convert
+
+RAW = [b"\x28%c" % n for n in range(10)]
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tfrio.write("a.tfrecord", {"id": np.arange(10), "x": np.ones((10, 2), "u1")})
+    return lambda line, **options: CliRunner().invoke(main, ["convert", *line.split()], **options)
+
+
+def test_payloads_are_untouched(tmp_path, path):
+    (tmp_path / "a").write_bytes(gzip.compress(framed(*RAW[:4])))
+    (tmp_path / "b").write_bytes(framed(*RAW[4:]))
+    sources = [tmp_path / "a", tmp_path / "b"]
+    convert(sources, path, shards=3, compression="zlib")
+    assert payloads(path) == RAW
+    assert [tfrio.open(file).count() for file in tfrio.open(path).files] == [4, 3, 3]
+    convert(sources, tmp_path / "mixed", shuffle=5)
+    tfrio.write(tmp_path / "plain", RAW)
+    expected = list(tfrio.open(tmp_path / "plain").shuffle(5).records())
+    assert payloads(tmp_path / "mixed") == expected != RAW
+
+
+@pytest.mark.parametrize("suffix", ["tfrecord", "tfrecord.gz", "npz", "csv", "jsonl"])
+def test_splits_are_exact_and_go_by_the_seed_alone(tmp_path, suffix):
+    np.savez(tmp_path / "a.npz", id=np.arange(101))
+    split = {"train": 0.7, "val": 0.2, "test": 0.1}
+    written = convert(tmp_path / "a.npz", tmp_path / f"b.{suffix}", shuffle=3, split=split)
+    assert written == {
+        f"{tmp_path}/b-{name}.{suffix}": n for name, n in zip(split, (71, 20, 10), strict=True)
+    }
+    convert(list(written), tmp_path / "joined")
+    convert(tmp_path / "a.npz", tmp_path / "whole", shuffle=3)
+    ids = tfrio.read(tmp_path / "joined")["id"].tolist()
+    assert ids == tfrio.read(tmp_path / "whole")["id"].tolist() != sorted(ids) == list(range(101))
+
+
+def test_columns_are_really_dropped(tmp_path, path):
+    path.write_bytes(framed(example(a=[1], b=[b"secret"]), example(a=[], b=[1]), example(b=[2])))
+    convert(path, tmp_path / "out", columns=["a"])
+    assert payloads(tmp_path / "out") == [example(a=[1]), example(a=[]), example()]
+    with pytest.raises(tfrio.SchemaError, match="'c'"):
+        convert(path, tmp_path / "other", columns=["a", "c"])
+
+
+def test_kept_columns_keep_their_fields(tmp_path, path):
+    names = ["pixels", "photo", "uneven", "never"]
+    convert(write_everything(path), tmp_path / "out", columns=names)
+    assert rows(tmp_path / "out") == [{name: row[name] for name in names} for row in rows(path)]
+    assert set(tfrio.infer_schema(tmp_path / "out")) == set(names)
+
+
+@pytest.mark.parametrize("name", ["b.tfrecord", "b.npz", "b.csv", "b.jsonl"])
+def test_a_failure_leaves_the_older_file_and_nothing_else(tmp_path, path, name):
+    tfrio.write(path, {"x": np.arange(1000)})
+    content = path.read_bytes()
+    path.write_bytes(content[:9000] + b"\xff" + content[9001:])
+    (tmp_path / name).write_text("older")
+    before = sorted(tmp_path.iterdir())
+    with pytest.raises(tfrio.CorruptError):
+        convert(path, tmp_path / name, overwrite=True)
+    assert (sorted(tmp_path.iterdir()), (tmp_path / name).read_text()) == (before, "older")
+
+
+def test_skipped_damage_is_reported_once(tmp_path, path):
+    path.write_bytes(framed(example(a=[1]), example(a=[2]))[:-1])
+    damage = []
+    convert(path, tmp_path / "a.csv", on_error=damage.append, shuffle=0)
+    assert (len(damage), (tmp_path / "a.csv").read_bytes()) == (1, b"a\r\n1\r\n")
+
+
+def test_memory_does_not_grow_with_the_source(tmp_path):
+    np.savez(tmp_path / "a.npz", x=np.zeros((12_000, 10_000), "u1"))
+    tracemalloc.start()
+    try:
+        convert(tmp_path / "a.npz", tmp_path / "b.npz", shuffle=0, split={"a": 0.9, "b": 0.1})
+        assert tracemalloc.get_traced_memory()[1] < 80_000_000
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("format", ["tfrecord", "npz", "jsonl", "csv"])
+def test_pipes(run, format):
+    piped = run(f"a.tfrecord - --to {format}").stdout_bytes
+    result = run(f"- b.tfrecord --from {format} --shards 2", input=io.BytesIO(piped))
+    assert result.stderr == "Wrote 10 records to b.tfrecord\n"
+    assert tfrio.read("b.tfrecord")["id"].ravel().tolist() == list(range(10))
+
+
+def test_a_real_pipe_ends_quietly(path):
+    tfrio.write(path, {"x": np.arange(100_000)})
+    command = [sys.executable, "-m", "tfrio", "convert", "-", "-", "--to", "csv", "--shuffle", "1"]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(command, **pipes) as process:
+        process.stdin.write(path.read_bytes())
+        process.stdin.close()
+        assert process.stdout.readline() == b"x\r\n"
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+def test_no_split_is_written_if_one_exists(run, tmp_path):
+    assert run("a.tfrecord out/test.tfrecord --max-bytes 100").exit_code == 0
+    result = run("a.tfrecord out/ --split train=0.5,test=0.5")
+    assert (result.exit_code, "--overwrite" in result.stderr) == (1, True)
+    assert not (tmp_path / "out" / "train.tfrecord").exists()
+    assert run("a.tfrecord out/ --split train=0.5,test=0.5 --overwrite").exit_code == 0
+    assert tfrio.read("out/test.tfrecord")["id"].tolist() == [5, 6, 7, 8, 9]
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("b.xlsx", "--to"),
+        ("b.npz --shards 2", "--shards is for"),
+        ("- --shards 2", "--shards is for"),
+        ("b --shards 2 --max-bytes 1MB", "not both"),
+        ("b --max-bytes lots", "100MB"),
+        ("b --split a=0.5,b=0.6", "add up to 1.1"),
+        ("b --split ../a=1", "plain name"),
+        ("b --split a", "train=0.9"),
+        ("- --split a=1", "not a stream"),
+        ("{split}.csv", "--split"),
+        ("b --resize 8", "--resize does not apply"),
+        ("b.npz --compression gzip", "does not take"),
+        ("b.npz.gz", "--to"),
+        ("x.csv b", "one format"),
+    ],
+)
+def test_misuse(run, line, words):
+    result = run(f"a.tfrecord {line}")
+    assert (result.exit_code, words in result.stderr) == (2, True), result.stderr
+
+
+def test_the_command_offers_every_format():
+    options = {option.name: option for option in main.commands["convert"].params}
+    assert tuple(options["from_format"].type.choices) == _formats.READABLE
+    assert tuple(options["to_format"].type.choices) == _formats.WRITABLE

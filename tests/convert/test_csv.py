@@ -1,0 +1,183 @@
+import csv
+import io
+
+import numpy as np
+import pytest
+
+import tfrio
+from tests.convert.samples import SCHEMA, payloads, rows, write_everything
+from tests.support import example, framed
+from tfrio import Array, Text
+from tfrio.convert import _csv, convert
+
+CLEAN = [
+    {"id": 1, "zip": "01234", "price": 1234.5, "name": "Zoë, jr"},
+    {"id": 2, "zip": "90210", "price": None, "name": "Bob"},
+]
+
+
+@pytest.fixture
+def load(tmp_path, path, monkeypatch):
+    monkeypatch.setattr(_csv, "TEXT_CHUNK_BYTES", 1)  # so that every row is a late one
+
+    def load(text, saved_as="utf-8", **options):
+        (tmp_path / "a.csv").write_bytes(text.encode(saved_as))
+        convert(tmp_path / "a.csv", path, overwrite=True, **options)
+        return rows(path)
+
+    return load
+
+
+def as_csv(source):
+    convert(source, out := io.BytesIO(), to_format="csv")
+    return list(csv.reader(io.StringIO(out.getvalue().decode(), newline="")))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'id,zip,price,name\n1,01234,1234.5,"Zoë, jr"\n2,90210,,Bob',
+        '\ufeffid,zip,price,name\r\n1,01234,1234.5,"Zoë, jr"\r\n2,90210,,Bob\r\n',
+        'id,zip,price,name\r1,01234,"1,234.5","Zoë, jr"\r2,90210,,Bob\r',
+        "id;zip;price;name\n1;01234;1234,5;Zoë, jr\n2;90210;;Bob\n",
+        "id;zip;price;name\n1;01234;1.234,5;Zoë, jr\n2;90210;;Bob\n",
+        "id;zip;price;name\n1;01234;1\u00a0234,5;Zoë, jr\n2;90210;;Bob\n",
+        "sep=;\nid;zip;price;name\n1;01234;1234.5;Zoë, jr\n2;90210;;Bob\n",
+        "id\tzip\tprice\tname\n1\t01234\t1234.5\tZoë, jr\n2\t90210\t\tBob\n",
+        '\n\nid,zip,price,name,\n,,,,\n1,01234,1234.5,"Zoë, jr",\n\n2,90210, ,Bob,\n,,,,\n',
+        'id, zip, price, name\n1, 01234, 1234.5, "Zoë, jr"\n2, 90210, , Bob',
+    ],
+)
+def test_as_spreadsheets_save_it(load, text):
+    assert load(text) == CLEAN
+
+
+@pytest.mark.parametrize("title", ["Sales\n", "Sales;;;\n;;;\n", "A\nMade:;today\n", "a;b;c\n\n"])
+def test_a_title_is_passed_over_and_reported(load, title):
+    with pytest.warns(UserWarning, match="taken for the header"):
+        found = load(title + "id;zip;price;name\n1;01234;1234,5;Zoë, jr\n2;90210;;Bob\n")
+    assert found == CLEAN
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["1", "2", "2.5"], [1.0, 2.0, 2.5]),
+        (["1", "2", "007"], ["1", "2", "007"]),
+        (["1", "+4912345"], ["1", "+4912345"]),
+        (["1", str(2**63 - 1)], [1, 2**63 - 1]),
+        (["1", "9" * 25], ["1", "9" * 25]),
+        (["0.5", str(2**53 + 1)], ["0.5", str(2**53 + 1)]),
+        (["0.5", "1e999"], ["0.5", "1e999"]),
+        (["1e3", "-inf"], [1000.0, -np.inf]),
+        (["TRUE", "false"], [True, False]),
+        (["10.0.0.1", "192.168.100.200"], ["10.0.0.1", "192.168.100.200"]),
+        (["192.168.100.200"], ["192.168.100.200"]),
+        (["a;b", "c", "d;e", "f"], ["a;b", "c", "d;e", "f"]),
+        (['"[1, 2]"', "[]"], [[1, 2], []]),
+        (["[1]", "[sic]"], ["[1]", "[sic]"]),
+        (["a", '""', "b"], ["a", None, "b"]),
+    ],
+)
+def test_a_column_goes_by_all_of_its_cells(load, cells, values):
+    found = [row["x"] for row in load("\n".join(["x", *cells]))]
+    assert [(type(v), v) for v in found] == [(type(v), v) for v in values]
+
+
+def test_floats_are_narrowed_only_on_request(load):
+    with pytest.warns(UserWarning, match="float32="):
+        assert load("x\n0.1\n16777217") == [{"x": 0.1}, {"x": 16777217.0}]
+    assert load("x\n0.1", float32=True) == [{"x": float(np.float32(0.1))}]
+
+
+def test_a_word_among_numbers_is_reported(load):
+    with pytest.warns(UserWarning, match="line 4 holds 'NA'"):
+        assert load("x\n1\n2\nNA")[0] == {"x": "1"}
+    assert load("x\n1\n2\nNA", missing=["NA"]) == [{"x": 1}, {"x": 2}, {"x": None}]
+
+
+@pytest.mark.parametrize(
+    ("text", "option", "expected"),
+    [
+        ("a;b\n1.250;x", {"decimal": ","}, {"a": 1250, "b": "x"}),
+        ("a;b\n1,250;x", {"decimal": ","}, {"a": 1.25, "b": "x"}),
+        ('a,b\n"1,250",x', {"decimal": "."}, {"a": 1250, "b": "x"}),
+        ('a,b\n"1,5",x', {"decimal": ","}, {"a": 1.5, "b": "x"}),
+        ("a,b;c\nx,y;z", {"delimiter": ";"}, {"a,b": "x,y", "c": "z"}),
+        ("5.5,x\n6.5,y", {"header_line": 0}, {"column_1": 5.5, "column_2": "x"}),
+        ("7,x\n6,y", {"header_line": 1}, {"7": 6, "x": "y"}),
+    ],
+)
+def test_what_is_ambiguous_names_the_option_that_settles_it(load, text, option, expected):
+    with pytest.raises(tfrio.FormatError, match=f"{min(option)}="):
+        load(text)
+    assert load(text, **option)[0] == expected
+
+
+def test_another_column_settles_the_decimal_mark(load):
+    assert load("a;b\n1.250;0,5") == [{"a": 1250, "b": 0.5}]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+def test_other_encodings_are_named(load, encoding):
+    with pytest.raises(tfrio.FormatError, match="encoding="):
+        load("x\nZoë", encoding)
+    assert load("x\nZoë", encoding, encoding=encoding) == [{"x": "Zoë"}]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a,b\nx,y\nz,w,v", "line 3: expected 2 cells"),
+        ("a,b\nx,y\nz", "line 3: expected 2 cells"),
+        ('a,b\nx,y\nz,"w', "line 3: unexpected end"),
+        ("a,a\nx,y", "two columns 'a'"),
+        ("", "no header"),
+    ],
+)
+def test_a_broken_file_is_refused(load, text, cause):
+    with pytest.raises(tfrio.FormatError, match=cause):
+        load(text)
+
+
+def test_a_schema_overrides_some_columns(load):
+    schema = {"a": Text(), "b": Array("uint8")}
+    assert load("a,b,c\n1,007,3", schema=schema) == [{"a": "1", "b": 7, "c": 3}]
+    with pytest.raises(tfrio.SchemaError, match="a.csv: feature 'b': line 2: 'x'"):
+        load("a,b\n1,x", schema=schema)
+    with pytest.raises(tfrio.SchemaError, match="a.csv: record 0: feature 'b': 300 does not fit"):
+        load("a,b\n1,300", schema=schema)
+
+
+def test_text_does_not_become_a_formula(path):
+    tfrio.write(path, {"=a": ["=1+1", "@x", " -y", "\tz", "ok"], "n": np.float32([-0.1] * 5)})
+    with pytest.warns(UserWarning, match="before 5 cells"):
+        found = as_csv(path)
+    assert [row[0] for row in found] == ["'=a", "'=1+1", "'@x", "' -y", "'\tz", "ok"]
+    assert found[1][1] == "-0.1"
+
+
+def test_control_characters_do_not_reach_a_terminal(path):
+    class Terminal(io.BytesIO):
+        def isatty(self):
+            return True
+
+    tfrio.write(path, {"t": ["a\x1b[2J"]})
+    convert(path, terminal := Terminal(), to_format="csv")
+    assert terminal.getvalue() == b"t\r\na\\x1b[2J\r\n"
+
+
+def test_missing_features_are_empty_cells_and_no_record_is_lost(tmp_path, path):
+    path.write_bytes(framed(example(a=[1], b=[b"x"]), example(), example(a=[3])))
+    assert as_csv(path) == [["a", "b"], ["1", "x"], ["", ""], ["3", ""]]
+    convert(path, tmp_path / "a.tsv.gz")
+    convert(tmp_path / "a.tsv.gz", tmp_path / "back")
+    assert payloads(tmp_path / "back") == payloads(path)
+
+
+def test_every_field_comes_back_with_its_schema(tmp_path, path):
+    names = [name for name in SCHEMA if name not in ("text", "blob")]  # these hold empty strings
+    convert(write_everything(path), tmp_path / "some", columns=names)
+    convert(tmp_path / "some", tmp_path / "a.csv")
+    convert(tmp_path / "a.csv", tmp_path / "back", schema=tmp_path / "_some.json")
+    assert payloads(tmp_path / "back") == payloads(tmp_path / "some")
