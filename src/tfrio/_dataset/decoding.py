@@ -20,7 +20,11 @@ from tfrio._threads import map_ahead
 from tfrio._wire.ranges import Ints
 from tfrio.errors import Error, LimitError
 
-_PIECE_BYTES = 1 << 24  # once decoded, where that can be far more than the block
+_MOST_PIECE_BYTES = 1 << 24  # once decoded, which can be far more than the block
+
+# Images and tensors come in smaller pieces, so that every thread has one (`png`, `photo-jpeg`).
+_THREAD_PIECE_BYTES = 1 << 22
+_THREAD_PIECE_ROWS = 1024
 
 
 class Piece(NamedTuple):
@@ -47,7 +51,7 @@ class Decoding:
         self._run = run
         self._path_of = path_of
         self._may_divide = may_divide
-        self._most_rows = max(_PIECE_BYTES // max(decoder.row_bytes, 1), 1)
+        self._most_rows = max(_MOST_PIECE_BYTES // max(decoder.row_bytes, 1), 1)
         self._rows = 1 if decoder.expands else self._most_rows
 
     def pieces(self, blocks: Iterable[Block], start: int = 0) -> Iterator[Piece]:
@@ -89,7 +93,7 @@ class Decoding:
     def _adapt(self, piece: Piece) -> None:
         if self._decoder.expands:
             row_bytes = sum(map(bytes_in, piece.columns.values())) / len(piece.positions)
-            fitting = int(_PIECE_BYTES / self._run.threads / max(row_bytes, 1))
+            fitting = min(int(_THREAD_PIECE_BYTES / max(row_bytes, 1)), _THREAD_PIECE_ROWS)
             self._rows = max(min(fitting, 32 * len(piece.positions), self._most_rows), 1)
 
     def _decode(self, part: tuple[Block, Ints]) -> list[Piece]:

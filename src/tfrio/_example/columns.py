@@ -69,8 +69,11 @@ def join(columns: Sequence[Column]) -> Column:
     first = columns[0]
     if not isinstance(first, Ragged):
         filled = [column for column in columns if len(column)] or columns[:1]
-        concatenate: Any = np.ma.concatenate if is_masked(first) else np.concatenate
-        return concatenate(filled)
+        if not is_masked(first):
+            return np.concatenate(filled)
+        # np.ma.concatenate would shrink a mask with no flag set to a scalar.
+        mask = np.concatenate([np.ma.getmaskarray(column) for column in filled])
+        return np.ma.MaskedArray(np.concatenate([np.ma.getdata(c) for c in filled]), mask)
     values = join([column.values for column in columns])
     if first._width is not None and all(column._width == first._width for column in columns):
         return Ragged._even(values, sum(map(len, columns)), first._width)

@@ -55,6 +55,12 @@ class Encoder:
         return {name for name, slot in self._slots.by_name.items() if slot.basis is Basis.DECLARED}
 
     @property
+    def takes_spans(self) -> set[str]:
+        """The features whose strings `encode` takes as stored: a `Ragged` over `Spans`."""
+        slots = () if self._sized else self._slots.by_name.values()
+        return {slot.name for slot in slots if slot.is_declared}
+
+    @property
     def is_full(self) -> bool:
         """Whether a block's worth of examples is waiting."""
         return self._waiting_bytes >= BLOCK_BYTES

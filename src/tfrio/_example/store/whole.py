@@ -22,6 +22,9 @@ Content: TypeAlias = Lists | StepLists | list[Cell]
 
 def store_whole(slots: Slots, name: str, column: Column) -> Content:
     """The column's stored form. Rejects the first row that does not fit."""
+    if isinstance(column, Ragged) and isinstance(column.values, Spans):
+        _note_missing(slots, name, missing_rows(column))
+        return Lists(BYTES, column)
     if arrays.is_numeric(column):
         slot = slots.widened_for(name, column)
         if arrays.is_vectorisable(slot.field, column):
