@@ -106,6 +106,11 @@ def test_advice_names_only_flags_that_the_command_has():
     assert refusal("schema", "a", "b").endswith("; pass --no-manifest")
 
 
+@pytest.mark.parametrize("command", [*READERS, "verify"])
+def test_every_kind_of_tfds_feature_is_taken(command):
+    assert run(command, ROOT / "tests" / "tfds" / "data" / "*-train.*").output
+
+
 def test_advice_on_tfds_splits_works(tmp_path):
     for split in ("train", "test"):
         (tmp_path / f"d-{split}.tfrecord-00000-of-00001").write_bytes(framed(b""))
