@@ -147,7 +147,7 @@ def test_sizes_stay_with_the_array_that_needs_them(path, out):
     assert_same(tfrio.read(out), tfrio.read(path, columns=["sized", "h"]))
     with pytest.raises(tfrio.SchemaError, match="'h'"):
         tfrio.transform(path, out, lambda b: b | {"sized": [s[:1] for s in b["sized"]]}, workers=1)
-    with pytest.raises(tfrio.SchemaError, match="'h'"):
+    with pytest.raises(tfrio.SchemaError, match="'sized'"):
         tfrio.transform(path, out, lambda b: b | {"h": b["h"] + 1}, workers=1)
 
 

@@ -56,7 +56,8 @@ class RemoteStore(Store):
         self._listed: dict[str, Info] = {}  # from the last listing: each saves one request
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_connections": {}, "_listed": {}}
+        """Each `File` that is pickled too hands its own version back, through `expect`."""
+        return {**vars(self), "_connections": {}, "_seen": {}, "_listed": {}}
 
     @property
     def _fs(self) -> Any:
@@ -152,6 +153,9 @@ class RemoteStore(Store):
             found = fs.glob(self._inner(pattern))
         inner_base = self._inner(base).strip("/")
         return [self.join(base, p.lstrip("/").removeprefix(inner_base).lstrip("/")) for p in found]
+
+    def expect(self, path: str, info: Info) -> None:
+        self._seen[path] = info
 
     def _expected(self, path: str) -> Info:
         if path not in self._seen:

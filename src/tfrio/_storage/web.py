@@ -35,7 +35,7 @@ class WebStore(RemoteStore):
     def __init__(self, url: str, storage_options: Any) -> None:
         # A signature covers the URL as it is spelt, so aiohttp must not spell it afresh.
         super().__init__(url, {"encoded": True, **(storage_options or {})})
-        self._seekable: set[str] = set()
+        self._has_ranges = False
 
     def names(self, folder: str) -> None:
         return None
@@ -51,15 +51,14 @@ class WebStore(RemoteStore):
 
     def can_seek(self, path: str) -> bool:
         self._expected(path)
-        return path in self._seekable
+        return self._has_ranges
 
     def _look(self, path: str) -> Info:
         """By GET, which shows whether ranges work, and is all that a signed URL allows."""
         with closing(_retrying(path, lambda: _Response(self._fs, path, 0, 1))) as response:
             if response.is_page and is_companion(self.split(path)[1]):
                 raise FileNotFoundError(path)  # some servers answer every name with a page
-            if response.is_partial:
-                self._seekable.add(path)
+            self._has_ranges |= response.is_partial
             return response.info
 
     def _confirm(self, path: str) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data._utils.collate import default_collate, default_collate_fn_map
+from torch.utils.data._utils.collate import default_collate_fn_map
 
 import tfrio
 from tfrio._example.columns import Batch, Column, is_masked, join
@@ -135,7 +135,8 @@ def _column_by_values(values: Sequence[Any]) -> Column:
         return torch.stack(present) if is_even else list(values)
     if not isinstance(present[0], np.ndarray | np.generic | int | float):
         is_uneven = isinstance(present[0], list) and len(set(map(len, present))) > 1
-        return default_collate(present) if is_whole and not is_uneven else list(values)
+        usual: Any = torch.utils.data.default_collate
+        return usual(present) if is_whole and not is_uneven else list(values)
     shapes = {getattr(value, "shape", ()) for value in present}
     if len(shapes) == 1:
         return np.array(present) if is_whole else _with_missing(values, np.array)

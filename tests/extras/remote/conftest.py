@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import boto3
 import pytest
-from moto.server import DomainDispatcherApplication, create_backend_app
+from moto.server import create_backend_app
 from werkzeug.serving import make_server
 
 from tests.extras.remote.web_server import WebServer
@@ -19,6 +19,7 @@ class Bucket:
     options: dict
     client: object
     requests: list
+    cuts: list  # for each coming download, how many bytes to send before hanging up
 
     def keys(self):
         found = self.client.list_objects_v2(Bucket=self.url.removeprefix("s3://"))
@@ -27,24 +28,26 @@ class Bucket:
 
 @pytest.fixture(scope="session")
 def s3_server():
-    """Its address, and the (method, path) of each request."""
-    moto, requests = DomainDispatcherApplication(create_backend_app, "s3"), []
+    """Its address, the (method, path) of each request, and the cuts to make."""
+    moto, requests, cuts = create_backend_app("s3"), [], []
 
     def application(environ, respond):
         requests.append((environ["REQUEST_METHOD"], environ["PATH_INFO"]))
-        return moto(environ, respond)
+        body = moto(environ, respond)
+        return [b"".join(body)[: cuts.pop(0)]] if cuts and "HTTP_RANGE" in environ else body
 
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
     server = make_server("127.0.0.1", 0, application, threaded=True)
     threading.Thread(target=server.serve_forever, daemon=True).start()
-    yield f"http://127.0.0.1:{server.port}", requests
+    yield f"http://127.0.0.1:{server.port}", requests, cuts
     server.shutdown()
 
 
 @pytest.fixture
 def s3(s3_server, monkeypatch):
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    address, requests = s3_server
+    address, requests, cuts = s3_server
+    cuts.clear()
     client = boto3.client(
         "s3",
         endpoint_url=address,
@@ -54,7 +57,7 @@ def s3(s3_server, monkeypatch):
     )
     client.create_bucket(Bucket=(name := uuid.uuid4().hex))
     options = {"endpoint_url": address, "key": "dummy", "secret": "dummy"}
-    return Bucket(f"s3://{name}", options, client, requests)
+    return Bucket(f"s3://{name}", options, client, requests, cuts)
 
 
 @pytest.fixture

@@ -33,7 +33,7 @@ def test_every_form_of_source(s3, suffix):
         assert dataset.files == urls
         assert_same(dataset.read(), DATA)
     assert_same(tfrio.read(urls, **options), DATA)
-    assert tfrio.verify(tfrio.open(urls, **options)).records == 30
+    assert tfrio.verify(urls, **options).records == 30
 
 
 def test_listings_are_fresh(s3):
@@ -85,6 +85,21 @@ def test_reads_are_few_and_held_to_one_version(s3):
         dataset[5]
 
 
+def test_a_dropped_connection_is_retried_or_an_error(s3, monkeypatch):
+    tfrio.write(f"{s3.url}/a", DATA, manifest=False, storage_options=s3.options)
+    dataset = tfrio.open(
+        f"{s3.url}/a", compression=None, on_error="skip", storage_options=s3.options
+    )
+    payloads = list(dataset.records())
+    s3.cuts.append(between_records := 3 * (len(payloads[0]) + 16))
+    assert list(dataset.records()) == payloads
+    assert not s3.cuts
+    monkeypatch.setattr(s3fs.S3FileSystem, "retries", 1)
+    s3.cuts.extend([between_records] * 10)
+    with pytest.raises(OSError, match=s3.url):
+        list(dataset.records())
+
+
 def test_a_short_answer_is_an_error(s3, monkeypatch):
     tfrio.write(f"{s3.url}/a", DATA, storage_options=s3.options)
     dataset = tfrio.open(f"{s3.url}/a", on_error="skip", storage_options=s3.options)
@@ -130,6 +145,16 @@ def test_a_dataset_survives_pickling_and_forking(s3):
     child.join(60)
     assert child.exitcode == 0
     assert_same(dataset.read(), DATA)
+
+
+def test_a_split_carries_its_own_files_version_and_no_other(tmp_path):
+    url = f"memory://{tmp_path.name}/a"
+    tfrio.write(url, DATA, shards=30)
+    pickled = pickle.dumps(tfrio.open(url).splits(1)[0])
+    assert b"a-00001-of" not in pickled
+    tfrio.write(url, DATA | {"id": DATA["id"] + 1}, shards=30)
+    with pytest.raises(OSError, match="has changed"):
+        pickle.loads(pickled).read()
 
 
 def test_transform_between_urls(s3):

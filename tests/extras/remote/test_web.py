@@ -1,3 +1,5 @@
+import threading
+
 import numpy as np
 import pytest
 
@@ -73,9 +75,13 @@ def test_a_download_is_not_resumed_blind(web):
     web.has_tags = False
     (web.folder / "a").write_bytes(framed(*PAYLOADS))
     dataset = tfrio.open(f"{web.url}/a", compression=None)
-    web.cuts = [290 * RECORD_BYTES]
+    has_begun = threading.Event()
+    web.cuts, web.after_cut = [290 * RECORD_BYTES], has_begun.wait
+    records = dataset.records()
+    next(records)
+    has_begun.set()
     with pytest.raises(OSError, match="not safe to resume"):
-        list(dataset.records())
+        list(records)
 
 
 def test_a_query_string_is_sent_as_it_is_spelt(web):

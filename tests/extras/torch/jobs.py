@@ -1,5 +1,6 @@
 """What spawned processes run, which they must be able to import."""
 
+import numpy as np
 import torch
 import torch.distributed as dist
 from torch.utils.data import DataLoader
@@ -10,6 +11,11 @@ import tfrio.torch
 
 def doubled(example):
     return example | {"twice": example["id"] * 2}
+
+
+def widened(example):
+    """Large enough that a batch crosses through shared memory."""
+    return {"id": np.full(1 << 13, example["id"])}
 
 
 def train_as_rank(rank, folder):

@@ -46,13 +46,14 @@ def test_batches_do_not_depend_on_workers(path, buffer):
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_persistent_workers_follow_the_epoch(path, method):
     tfrio.write(path, {"id": np.arange(30)})
-    dataset = copy.deepcopy(IterableDataset(tfrio.open(path).shuffle(1), 4, jobs.doubled))
+    dataset = copy.deepcopy(IterableDataset(tfrio.open(path).shuffle(1), 4, jobs.widened))
     loader = DataLoader(
         dataset, None, num_workers=2, persistent_workers=True, multiprocessing_context=method
     )
     for epoch in (0, 1, 5):
         dataset.set_epoch(epoch)
-        assert ids(loader) == tfrio.open(path).shuffle(1, epoch=epoch).read()["id"].tolist()
+        found = ids({"id": batch["id"][:, -1]} for batch in loader)
+        assert found == tfrio.open(path).shuffle(1, epoch=epoch).read()["id"].tolist()
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
@@ -63,6 +64,17 @@ def test_a_map_style_dataset_serves_a_sampler(path, method):
     order = [29, 3, 3, 17, 0]
     loader = DataLoader(dataset, 2, sampler=order, num_workers=1, multiprocessing_context=method)
     assert ids(loader) == order
+
+
+@pytest.mark.parametrize("prefetch", [2, 40])
+def test_batches_outlive_the_memory_that_carried_them(path, prefetch):
+    pixels = np.random.default_rng(0).integers(0, 256, (200, 40_000), np.uint8)
+    tfrio.write(path, {"pixels": pixels})
+    dataset = IterableDataset(tfrio.open(path), 2)
+    loader = DataLoader(dataset, None, num_workers=2, prefetch_factor=prefetch)
+    for _ in range(2):
+        kept = [pair[0]["pixels"] for pair in zip(loader, loader, strict=True)]
+        assert np.array_equal(torch.cat(kept), pixels)
 
 
 def test_two_ranks_take_equal_steps(path, monkeypatch):

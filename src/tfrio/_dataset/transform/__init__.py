@@ -83,6 +83,7 @@ def transform(
             progress_bar(progress, source._plan.length(Effort.KNOWN)) as advance,
             closing(reader.losses),
         ):
+            job.add_payloads(Block.of([]).payloads)  # only `copied_schema` speaks for what follows
             for result in results_of(_regrouped(source._blocks(reader), size)):
                 for loss in result.losses:
                     reader.losses.report(loss)
@@ -92,7 +93,8 @@ def transform(
                         warnings.warn(message, category, stacklevel=3)
                 if result.records is not None:
                     output.add(result.records.fields)
-                    job.add_payloads(result.records.payloads)
+                    job.encoder.count += len(result.records.frames)
+                    job.add_frames(result.records.frames)
                 advance(result.rows_read)
             job.copied_schema = output.schema()
 

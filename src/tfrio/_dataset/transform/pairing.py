@@ -29,8 +29,19 @@ def pair(before: Batch, returned: Batch, count: int, new_count: int) -> Ints | N
         )
         return None if any(is_moved) else rows
 
-    keys = [(row_keys(before[name]), row_keys(column)) for name, column in after.items()]
-    left_alone = [(old, new) for old, new in keys if set(new) <= set(old)]
+    return _by_values(before, after)
+
+
+def _by_values(before: Batch, after: Batch) -> Ints | None:
+    """Goes by the columns that hold only old values, and so seem to have been left alone."""
+    left_alone = []
+    rows = None  # by the first column that is enough alone; those that agree with it add nothing
+    for name, column in after.items():
+        if rows is None or not is_same(before[name][rows], column):
+            old, new = row_keys(before[name]), row_keys(column)
+            if set(new) <= set(old):
+                left_alone.append((old, new))
+                rows = _only_match(old, new) if rows is None else rows
     if not left_alone:
         return None
     olds, news = zip(*left_alone, strict=True)

@@ -1,6 +1,6 @@
 """An ordered `map` on worker processes, in bounded memory.
 
-Each worker has a pipe of its own, so one that is killed is seen as the end of that pipe. The
+Each worker has a socket of its own, so one that is killed is seen as the end of its stream. The
 standard pools share one, and wait for ever on a worker that dies part-way through a result.
 """
 
@@ -9,12 +9,13 @@ from __future__ import annotations
 import multiprocessing
 import pickle
 import signal
+import socket
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from multiprocessing.connection import Connection, wait
+from multiprocessing.connection import wait
 from typing import Any, TypeVar
 
 import numpy as np
@@ -27,6 +28,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _AHEAD = 3  # results for each worker that may wait behind a slow one
+_HUNG_UP = (EOFError, ConnectionError, pickle.UnpicklingError)  # the last, within a message
 
 
 class WorkerError(Error, RuntimeError):
@@ -44,10 +46,10 @@ def mapping(
         yield partial(map, job)
         return
     context = _context_for(job)
-    processes: dict[Connection, Any] = {}
+    processes: dict[socket.socket, Any] = {}
     try:
         for _ in range(workers):
-            ours, theirs = context.Pipe()
+            ours, theirs = socket.socketpair()
             inherited = [*processes, ours] if context.get_start_method() == "fork" else []
             process = context.Process(target=_serve, args=(job, theirs, inherited))
             with theirs:
@@ -78,20 +80,34 @@ def _context_for(job: object) -> Any:
     return multiprocessing.get_context("spawn")
 
 
-def _serve(job: Callable[[Any], Any], connection: Connection, inherited: list[Connection]) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent is told too, and ends the workers
+def _serve(
+    job: Callable[[Any], Any], connection: socket.socket, inherited: list[socket.socket]
+) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent is told too, and ends us
     for other in inherited:  # or a worker would never see its parent go
         other.close()
     np.random.seed()  # or forked workers would all draw the same numbers
-    with suppress(EOFError, ConnectionError):
+    with suppress(*_HUNG_UP):
         while True:
-            item = connection.recv()
+            item = _receive(connection)
             try:
                 result = job(item)
             except BaseException as error:
-                connection.send((None, _sendable(error)))
+                _send(connection, (None, _sendable(error)))
             else:
-                connection.send((result, None))
+                _send(connection, (result, None))
+
+
+def _send(connection: socket.socket, message: object) -> None:
+    """Protocol 5 moves arrays straight between their memory and the socket."""
+    with connection.makefile("wb") as stream:
+        pickle.dump(message, stream, protocol=5)
+
+
+def _receive(connection: socket.socket) -> Any:
+    """Only one message is ever on its way, so reading ahead loses nothing."""
+    with connection.makefile("rb") as stream:
+        return pickle.load(stream)
 
 
 def _sendable(error: BaseException) -> BaseException:
@@ -107,7 +123,7 @@ def _sendable(error: BaseException) -> BaseException:
     return copy
 
 
-def _results(processes: dict[Connection, Any], items: Iterable[Any]) -> Iterator[Any]:
+def _results(processes: dict[socket.socket, Any], items: Iterable[Any]) -> Iterator[Any]:
     """A worker is sent an item only when it is idle, so that neither side can block the other."""
     numbered = enumerate(items)
     coming = next(numbered, None)
@@ -118,7 +134,7 @@ def _results(processes: dict[Connection, Any], items: Iterable[Any]) -> Iterator
     while coming or busy or done:
         while idle and coming and coming[0] < turn + _AHEAD * len(processes):
             with _watching(processes[connection := idle.pop()]):
-                connection.send(coming[1])
+                _send(connection, coming[1])
             busy[connection] = coming[0]
             coming = next(numbered, None)
         if turn in done:
@@ -128,7 +144,7 @@ def _results(processes: dict[Connection, Any], items: Iterable[Any]) -> Iterator
         ready: Any
         for ready in wait(list(busy)):
             with _watching(processes[ready]):
-                done[busy.pop(ready)], error = ready.recv()
+                done[busy.pop(ready)], error = _receive(ready)
             if error is not None:
                 raise error
             idle.append(ready)
@@ -138,7 +154,7 @@ def _results(processes: dict[Connection, Any], items: Iterable[Any]) -> Iterator
 def _watching(process: Any) -> Iterator[None]:
     try:
         yield
-    except (EOFError, OSError):
+    except _HUNG_UP:
         process.join(timeout=5)
         code = process.exitcode or 0
         cause = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"

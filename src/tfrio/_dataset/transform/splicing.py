@@ -28,7 +28,7 @@ from tfrio._example.serialise import serialise
 from tfrio._example.spelling import spelt_out
 from tfrio._example.stored import MIXED, NO_KIND, Lists, StepLists, Stored, Wanted
 from tfrio._faults import BadRows, UsageError
-from tfrio._framing.block import Block
+from tfrio._framing.block import Frames
 from tfrio._wire.ranges import Ints, Spans, expand_ranges, offsets_from_lengths
 from tfrio.errors import SchemaError
 from tfrio.schema._fields import Field, Image, Schema, Steps, leaf_of, stored_key
@@ -37,9 +37,9 @@ Features = dict[Label, Lists | StepLists]
 
 
 class Records(NamedTuple):
-    """Output payloads, and the fields that describe them."""
+    """Output records, and the fields that describe them."""
 
-    payloads: Spans
+    frames: Frames
     fields: Fields
 
 
@@ -81,13 +81,11 @@ class Splicer:
         """These records, whole."""
         if not len(rows):
             return None
-        chosen = Block(self._payloads, np.zeros((3, len(self._payloads)), np.int64))[rows]
-        payloads = Block.join([chosen]).payloads
-        known = self._schema if self._has_schema else {}
-        guessed = (
-            {} if self._has_schema else fields_of_stored(_stored(len(rows), _parsed(payloads)))
-        )
-        return Records(payloads, Fields(known, guessed, {}))
+        frames = Frames.around(self._payloads[rows])
+        if self._has_schema:
+            return Records(frames, Fields(self._schema, {}, {}))
+        guessed = fields_of_stored(_stored(len(rows), _parsed(frames.payloads)))
+        return Records(frames, Fields({}, guessed, {}))
 
     def records_from(self, table: Any) -> Records | None:
         """The records of the function's new batch."""
@@ -125,7 +123,7 @@ class Splicer:
             frames = serialise(stored)
         except BadRows as bad:
             raise bad.explain(0) from None
-        return Records(frames.payloads, Fields(known | fields.known, guessed, fields.only_empty))
+        return Records(frames, Fields(known | fields.known, guessed, fields.only_empty))
 
     def _unpaired(self, count: int) -> UsageError:
         return UsageError(

@@ -77,7 +77,7 @@ class Step:
         if self._schema is None:
             return SchemalessDecoder(self._columns)
         names = self._schema if self._columns is None else self._columns
-        return SchemaDecoder({name: self._schema[name] for name in names})
+        return SchemaDecoder({name: self._schema[name] for name in names}, self._schema)
 
     def _records(self, block: Block, losses: Losses) -> Records | None:
         decoder = self._decoder()

@@ -63,7 +63,7 @@ class _TracedRagged(_Traced, Ragged):
         return self._indexed(index, super().__getitem__(index))
 
 
-class _TracedMasked(_Traced, np.ma.MaskedArray):  # type: ignore[type-arg]
+class _TracedMasked(_Traced, np.ma.MaskedArray):
     def __getitem__(self, index: Any) -> Any:
         return self._indexed(index, super().__getitem__(index))
 
