@@ -69,6 +69,8 @@ def sorted_in_place(batch):
         (lambda b: every(plain(b), IDS % 2 == 1), ["label"], [1, 3, 5, 7, 9]),
         (lambda b: {"id": [i for i in b["id"].tolist() if i > 7]}, ["id"], [8, 9]),
         (lambda b: {}, ["id"], IDS),
+        (lambda b: {"label": np.take(b["label"], IDS // 2)}, ["label"], IDS // 2),
+        (lambda b: {"label": np.repeat(b["label"], 2, 0)}, ["label"], IDS.repeat(2)),
     ],
 )
 def test_hidden_features_follow_their_rows(run, fn, columns, rows):
@@ -86,6 +88,7 @@ def test_hidden_features_follow_their_rows(run, fn, columns, rows):
         (lambda b: every(plain(b), IDS[::-1]), ["id"]),
         (lambda b: {"label": np.sort(b["label"])}, ["label"]),
         (sorted_in_place, ["label"]),
+        (lambda b: every(plain(b), IDS // 2), ["id"]),
         (lambda b: {"total": [b["id"].sum()]}, ["id"]),
     ],
 )

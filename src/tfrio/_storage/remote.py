@@ -72,6 +72,11 @@ class RemoteStore(Store):
                 _kept_alive[id(fs)] = fs
         return self._connections[process]
 
+    @property
+    def allows_threads(self) -> bool:  # type: ignore[override]
+        """The others, such as FTP, may have one connection that cannot be shared."""
+        return bool(self._fs.async_impl)
+
     @contextmanager
     def _asking(self, path: str) -> Iterator[Any]:
         """The file system. Whatever it raises becomes an `OSError` that names the path."""
@@ -209,7 +214,7 @@ class RemoteStore(Store):
         def fetch(span: slice) -> bytes:
             return self._fetch(path, int(starts[span.start]), int(ends[span].max()))
 
-        threads = min(len(spans), _REQUESTS_AT_ONCE) if self._fs.async_impl else 1
+        threads = min(len(spans), _REQUESTS_AT_ONCE) if self.allows_threads else 1
         for span, content in zip(spans, map_ahead(fetch, spans, threads), strict=True):
             within = starts[span] - starts[span.start]
             fetched = np.frombuffer(content, np.uint8)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections import Counter
 from collections.abc import Hashable, Sequence
 
@@ -53,9 +54,10 @@ def _is_reordered(before: Column, after: Column) -> bool:
     if is_same(before, after):
         return False
     old, new = row_keys(before), row_keys(after)
-    if Counter(old) != Counter(new):
-        return False
     distinct = len(set(old))
+    if Counter(old) != Counter(new):  # they may still have been drawn, with repeats
+        moved = sum(map(operator.ne, old, new))
+        return distinct == len(old) > 8 and set(new) <= set(old) and 2 * moved > len(old)
     return distinct == len(old) or len(set(zip(old, new, strict=True))) > distinct
 
 

@@ -83,6 +83,17 @@ class _TracedArray(_Traced, np.ndarray[Any, Any]):
         cast = self.view(np.ndarray).astype(*arguments, **options)
         return traced(cast, trace_of(self), is_computed(self))
 
+    def take(self, indices: Any, axis: Any = None, *others: Any, **options: Any) -> Any:
+        result = self.view(np.ndarray).take(untraced(indices), axis, *others, **options)
+        is_by_row = axis == 0 or (axis is None and self.ndim == 1)
+        is_by_row &= options.get("mode", "raise") == "raise" and not others
+        return self._indexed(np.asarray(indices, np.int64), result) if is_by_row else result
+
+    def repeat(self, repeats: Any, axis: Any = None) -> Any:
+        result = self.view(np.ndarray).repeat(repeats, axis)
+        is_by_row = axis == 0 or (axis is None and self.ndim == 1)
+        return self._indexed(np.arange(len(self)).repeat(repeats), result) if is_by_row else result
+
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         out = options.get("out")
         options = {
