@@ -49,16 +49,16 @@ def _array(column: Column, arrow: ArrowType) -> ArrowArray:
     return list_array(items, offsets_from_lengths(lengths), is_missing)
 
 
-def _missing_rows(column: Values) -> Flags | None:
-    if not column.size:
-        return None
-    first_items: Any = column[(slice(None), *[0] * (column.ndim - 1))]
-    if is_masked(column):
-        return np.ma.getmaskarray(first_items)
-    # Arrow itself finds the None in one dimension.
+def _missing_rows(column: Column) -> Flags | None:
+    """None if no row is, and for lone strings, among which Arrow itself finds the None."""
     is_shaped_strings = column.dtype == object and column.ndim > 1
-    is_missing: Flags | None = first_items == None if is_shaped_strings else None  # noqa: E711
-    return is_missing if is_missing is not None and is_missing.any() else None
+    if not column.size or not (is_masked(column) or is_shaped_strings):
+        return None
+    first_items = column.reshape(len(column), -1)[:, 0]
+    is_missing: Flags = (
+        np.ma.getmaskarray(first_items) if is_masked(column) else first_items == None  # noqa: E711
+    )
+    return is_missing if is_missing.any() else None
 
 
 def _scalars(values: Values, is_missing: Flags | None, arrow: ArrowType) -> ArrowArray:

@@ -72,7 +72,9 @@ def add_table(job: Job, table: Any) -> None:
             encoder.imply(implied_schema(table.schema, encoder.declared))
             declared = encoder.declared
             fields = {name: field for name, field in encoder.schema.items() if name in declared}
-            job.add_columns(from_arrow(table, fields, encoder.count), table.num_rows)
+            job.add_columns(
+                from_arrow(table, fields, encoder.count, encoder.takes_spans), table.num_rows
+            )
     except Error as error:
         raise job.locate(error) from None
 

@@ -28,6 +28,7 @@ def register(spark: SparkSession) -> None:
                 onError         "raise" or "skip".
                 manifest        False ignores the manifest.
                 inferLimit      With no schema or manifest, infer from this many records, not all.
+                split           Which split of a TFDS folder.
         write   compression     "gzip", "zlib" or "none".
                 maxBytes, maxRecords    The most in one file.
         both    schema          tfrio fields: `tfrio.schema.to_json` text, or its file's path.

@@ -96,17 +96,8 @@ class Parts(Destination):
         if strays := set(self.set_name.files_among(self._names())) - set(self.old_files()):
             message = "it is not one of the dataset's parts, and an append could take its name"
             raise UsageError(message, path=self.path_of(min(strays)))
-        if (existing := Existing.at(self, self._storage_options)) is None:
-            return [], None
-        kept = []
-        for data, tally in zip(existing.files, existing.tallies, strict=True):
-            name = self.store.split(data.path)[1]
-            kept.append(
-                Staged(name, data.entry)
-                if data.entry
-                else self.staged(name, data.compression, tally)
-            )
-        return kept, existing.schema
+        existing = Existing.at(self, self._storage_options)
+        return (existing.as_staged(self), existing.schema) if existing else ([], None)
 
     def commit(self, files: Sequence[Staged], schema: Schema | None) -> None:
         if unseen := {file.name for file in files} - set(self._names()):

@@ -13,6 +13,7 @@ from tfrio._arrow import arrow_schema
 from tfrio._arrow.types import ArrowField, implied_field, is_binary, pa, recorded_field
 from tfrio._dataset.arrow import record_batches
 from tfrio._dataset.plan.files import Files
+from tfrio._dataset.reading import with_stored_parts
 from tfrio._example.schemaless import STEPS_SUFFIX
 from tfrio._faults import UsageError
 from tfrio._messages import warn
@@ -22,14 +23,14 @@ from tfrio.spark._inference import inferred_schema
 from tfrio.spark._options import Options
 from tfrio.spark._types import exchanged_schema, spark_schema
 
-_OPTIONS = ("splitBytes", "columns", "onError", "manifest", "inferLimit")
+_OPTIONS = ("splitBytes", "columns", "onError", "manifest", "inferLimit", "split")
 _SPLIT_BYTES = 128 << 20
 
 
 def schema_to_read(given: Mapping[str, str]) -> StructType:
     """The columns, when the user has not given Spark a schema."""
     options = Options(given, *_OPTIONS)
-    dataset = _open(options)
+    dataset = with_stored_parts(_open(options))
     if (fields := dataset.schema) is None:
         limit = options.number("inferLimit")
         fields = inferred_schema(dataset.take(limit) if limit else dataset)
@@ -53,6 +54,7 @@ def _open(options: Options) -> tfrio.Dataset:
         columns=_columns(options),
         on_error="skip" if options.choice("onError", "raise", "skip") == "skip" else "raise",
         manifest=options.choice("manifest", "true", "false") != "false",
+        split=options.text("split"),
         threads=1,  # Spark gives each task one core
         storage_options=options.storage_options,
     )

@@ -94,7 +94,9 @@ class Writer(DataSourceArrowWriter):
         sharder = Sharder(output, *self._limits)
         try:
             for batch in iterator:
-                columns = from_arrow(self._with_metadata(batch), fields, encoder.count)
+                columns = from_arrow(
+                    self._with_metadata(batch), fields, encoder.count, encoder.takes_spans
+                )
                 for frames in Chunker(encoder, columns, len(batch)).frames(0, len(batch)):
                     sharder.write(frames)
             if encoder.count:

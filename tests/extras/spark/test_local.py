@@ -43,6 +43,8 @@ def test_a_filter_keeps_dtypes_and_shapes(spark, path, tmp_path):
     tfrio.write(path, data, {"loss": tfrio.Array("float64")})
     table = load(spark, str(path), splitBytes=path.stat().st_size // 3)
     assert dict(table.dtypes)["image"] == "array<array<array<smallint>>>"
+    renamed = table.join(spark.range(1)).withColumnRenamed("image", "x")
+    assert renamed.schema["x"].metadata == table.schema["image"].metadata != {}
     save(table.where("label < 5"), out := tmp_path / "out")
     assert len(tfrio.open(out).files) >= 3
     assert tfrio.open(out).schema == tfrio.open(path).schema

@@ -250,6 +250,12 @@ def test_a_size_limit_and_compression(tmp_path):
         writer_of(tmp_path, ids(0), False, compression="none")
 
 
+def test_a_part_is_the_file_that_tfrio_writes(tmp_path, path):
+    save(tmp_path / "out", pa.record_batch({"id": [1, 2], "words": [["a", ""], None]}))
+    tfrio.write(path, [{"id": 1, "words": ["a", ""]}, {"id": 2}])
+    assert (tmp_path / "out" / "part-00000.tfrecord").read_bytes() == path.read_bytes()
+
+
 def test_no_rows_keep_their_fields(tmp_path):
     save(tmp_path, ids(0))
     assert_same(tfrio.read(tmp_path), {"id": np.arange(0)})
