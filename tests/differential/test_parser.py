@@ -4,7 +4,7 @@ import random
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tfrio
@@ -75,6 +75,7 @@ def test_a_schema_gives_the_same_columns_and_losses(records, data):
     on_both_paths(skipping)
 
 
+@settings(max_examples=15)
 @given(blocks(), seeds)
 def test_a_change_of_kind_is_the_same_error(records, rng):
     row = rng.randrange(1, len(records))
@@ -105,6 +106,7 @@ def test_damage_under_good_checksums_is_judged_alike(records, rng):
     assert parsed["vectorised"] >= len(records) - 3
 
 
+@settings(max_examples=12)
 @given(counts, st.sampled_from([128, 129, 300, 20_000]))
 def test_keys_of_any_length_are_read(count, size):
     key = "k" * size

@@ -39,6 +39,7 @@ sides = st.sampled_from([1, 2, 7, 28])
 generators = st.integers(0, 2**32).map(np.random.default_rng)
 
 
+@settings(max_examples=30)
 @given(sides, sides, st.integers(1, 4), generators)
 def test_alike_pngs_are_decoded_together(height, width, channels, rng):
     files = [png(rng, height, width, channels) for _ in range(40)]

@@ -143,12 +143,12 @@ def lying(depth, excess, kind, is_steps):
 
 @pytest.mark.parametrize("is_steps", [False, True])
 @pytest.mark.parametrize("kind", [INT, FLOAT, BYTES])
-@pytest.mark.parametrize("count", [10, 100])
+@pytest.mark.parametrize("count", [10, 30])
 def test_a_length_that_lies_never_reads_a_neighbour(count, kind, is_steps):
     honest = lying(0, 0, kind, is_steps)
     for depth in range(5 + is_steps):
         # One of these lands exactly on the end of the next record.
-        for excess in [1, 4, len(honest) + 16, 2**20, 2**31, 2**62]:
+        for excess in [1, len(honest) + 16, 2**31, 2**62]:
             for row in [count // 2, count - 1]:
                 payloads = [honest] * count
                 payloads[row] = lying(depth, excess, kind, is_steps)

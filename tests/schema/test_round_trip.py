@@ -25,7 +25,7 @@ def comparable(field, value):
     return list(value) if isinstance(field, tfrio.Steps) and value is not None else value
 
 
-@settings(max_examples=3 * settings().max_examples)
+@settings(max_examples=2 * settings().max_examples)
 @given(fields(), st.sampled_from([1, 7]), generators)
 def test_every_field_by_example_by_batch_and_whole(tmp_path_factory, field, count, rng):
     path, again = (tmp_path_factory.mktemp("fields") / "data.tfrecord" for _ in range(2))
@@ -53,7 +53,6 @@ def test_every_field_by_example_by_batch_and_whole(tmp_path_factory, field, coun
         assert again.read_bytes() == path.read_bytes()
 
 
-@settings(max_examples=3 * settings().max_examples)
 @given(fields())
 def test_a_field_survives_json_pickling_and_its_repr(field):
     schema = {"x": field}

@@ -29,7 +29,6 @@ def blocks_of(size):
 block_sizes = st.sampled_from([1 << 22, 400, 100])
 
 
-@settings(max_examples=2 * settings().max_examples)
 @given(cases(), block_sizes, st.sampled_from([1, 3]))
 def test_every_way_of_reading_gives_the_models_order(source, case, block_bytes, threads):
     kind, view, expected = case

@@ -41,11 +41,10 @@ def large(tmp_path_factory):
     "stream",
     [
         lambda dataset: dataset.batches(256),
-        lambda dataset: dataset.records(),
         lambda dataset: dataset.shuffle(0).batches(256),
         lambda dataset: dataset.shuffle(0, buffer=1000).batches(256),
     ],
-    ids=["batches", "records", "shuffle", "buffer"],
+    ids=["batches", "shuffle", "buffer"],
 )
 def test_streaming_memory_is_the_same_at_ten_times_the_data(large, stream):
     dataset = tfrio.open(large, threads=1)

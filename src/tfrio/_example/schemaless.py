@@ -26,7 +26,7 @@ from tfrio._example.stored import (
 )
 from tfrio._faults import BadRows, blaming, reject
 from tfrio._messages import warn
-from tfrio._wire.ranges import Ints, Spans, Values, object_array, owners
+from tfrio._wire.ranges import Ints, Spans, Values, owners
 from tfrio.errors import SchemaError
 from tfrio.ragged import Ragged
 
@@ -116,7 +116,7 @@ class SchemalessDecoder:
             kinds = lists.row_kinds()
             _reject_other_kinds(label, kinds, self._kinds.get(label) or kinds[kinds != NO_KIND][0])
         if lists.kind == BYTES:
-            return with_values(lists.rows, object_array(lists.rows.values.tolist()))
+            return with_values(lists.rows, lists.rows.values.objects())
         return lists.rows
 
     def accept(self, decoded: Decoded) -> None:

@@ -98,7 +98,7 @@ def _exchange(payloads: Values, origins: Ints, block: Block, slots: Ints) -> Blo
     followers, leaders = by_slot[1:][repeats], by_slot[:-1][repeats]
     last_in_slot = by_slot[np.append(~repeats, True)]
 
-    new_payloads = object_array(block.payloads.tolist())
+    new_payloads = block.payloads.objects()
     out_payloads, out_origins = payloads[slots], origins[:, slots]
     out_payloads[followers], out_origins[:, followers] = (
         new_payloads[leaders],

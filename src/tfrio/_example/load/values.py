@@ -45,14 +45,14 @@ def load_strings(field: Bytes | Text, rows: Ragged, sizes: Sizes) -> Column:
     """The column of a `Bytes` or `Text`, from rows that are all present."""
     if _is_tensor(field):
         return _load_tensors(field, np.dtype(object), rows, sizes)
-    strings: list[Any] = rows.values.tolist()
+    strings = rows.values.objects()
     if isinstance(field, Text):
         try:
-            strings = list(map(bytes.decode, strings))
+            strings = np.fromiter(map(bytes.decode, strings), object, len(strings))
         except UnicodeDecodeError:
             with blaming(lambda items: owners(rows.offsets, items)):
                 for_each(_text, strings)
-    return shaped(with_values(rows, object_array(strings)), field.shape, sizes)
+    return shaped(with_values(rows, strings), field.shape, sizes)
 
 
 def only_values(rows: Ragged, what: str) -> Spans:
