@@ -21,22 +21,12 @@ LOOKS = [(local.LocalStore, "info"), (local.LocalStore, "names"), (local.LocalSt
 @contextmanager
 def hooked(hook, operations=CHANGES):
     """Call `hook(name, arguments, is_done)` before and after each operation. Nothing is synced."""
-    is_in_hook = False
-
-    def call_hook(*arguments):
-        nonlocal is_in_hook
-        if not is_in_hook:
-            is_in_hook = True
-            try:
-                hook(*arguments)
-            finally:
-                is_in_hook = False
 
     def wrap(name, operation):
         def wrapped(*arguments, **keywords):
-            call_hook(name, arguments, False)
+            hook(name, arguments, False)
             result = None if name == "fsync" else operation(*arguments, **keywords)
-            call_hook(name, arguments, True)
+            hook(name, arguments, True)
             return result
 
         return wrapped

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import tfrio
+from tests.damage.faults import hooked
 from tests.damage.files import contents, ids_in, outcome, shard_of
 from tests.support import framed
 
@@ -118,6 +119,19 @@ def test_writing_onto_the_source_works(path, shards):
     tfrio.write(path, tfrio.open(path).skip(1), shards=shards)
     tfrio.write(path, (example for example in tfrio.open(path)), append=True)
     assert ids_in(path) == list(range(1, 40)) * 2
+
+
+@pytest.mark.parametrize("compression", [None, "gzip"])
+def test_a_failure_on_the_writing_thread_reaches_the_caller(path, compression):
+    def fail_off_the_main_thread(*_):
+        if threading.current_thread() is not threading.main_thread():
+            raise OSError(errno.ENOSPC, "No space left")
+
+    tfrio.write(path, {"id": [1]})
+    before = contents(path.parent)
+    with pytest.raises(OSError, match="No space"), hooked(fail_off_the_main_thread):
+        tfrio.write(path, LARGE, shards=2, compression=compression)
+    assert contents(path.parent) == before
 
 
 def test_writing_onto_the_source_in_place_is_refused(path):

@@ -16,7 +16,7 @@ UNDER_A_CAP = """
 import io, os, resource, struct, sys, zlib
 resource.setrlimit(resource.RLIMIT_AS, (1500 << 20, 1500 << 20))
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
-import tfrio
+import numpy, tfrio
 from tests.damage.files import compressed, outcome, rescued
 from tests.fuzz.payloads import png
 from tests.support import example, framed, header
@@ -36,12 +36,14 @@ for compression in (None, "gzip"):
         file = io.BytesIO(compressed(header(length) + bytes(9000), compression))
         show(name, outcome(file)[1])
 
+ballast = numpy.empty(1000 << 20, "u1")  # so that a smaller record is enough not to fit
 with open(sys.argv[1], "wb") as sparse:
-    sparse.write(header(2**31 - 1))
-    sparse.seek(2**31 + 15)
+    sparse.write(header(2**29))
+    sparse.seek(2**29 + 16)
     sparse.write(framed(b"after"))
 show("real", outcome(sys.argv[1])[1])
-print(*rescued(sys.argv[1])[0])
+print(*rescued(sys.argv[1], threads=1)[0])
+del ballast
 
 head = struct.pack(">II5B", 30_000, 30_000, 8, 6, 0, 0, 0)
 show("image", failure(png((b"IHDR", head), (b"IDAT", zlib.compress(b""))), tfrio.Image()))
@@ -71,6 +73,7 @@ def test_claims_are_refused_in_a_small_address_space(path, pytestconfig):
 @pytest.mark.parametrize("compression", [None, "gzip"])
 def test_memory_follows_the_bytes_and_not_the_claim(compression):
     file = io.BytesIO(compressed(header(2**30) + bytes(2**20), compression))
+    outcome(io.BytesIO(framed(b"so that costs which come once are not counted")))
     tracemalloc.start()
     try:
         _, error = outcome(file)

@@ -156,8 +156,10 @@ def _from_document(document: Any) -> Manifest:
         raise FormatError(f"its version is {version!r:.20}, and this tfrio reads version {VERSION}")
     try:
         entries = [_entry_from(entry) for entry in document["files"]]
-    except (KeyError, TypeError, ValueError) as error:
-        raise FormatError(f"its list of files is malformed ({error!r:.80})") from None
+    except KeyError as error:
+        raise FormatError(f"it lacks the key {error}") from None
+    except (TypeError, ValueError) as error:
+        raise FormatError(f"its list of files is malformed ({error!s:.80})") from None
     if not entries or len({entry.name for entry in entries}) < len(entries):
         raise FormatError("it lists no file, or one file twice")
     if "checksum" in document and document["checksum"] != _checksum(entries):
