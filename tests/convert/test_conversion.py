@@ -3,10 +3,10 @@ import io
 import subprocess
 import sys
 import tracemalloc
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
 import tfrio
 from tests.convert.samples import payloads, rows, write_everything
@@ -18,10 +18,18 @@ RAW = [b"\x28%c" % n for n in range(10)]
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch):
+def run(tmp_path, monkeypatch, capsysbinary):
     monkeypatch.chdir(tmp_path)
     tfrio.write("a.tfrecord", {"id": np.arange(10), "x": np.ones((10, 2), "u1")})
-    return lambda line, **options: CliRunner().invoke(main, ["convert", *line.split()], **options)
+
+    def run(line, input=b""):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(input)))
+        with pytest.raises(SystemExit) as end:
+            main(["convert", *line.split()])
+        out, err = capsysbinary.readouterr()
+        return SimpleNamespace(exit_code=end.value.code, stdout=out, stderr=err.decode())
+
+    return run
 
 
 def test_payloads_are_untouched(tmp_path, path):
@@ -97,8 +105,8 @@ def test_memory_does_not_grow_with_the_source(tmp_path):
 
 @pytest.mark.parametrize("format", ["tfrecord", "npz", "jsonl", "csv"])
 def test_pipes(run, format):
-    piped = run(f"a.tfrecord - --to {format}").stdout_bytes
-    result = run(f"- b.tfrecord --from {format} --shards 2", input=io.BytesIO(piped))
+    piped = run(f"a.tfrecord - --to {format}").stdout
+    result = run(f"- b.tfrecord --from {format} --shards 2", input=piped)
     assert result.stderr == "Wrote 10 records to b.tfrecord\n"
     assert tfrio.read("b.tfrecord")["id"].ravel().tolist() == list(range(10))
 
@@ -146,6 +154,11 @@ def test_no_split_is_written_if_one_exists(run, tmp_path):
 def test_misuse(run, line, words):
     result = run(f"a.tfrecord {line}")
     assert (result.exit_code, words in result.stderr) == (2, True), result.stderr
+
+
+def test_warnings_speak_of_flags(run):
+    result = run("- b.tfrecord --from csv", input=b"x\n1\nNA")
+    assert "with --missing" in result.stderr
 
 
 def test_the_command_offers_every_format():

@@ -73,6 +73,7 @@ def test_a_title_is_passed_over_and_reported(load, title):
         (["TRUE", "false"], [True, False]),
         (["10.0.0.1", "192.168.100.200"], ["10.0.0.1", "192.168.100.200"]),
         (["192.168.100.200"], ["192.168.100.200"]),
+        (["555 123 456"], ["555 123 456"]),
         (["a;b", "c", "d;e", "f"], ["a;b", "c", "d;e", "f"]),
         (['"[1, 2]"', "[]"], [[1, 2], []]),
         (["[1]", "[sic]"], ["[1]", "[sic]"]),
@@ -86,7 +87,7 @@ def test_a_column_goes_by_all_of_its_cells(load, cells, values):
 
 def test_floats_are_narrowed_only_on_request(load):
     with pytest.warns(UserWarning, match="float32="):
-        assert load("x\n0.1\n16777217") == [{"x": 0.1}, {"x": 16777217.0}]
+        assert load('x\n0.1\n""\n16777217') == [{"x": 0.1}, {"x": None}, {"x": 16777217.0}]
     assert load("x\n0.1", float32=True) == [{"x": float(np.float32(0.1))}]
 
 
@@ -116,6 +117,7 @@ def test_what_is_ambiguous_names_the_option_that_settles_it(load, text, option, 
 
 def test_another_column_settles_the_decimal_mark(load):
     assert load("a;b\n1.250;0,5") == [{"a": 1250, "b": 0.5}]
+    assert load("a\tb\n1,2\t0.5") == [{"a": "1,2", "b": 0.5}]
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])

@@ -105,11 +105,19 @@ def test_feature_lists_of_times_and_of_nothing_keep_their_kind(load, tmp_path):
     assert_same(load(*jsonl_lines(tfrio.open(tmp_path / "a"))).read(), tfrio.read(tmp_path / "a"))
 
 
+@pytest.mark.parametrize(("shape", "dtype"), [((2, 3, 3), "uint8"), ((2, 3, 1), "uint16")])
+def test_images_come_back_as_the_same_pixels(load, tmp_path, shape, dtype):
+    pixels = {"x": np.full((4, *shape), 200, dtype)}
+    tfrio.write(tmp_path / "a", pixels, {"x": tfrio.Image(shape, dtype=dtype)})
+    assert_same(load(*jsonl_lines(tfrio.open(tmp_path / "a"))).read(), pixels)
+
+
 def test_whole_floats_stay_floats():
     content = framed(example(f=[1.0, 2.0], i=[1, 2]))
     assert through_a_pipe(content) == content
 
 
+@pytest.mark.filterwarnings("ignore:stored as raw bytes")
 @pytest.mark.parametrize(
     ("values", "field"),
     [
@@ -167,6 +175,11 @@ def test_a_bad_line_is_named(load, path, line, cause):
     with pytest.raises(tfrio.Error, match=f"a.jsonl: line 2.*{cause}"):
         load('{"x": 0.5}', line)
     assert not path.exists()
+
+
+def test_ids_as_keys_are_refused(load):
+    with pytest.raises(tfrio.LimitError, match="4200 different keys"):
+        load(*(f'{{"{n}": 1}}' for n in range(4200)))
 
 
 def test_a_column_that_is_left_out_need_not_agree(load):

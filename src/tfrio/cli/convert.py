@@ -25,21 +25,21 @@ _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "
 def _split(text: str) -> dict[str, float]:
     pairs = [part.strip().partition("=") for part in text.split(",")]
     if len({name for name, _, _ in pairs}) < len(pairs) or not all(share for *_, share in pairs):
-        raise ValueError("give each name once, with its share: train=0.9,test=0.1")
+        raise click.BadParameter("give each name once, with its share: train=0.9,test=0.1")
     return {name: float(share) for name, _, share in pairs}
 
 
 def _size(text: str) -> int:
     found = re.fullmatch(r"([1-9]\d*) ?([kmg]i?|)b?", text.lower())
     if not found:
-        raise ValueError("give a number of bytes, such as 1000000, 100MB or 2GiB")
+        raise click.BadParameter("give a number of bytes, such as 1000000, 100MB or 2GiB")
     return int(found[1]) * _UNITS[found[2]]
 
 
 def _width_and_height(text: str) -> tuple[int, int]:
     found = re.fullmatch(r"([1-9]\d*)(?:[x,]([1-9]\d*))?", text.lower())
     if not found:
-        raise ValueError("give the side of a square, or a width and height such as 320x240")
+        raise click.BadParameter("give the side of a square, or a width and height such as 320x240")
     return int(found[1]), int(found[2] or found[1])
 
 

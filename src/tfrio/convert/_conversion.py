@@ -16,13 +16,14 @@ from tfrio import Dataset
 from tfrio._dataset.losses import OnError
 from tfrio._dataset.reading import with_stored_parts
 from tfrio._faults import whole_number
-from tfrio._limits import MAX_IMAGE_PIXELS, MAX_RECORD_BYTES
+from tfrio._limits import MAX_RECORD_BYTES
 from tfrio._messages import warn
 from tfrio._records.schemas import SchemaLike, given_schema
 from tfrio._storage.compression import checked_compression
 from tfrio._storage.locate import StorageOptions
 from tfrio._storage.objects import name_of
 from tfrio.convert import _formats, _tfrecord
+from tfrio.convert._checks import check_reading
 from tfrio.convert._destinations import (
     PLACEHOLDER,
     check_split,
@@ -31,9 +32,8 @@ from tfrio.convert._destinations import (
     split_sizes,
 )
 from tfrio.convert._files import find_inputs, is_path
-from tfrio.convert._formats import Misuse
-from tfrio.convert._scratch import scratch_for
-from tfrio.convert._table import Options, with_schema
+from tfrio.convert._scratch import Scratch, scratch_for
+from tfrio.convert._table import Options, Table, with_schema
 from tfrio.convert._target import Target
 from tfrio.convert._trimming import trimmed
 
@@ -107,9 +107,8 @@ def convert(
     )
     target = Target(to_format, shards, max_bytes, compression, delimiter, storage_options)
     target.check(dest)
-    _check_reading(from_format, to_format, options, float32)
-    if shuffle is not None:
-        whole_number("shuffle", shuffle)
+    check_reading(from_format, to_format, options, float32)
+    shuffle = None if shuffle is None else whole_number("shuffle", shuffle)
     if split is not None:
         check_split(split)
 
@@ -138,12 +137,7 @@ def convert(
                 max_record_bytes=max_record_bytes,
                 storage_options=storage_options,
             )
-            dataset = with_stored_parts(dataset)
-            is_trimmed = names is not None and to_format == "tfrecord"
-            if is_reordered or is_trimmed or shards or to_format != "tfrecord":
-                dataset = scratch.rereadable(dataset, must_seek=is_reordered)
-            if names is not None and is_trimmed:
-                dataset = with_schema(scratch.holding(trimmed(dataset, names)), dataset.schema)
+            dataset = _prepared(with_stored_parts(dataset), names, target, is_reordered, scratch)
         else:
             member_test = _formats.member_test(from_format)
             inputs = find_inputs(sources, member_test, scratch.folder, storage_options)
@@ -152,15 +146,8 @@ def convert(
             if may_divide:
                 parts = table.parts
                 dests = dests_of(parts)
-            elif len(table.parts) > 1:
-                warn(
-                    f"{origin} holds {' and '.join(table.parts)}, which the feature 'split' tells "
-                    f"apart; put {PLACEHOLDER} in the destination to write each on its own"
-                )
-            if split and shuffle is None and from_format == "images":
-                warn(
-                    "the images come class by class, so each split has other classes: add shuffle="
-                )
+            else:
+                _warn_of_mixing(table, origin, from_format == "images" and bool(split), shuffle)
             if to_format == "tfrecord" and not is_reordered and len(dests) == 1:
                 _tfrecord.write_table(table, dests[0], origin, progress, **target.layout)
                 return {_name(dests[0]): table.count}
@@ -177,6 +164,28 @@ def convert(
             _name(each): target.write(piece, each, progress)
             for each, piece in zip(dests, pieces, strict=True)
         }
+
+
+def _prepared(
+    dataset: Dataset, columns: list[str] | None, target: Target, must_seek: bool, scratch: Scratch
+) -> Dataset:
+    """A TFRecord source, able to be read as often as the target needs. A plain copy needs once."""
+    is_copy = target.format == "tfrecord"
+    if must_seek or columns is not None or target.shards or not is_copy:
+        dataset = scratch.rereadable(dataset, must_seek)
+    if is_copy and columns is not None:
+        return with_schema(scratch.holding(trimmed(dataset, columns)), dataset.schema)
+    return dataset
+
+
+def _warn_of_mixing(table: Table, origin: str, splits_images: bool, shuffle: int | None) -> None:
+    if len(table.parts) > 1:
+        warn(
+            f"{origin} holds {' and '.join(table.parts)}, which the feature 'split' tells apart; "
+            f"put {PLACEHOLDER} in the destination to write each on its own"
+        )
+    if splits_images and shuffle is None:
+        warn("the images come class by class, so each split has other classes: add shuffle=")
 
 
 def _strings(given: Iterable[str]) -> list[str]:
@@ -197,30 +206,3 @@ def _cut(dataset: Dataset, sizes: Iterable[int]) -> list[Dataset]:
         pieces.append(dataset.skip(start).take(size))
         start += size
     return pieces
-
-
-def _check_reading(format: str, to_format: str, options: Options, float32: bool) -> None:
-    """An option that would do nothing is refused."""
-    if format not in _formats.READABLE:
-        raise Misuse(f"from_format= is one of {', '.join(_formats.READABLE)}, not {format!r}")
-    applies = {
-        "resize": format == "images",
-        "encoding": format in ("csv", "jsonl"),
-        "delimiter": "csv" in (format, to_format),
-        **dict.fromkeys(("decimal", "header_line", "missing"), format == "csv"),
-    }
-    for name, does_apply in applies.items():
-        if not does_apply and getattr(options, name) not in (None, []):
-            raise Misuse(f"{name}= does not apply to a {format} source")
-    if float32 and format == "tfrecord":
-        raise Misuse("float32= does not apply to a tfrecord source")
-    if options.decimal not in (None, ".", ","):
-        raise Misuse("decimal= is a point or a comma")
-    if (mark := options.delimiter) is not None and (len(mark) != 1 or mark in '"\r\n'):
-        raise Misuse("delimiter= is one character, and not a quote or a line ending")
-    if options.header_line is not None:
-        whole_number("header_line", options.header_line)
-    if options.resize is not None:
-        width, height = (whole_number("resize", side, 1) for side in options.resize)
-        if width * height > MAX_IMAGE_PIXELS or max(width, height) > 65500:
-            raise Misuse(f"resize= is past {MAX_IMAGE_PIXELS} pixels, or 65500 to a side")

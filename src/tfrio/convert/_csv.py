@@ -16,8 +16,10 @@ from tfrio._messages import printable, warn
 from tfrio.convert._csv_cells import Cells, reader_for
 from tfrio.convert._csv_layout import Layout
 from tfrio.convert._files import Input
+from tfrio.convert._inference import as_column
 from tfrio.convert._json_values import dumps, has_values, json_column
 from tfrio.convert._table import (
+    ROWS_AT_ONCE,
     TEXT_CHUNK_BYTES,
     Options,
     Table,
@@ -29,7 +31,6 @@ from tfrio.schema._fields import Field, Schema, leaf_of
 from tfrio.schema._undecoded import undecoded
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
-_ROWS_AT_ONCE = 512  # as Python objects
 
 Chunk = tuple[Sequence[int], dict[str, list[str | None]]]  # each row's line, and the columns
 
@@ -45,8 +46,8 @@ def read(inputs: list[Input], options: Options) -> Table:
             columns[name]  # a column comes back even if there are no rows
         for lines, chunk in _chunks(layout, options):
             count += len(lines)
-            for name, cells in chunk.items():
-                columns[name].add(cells, lines)
+            for name, texts in chunk.items():
+                columns[name].add(texts, lines)
     named = {name for layout in layouts for name in layout.names}
     names = options.chosen([n for n, c in columns.items() if c.present or n in named], path)
 
@@ -75,9 +76,10 @@ def read(inputs: list[Input], options: Options) -> Table:
                     for name in schema
                     if name in chunk
                 }
-                yield batch, len(lines)
+                inferred = batch.keys() - options.schema.keys()
+                yield batch | {n: as_column(batch[n], schema[n]) for n in inferred}, len(lines)
 
-    return Table(schema, count, batches())
+    return Table(schema, count, batches(), is_inferred=True)
 
 
 def _names(layout: Layout) -> list[str]:
@@ -103,8 +105,8 @@ def _decimal_mark(cells: Cells, proven: set[str], layout: Layout) -> str:
     marks = {cells.proven_mark} if cells.proven_mark else proven
     if not marks and layout.delimiter != ";" and "," not in cell:
         return "."
-    if marks == {","} and layout.delimiter == "," and "." in proven:
-        return "."  # beside decimal points, a quoted "1,2" is text
+    if marks == {","} and layout.delimiter != ";" and "." in proven:
+        return "."  # beside decimal points, "1,2" is text
     if len(marks) == 1 and (marks != {","} or layout.delimiter != ","):
         return min(marks)
     raise FormatError(
@@ -162,9 +164,9 @@ def write(dataset: Dataset, file: IO[bytes], delimiter: str = ",") -> None:
     is_terminal = file.isatty()
     put([list(map(spelt, schema))] if schema else [])
     for batch, count in batches_of(dataset):
-        for start in range(0, count, _ROWS_AT_ONCE):
+        for start in range(0, count, ROWS_AT_ONCE):
             columns = (
-                _cells(batch[name][start : start + _ROWS_AT_ONCE], field, name in single, spelt)
+                _cells(batch[name][start : start + ROWS_AT_ONCE], field, name in single, spelt)
                 for name, field in schema.items()
             )
             put(zip(*columns, strict=True))

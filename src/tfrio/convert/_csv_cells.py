@@ -9,6 +9,7 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import repeat
 from typing import Any
 
 from tfrio import Array, SchemaError, Steps, Text
@@ -17,10 +18,12 @@ from tfrio.convert._json_values import loads
 from tfrio.schema._fields import Field
 
 _OTHER_MARK = {".": ",", ",": "."}
-_GROUPING = " \u00a0\u2009\u202f'\u2019"  # between thousands, besides the other mark
+_GROUPING = "\u00a0\u2009\u202f'\u2019"  # between thousands, besides the other mark
 _BOOLEANS = {"true": True, "false": False}
 _JSON_STARTS = ("[", '{"$')
 _INTEGER = re.compile(r"-?(?:0|[1-9][0-9]{0,19})").fullmatch
+# What `float` reads as it stands, with no overflow and no integer rounded.
+_PLAIN_FLOAT = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:e[-+]?[0-9]{1,2})?").fullmatch
 _LOOKS_LIKE_NUMBER = re.compile(r"[-+]?[.,]?[0-9][0-9.,]*(?:[eE][-+]?[0-9]+)?").fullmatch
 
 
@@ -28,7 +31,7 @@ def _pattern(mark: str) -> Callable[[str], Any]:
     groups = f"[1-9][0-9]{{0,2}}(?:[{_OTHER_MARK[mark]}{_GROUPING}][0-9]{{3}}){{1,6}}"
     whole, fraction = f"(?:0|[1-9][0-9]{{0,19}}|{groups})", f"[{mark}][0-9]+"
     digits = f"(?:{whole}(?:[{mark}][0-9]*)?|{fraction})(?:e[-+]?[0-9]+)?"
-    return re.compile(rf"(?!\+[0-9 ]+$)[-+−]?(?:{digits}|nan|inf|infinity)", re.I | re.A).fullmatch
+    return re.compile(rf"(?!\+[0-9]+$)[-+−]?(?:{digits}|nan|inf|infinity)", re.I | re.A).fullmatch
 
 
 _NUMBER = {mark: _pattern(mark) for mark in _OTHER_MARK}
@@ -61,6 +64,7 @@ class Cells:
 
     Attributes:
         numbers: By decimal mark.
+        is_plain: Whether `int` or `float` can read every cell as it stands.
         marked: The first cell with a point or a comma in it, and its line.
         odd: The first cell that does not look like a number, and its line.
         json: By the function that reads a cell.
@@ -68,6 +72,7 @@ class Cells:
 
     present: int = 0
     numbers: dict[str, Numbers] = field(default_factory=lambda: {".": Numbers(), ",": Numbers()})
+    is_plain: bool = True
     is_boolean: bool = True
     json: dict[Callable[[str], Any], Survey] = field(
         default_factory=lambda: {_json_or_text: Survey(), _tag_or_text: Survey()}
@@ -81,28 +86,37 @@ class Cells:
         bare = list(map(str.strip, texts))
         self.present += len(texts)
         self.is_boolean = self.is_boolean and all(cell.lower() in _BOOLEANS for cell in bare)
+        self.is_plain &= bare == texts
         self._add_numbers(bare)
         placed = ((line, c.strip()) for line, c in zip(lines, cells, strict=True) if c is not None)
         if not self.numbers:
             self.odd_count += len(bare) - sum(map(bool, map(_LOOKS_LIKE_NUMBER, bare)))
             self.odd = self.odd or next((p for p in placed if not _LOOKS_LIKE_NUMBER(p[1])), None)
-        elif not self.marked:
+        elif not self.marked and not {".", ","}.isdisjoint("".join(bare)):
             self.marked = next((p for p in placed if "." in p[1] or "," in p[1]), None)
+        is_text = not any(map(str.startswith, texts, repeat(_JSON_STARTS)))
         for read, survey in list(self.json.items()):
             try:
-                survey.add(bare[:1] if self.numbers else list(map(read, texts)))
+                survey.add(texts[:1] if is_text else list(map(read, texts)))
             except ValueError:
                 del self.json[read]
 
     def _add_numbers(self, cells: list[str]) -> None:
         ints = list(map(int, cells)) if self.numbers and all(map(_INTEGER, cells)) else None
+        is_plain = ints is not None or all(map(_PLAIN_FLOAT, cells))
+        self.is_plain &= is_plain
         for mark, numbers in list(self.numbers.items()):
             try:
-                if ints is None and not all(map(_NUMBER[mark], cells)):
-                    raise ValueError
-                values = ints or [_number(cell, mark) for cell in cells]
-                numbers.add_ints([value for value in values if isinstance(value, int)])
-                numbers.add_floats([value for value in values if isinstance(value, float)])
+                if ints is not None:
+                    numbers.add_ints(ints)
+                elif is_plain and mark == ".":
+                    numbers.add_floats(list(map(float, cells)))
+                elif all(map(_NUMBER[mark], cells)):
+                    values = [_number(cell, mark) for cell in cells]
+                    numbers.add_ints([value for value in values if isinstance(value, int)])
+                    numbers.add_floats([value for value in values if isinstance(value, float)])
+                else:
+                    del self.numbers[mark]
             except ValueError:
                 del self.numbers[mark]
 
@@ -122,6 +136,8 @@ class Cells:
         is_optional = self.present < count
         if self.present and mark in self.numbers:
             found = Array(self.numbers[mark].dtype, optional=is_optional)
+            if self.is_plain and mark == ".":
+                return found, float if self.numbers[mark].has_floats else int
             return found, reader_for(found, mark)
         if self.present and self.is_boolean:
             return Array("bool", optional=is_optional), reader_for(Array("bool"), mark)

@@ -30,8 +30,8 @@ def check_split(split: Mapping[str, float]) -> None:
 
 def split_sizes(split: Mapping[str, float], count: int) -> dict[str, int]:
     """Sizes that add up to `count`, each less than one record from its share."""
-    totals = list(accumulate((Fraction(str(share)) for share in split.values()), initial=0))
-    bounds = [round(Fraction(total * count) / totals[-1]) for total in totals]
+    totals = [Fraction(0), *accumulate(Fraction(str(share)) for share in split.values())]
+    bounds = [round(total * count / totals[-1]) for total in totals]
     return dict(zip(split, (stop - start for start, stop in pairwise(bounds)), strict=True))
 
 

@@ -9,7 +9,7 @@ import os
 import shutil
 import tempfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import IO, Any
@@ -52,7 +52,7 @@ class Input:
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise FormatError(f"the gzip stream is broken ({error})", path=self.name) from None
 
-    def lines(self, encoding: str | None) -> Iterator[str]:
+    def lines(self, encoding: str | None) -> Generator[str, None, None]:
         """Its lines, with their endings and without a byte-order mark."""
         encoding = encoding or "UTF-8"
         try:

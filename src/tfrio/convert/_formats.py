@@ -35,7 +35,7 @@ _WRITERS = {
 }
 _NAMES = {
     "npz": r"\.npz$",
-    "npy": r"\.npy(\.gz)?$",
+    "npy": r"\.npy$",
     "parquet": r"\.(parquet|parq|pq)$",
     "jsonl": r"\.(jsonl|ndjson|json)(\.gz)?$",
     "csv": r"\.(csv|tsv)(\.gz)?$",

@@ -9,11 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from tfrio import Array, Bytes, Image, SchemaError, Steps, Text
+from tfrio import Array, Bytes, Error, Image, SchemaError, Steps, Text
 from tfrio._limits import MAX_RANK
+from tfrio._values.image import MODES, check_decodable, open_image
 from tfrio.convert._json_values import ImageFile, NamedFloat, StepArray, StepList
 from tfrio.schema._fields import Field, Leaf
 
+_CHANNELS = {mode: channels for channels, mode in MODES.items()} | {"I": 1, "I;16": 1}
+_DOUBLES = {Array("float64"), Array("float64", optional=True)}
 _SORTS = {
     bool: "true or false",
     int: "a number",
@@ -23,6 +26,13 @@ _SORTS = {
     bytes: "text",
     ImageFile: "an image",
 }
+
+
+def as_column(values: list[Any], field: Field) -> Any:
+    """The rows of an inferred field. Raw float64 is slow to encode one value at a time."""
+    if field not in _DOUBLES:
+        return values
+    return np.ma.MaskedArray(np.array(values, np.float64), [value is None for value in values])
 
 
 @dataclass
@@ -62,6 +72,33 @@ class Numbers:
 
 
 @dataclass
+class Images:
+    """The tightest `Image` that holds some files; or `Bytes`, if one is past decoding exactly."""
+
+    shape: tuple[int | None, ...] | None = None
+    dtype: str = "uint8"
+    are_decodable: bool = True
+
+    def add(self, file: bytes) -> None:
+        try:
+            with open_image(file) as image:
+                check_decodable(image, file, (None, None), np.dtype(np.uint16))
+                found = (image.height, image.width, _CHANNELS.get(image.mode))
+                dtype = "uint16" if image.mode.startswith("I") else "uint8"
+        except Error:
+            self.are_decodable = False
+            return
+        self.are_decodable &= self.shape is None or dtype == self.dtype
+        sizes = zip(self.shape or found, found, strict=True)
+        self.shape, self.dtype = tuple(a if a == b else None for a, b in sizes), dtype
+
+    def leaf(self, outer: tuple[int | None, ...]) -> Leaf:
+        if not self.are_decodable or len(outer) > 1:
+            return Bytes(outer)
+        return Image((*outer, *(self.shape or ())), dtype=self.dtype)
+
+
+@dataclass
 class Survey:
     """Takes a column's JSON values a chunk at a time. A value that cannot join is a `SchemaError`.
 
@@ -79,6 +116,7 @@ class Survey:
     sort: str | None = None
     has_bytes: bool = False
     numbers: Numbers = field(default_factory=Numbers)
+    images: Images = field(default_factory=Images)
     dtype: np.dtype[Any] | None = None
 
     def add(self, values: list[Any]) -> None:
@@ -155,6 +193,8 @@ class Survey:
             self._add_sort(sort)
         self.has_bytes |= bytes in types
         self.numbers.has_floats |= NamedFloat in types
+        for file in level if ImageFile in types else ():
+            self.images.add(file)
         if int in types:
             self.numbers.add_ints([item for item in level if type(item) is int])
         if float in types:
@@ -173,7 +213,7 @@ class Survey:
 
     def _leaf(self, shape: tuple[int | None, ...]) -> Leaf:
         if self.sort == _SORTS[ImageFile]:
-            return Image((*shape, None, None, None))
+            return self.images.leaf(shape)
         if self.sort == "text" or not (self.sort or self.sizes):
             return Bytes(shape) if self.has_bytes else Text(shape)
         if self.dtype is not None:

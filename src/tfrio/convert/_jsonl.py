@@ -7,15 +7,16 @@ from collections.abc import Iterator
 from copy import deepcopy
 from typing import IO, Any
 
-from tfrio import Bytes, Dataset, FormatError, SchemaError, Steps
+from tfrio import Bytes, Dataset, FormatError, LimitError, SchemaError, Steps
 from tfrio._dataset.reading import with_stored_parts
 from tfrio._example.columns import Batch, dicts_of
 from tfrio._example.schemaless import STEPS_SUFFIX
 from tfrio._limits import MAX_JSON_DEPTH
 from tfrio.convert._files import Input
-from tfrio.convert._inference import Survey
+from tfrio.convert._inference import Survey, as_column
 from tfrio.convert._json_values import dumps, has_values, json_column, loads, tagged_bytes
 from tfrio.convert._table import (
+    ROWS_AT_ONCE,
     TEXT_CHUNK_BYTES,
     Options,
     Table,
@@ -26,7 +27,8 @@ from tfrio.convert._table import (
 from tfrio.schema._undecoded import undecoded
 
 _PAYLOAD = "$payload"
-_ROWS_AT_ONCE = 512  # as Python objects
+# Keys that are really data, such as ids, would make the work grow as the square of the rows.
+_MANY_CELLS, _MOST_GAPS = 2**24, 1000
 
 Row = tuple[int, dict[str, Any]]  # a line's number, and its features
 
@@ -53,8 +55,8 @@ def jsonl_lines(dataset: Dataset) -> Iterator[str]:
         return
     for batch, count in found:
         shown.update(name for name, column in batch.items() if has_values(column))
-        for start in range(0, count, _ROWS_AT_ONCE):
-            stop = min(start + _ROWS_AT_ONCE, count)
+        for start in range(0, count, ROWS_AT_ONCE):
+            stop = min(start + ROWS_AT_ONCE, count)
             columns: list[Any] = [
                 json_column(column[start:stop], schema[name] if schema else None, name in shown)
                 for name, column in batch.items()
@@ -81,6 +83,14 @@ def read(inputs: list[Input], options: Options) -> Table:
         name: options.schema.get(name) or surveys[name].field(count)
         for name in options.chosen(surveys, inputs[0].name)
     }
+    cells = len(schema) * count
+    present = sum(survey.present for survey in surveys.values())
+    if not (options.columns or options.schema) and cells > max(_MANY_CELLS, _MOST_GAPS * present):
+        raise LimitError(
+            f"its {count} rows have {len(schema)} different keys, so under 1 value in "
+            f"{_MOST_GAPS} is present: choose some with columns=",
+            path=inputs[0].name,
+        )
     if schema == {_PAYLOAD: Bytes()}:
         payloads = (row[_PAYLOAD] for source in inputs for (_, row), _ in _rows(source, options))
         return Table({}, count, (), payloads=payloads)
@@ -96,9 +106,10 @@ def read(inputs: list[Input], options: Options) -> Table:
                 batch = {name: [row.get(name) for _, row in rows] for name in schema}
                 for name in parents.keys() & schema.keys():
                     batch[name] = [row.get(name, row.get(parents[name])) for _, row in rows]
-                yield batch, len(rows)
+                inferred = batch.keys() - options.schema.keys()
+                yield batch | {n: as_column(batch[n], schema[n]) for n in inferred}, len(rows)
 
-    return Table(schema, count, batches())
+    return Table(schema, count, batches(), is_inferred=True)
 
 
 def _take_parents(surveys: dict[str, Survey]) -> dict[str, str]:

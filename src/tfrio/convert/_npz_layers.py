@@ -45,9 +45,8 @@ def take_apart(column: Any, field: Field, prefix: str = "") -> Iterator[tuple[st
         yield "shapes", np.array(shapes, np.int64).reshape(len(column), len(leaf.shape))
         yield from _values(np.concatenate([no_values, *arrays]))
     else:
-        is_missing = (
-            np.equal(column, None) if column.dtype == object else np.ma.getmaskarray(column)
-        )
+        is_strings = column.dtype == object
+        is_missing = np.equal(column, np.array(None)) if is_strings else np.ma.getmaskarray(column)
         yield f"{prefix}valid", ~row_mask(np.ma.MaskedArray(column, is_missing)).any(axis=1)
         yield from _values(np.ma.getdata(column))
 

@@ -123,7 +123,7 @@ def _plain_columns(name: str, array: ArrayFile, prefix: str) -> Columns:
 def _npy_columns(inputs: list[Input], options: Options, stack: ExitStack) -> Columns:
     columns: Columns = {}
     for source in inputs:
-        stem = os.path.basename(source.name).removesuffix(".gz").removesuffix(".npy")
+        stem = os.path.basename(source.name).removesuffix(".npy")
         array = _array(stack.enter_context(source.open()), source.name, stack)
         found = _plain_columns("data" if stem.startswith("<") else stem, array, prefix="")
         if twice := columns.keys() & found.keys():

@@ -20,7 +20,7 @@ from tfrio.schema._fields import Schema
 pa = import_extra("pyarrow", "arrow")
 pq = import_extra("pyarrow.parquet", "arrow")
 
-_ROW_GROUP_BYTES = 1 << 25
+_ROW_GROUP_BYTES = 1 << 24
 _PROBED_ROWS = 16
 _MOST_ROWS = 1 << 16
 

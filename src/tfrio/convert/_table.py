@@ -18,6 +18,7 @@ from tfrio.schema._fields import Field, Schema, leaf_of
 
 CHUNK_BYTES = 1 << 23  # of arrays that are read at once
 TEXT_CHUNK_BYTES = 1 << 20  # of text, which takes many times that as Python objects
+ROWS_AT_ONCE = 512  # that are turned into Python objects, to be written as text
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Table:
         batches: Columns of a few megabytes, each with its number of rows.
         parts: The names and sizes of the source's own splits, in order, if it has any.
         payloads: Records that are not Examples, in place of batches.
+        is_inferred: Whether the dtypes were chosen here, and not by the source.
     """
 
     schema: Schema
@@ -57,6 +59,7 @@ class Table:
     batches: Iterable[tuple[Batch, int]]
     parts: dict[str, int] = field(default_factory=dict)
     payloads: Iterable[bytes] = ()
+    is_inferred: bool = False
 
 
 def with_schema(dataset: Dataset, schema: Schema | None, columns: Any = None) -> Dataset:
@@ -89,7 +92,7 @@ def batches_or_payloads(dataset: Dataset, may_be_other: bool = False) -> tuple[b
     def batches() -> Iterator[tuple[Batch, int]]:
         with closing(run.losses):
             for piece in dataset._decoding(decoder, run, may_divide=True).pieces(every):
-                yield decoder.batch(piece.columns), len(piece.positions)
+                yield decoder.batch(piece.columns, len(piece.positions)), len(piece.positions)
         decoder.finish()
 
     return False, batches()

@@ -55,12 +55,12 @@ def with_fields(table: Table, options: Options, float32: bool, warns: bool) -> T
         schema[name] = with_leaf(
             schema[name], lambda leaf: leaf._replace(dtype="f4", encoding=None)
         )
-    scalars = [name for name in wide if not leaf_of(schema[name]).shape]
-    if scalars and warns and not float32:
+    unexpected = [name for name in wide if table.is_inferred or not leaf_of(schema[name]).shape]
+    if unexpected and warns and not float32:
         warn(
-            f"stored as 8 raw bytes, so that no digit is lost: float64 "
-            f"{', '.join(map(repr, scalars[:10]))}; float32= gives the floats that TensorFlow "
-            "code expects"
+            f"stored as raw bytes, so that no digit is lost: float64 "
+            f"{', '.join(map(repr, unexpected[:10]))}; --float32, or float32=True, gives the "
+            "floats that TensorFlow code expects"
         )
     return replace(table, schema=schema)
 
