@@ -1,5 +1,7 @@
 """Reading with no schema guesses nothing."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -87,3 +89,11 @@ def test_columns_chooses_features_and_notices_a_slip(foreign):
         foreign(RECORDS, columns=["tow"]).read()
     with pytest.warns(UserWarning, match="'tow'"):
         list(foreign(RECORDS, columns=["tow"]))
+
+
+def test_a_chosen_column_is_in_every_batch_whatever_its_records_hold(foreign):
+    dataset = foreign([{"rare": [1]}, {"a": [2]}, {"a": [3]}], columns=["rare"])
+    assert [batch["rare"].to_list() for batch in dataset.batches(sys.maxsize)] == [
+        [[1], None, None]
+    ]
+    assert dataset[1:]["rare"].to_list() == [None, None]

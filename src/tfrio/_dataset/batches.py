@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterable, Iterator
+from itertools import repeat
 from typing import Any
 
 from tfrio._dataset.decoding import Piece
@@ -47,8 +48,8 @@ def cut_batches(
 
     def release() -> tuple[Batch, int]:
         nonlocal held, held_rows
-        joined, held, held_rows = join_pieces(held), [], 0
-        return decoder.batch(joined), position
+        batch, held, held_rows = decoder.batch(join_pieces(held), held_rows), [], 0
+        return batch, position
 
     def hold(piece: Piece, start: int, stop: int) -> None:
         nonlocal held_rows, position
@@ -67,7 +68,7 @@ def cut_batches(
                 yield release()
             whole = (rows - start) // size
             parts = [split(column, start, size, whole) for column in piece.columns.values()]
-            batches = map(decoder.batch, dicts_of(list(piece.columns), parts, whole))
+            batches = map(decoder.batch, dicts_of(list(piece.columns), parts, whole), repeat(size))
             yield from zip(
                 batches, (piece.positions[start + size - 1 :: size] + 1).tolist(), strict=True
             )

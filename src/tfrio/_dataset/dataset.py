@@ -166,7 +166,7 @@ class Dataset:
         decoder = self._decoder(by_example=True)
         if not -length <= (position := operator.index(index)) < length:
             raise IndexError(f"record {position} is outside a dataset of {length}")
-        columns = self._decoded_at(np.array([position % length]), decoder)
+        columns, _ = self._decoded_at(np.array([position % length]), decoder)
         if columns is None:
             raise SchemaError(f"the record at {position} could not be decoded, and was skipped")
         return next(decoder.examples(columns, 1))
@@ -272,23 +272,25 @@ class Dataset:
                 self._blocks(run, start), start
             )
 
-    def _decoded_at(self, positions: Ints, decoder: Decoder) -> Decoded | None:
+    def _decoded_at(self, positions: Ints, decoder: Decoder) -> tuple[Decoded | None, int]:
+        """The columns, and how many rows they have after any skipping."""
         run = self._run()
         run.threads = min(run.threads, len(positions) // 4 + 1)
         with closing(run.losses):
             block = self._plan.fetch(run, positions, None)
             assert block is not None
             pieces = list(self._decoding(decoder, run).pieces([block]))
-        return pieces[0].columns if len(pieces) == 1 else collect(pieces, 0)
+        count = sum(len(piece.positions) for piece in pieces)
+        return pieces[0].columns if len(pieces) == 1 else collect(pieces, 0), count
 
     def _batch_at(self, positions: Ints) -> Batch:
         decoder = self._decoder()
-        columns = self._decoded_at(positions, decoder) if len(positions) else None
-        return self._no_rows(decoder) if columns is None else decoder.batch(columns)
+        columns, count = self._decoded_at(positions, decoder) if len(positions) else (None, 0)
+        return self._no_rows(decoder) if columns is None else decoder.batch(columns, count)
 
     @staticmethod
     def _no_rows(decoder: Decoder) -> Batch:
-        return decoder.batch(decoder.decode(Block.of([]).payloads))
+        return decoder.batch(decoder.decode(Block.of([]).payloads), 0)
 
 
 def _needs_end(index: Any) -> bool:

@@ -34,7 +34,7 @@ class Decoder(Protocol):
     def accept(self, decoded: Decoded) -> None:
         """Rejects the records that disagree with earlier pieces."""
 
-    def batch(self, decoded: Decoded) -> Batch: ...
+    def batch(self, decoded: Decoded, count: int) -> Batch: ...
 
     def examples(self, decoded: Decoded, count: int) -> Iterator[dict[str, Any]]: ...
 
@@ -93,7 +93,7 @@ class SchemaDecoder:
     def accept(self, decoded: Decoded) -> None:
         pass
 
-    def batch(self, decoded: Decoded) -> Batch:
+    def batch(self, decoded: Decoded, count: int) -> Batch:
         return decoded
 
     def examples(self, decoded: Decoded, count: int) -> Iterator[dict[str, Any]]:

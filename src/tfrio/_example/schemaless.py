@@ -137,10 +137,13 @@ class SchemalessDecoder:
             batch if self._columns is None else {n: batch[n] for n in self._columns if n in batch}
         )
 
-    def batch(self, decoded: Decoded) -> Batch:
+    def batch(self, decoded: Decoded, count: int) -> Batch:
         present = {label: c for label, c in decoded.items() if c._valid is None or c._valid.any()}
-        keeps_gaps = self._columns is not None and not _shares_a_key(decoded)
-        return self._named(decoded if keeps_gaps else present)
+        if self._columns is None:
+            return self._named(present)
+        # What was asked for is always there, if only as missing rows.
+        batch = self._named(present if _shares_a_key(decoded) else decoded)
+        return {n: batch[n] if n in batch else Lists.missing(count).rows for n in self._columns}
 
     def examples(self, decoded: Decoded, count: int) -> Iterator[dict[str, Any]]:
         if _shares_a_key(decoded):  # each example is named by what it has itself

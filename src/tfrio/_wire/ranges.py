@@ -29,7 +29,9 @@ LOW_BYTES = np.array([(1 << 8 * k) - 1 for k in range(9)], np.uint64)
 _LONG_RANGE = 2048
 # Below this many ranges, so does the set-up of those copies.
 _FEW_RANGES = 48
+# Fewer strings than this to each size, and slicing beats making them a size at a time (`small`).
 _STRINGS_PER_SIZE = 24
+_LARGE_BUFFER = 1 << 20
 
 
 @cache
@@ -44,7 +46,8 @@ def _keep_freed_memory() -> None:
 
 def new_buffer(size: int) -> Buffer:
     """An uninitialised buffer for `size` bytes."""
-    _keep_freed_memory()
+    if size > _LARGE_BUFFER:
+        _keep_freed_memory()
     return np.empty(size + PADDING, np.uint8)
 
 

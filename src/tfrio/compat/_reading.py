@@ -73,13 +73,16 @@ class _InBlocks(Dataset):
         return self._view(methodcaller("shard", start, step))
 
     def repeat(self, count: Any = None, name: str | None = None) -> Dataset:
+        """`count` passes, or passes without end."""
         return self._view(methodcaller("repeat", bound(count)))
 
     def take(self, count: Any, name: str | None = None) -> Dataset:
+        """The first `count` records, or with -1 all of them."""
         n = bound(count)
         return self if n is None else self._view(methodcaller("take", n))
 
     def skip(self, count: Any, name: str | None = None) -> Dataset:
+        """All but the first `count` records, or with -1 none."""
         n = bound(count)
         return self.take(0) if n is None else self._view(methodcaller("skip", n))
 

@@ -50,12 +50,12 @@ class TfdsDecoder(SchemaDecoder):
     def accept(self, decoded: Decoded) -> None:
         self._as_stored.accept(_divided(decoded)[1])
 
-    def batch(self, decoded: Decoded) -> Batch:
+    def batch(self, decoded: Decoded, count: int) -> Batch:
         known, unknown = _divided(decoded)
-        return known | self._as_stored.batch(unknown)
+        return known | self._as_stored.batch(unknown, count)
 
     def examples(self, decoded: Decoded, count: int) -> Iterator[dict[str, Any]]:
-        return examples_of(self.batch(decoded), count)
+        return examples_of(self.batch(decoded, count), count)
 
     def whole(self, decoded: Decoded) -> Batch:
         known, unknown = _divided(decoded)

@@ -84,7 +84,8 @@ class Step:
         pieces = list(Decoding(decoder, Run(losses), self._paths.__getitem__).pieces([block]))
         if not pieces:
             return None
-        batch = decoder.batch(join_pieces([(p.columns, len(p.positions)) for p in pieces]))
+        parts = [(piece.columns, len(piece.positions)) for piece in pieces]
+        batch = decoder.batch(join_pieces(parts), sum(rows for _, rows in parts))
         payloads = block.payloads[np.concatenate([piece.positions for piece in pieces])]
         try:
             splicer = Splicer(payloads, batch, self._schema, self._declared)
