@@ -28,12 +28,12 @@ import tfrio.spark
 
 # What makes the rows, how many of them, and the Spark schema if it is not the manifest's.
 CASES = {
-    "`table`": (workloads.table, 2_000_000, None),
-    "`raw` as `binary`": (workloads.raw, 600_000, "image binary, label long"),
-    "`raw` as `array<smallint>`": (workloads.raw, 30_000, None),
+    "`table`": (workloads.table, 1_000_000, None),
+    "`raw` as `binary`": (workloads.raw, 250_000, "image binary, label long"),
+    "`raw` as `array<smallint>`": (workloads.raw, 20_000, None),
 }
 TASKS = 8
-WARM_UP_SHARE = 10  # a tenth of the rows, untimed, lets the JVM compile its loops
+WARM_UP_SHARE = 20  # a twentieth of the rows, untimed, lets the JVM compile its loops
 PLANNED_FILES = 2000
 
 
