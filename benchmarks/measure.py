@@ -19,7 +19,7 @@ _ENOUGH_SECONDS = 2.0
 
 
 class Clock:
-    """The best of up to `repeats` runs. A job that has taken two seconds in all is not run again."""
+    """The best of up to `repeats` runs, or of as many as start within two seconds."""
 
     def __init__(self, repeats):
         self.repeats = repeats

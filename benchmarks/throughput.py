@@ -15,7 +15,8 @@ OTHER_SHAPES = ["sequences", "strings", "photo-jpeg", "photo-png"]
 
 _STREAM = """
 import collections, types, peers, tfrio
-workload = types.SimpleNamespace(path={path!r}, batch={batch}, schema=tfrio.schema.from_json({schema!r}))
+schema = tfrio.schema.from_json({schema!r})
+workload = types.SimpleNamespace(path={path!r}, batch={batch}, schema=schema)
 collections.deque(peers.{read}(), 0)
 """
 

@@ -127,7 +127,7 @@ class Decoding:
                 ]
 
     def _without(self, block: Block, bad: BadRows) -> tuple[Ints, list[Loss]]:
-        """The rows to try again, and the losses. When not skipping, the first loss ends the block."""
+        """The rows to try again, and the losses. Unless skipping, the first ends the block."""
         rows, places = np.unique(bad.rows, return_index=True)
         if not self._run.losses.skips:
             return np.arange(rows[0]), [self._loss(block, rows[0], bad.explain(places[0]))]

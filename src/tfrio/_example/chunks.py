@@ -13,7 +13,7 @@ from tfrio._example.store.arrays import is_numeric
 from tfrio._framing.block import BLOCK_BYTES, Frames
 
 _FIRST_ROWS = 16
-# Python's cost is per feature per block, so wide tables get larger blocks (`table` at 400 features).
+# Python's cost is per feature per block, so wide tables get larger blocks (`wide`).
 _BYTES_PER_FEATURE = 1 << 15
 _MOST_BYTES = 1 << 25
 

@@ -52,7 +52,7 @@ def _many_cursors(data: Buffer, start: int, end: int, expected: int) -> list[Int
         return []
     lengths = windows(data, "<u8")
     cursors, limits = seeds[:-1], seeds[1:]
-    found = []
+    found: list[Ints] = []
     while len(cursors) and len(found) < 16 * _RECORDS_PER_CURSOR:
         claimed = np.minimum(lengths[cursors], np.uint64(end)).view(np.int64)
         cursors = cursors + claimed + FRAME_BYTES
@@ -77,19 +77,19 @@ def _some_headers(data: Buffer, start: int, end: int, count: int) -> Ints:
     chosen = last_zeros[:: len(last_zeros) // count + 1]
     # The checksum starts at the first byte that is not zero, unless that is its second.
     after = data.take(chosen[:, np.newaxis] + np.arange(4, 8))
-    candidates = chosen + (after != 0).argmax(axis=1) - 4
+    candidates: Ints = chosen + (after != 0).argmax(axis=1) - 4
     return candidates[are_headers(data, candidates)]
 
 
 def _even_bounds(data: Buffer, start: int, end: int) -> Ints:
     """The bounds of the leading records that are as long as the first, from one strided view."""
-    length = _LENGTH(data.data, start)[0]
+    length: int = _LENGTH(data.data, start)[0]
     stride = length + FRAME_BYTES
     if start + stride > end or _LENGTH(data.data, start + stride)[0] != length:
         return np.array([start], np.int64)
     differs = windows(data, "<u8")[start : end - stride + 1 : stride] != length
     count = int(differs.argmax()) if differs.any() else len(differs)
-    return np.arange(start, start + stride * count + 1, stride, np.int64)
+    return np.arange(start, start + stride * count + 1, stride, dtype=np.int64)
 
 
 def are_headers(data: Buffer, positions: Ints) -> Flags:

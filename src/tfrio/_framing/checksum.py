@@ -47,7 +47,8 @@ def mask(crc: Crc) -> Crc:
 def unmask(masked: Crc) -> Crc:
     """The inverse of `mask`."""
     rotated = (masked - _MASK_DELTA) & _ONES
-    return (rotated << 15 | rotated >> 17) & _ONES
+    crc: Crc = (rotated << 15 | rotated >> 17) & _ONES
+    return crc
 
 
 def length_checksum(length: int) -> int:
@@ -100,9 +101,9 @@ def count_intact(data: Buffer, bounds: Ints) -> tuple[int, Values]:
     """How many leading records pass both checksums, and their payloads' stored checksums.
 
     `bounds` holds the n+1 offsets of whole records that lie end to end. Patching each checksum
-    field as `_RESET` describes puts a running CRC back to its start after every segment, so one call
-    checks them all. A fault that its own CRC would catch is always caught; several cancel with odds
-    of 2**-32. The checksum fields of the intact records are left overwritten.
+    field as `_RESET` describes puts a running CRC back to its start after every segment, so one
+    call checks them all. A fault that its own CRC would catch is always caught; several cancel with
+    odds of 2**-32. The checksum fields of the intact records are left overwritten.
     """
     count = len(bounds) - 1
     words = windows(data, "<u4")

@@ -113,7 +113,8 @@ class RemoteStore(Store):
 
     def info(self, path: str) -> Info | None:
         try:
-            self._seen[path] = self._listed.pop(path, None) or self._look(path)
+            listed = self._listed.pop(path, None)
+            self._seen[path] = listed or self._look(path)
         except FileNotFoundError:
             return None
         except PermissionError:  # which is how a bucket that may not be listed says "absent"

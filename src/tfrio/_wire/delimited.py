@@ -8,12 +8,22 @@ per message. No cursor leaves its own message unnoticed: one that overshoots is 
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from tfrio._faults import blaming, reject
-from tfrio._wire.ranges import Buffer, Flags, Ints, Values, every, offsets_from_lengths
+from tfrio._wire.ranges import (
+    Buffer,
+    Flags,
+    Ints,
+    Values,
+    every,
+    expand_ranges,
+    offsets_from_lengths,
+    owners,
+)
 from tfrio._wire.varint import encode_one
 
 FIELD_1, FIELD_2, FIELD_3 = 0x0A, 0x12, 0x1A
@@ -73,40 +83,67 @@ def enter_only(data: Buffer, starts: Ints, ends: Ints, tag: int) -> Ints:
     return bodies
 
 
-@dataclass(slots=True)
-class Items:
-    """The bodies of a repeated field 1, from many messages, in the order that they were met.
+class Items(NamedTuple):
+    """The items of a repeated field 1, from many messages, in the order that they lie in memory.
 
     Attributes:
-        messages: The message that holds each item.
-        ranks: Each item's place in its message; None if the items form a full (rank, message) grid.
+        fields: Where each item's tag is. `starts` and `ends` are those of its body.
+        offsets: Which items each of the n messages holds, as n+1 offsets.
+        width: The number of items in every message, or 0 if it is not known to be the same.
     """
 
+    fields: Ints
     starts: Ints
     ends: Ints
-    messages: Ints
-    ranks: Ints | None
-
-    def by_message(self, count: int) -> tuple[Ints, Ints, Ints]:
-        """Starts and ends sorted by message, and the count+1 offsets of the messages."""
-        if self.ranks is None:
-            each = len(self.starts) // count
-            starts, ends = (a.reshape(each, count).T.ravel() for a in (self.starts, self.ends))
-            return starts, ends, np.arange(count + 1) * each
-        offsets = offsets_from_lengths(np.bincount(self.messages, minlength=count))
-        places = offsets.take(self.messages) + self.ranks
-        starts, ends = np.empty_like(self.starts), np.empty_like(self.ends)
-        starts[places], ends[places] = self.starts, self.ends
-        return starts, ends, offsets
+    offsets: Ints
+    width: int
 
 
-def _walk_one(data: memoryview, at: int, end: int) -> list[int]:
-    """The body start and end of each item, in turn. A bad tag or length overshoots `end`."""
-    bounds: list[int] = []
+def walk(data: Buffer, starts: Ints, ends: Ints) -> Items:
+    """Find the items of messages that hold a repeated field 1. Rejects any that hold more."""
+    counts = np.zeros(len(starts), np.int64)
+    is_overshot = np.zeros(len(starts), np.bool_)
+    messages = np.flatnonzero(starts < ends)
+    cursors, limits = starts[messages], ends[messages]
+    steps: list[tuple[Ints, Ints]] = []  # the messages that have an nth item, and where it is
+
+    while len(messages) >= _FEW_CURSORS:
+        steps.append((messages, cursors))
+        _, cursors = read_bounds(data, cursors)
+        has_more = cursors < limits
+        if not every(has_more):
+            counts[messages] = len(steps)
+            is_overshot[messages[cursors > limits]] = True
+            messages, cursors, limits = messages[has_more], cursors[has_more], limits[has_more]
+
+    later: list[int] = []
+    for message, at, end in zip(messages.tolist(), cursors.tolist(), limits.tolist(), strict=True):
+        known = len(later)
+        is_overshot[message] = _walk_one(data.data, at, end, later) > end
+        counts[message] = len(steps) + len(later) - known
+    reject(is_overshot)
+
+    offsets = offsets_from_lengths(counts)
+    width = len(steps) if not later and offsets[-1] == len(steps) * len(starts) else 0
+    if width:
+        fields = np.array([found for _, found in steps]).T.ravel()
+    else:
+        fields = np.empty(offsets[-1], np.int64)
+        for rank, (holders, found) in enumerate(steps):
+            fields[rank:][offsets.take(holders)] = found
+        fields[expand_ranges(offsets[messages] + len(steps), counts[messages] - len(steps))] = later
+    with blaming(partial(owners, offsets)):
+        reject(data.take(fields) != FIELD_1)
+    return Items(fields, *read_bounds(data, fields), offsets, width)
+
+
+def _walk_one(data: memoryview, at: int, end: int, fields: list[int]) -> int:
+    """Add the position of each field from `at` on, and return where the last one ends."""
     while at < end:
-        length = data[at + 1] if data[at] == FIELD_1 else _TOO_LONG
+        fields.append(at)
+        length = data[at + 1]
         at += 2
-        if 0x80 <= length < _TOO_LONG:
+        if length >= 0x80:
             length &= 0x7F
             for shift in _LATER_SHIFTS:
                 byte = data[at]
@@ -116,45 +153,5 @@ def _walk_one(data: memoryview, at: int, end: int) -> list[int]:
                     break
             else:
                 length = _TOO_LONG
-        bounds += (at, at + length)
         at += length
-    return bounds
-
-
-def walk(data: Buffer, starts: Ints, ends: Ints) -> Items:
-    """Find the items of messages that hold a repeated field 1. Rejects any that hold more."""
-    messages = np.flatnonzero(starts < ends)
-    cursors, limits = starts[messages], ends[messages]
-    is_bad = np.zeros(len(starts), np.bool_)
-    found: list[tuple[Ints, Ints, Ints]] = []
-    tags = []
-
-    while len(messages) >= _FEW_CURSORS:
-        tags.append(data.take(cursors))
-        bodies, cursors = read_bounds(data, cursors)
-        found.append((bodies, cursors, messages))
-        has_more = cursors < limits
-        if not every(has_more):
-            is_bad[messages[cursors > limits]] = True
-            messages, cursors, limits = messages[has_more], cursors[has_more], limits[has_more]
-    step_sizes = [len(step) for step in tags]
-    is_grid = bool(tags) and not len(messages) and step_sizes[-1] == len(starts)
-    ranks = [] if is_grid else [np.repeat(np.arange(len(tags)), step_sizes)]
-
-    walks = [
-        _walk_one(data.data, *span) for span in zip(cursors.tolist(), limits.tolist(), strict=True)
-    ]
-    if not is_grid:
-        counts = np.array([len(bounds) // 2 for bounds in walks], np.int64)
-        bounds = np.array([bound for bounds in walks for bound in bounds], np.int64)
-        offsets = offsets_from_lengths(counts)
-        is_bad[messages] = bounds[2 * offsets[1:] - 1] > limits
-        found.append((bounds[::2], bounds[1::2], np.repeat(messages, counts)))
-        ranks.append(np.arange(offsets[-1]) - np.repeat(offsets[:-1] - len(tags), counts))
-
-    reject(is_bad)
-    item_starts, item_ends, holders = map(np.concatenate, zip(*found, strict=True))
-    if tags:
-        with blaming(holders.take):
-            reject(np.concatenate(tags) != FIELD_1)
-    return Items(item_starts, item_ends, holders, None if is_grid else np.concatenate(ranks))
+    return at

@@ -188,8 +188,8 @@ class Spans:
     def objects(self) -> Values:
         """The strings as an object array of `bytes`.
 
-        numpy turns a void array into `bytes` three times faster than Python can slice, so where many
-        strings share each size, they are made a size at a time (`strings`, `adult`, `small`).
+        numpy turns a void array into `bytes` three times faster than Python can slice, so where
+        many strings share each size, they are made a size at a time (`strings`, `adult`, `small`).
         """
         if len(self) >= _FEW_RANGES and self.sizes.max() < _LONG_RANGE:
             counts = np.bincount(self.sizes)

@@ -91,6 +91,8 @@ def _as_time(item: Any, dtype: np.dtype[Any]) -> Any:
     spans, times = (datetime.timedelta, np.timedelta64), (datetime.date, np.datetime64)
     if item is None or (isinstance(item, spans if dtype.kind == "M" else times) and item == item):
         raise SchemaError(f"expected {dtype}, found {item!r:.40}")
+    if isinstance(item, str) and item.lower() == "nat":  # by itself it would have no unit
+        return np.array(item, dtype)[()]
     if hasattr(item, "to_numpy"):
         return item.to_numpy()
     if isinstance(item, datetime.timedelta):

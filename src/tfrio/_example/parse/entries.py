@@ -1,8 +1,9 @@
-"""Where each key's value lies in each record: from the entries of a map to a (key, record) table."""
+"""From the entries of a map in each record to a (key, record) table of their values."""
 
 from __future__ import annotations
 
 from collections.abc import Set
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,13 +11,13 @@ import numpy as np
 from tfrio._example.stored import TooSparse
 from tfrio._faults import BadRows, blaming, reject
 from tfrio._wire.delimited import FIELD_1, Items, read_bounds, walk
-from tfrio._wire.ranges import LOW_BYTES, Buffer, Ints, Values, load_words
+from tfrio._wire.ranges import LOW_BYTES, Buffer, Ints, Values, every, load_words, owners
 from tfrio.errors import FormatError
 
 _MAX_KEY_BYTES = 127  # a longer key has a longer length, and is declined
 
-# A key's *field* is its tag, its length and its bytes. _FIELD_MASKS[w][size] keeps, in word w, the
-# bytes that belong to the field of a key of that size.
+# A key's *field* is its tag, its length and its bytes. _FIELD_MASKS[w][size] keeps, in word w,
+# the bytes that belong to the field of a key of that size.
 _FIELD_MASKS = LOW_BYTES[np.clip(np.arange(2, 130) - 8 * np.arange(17)[:, None], 0, 8)]
 
 _HASH_BITS = 13
@@ -25,11 +26,21 @@ _GOLDEN = 0x9E3779B97F4A7C15
 
 
 class Table(NamedTuple):
-    """The (key, record) spans of the value fields. A key that a record lacks has the span (0, 0)."""
+    """Where the values of some keys are, in some records.
+
+    Attributes:
+        starts, ends: The value fields in the order that they lie in memory, then an empty one.
+        cells: For each (key, record), which of those fields it is. -1, the empty one, if none.
+    """
 
     keys: list[str]
     starts: Ints
     ends: Ints
+    cells: Ints
+
+    @classmethod
+    def of(cls, keys: list[str], starts: Ints, ends: Ints, cells: Ints) -> Table:
+        return cls(keys, np.append(starts, 0), np.append(ends, 0), cells)
 
 
 def find_entries(data: Buffer, starts: Ints, ends: Ints, wanted: Set[str] | None) -> Table:
@@ -37,74 +48,67 @@ def find_entries(data: Buffer, starts: Ints, ends: Ints, wanted: Set[str] | None
     count = len(starts)
     entries = walk(data, starts, ends)
     if not len(entries.starts):
-        return Table([], *np.empty((2, 0, count), np.int64))
-    return _shared_layout(data, entries, count, wanted) or _any_layout(data, entries, count, wanted)
+        return Table.of([], entries.starts, entries.ends, np.empty((0, count), np.int64))
 
+    with blaming(partial(owners, entries.offsets)):
+        key_sizes = data[1:].take(entries.starts).astype(np.int64)
+        key_ends = entries.starts + key_sizes
+        key_ends += 2
+        reject((key_ends >= entries.ends) | (key_sizes > _MAX_KEY_BYTES))
+        words = _key_fields(data, entries.starts, key_sizes)
+        numbers = None
+        keys = _shared_keys(data, entries, words)
+        if keys is None:
+            numbers, examples = _number_keys(words)
+            keys = _read_keys(data, entries.starts[examples])
+            if None in keys:
+                reject(np.array([key is None for key in keys]).take(numbers))
+        chosen = {key: n for n, key in enumerate(keys) if key is not None and _is_in(key, wanted)}
+        if len(chosen) < len(keys):
+            # These entries will not be read, but a second key in one would count: allow one field.
+            reject(read_bounds(data, key_ends)[1] != entries.ends)
 
-def _shared_layout(
-    data: Buffer, entries: Items, count: int, wanted: Set[str] | None
-) -> Table | None:
-    """The shortcut for records that all have the first record's keys, in its order."""
-    if entries.ranks is not None:
-        return None
-    starts, ends = entries.starts.reshape(-1, count), entries.ends.reshape(-1, count)
-    keys = _read_keys(data, starts[:, 0])
-    if None in keys or len(set(keys)) < len(keys) or keys != _read_keys(data, starts[:, -1]):
-        return None
-    key_sizes = data.take(starts[:, :1] + 1).astype(np.int64)
-    for word in _key_fields(data, starts, key_sizes):
-        if (word != word[:, :1]).any():
-            return None
-    chosen = {key: row for row, key in enumerate(keys) if key is not None and _is_in(key, wanted)}
-    with blaming(lambda cells: cells % count):
-        key_ends = _key_ends(data, starts, key_sizes, ends, len(chosen) < len(keys))
-    rows = list(chosen.values()) if len(chosen) < len(keys) else slice(None)
-    return Table(list(chosen), key_ends[rows], ends[rows])
-
-
-def _any_layout(data: Buffer, entries: Items, count: int, wanted: Set[str] | None) -> Table:
-    """Tell the keys apart, then scatter each entry to its key's row."""
-    starts, ends, records = entries.starts, entries.ends, entries.messages
-    key_sizes = data[1:].take(starts).astype(np.int64)
-    with blaming(records.take):
-        reject(key_sizes > _MAX_KEY_BYTES)
-        key_numbers, examples = _number_keys(_key_fields(data, starts, key_sizes))
-        keys = _read_keys(data, starts[examples])
-        if None in keys:
-            reject(np.array([key is None for key in keys]).take(key_numbers))
-
-    chosen = {key: row for row, key in enumerate(keys) if key is not None and _is_in(key, wanted)}
-    with blaming(records.take):
-        key_ends = _key_ends(data, starts, key_sizes, ends, len(chosen) < len(keys))
+    if numbers is None:
+        return _shared_table(chosen, key_ends.reshape(count, -1), entries.ends.reshape(count, -1))
     if wanted is None:
-        TooSparse.check(len(chosen), count, len(starts))
-    elif len(chosen) < len(keys):
-        renumbered = np.full(len(keys), -1)
-        renumbered[list(chosen.values())] = np.arange(len(chosen))
-        key_numbers = renumbered.take(key_numbers)
-        kept = np.flatnonzero(key_numbers >= 0)
-        key_ends, ends = key_ends[kept], ends[kept]
-        records, key_numbers = records[kept], key_numbers[kept]
-
-    with blaming(records.take):
-        cells = key_numbers * count + records
-        start_table, end_table = np.zeros((2, len(chosen) * count), np.int64)
-        start_table[cells], end_table[cells] = key_ends, ends
-        if np.count_nonzero(start_table) < len(cells):  # a key came twice in one record
-            reject(start_table.take(cells) != key_ends)
-    return Table(list(chosen), start_table.reshape(-1, count), end_table.reshape(-1, count))
+        TooSparse.check(len(chosen), count, len(numbers))
+    rows = np.full(len(keys), -1)
+    rows[list(chosen.values())] = np.arange(len(chosen))
+    return _scattered_table(list(chosen), rows.take(numbers), key_ends, entries)
 
 
-def _key_ends(data: Buffer, starts: Ints, key_sizes: Ints, ends: Ints, has_unwanted: bool) -> Ints:
-    """Rejects an entry that has nothing after its key, or that ends within it.
+def _shared_keys(data: Buffer, entries: Items, words: list[Values]) -> list[str | None] | None:
+    """The shortcut for records that all have the first record's keys, in its order."""
+    width = entries.width
+    if not width or not all(every(word[width:] == word[:-width]) for word in words):
+        return None
+    keys = _read_keys(data, entries.starts[:width])
+    return None if None in keys or len(set(keys)) < width else keys
 
-    An entry that will not be read is also checked to hold one field more: a second key would count.
-    """
-    key_ends = starts + (key_sizes + 2)
-    reject(key_ends >= ends)
-    if has_unwanted:
-        reject(read_bounds(data, key_ends)[1] != ends)
-    return key_ends
+
+def _shared_table(chosen: dict[str, int], starts: Ints, ends: Ints) -> Table:
+    """From the (record, entry) spans of a shared layout, and the place of each chosen key."""
+    count, width = len(starts), len(chosen)
+    if width < starts.shape[1]:
+        starts, ends = (span.take(list(chosen.values()), axis=1) for span in (starts, ends))
+    cells = np.arange(width)[:, np.newaxis] + np.arange(count) * width
+    return Table.of(list(chosen), starts, ends, cells)
+
+
+def _scattered_table(keys: list[str], rows: Ints, starts: Ints, entries: Items) -> Table:
+    """From each entry's row in the table, which is -1 if its key is not wanted."""
+    count, ends = len(entries.offsets) - 1, entries.ends
+    records = np.repeat(np.arange(count), np.diff(entries.offsets))
+    if not every(is_wanted := rows >= 0):
+        kept = np.flatnonzero(is_wanted)
+        rows, records, starts, ends = rows[kept], records[kept], starts[kept], ends[kept]
+    places, fields = rows * count + records, np.arange(len(rows))
+    cells = np.full(len(keys) * count, -1)
+    cells[places] = fields
+    if np.count_nonzero(cells >= 0) < len(fields):  # a key came twice in one record
+        with blaming(records.take):
+            reject(cells.take(places) != fields)
+    return Table.of(keys, starts, ends, cells.reshape(-1, count))
 
 
 def _is_in(key: str, wanted: Set[str] | None) -> bool:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from tfrio._example.parse.entries import Table
 from tfrio._example.parse.scalars import read_scalars
 from tfrio._example.stored import BYTES, FLOAT, INT, KIND_NAMES, NO_KIND, Lists, common_kind
 from tfrio._faults import blaming, reject
@@ -16,16 +17,15 @@ from tfrio._wire.ranges import Buffer, Flags, Ints, Spans, Values, every
 from tfrio.ragged import Ragged
 
 
-def read_features(data: Buffer, starts: Ints, ends: Ints, tag: int) -> list[Lists]:
-    """One `Lists` for each row of the table. A span is one field `tag`, or empty if it is missing.
-
-    Rejects by column of the table.
-    """
-    found = read_scalars(data, starts, ends - starts, tag)
-    if rest := [row for row in range(len(starts)) if row not in found]:
-        with blaming(lambda cells: cells % starts.shape[1]):
-            found.update(zip(rest, _read_lists(data, starts[rest], ends[rest], tag), strict=True))
-    return [found[row] for row in range(len(starts))]
+def read_features(data: Buffer, table: Table, tag: int) -> list[Lists]:
+    """One `Lists` for each key, from fields that should have this tag. Rejects by record."""
+    found = read_scalars(data, table, tag) if table.keys else {}
+    if rest := [row for row in range(len(table.keys)) if row not in found]:
+        cells = table.cells[rest]
+        with blaming(lambda places: places % cells.shape[1]):
+            lists = _read_lists(data, table.starts.take(cells), table.ends.take(cells), tag)
+        found.update(zip(rest, lists, strict=True))
+    return [found[row] for row in range(len(table.keys))]
 
 
 def _read_lists(data: Buffer, starts: Ints, ends: Ints, tag: int) -> list[Lists]:
@@ -70,5 +70,5 @@ def _floats(runs: Spans, valid: Flags | None) -> Lists:
 
 
 def _strings(data: Buffer, list_starts: Ints, list_ends: Ints, valid: Flags | None) -> Lists:
-    starts, ends, offsets = walk(data, list_starts, list_ends).by_message(len(list_starts))
+    _, starts, ends, offsets, _ = walk(data, list_starts, list_ends)
     return Lists.of_counts(BYTES, Spans(data, starts, ends - starts), np.diff(offsets), valid)

@@ -13,77 +13,92 @@ from functools import cache
 
 import numpy as np
 
-from tfrio._example.stored import BYTES, FLOAT, INT, Lists
+from tfrio._example.parse.entries import Table
+from tfrio._example.stored import BYTES, FLOAT, INT, Lists, ragged_of_counts
 from tfrio._wire import varint
 from tfrio._wire.delimited import FIELD_1
-from tfrio._wire.ranges import Buffer, Ints, Spans, Values, load_words
+from tfrio._wire.ranges import Buffer, Ints, Spans, Values, every, load_words
 from tfrio.ragged import Ragged
 
 _HEADER_BYTES = 6
 _LONGEST_FIELD = 129  # with a length of one byte
 _KIND_SHIFT = 16
+_MISSING = 0xFF  # in place of a kind, and above them all
 # Fields read in one go, so that they and the temporaries stay in the L2 cache (`table`).
-_STRIP_FIELDS = 1 << 15
+_STRIP_FIELDS = 1 << 14
 
 
 @cache
 def _headers(tag: int) -> Values:
-    """By a field's size, its header with 0 for the kind. No header matches a size under six."""
+    """By a field's size, its header with 0 for the kind. None matches a size out of range."""
     headers = [
         int.from_bytes([tag, size - 2, 0, size - 4, FIELD_1, size - 6], "little")
         for size in range(_HEADER_BYTES, _LONGEST_FIELD + 1)
     ]
-    return np.array([1 << 63] * _HEADER_BYTES + headers, np.uint64)
+    return np.array([1 << 63] * _HEADER_BYTES + headers + [1 << 63], np.uint64)
 
 
-def read_scalars(data: Buffer, starts: Ints, sizes: Ints, tag: int) -> dict[int, Lists]:
-    """The rows of a (feature, record) table that the shortcut applies to, with their values."""
-    rows = np.flatnonzero(sizes.max(axis=1) <= _LONGEST_FIELD)
+def read_scalars(data: Buffer, table: Table, tag: int) -> dict[int, Lists]:
+    """The rows of the table that the shortcut applies to, with their values."""
+    sizes = table.ends - table.starts
+    if sizes[:-1].min() > _LONGEST_FIELD:
+        return {}
+    kinds, numbers = np.empty(len(sizes), np.uint8), np.empty(len(sizes), np.int64)
+    for first in range(0, len(sizes), _STRIP_FIELDS):
+        strip = slice(first, first + _STRIP_FIELDS)
+        kinds[strip], numbers[strip] = _read_fields(data, table.starts[strip], sizes[strip], tag)
+    kinds[-1] = _MISSING
+
+    count = table.cells.shape[1]
+    kind_table = kinds.take(table.cells)
+    ranges = zip(kind_table.min(axis=1).tolist(), kind_table.max(axis=1).tolist(), strict=True)
     found = {}
-    step = max(_STRIP_FIELDS // sizes.shape[1], 1)
-    for first in range(0, len(rows), step):
-        strip = rows[first : first + step]
-        for row, lists in _read_strip(data, starts[strip], sizes[strip], tag).items():
-            found[int(strip[row])] = lists
+    for row, (kind, highest) in enumerate(ranges):
+        cells, valid = table.cells[row], None
+        if kind != highest:
+            valid = kind_table[row] != _MISSING
+            if not every((kind_table[row] == kind) == valid):
+                continue
+            cells = cells[valid]
+        values: Values | Spans
+        if kind == INT:
+            values = numbers.take(cells)
+        elif kind == FLOAT:
+            values = numbers.take(cells).astype("<u4").view("<f4")
+        elif kind == BYTES:
+            values = Spans(data, table.starts.take(cells), sizes.take(cells))
+            values.starts += _HEADER_BYTES
+            values.sizes -= _HEADER_BYTES
+        else:
+            continue
+        rows = (
+            Ragged._even(values, count, 1)
+            if valid is None
+            else ragged_of_counts(values, valid, valid)
+        )
+        found[row] = Lists(kind, rows)
     return found
 
 
-def _read_strip(data: Buffer, starts: Ints, sizes: Ints, tag: int) -> dict[int, Lists]:
-    count = sizes.shape[1]
-    shortest, longest = sizes.min(axis=1).tolist(), sizes.max(axis=1).tolist()
+def _read_fields(data: Buffer, starts: Ints, sizes: Ints, tag: int) -> tuple[Values, Ints]:
+    """Each field's kind, or 0 if it is not one short value; and its integer, or its float's bits."""
     # From two bytes early, so that the value starts a word.
     header, value = load_words(data, starts - 2, 2)
     header >>= np.uint64(16)
-    header ^= _headers(tag).take(sizes)  # leaves only the kind, if the rest is as expected
-    is_present = sizes > 0
-    if 0 in shortest:
-        header *= is_present
-    greatest = header.max(axis=1)
-    is_alike = ((header == greatest[:, np.newaxis]) >= is_present).all(axis=1)
-    kinds = (greatest * is_alike / (1 << _KIND_SHIFT)).tolist()
+    header ^= _headers(tag).take(sizes, mode="clip")  # leaves only the kind, if all else is right
+    value_sizes = sizes - _HEADER_BYTES
+    is_bytes = header == BYTES << _KIND_SHIFT
+    is_float = (header == FLOAT << _KIND_SHIFT) & (value_sizes == 4)
+    is_int = (header == INT << _KIND_SHIFT) & (value_sizes <= varint.MAX_VARINT_BYTES)
 
-    columns: dict[int, tuple[int, Values | Spans]] = {}
-    for row, kind in enumerate(kinds):
-        if kind == BYTES:
-            strings = Spans(data, starts[row] + _HEADER_BYTES, sizes[row] - _HEADER_BYTES)
-            columns[row] = BYTES, strings
-        elif kind == FLOAT and longest[row] == _HEADER_BYTES + 4:
-            if shortest[row] == longest[row] or np.isin(sizes[row], (0, longest[row])).all():
-                columns[row] = FLOAT, value[row].astype("<u4").view("<f4")
-
-    most = _HEADER_BYTES + varint.MAX_VARINT_BYTES
-    if rows := [row for row, kind in enumerate(kinds) if kind == INT and longest[row] <= most]:
-        chosen = rows if len(rows) < len(kinds) else slice(None)
-        words, value_sizes = [value[chosen]], sizes[chosen] - _HEADER_BYTES
-        if max(longest[row] for row in rows) > _HEADER_BYTES + 8:
-            words += load_words(data, starts[chosen] + (_HEADER_BYTES + 8))
-        numbers, is_one = varint.decode_words(words, value_sizes)
-        is_scalar = np.ravel((is_one >= is_present[chosen]).all(axis=1))
-        columns |= {row: (INT, numbers[i]) for i, row in enumerate(rows) if is_scalar[i]}
-
-    return {
-        row: Lists(kind, Ragged._even(values, count, 1))
-        if shortest[row]
-        else Lists.of_counts(kind, values[is_present[row]], is_present[row], is_present[row])
-        for row, (kind, values) in columns.items()
-    }
+    numbers = value.view(np.int64)
+    if np.count_nonzero(is_int):
+        value_sizes *= is_int
+        words = [value.copy()]
+        if value_sizes.max() > 8:
+            words += load_words(data, starts + (_HEADER_BYTES + 8))
+        integers, is_int = varint.decode_words(words, value_sizes)
+        numbers *= is_float
+        numbers |= integers
+    kinds = is_bytes * np.uint8(BYTES) | is_float * np.uint8(FLOAT) | is_int * np.uint8(INT)
+    return kinds, numbers

@@ -14,9 +14,11 @@ wanted are never looked into.
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
-from tfrio._example.parse.entries import find_entries
+from tfrio._example.parse.entries import Table, find_entries
 from tfrio._example.parse.features import read_features
 from tfrio._example.stored import Lists, StepLists, Stored, Wanted
 from tfrio._faults import blaming, reject
@@ -39,25 +41,19 @@ def parse(payloads: Spans, wanted: Wanted) -> Stored:
         reject(context_ends > ends)
         lists_starts = enter_only(data, context_ends, ends, FIELD_2)
         table = find_entries(data, lists_starts, ends, wanted.feature_lists)
-        for key, value_starts, value_ends in zip(*table, strict=True):
-            stored.feature_lists[key] = _read_steps(data, value_starts, value_ends)
+        for key, cells in zip(table.keys, table.cells, strict=True):
+            stored.feature_lists[key] = _read_steps(data, table.starts[cells], table.ends[cells])
 
     table = find_entries(data, context_starts, context_ends, wanted.features)
-    features = read_features(data, table.starts, table.ends, FIELD_2)
-    stored.features = dict(zip(table.keys, features, strict=True))
+    stored.features = dict(zip(table.keys, read_features(data, table, FIELD_2), strict=True))
     return stored
 
 
 def _read_steps(data: Buffer, starts: Ints, ends: Ints) -> StepLists:
-    valid = starts < ends
-    list_starts = enter_only(data, starts, ends, FIELD_2)
-    _, step_ends, offsets = walk(data, list_starts, ends).by_message(len(starts))
-    if not len(step_ends):
-        return StepLists(Lists.missing(0), offsets, valid)
-    # A step's field starts where the one before it ends, or where its list does.
-    step_starts = np.roll(step_ends, 1)
-    has_steps = list_starts < ends
-    step_starts[offsets[:-1][has_steps]] = list_starts[has_steps]
-    with blaming(lambda steps: owners(offsets, steps)):
-        [steps] = read_features(data, step_starts[np.newaxis], step_ends[np.newaxis], FIELD_1)
-    return StepLists(steps, offsets, valid)
+    steps = walk(data, enter_only(data, starts, ends, FIELD_2), ends)
+    lists = Lists.missing(0)
+    if count := len(steps.fields):
+        table = Table.of([""], steps.fields, steps.ends, np.arange(count)[np.newaxis])
+        with blaming(partial(owners, steps.offsets)):
+            [lists] = read_features(data, table, FIELD_1)
+    return StepLists(lists, steps.offsets, starts < ends)

@@ -45,7 +45,7 @@ def shortcut(field: Field, value_type: type) -> Shortcut:
 
 def _for_steps(field: Steps, value_type: type) -> Shortcut | None:
     step = field.field
-    by_type = cache(partial(shortcut, step))
+    by_type: Callable[[type], Shortcut] = cache(partial(shortcut, step))
 
     def one_by_one(steps: Any) -> Cell:
         cells = [by_type(type(value))(value) for value in steps]

@@ -7,6 +7,7 @@ b"abc" give "0 16\\n16 19\\n". An index is only a hint: one that does not fit it
 from __future__ import annotations
 
 import io
+import re
 
 import numpy as np
 
@@ -58,6 +59,8 @@ def _parse(index: File, size: int) -> Ints | None:
         text = index.head(most_bytes).decode("utf-8-sig")
         if not text.strip():
             return None if size else np.zeros(1, np.int64)
+        if re.search(r"[^0-9\s]", text):  # numpy 1 would take "16.5" for 16
+            return None
         starts, sizes = np.loadtxt(io.StringIO(text, None), np.int64, None, ndmin=2).T
     except (ValueError, OverflowError):
         return None
