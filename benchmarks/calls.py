@@ -19,28 +19,19 @@ def calls(data, clock, chosen):
     table = Table("Other ways to read", header)
     for name in chosen(WORKLOADS):
         workload = data.get(name)
-        expected = digest([workload.columns])
-        usual = clock.read(expected, peers.tfrio_read(workload))
-        no_schema = clock.read(expected, peers.tfrio_read(workload, schema=None, manifest=False))
-        small_batches = clock.read(expected, peers.tfrio_read(workload, size=32))
-        by_example = clock.read(expected, lambda path=workload.path: tfrio.open(path))
-        others = peers.by_example_times(workload, clock, expected)
-        table.add(name, no_schema / usual, small_batches / usual, *(t / by_example for t in others))
+        ways = [{}, {"schema": None, "manifest": False}, {"size": 32}]
+        reads = [peers.tfrio_read(workload, **way) for way in ways]
+        usual, *others = clock.read(digest([workload.columns]), *reads)
+        table.add(name, *(t / usual for t in others), *peers.by_example_ratios(workload, clock))
     return table
 
 
 def _two_columns(data, clock):
     workload = data.get("wide")
-    names = ["dense_7", "sparse_99"]
-    two = clock.read(
-        digest([{n: workload.columns[n] for n in names}]), peers.tfrio_read(workload, columns=names)
-    )
-    yield (
-        "`columns=` 2 of 200",
-        two,
-        "all 200",
-        clock.read(digest([workload.columns]), peers.tfrio_read(workload)),
-    )
+    two = {name: workload.columns[name] for name in ("dense_7", "sparse_99")}
+    [ours] = clock.read(digest([two]), peers.tfrio_read(workload, columns=list(two)))
+    [whole] = clock.read(digest([workload.columns]), peers.tfrio_read(workload))
+    yield "`columns=` 2 of 200", ours, "all 200", whole
 
 
 def _gzip(data, clock):
@@ -57,13 +48,9 @@ def _gzip(data, clock):
             yield "write gzip `table`, 4 shards", sharded, "one file", clock.time(write)
         else:
             write()
-        theirs = clock.read(expected, *peers.tensorflow_reads(workload, path, "GZIP"))
-        yield (
-            f"read gzip `{name}`",
-            clock.read(expected, peers.tfrio_read(workload, path)),
-            "TensorFlow",
-            theirs,
-        )
+        ways = peers.tensorflow_reads(workload, path, "GZIP")
+        ours, theirs = clock.versus(expected, peers.tfrio_read(workload, path), ways)
+        yield f"read gzip `{name}`", ours, "TensorFlow", theirs
 
 
 def _compat(data, clock):
@@ -74,13 +61,9 @@ def _compat(data, clock):
         expected = digest([workload.columns])
         parse = peers.tensorflow_parser(compat, workload.schema)
         batches = compat.data.TFRecordDataset(workload.path).batch(workload.batch).map(parse)
-        theirs = clock.read(expected, *peers.tensorflow_reads(workload))
-        yield (
-            f"`tfrio.compat`, `{name}`",
-            clock.read(expected, batches.as_numpy_iterator),
-            "TensorFlow",
-            theirs,
-        )
+        ways = peers.tensorflow_reads(workload)
+        ours, theirs = clock.versus(expected, batches.as_numpy_iterator, ways)
+        yield f"`tfrio.compat`, `{name}`", ours, "TensorFlow", theirs
 
 
 def _parquet(data, clock):

@@ -37,7 +37,7 @@ def _measure(workload, path, clock):
     writing = clock.time(
         lambda: tfrio.write(path, workload.columns), lambda: path.unlink(missing_ok=True)
     )
-    reading = clock.read(digest([workload.columns]), peers.tfrio_read(workload, path))
+    [reading] = clock.read(digest([workload.columns]), peers.tfrio_read(workload, path))
     streaming = in_new_process(
         f"import tfrio\nfor _ in tfrio.open({str(path)!r}).batches(256): pass"
     )[1]

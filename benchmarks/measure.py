@@ -24,23 +24,34 @@ class Clock:
     def __init__(self, repeats):
         self.repeats = repeats
 
+    def race(self, jobs, before=None):
+        """Each job's time. They take turns, so that a busy spell on the machine slows them alike."""
+        times = [[] for _ in jobs]
+        for _ in range(self.repeats):
+            for number, job in enumerate(jobs):
+                if sum(times[number]) < _ENOUGH_SECONDS:
+                    if before:
+                        before(number)
+                    gc.collect()
+                    start = time.perf_counter()
+                    job()
+                    times[number].append(time.perf_counter() - start)
+        return list(map(min, times))
+
     def time(self, job, before=None):
-        times = []
-        while len(times) < self.repeats and sum(times) < _ENOUGH_SECONDS:
-            if before:
-                before()
-            gc.collect()
-            start = time.perf_counter()
-            job()
-            times.append(time.perf_counter() - start)
-        return min(times)
+        return self.race([job], before and (lambda _: before()))[0]
 
     def read(self, expected, *ways):
-        """The time of the fastest way to iterate, once each has given the `expected` digest."""
+        """The time of each way to iterate, once it has given the `expected` digest."""
         for way in ways:
             if (found := digest(way(), expected)) != expected:
                 raise AssertionError(f"the outputs differ: {found} and {expected}")
-        return min(self.time(lambda way=way: deque(way(), 0)) for way in ways)
+        return self.race([lambda way=way: deque(way(), 0) for way in ways])
+
+    def versus(self, expected, ours, theirs):
+        """The time of our way to iterate, and that of the best of theirs."""
+        first, *others = self.read(expected, ours, *theirs)
+        return first, min(others)
 
 
 def _chunks(value):

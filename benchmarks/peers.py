@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 from crc32c import crc32c
-from measure import apart
+from measure import apart, digest
 
 import tfrio
 from tfrio import Array, Bytes, Image, Steps
@@ -130,20 +130,23 @@ def tfrecord_description(schema):
     return {name: _kind(field).replace("bytes", "byte") for name, field in schema.items()}
 
 
-def by_example_times(workload, clock, expected):
-    """The times of `tfrecord` and of `tfrecord-lite` (C++). Neither checks a checksum."""
-    return apart(_by_example_times, workload.path, workload.schema, clock, expected)
+def by_example_ratios(workload, clock):
+    """How many times faster `for example in dataset` is than `tfrecord` and `tfrecord-lite` (C++).
+
+    Neither checks a checksum. They are slow enough that the first 20,000 records must do.
+    """
+    tfrio.write(path := f"{workload.path}.head", tfrio.open(workload.path).take(20_000))
+    ours, *theirs = apart(_by_example_times, path, workload.schema, clock)
+    return [seconds / ours for seconds in theirs]
 
 
-def _by_example_times(path, schema, clock, expected):
+def _by_example_times(path, schema, clock):
     from tfrecord.reader import tfrecord_loader
     from tfrecord_lite import tf_record_iterator
 
-    ways = (
-        partial(tfrecord_loader, path, None, tfrecord_description(schema)),
-        partial(tf_record_iterator, path),
-    )
-    return [clock.read(expected, way) for way in ways]
+    ours = partial(tfrio.open, path, schema)
+    plain = partial(tfrecord_loader, path, None, tfrecord_description(schema))
+    return clock.read(digest(ours().batches(1024)), ours, plain, partial(tf_record_iterator, path))
 
 
 def tfrio_read(workload, path=None, size=None, **options):

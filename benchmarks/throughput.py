@@ -1,6 +1,7 @@
 """Reading batches and writing columns, beside every peer."""
 
 import filecmp
+from functools import partial
 from pathlib import Path
 
 import peers
@@ -29,31 +30,21 @@ def _peak(workload, read):
 
 def _beside_tensorflow(workload, clock):
     ways = peers.tensorflow_reads(workload)
-    expected = digest(ways[0]())
-    return expected, clock.read(expected, peers.tfrio_read(workload)), clock.read(expected, *ways)
+    ours, theirs = clock.versus(digest(ways[0]()), peers.tfrio_read(workload), ways)
+    return ours, theirs, theirs / ours
 
 
 def read(data, clock, chosen):
-    header = [
-        "Workload",
-        "tfrio s",
-        "TensorFlow s",
-        "× TensorFlow",
-        "× tfrecord",
-        "× tfrecord-lite",
-        "Floor s",
-    ]
-    table = Table("Reading batches", header)
+    table = Table(
+        "Reading batches", ["Workload", "tfrio s", "TensorFlow s", "× TensorFlow", "Floor s"]
+    )
     for name in chosen(READS):
         workload = data.get(name)
-        expected, ours, theirs = _beside_tensorflow(workload, clock)
-        others = ["", ""]  # they do not decode images
-        if name != "png":
-            others = [
-                seconds / ours for seconds in peers.by_example_times(workload, clock, expected)
-            ]
-        floor = clock.time(lambda: peers.floor(workload.path))  # noqa: B023
-        table.add(name, ours, theirs, theirs / ours, *others, floor)
+        table.add(
+            name,
+            *_beside_tensorflow(workload, clock),
+            clock.time(partial(peers.floor, workload.path)),
+        )
     return table
 
 
@@ -71,8 +62,7 @@ def shapes(data, clock, chosen):
         ["Workload", "tfrio s", "TensorFlow s", "× TensorFlow"],
     )
     for name in chosen([*OTHER_SHAPES, *(CORPUS_FILES if data.corpus else ())]):
-        _, ours, theirs = _beside_tensorflow(data.get(name), clock)
-        table.add(name, ours, theirs, theirs / ours)
+        table.add(name, *_beside_tensorflow(data.get(name), clock))
     return table
 
 
@@ -85,27 +75,24 @@ def write(data, clock, chosen):
 
 
 def _write_times(workload, folder, clock):
-    ours, theirs = Path(folder, "ours.tfrecord"), Path(folder, "theirs.tfrecord")
-    image = workload.schema.get("image")
+    paths = [Path(folder, f"{way}.written") for way in ("columns", "examples", "theirs")]
 
     def by_example():
-        with tfrio.Writer(ours, workload.schema) as writer:
+        with tfrio.Writer(paths[1], workload.schema) as writer:
             for row in workload.rows():
                 writer.write(row)
 
-    def checked_time(job):
-        seconds = clock.time(job, lambda: ours.unlink(missing_ok=True))
-        if isinstance(image, tfrio.Image):  # two encoders make different bytes of the same pixels
-            mine, other = (
-                tfrio.read(path, workload.schema)["image"].astype(int) for path in (ours, theirs)
-            )
-            assert abs(mine - other).mean() <= (3 if image.format == "jpeg" else 0)
-        else:
-            assert filecmp.cmp(ours, theirs, shallow=False), "the files differ"
-        return seconds
+    by_columns = partial(tfrio.write, paths[0], workload.columns, workload.schema)
+    jobs = [by_columns, by_example, partial(peers.tensorflow_write, workload, paths[2])]
+    columns, examples, loop = clock.race(jobs, lambda way: paths[way].unlink(missing_ok=True))
 
-    loop = clock.time(
-        lambda: peers.tensorflow_write(workload, theirs), lambda: theirs.unlink(missing_ok=True)
-    )
-    columns = checked_time(lambda: tfrio.write(ours, workload.columns, workload.schema))
-    return columns, loop, loop / columns, loop / checked_time(by_example)
+    assert filecmp.cmp(paths[0], paths[1], shallow=False)
+    if isinstance(image := workload.schema.get("image"), tfrio.Image):
+        # Two encoders make different bytes of the same pixels.
+        ours, theirs = (tfrio.read(path, workload.schema)["image"] for path in paths[1:])
+        assert abs(ours.astype("int16") - theirs).mean() <= (3 if image.format == "jpeg" else 0)
+    else:
+        assert filecmp.cmp(paths[0], paths[2], shallow=False)
+    for path in paths:
+        path.unlink()
+    return columns, loop, loop / columns, loop / examples

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
 
 from tfrio._dataset.plan.base import Run
-from tfrio._example.columns import bytes_in
+from tfrio._example.columns import bytes_in, integer_bytes_in
 from tfrio._example.decoder import Decoded, Decoder
 from tfrio._example.schemaless import MixedKinds
 from tfrio._example.stored import TooSparse
@@ -25,6 +26,10 @@ _MOST_PIECE_BYTES = 1 << 24  # once decoded, which can be far more than the bloc
 # Images and tensors come in smaller pieces, so that every thread has one (`png`, `photo-jpeg`).
 _THREAD_PIECE_BYTES = 1 << 22
 _THREAD_PIECE_ROWS = 1024
+
+# A second thread gains with an entry in every this many bytes (`mixed`, `taxi`), or where a block is
+# mostly varints of two bytes or more (`tokens`). Between many short lists it loses (`bert`).
+_DENSE_BYTES = 48
 
 
 class Piece(NamedTuple):
@@ -56,10 +61,23 @@ class Decoding:
 
     def pieces(self, blocks: Iterable[Block], start: int = 0) -> Iterator[Piece]:
         """The good rows in order. A bad record is reported, or raised, after those before it."""
-        threads = self._run.threads if self._decoder.expands else 1
-        for pieces in map_ahead(self._decode, self._parts(blocks, start), threads):
-            for piece in pieces:
+        parts = self._parts(blocks, start)
+        for first in islice(parts, 1):
+            pieces = self._decode(first)
+            threads = self._threads_for(pieces[0])
+            for piece in chain(
+                pieces, chain.from_iterable(map_ahead(self._decode, parts, threads))
+            ):
                 yield from self._accepted(piece)
+
+    def _threads_for(self, sample: Piece) -> int:
+        """Threads pay only where the time goes in long calls that release the GIL."""
+        if self._decoder.expands:
+            return self._run.threads
+        columns, size = sample.columns.values(), int(sample.block.payloads.sizes.sum())
+        has_many_entries = len(columns) * len(sample.positions) * _DENSE_BYTES > size
+        has_long_runs = len(columns) <= 2 and size < sum(map(integer_bytes_in, columns)) < 4 * size
+        return min(self._run.threads, 2) if has_many_entries or has_long_runs else 1
 
     def _parts(self, blocks: Iterable[Block], start: int) -> Iterator[tuple[Block, Ints]]:
         for block in blocks:

@@ -105,3 +105,10 @@ def bytes_in(column: Column) -> int:
         return getattr(column, "nbytes", 0)
     is_nested = any(isinstance(item, np.ndarray) for item in column.flat[:16])
     return int(column.nbytes) + (sum(map(bytes_in, column.flat)) if is_nested else 0)
+
+
+def integer_bytes_in(column: Column) -> int:
+    """The size of a column's int64 values."""
+    if isinstance(column, Ragged):
+        return integer_bytes_in(column.values)
+    return int(column.nbytes) if column.dtype == np.int64 else 0

@@ -142,16 +142,17 @@ def _walk_one(data: memoryview, at: int, end: int, fields: list[int]) -> int:
     while at < end:
         fields.append(at)
         length = data[at + 1]
-        at += 2
-        if length >= 0x80:
-            length &= 0x7F
-            for shift in _LATER_SHIFTS:
-                byte = data[at]
-                at += 1
-                length |= (byte & 0x7F) << shift
-                if byte < 0x80:
-                    break
-            else:
-                length = _TOO_LONG
-        at += length
+        at = at + 2 + length if length < 0x80 else read_one(data, at)[1]
     return at
+
+
+def read_one(data: memoryview, tag_at: int) -> tuple[int, int]:
+    """`read_bounds` for one field."""
+    at, length = tag_at + 1, 0
+    for shift in (0, *_LATER_SHIFTS):
+        byte = data[at]
+        at += 1
+        length |= (byte & 0x7F) << shift
+        if byte < 0x80:
+            return at, at + length
+    return at, at + _TOO_LONG

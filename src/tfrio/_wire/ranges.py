@@ -9,7 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import pairwise
+from itertools import pairwise, repeat
+from operator import getitem
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -117,7 +118,10 @@ def copy_ranges(target: Buffer, to: Ints, source: Buffer, starts: Ints, sizes: I
     least, most = int(sizes.min()), int(sizes.max())
     if most == 0:
         return
-    if len(sizes) < _FEW_RANGES or least >= _LONG_RANGE:
+    if least == most and len(sizes) > 1 and every(starts[1:] - starts[:-1] == least):
+        rows = source[starts[0] : starts[-1] + least]  # end to end, so there is nothing to gather
+        windows(target, f"V{least}")[to] = rows.view(f"V{least}")
+    elif len(sizes) < _FEW_RANGES or least >= _LONG_RANGE:
         into, out_of = target.data, source.data
         for at, start, size in zip(to.tolist(), starts.tolist(), sizes.tolist(), strict=True):
             into[at : at + size] = out_of[start : start + size]
@@ -130,8 +134,8 @@ def copy_ranges(target: Buffer, to: Ints, source: Buffer, starts: Ints, sizes: I
     else:
         size_class = np.frexp(np.minimum(sizes, _LONG_RANGE))[1]
         for k in np.flatnonzero(np.bincount(size_class)):
-            rows = np.flatnonzero(size_class == k)
-            copy_ranges(target, to[rows], source, starts[rows], sizes[rows])
+            alike = np.flatnonzero(size_class == k)
+            copy_ranges(target, to[alike], source, starts[alike], sizes[alike])
 
 
 @dataclass(slots=True)
@@ -181,9 +185,8 @@ class Spans:
 
     def views(self) -> Iterator[memoryview]:
         """The strings, not copied. They come lazily: a list of them would set off the collector."""
-        data = self.data.data
-        ends = self.starts + self.sizes
-        return (data[a:b] for a, b in zip(self.starts.tolist(), ends.tolist(), strict=True))
+        slices = map(slice, self.starts.tolist(), (self.starts + self.sizes).tolist())
+        return map(getitem, repeat(self.data.data), slices)
 
     def objects(self) -> Values:
         """The strings as an object array of `bytes`.

@@ -81,7 +81,7 @@ def read_scalars(data: Buffer, table: Table, tag: int) -> dict[int, Lists]:
 
 
 def _read_fields(data: Buffer, starts: Ints, sizes: Ints, tag: int) -> tuple[Values, Ints]:
-    """Each field's kind, or 0 if it is not one short value; and its integer, or its float's bits."""
+    """Each field's kind, or 0 unless it is one short value; and its integer or float bits."""
     # From two bytes early, so that the value starts a word.
     header, value = load_words(data, starts - 2, 2)
     header >>= np.uint64(16)

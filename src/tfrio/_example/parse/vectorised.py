@@ -18,6 +18,7 @@ from functools import partial
 
 import numpy as np
 
+from tfrio._example.parse import uniform
 from tfrio._example.parse.entries import Table, find_entries
 from tfrio._example.parse.features import read_features
 from tfrio._example.stored import Lists, StepLists, Stored, Wanted
@@ -28,6 +29,8 @@ from tfrio._wire.ranges import Buffer, Ints, Spans, every, owners
 
 def parse(payloads: Spans, wanted: Wanted) -> Stored:
     """Parse one or more payloads, or decline some of them."""
+    if stored := uniform.parse(payloads, wanted):
+        return stored
     data, starts = payloads.data, payloads.starts
     ends = starts + payloads.sizes
     stored = Stored(len(payloads), {}, {})
