@@ -25,7 +25,7 @@ class Clock:
         self.repeats = repeats
 
     def race(self, jobs, before=None):
-        """Each job's time. They take turns, so that a busy spell on the machine slows them alike."""
+        """Each job's time. They take turns, so that a busy spell slows them alike."""
         times = [[] for _ in jobs]
         for _ in range(self.repeats):
             for number, job in enumerate(jobs):

@@ -27,8 +27,8 @@ _MOST_PIECE_BYTES = 1 << 24  # once decoded, which can be far more than the bloc
 _THREAD_PIECE_BYTES = 1 << 22
 _THREAD_PIECE_ROWS = 1024
 
-# A second thread gains with an entry in every this many bytes (`mixed`, `taxi`), or where a block is
-# mostly varints of two bytes or more (`tokens`). Between many short lists it loses (`bert`).
+# A second thread gains with an entry in every this many bytes (`mixed`, `taxi`), or where a block
+# is mostly varints of two bytes or more (`tokens`). Between many short lists it loses (`bert`).
 _DENSE_BYTES = 48
 
 

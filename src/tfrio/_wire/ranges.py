@@ -6,7 +6,7 @@ and goes on for `PADDING` bytes past its content, so a wide load near the end st
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise, repeat
@@ -33,6 +33,8 @@ _FEW_RANGES = 48
 # Fewer strings than this to each size, and slicing beats making them a size at a time (`small`).
 _STRINGS_PER_SIZE = 24
 _LARGE_BUFFER = 1 << 20
+
+_cut: Callable[..., memoryview] = getitem
 
 
 @cache
@@ -186,7 +188,7 @@ class Spans:
     def views(self) -> Iterator[memoryview]:
         """The strings, not copied. They come lazily: a list of them would set off the collector."""
         slices = map(slice, self.starts.tolist(), (self.starts + self.sizes).tolist())
-        return map(getitem, repeat(self.data.data), slices)
+        return map(_cut, repeat(self.data.data), slices)
 
     def objects(self) -> Values:
         """The strings as an object array of `bytes`.
