@@ -45,6 +45,22 @@ class Workers:
         done.set_result(job(*arguments))
         return done
 
+    def start(self, job: Callable[..., R], *arguments: Any) -> Future[R]:
+        """`submit` to an idle pool, and wait until the job has begun.
+
+        Otherwise the caller may keep the GIL, and the job waits for it before its first read.
+        """
+        begun = threading.Lock()
+        begun.acquire()
+
+        def run() -> R:
+            begun.release()
+            return job(*arguments)
+
+        future = self.submit(run)
+        begun.acquire()
+        return future
+
     def close(self) -> None:
         """Drop the jobs that have not started. The threads end by themselves."""
         if self._pool:
@@ -61,9 +77,9 @@ def ahead(items: Generator[T, None, None]) -> Generator[T, None, None]:
         return
     yield item
     with closing(Workers(1)) as worker:
-        coming = worker.submit(next, items, _END)
+        coming = worker.start(next, items, _END)
         while (item := coming.result()) is not _END:
-            coming = worker.submit(next, items, _END)
+            coming = worker.start(next, items, _END)
             yield item
 
 

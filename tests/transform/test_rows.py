@@ -65,9 +65,6 @@ def sorted_in_place(batch):
         (lambda b: {"id": b["id"][b["id"] >= 5] - 5}, ["id"], [5, 6, 7, 8, 9]),
         (lambda b: {"half": b["id"][7:].astype("float32") / 2}, ["id"], [7, 8, 9]),
         (lambda b: {"label": np.where(b["label"], 0, 1)}, ["label"], IDS),
-        (lambda b: every(plain(b), [8, 2, 2]), ["id", "label"], [8, 2, 2]),
-        (lambda b: every(plain(b), IDS % 2 == 1), ["label"], [1, 3, 5, 7, 9]),
-        (lambda b: {"id": [i for i in b["id"].tolist() if i > 7]}, ["id"], [8, 9]),
         (lambda b: {}, ["id"], IDS),
         (lambda b: {"label": np.take(b["label"], IDS // 2)}, ["label"], IDS // 2),
         (lambda b: {"label": np.repeat(b["label"], 2, 0)}, ["label"], IDS.repeat(2)),
@@ -83,6 +80,7 @@ def test_hidden_features_follow_their_rows(run, fn, columns, rows):
     ("fn", "columns"),
     [
         (lambda b: every(plain(b), [1, 3]), ["label"]),
+        (lambda b: {"id": [i - 5 for i in b["id"].tolist() if i >= 5]}, ["id"]),
         (lambda b: {"id": b["id"][::-1], "label": b["label"]}, ["id", "label"]),
         (lambda b: {"id": b["id"][:3], "label": b["label"][3:6]}, ["id", "label"]),
         (lambda b: every(plain(b), IDS[::-1]), ["id"]),

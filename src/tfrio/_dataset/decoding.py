@@ -77,7 +77,10 @@ class Decoding:
         columns, size = sample.columns.values(), int(sample.block.payloads.sizes.sum())
         has_many_entries = len(columns) * len(sample.positions) * _DENSE_BYTES > size
         has_long_runs = len(columns) <= 2 and size < sum(map(integer_bytes_in, columns)) < 4 * size
-        return min(self._run.threads, 2) if has_many_entries or has_long_runs else 1
+        threads = min(self._run.threads, 2) if has_many_entries or has_long_runs else 1
+        if threads > 1 and has_many_entries:
+            self._run.pace.block_bytes *= 2  # longer calls hand the GIL over less often (`table`)
+        return threads
 
     def _parts(self, blocks: Iterable[Block], start: int) -> Iterator[tuple[Block, Ints]]:
         for block in blocks:

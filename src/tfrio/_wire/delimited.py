@@ -148,8 +148,11 @@ def _walk_one(data: memoryview, at: int, end: int, fields: list[int]) -> int:
 
 def read_one(data: memoryview, tag_at: int) -> tuple[int, int]:
     """`read_bounds` for one field."""
-    at, length = tag_at + 1, 0
-    for shift in (0, *_LATER_SHIFTS):
+    at, length = tag_at + 2, data[tag_at + 1]
+    if length < 0x80:
+        return at, at + length
+    length &= 0x7F
+    for shift in _LATER_SHIFTS:
         byte = data[at]
         at += 1
         length |= (byte & 0x7F) << shift

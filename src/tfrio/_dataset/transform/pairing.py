@@ -14,8 +14,11 @@ from tfrio._example.columns import Batch, Column
 from tfrio._wire.ranges import Ints
 
 
-def pair(before: Batch, returned: Batch, count: int, new_count: int) -> Ints | None:
-    """By the columns' traces where they have any, and otherwise by their values."""
+def pair(before: Batch, returned: Batch, count: int, new_count: int, is_hint: bool) -> Ints | None:
+    """By the columns' traces where they have any.
+
+    Equal values can be chance, so they count only if the answer `is_hint`, and will be checked.
+    """
     traces = {name: rows for name, c in returned.items() if (rows := trace_of(c)) is not None}
     own = [rows for name, rows in traces.items() if name in before] or list(traces.values())
     if not all(np.array_equal(rows, own[0]) for rows in own[1:]):
@@ -30,7 +33,7 @@ def pair(before: Batch, returned: Batch, count: int, new_count: int) -> Ints | N
         )
         return None if any(is_moved) else rows
 
-    return _by_values(before, after)
+    return _by_values(before, after) if is_hint else None
 
 
 def _by_values(before: Batch, after: Batch) -> Ints | None:

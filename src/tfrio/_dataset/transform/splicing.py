@@ -94,7 +94,7 @@ class Splicer:
             count = len(self._payloads)
         if not count:
             return None
-        rows = pair(self._batch, returned, len(self._payloads), count)
+        rows = pair(self._batch, returned, len(self._payloads), count, not self._hidden)
         if rows is None and self._hidden:
             raise self._unpaired(count)
         columns = {name: untraced(column) for name, column in returned.items()}

@@ -43,11 +43,8 @@ def _read_lists(data: Buffer, starts: Ints, ends: Ints, tag: int) -> list[Lists]
         if not every(row_kinds == kind):
             kind, valid = common_kind(row_kinds), row_kinds != NO_KIND
         runs = Spans(data, value_starts[row], sizes[row])
-        if kind == INT:
-            values, offsets = varint.decode_packed(runs)
-            features.append(Lists.of_counts(INT, values, offsets[1:] - offsets[:-1], valid))
-        elif kind == FLOAT:
-            features.append(_floats(runs, valid))
+        if kind in (INT, FLOAT):
+            features.append(read_runs(kind, runs, valid))
         elif kind == BYTES and every(is_one_value[row]):
             features.append(Lists(BYTES, Ragged._even(runs, len(runs), 1)))
         elif kind == BYTES:
@@ -62,7 +59,11 @@ def _without_values(kinds: Values) -> Lists:
     return Lists.without_values(kinds)
 
 
-def _floats(runs: Spans, valid: Flags | None) -> Lists:
+def read_runs(kind: int, runs: Spans, valid: Flags | None) -> Lists:
+    """The numbers in one packed run from each record."""
+    if kind == INT:
+        values, offsets = varint.decode_packed(runs)
+        return Lists.of_counts(INT, values, offsets[1:] - offsets[:-1], valid)
     if (size := runs.common_size()) and size % 4 == 0:
         return Lists(FLOAT, Ragged._even(runs.of_size(size).view("<f4"), len(runs), size // 4))
     reject(runs.sizes & 3 != 0)

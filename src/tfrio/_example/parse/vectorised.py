@@ -18,7 +18,7 @@ from functools import partial
 
 import numpy as np
 
-from tfrio._example.parse import uniform
+from tfrio._example.parse import template
 from tfrio._example.parse.entries import Table, find_entries
 from tfrio._example.parse.features import read_features
 from tfrio._example.stored import Lists, StepLists, Stored, Wanted
@@ -29,8 +29,6 @@ from tfrio._wire.ranges import Buffer, Ints, Spans, every, owners
 
 def parse(payloads: Spans, wanted: Wanted) -> Stored:
     """Parse one or more payloads, or decline some of them."""
-    if stored := uniform.parse(payloads, wanted):
-        return stored
     data, starts = payloads.data, payloads.starts
     ends = starts + payloads.sizes
     stored = Stored(len(payloads), {}, {})
@@ -46,6 +44,8 @@ def parse(payloads: Spans, wanted: Wanted) -> Stored:
         table = find_entries(data, lists_starts, ends, wanted.feature_lists)
         for key, cells in zip(table.keys, table.cells, strict=True):
             stored.feature_lists[key] = _read_steps(data, table.starts[cells], table.ends[cells])
+    elif alike := template.parse(data, context_starts, ends, wanted):
+        return alike
 
     table = find_entries(data, context_starts, context_ends, wanted.features)
     stored.features = dict(zip(table.keys, read_features(data, table, FIELD_2), strict=True))

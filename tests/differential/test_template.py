@@ -9,29 +9,33 @@ from hypothesis import strategies as st
 
 import tfrio
 from tests.support import assert_same, example, framed
-from tfrio._example.parse import uniform
+from tfrio._example.parse import template
 
 MAKERS = {
     "byte": lambda rng: [int(rng.integers(128))],
-    "wide": lambda rng: [int(rng.integers(2**14, 2**21))],
+    "wide": lambda rng: [int(rng.integers(2 ** rng.integers(1, 63)))],
     "negative": lambda rng: [-int(rng.integers(1, 99))],
     "one or two": lambda rng: [300] if rng.integers(2) else [1, 2],
-    "integers": lambda rng: rng.integers(128, 999, 40).tolist(),
+    "integers": lambda rng: rng.integers(1, 999, 40).tolist(),
     "float": lambda rng: [rng.random()],
-    "floats": lambda rng: rng.random(20).tolist(),
+    "floats": lambda rng: rng.random(40).tolist(),
+    "some floats": lambda rng: rng.random(rng.integers(1, 4)).tolist(),
     "empty": lambda rng: [b""],
-    "short": lambda rng: [rng.bytes(3)],
+    "short": lambda rng: [rng.bytes(rng.integers(0, 100))],
     "long": lambda rng: [rng.bytes(200)],
 }
 
 
-def outcome(payloads, is_reference):
+def outcome(payloads, is_reference, columns=None):
     """The examples and losses, and whether the shortcut gave any."""
-    losses, used, parse = [], [], uniform.parse
+    losses, used, parse = [], [], template.parse
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(template, "_FEW_RECORDS", 8)
         patch.setenv("TFRIO_REFERENCE", "1" * is_reference)
-        patch.setattr(uniform, "parse", lambda *a: used.append(parse(*a)) or used[-1])
-        examples = list(tfrio.open(io.BytesIO(framed(*payloads)), on_error=losses.append))
+        patch.setattr(template, "parse", lambda *a: used.append(parse(*a)) or used[-1])
+        examples = list(
+            tfrio.open(io.BytesIO(framed(*payloads)), columns=columns, on_error=losses.append)
+        )
     return examples, losses, any(used)
 
 
@@ -55,8 +59,24 @@ def test_records_of_one_layout_take_the_shortcut(names, rng):
 def test_a_changed_bit_is_judged_alike(names, rng, rows):
     payloads = [bytearray(payload) for payload in records(names, rng)]
     for _ in range(8):
-        at, bit = rng.integers(min(len(payloads[0]), 60)), 1 << rng.integers(8)
+        at, bit = rng.integers(min(*map(len, payloads), 60)), 1 << rng.integers(8)
         changed = [payload.copy() for payload in payloads]
         for row in rows:
             changed[row][at] ^= bit
         assert_same(*(outcome(map(bytes, changed), way)[:2] for way in (False, True)))
+
+
+@given(names, generators, st.data())
+def test_a_chosen_key_is_found_where_another_is_expected(names, rng, data):
+    chosen = data.draw(st.sampled_from(names))
+    others = {f"{name}.{n}": MAKERS[name](rng) for n, name in enumerate(names)}
+    payloads = [example(**others, **{chosen: MAKERS[chosen](rng)}) for _ in range(12)]
+    examples, _, was_used = outcome(payloads, False, [chosen])
+    assert was_used
+    assert_same(examples, outcome(payloads, True, [chosen])[0])
+
+    # A later duplicate wins, though the other records have an unwanted key of its size there.
+    same_size = chosen[:-1] + "~"
+    payloads = [example(**{chosen: [1], same_size: [2]})] * 12
+    payloads[5] = payloads[5].replace(same_size.encode(), chosen.encode())
+    assert outcome(payloads, False, [chosen])[0][5][chosen] == [2]
