@@ -9,7 +9,7 @@ from tfrio._framing.block import BLOCK_BYTES
 from tfrio._wire.ranges import Ints
 
 _FIRST_BLOCK_BYTES = 1 << 18  # so that a look at the first records is quick
-_LONG_RECORD = 2048  # few of these fit a block, so its fixed cost counts for more (`raw`)
+_LONG_RECORD = 1 << 15  # few of these fit a block, so its fixed cost counts for more (`large`)
 
 
 @dataclass
@@ -26,12 +26,10 @@ class Pace:
             return min(_FIRST_BLOCK_BYTES, self.block_bytes)
         if not self._is_aligning:
             return self.block_bytes
-        fitting = self.block_bytes / (self._record_bytes * self.batch_size)
-        batches = max(
-            math.ceil(fitting) if self._record_bytes > _LONG_RECORD else round(fitting), 1
-        )
+        wanted = self.block_bytes * (2 if self._record_bytes > _LONG_RECORD else 1)
+        batches = max(math.ceil(wanted / (self._record_bytes * self.batch_size)), 1)
         records = batches * self.batch_size - self._records % self.batch_size
-        return int((records + 2 * records**0.5 + 1) * self._record_bytes)
+        return int((records + records**0.5 + 1) * self._record_bytes)
 
     def cut(self, bounds: Ints, may_hold_back: bool) -> Ints:
         count = len(bounds) - 1
