@@ -1,5 +1,7 @@
 """The ways that people really call a reader."""
 
+import compileall
+
 import peers
 from measure import Table, digest, in_new_process
 
@@ -93,6 +95,7 @@ def _parquet(data, clock):
 
 
 def _import(data, clock):
+    compileall.compile_dir(tfrio.__path__[0], quiet=1)  # as pip does, but not when editable
     ours, numpy = (
         min(in_new_process(f"import {m}")[0] for _ in range(clock.repeats))
         for m in ("tfrio", "numpy")
