@@ -42,14 +42,26 @@ def stored(path, name="photo"):
     [
         (lambda b: b | {"new": 1}, range(6)),
         (lambda b: {"photo": b["photo"][[4, 1]], "new": 1}, [4, 1]),
-        (lambda b: {"photo": [p.copy() for p in b["photo"]][::2]}, [0, 2, 4]),
-        (lambda b: {"photo": np.stack(list(b["photo"]))[3:]}, [3, 4, 5]),
     ],
 )
 def test_images_left_alone_keep_their_bytes(photos, out, fn, rows, columns):
     tfrio.transform(photos, out, fn, columns=columns, workers=1)
     assert stored(out) == [JPEGS[row] for row in rows]
     assert tfrio.open(out).schema["photo"] == tfrio.open(photos).schema["photo"]
+
+
+@pytest.mark.parametrize(
+    ("fn", "rows"),
+    [
+        (lambda b: {"photo": [p.copy() for p in b["photo"]][::2]}, [0, 2, 4]),
+        (lambda b: {"photo": np.stack(list(b["photo"]))[3:]}, [3, 4, 5]),
+    ],
+)
+def test_copied_images_keep_their_bytes_but_cannot_lead_hidden_features(photos, out, fn, rows):
+    with pytest.raises(ValueError, match="which is which.*'id'"):
+        tfrio.transform(photos, out, fn, columns=["photo"], workers=1)
+    tfrio.transform(photos, out, fn, workers=1)
+    assert stored(out) == [JPEGS[row] for row in rows]
 
 
 def test_only_the_image_edited_in_place_is_encoded_again(photos, out):
