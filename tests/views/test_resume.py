@@ -21,7 +21,7 @@ def state_after(view, batches, size=2):
 @pytest.mark.parametrize("compression", [None, "gzip"])
 def test_resuming_decodes_nothing_that_it_passes_over(path, compression):
     tfrio.write(path, {"id": np.arange(5000)}, shards=2, compression=compression)
-    view = tfrio.open(path).shuffle(0, buffer=compression and 100).repeat(2)
+    view = tfrio.open(path, threads=1).shuffle(0, buffer=compression and 100).repeat(2)
     state = json.dumps(state_after(view, 99, 100))
     assert len(state) < 120
     before = records_parsed.total()

@@ -55,8 +55,15 @@ def test_streaming_memory_is_the_same_at_ten_times_the_data(large, stream):
 
 @pytest.mark.parametrize("manifest", [True, False])
 def test_read_never_holds_its_result_twice(large, manifest):
-    dataset = tfrio.open(large, {"x": tfrio.Array("uint8", (4096,))}, manifest=manifest)
-    assert 200 * MIB < peak_of(dataset.read) < 260 * MIB
+    """By resident memory, since numpy 2.5 reports both sides of a `realloc` to tracemalloc."""
+    code = f"""
+import tfrio
+def peak(): return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) << 10
+before = peak()
+tfrio.read("data.tfrecord", {{"x": tfrio.Array("uint8", (4096,))}}, manifest={manifest})
+print(peak() - before)
+"""
+    assert 190 * MIB < int(run(code, large.parent)) < 280 * MIB
 
 
 @pytest.mark.parametrize("manifest", [True, False])

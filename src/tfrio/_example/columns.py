@@ -111,4 +111,4 @@ def integer_bytes_in(column: Column) -> int:
     """The size of a column's int64 values."""
     if isinstance(column, Ragged):
         return integer_bytes_in(column.values)
-    return int(column.nbytes) if column.dtype == np.int64 else 0
+    return column.nbytes if isinstance(column, np.ndarray) and column.dtype == np.int64 else 0

@@ -59,7 +59,7 @@ def _parse(index: File, size: int) -> Ints | None:
         text = index.head(most_bytes).decode("utf-8-sig")
         if not text.strip():
             return None if size else np.zeros(1, np.int64)
-        if re.search(r"[^0-9\s]", text):  # numpy 1 would take "16.5" for 16
+        if re.search(r"[^0-9\s]|[1-9][0-9]{18}", text):  # numpy 1 would read these as floats
             return None
         starts, sizes = np.loadtxt(io.StringIO(text, None), np.int64, None, ndmin=2).T
     except (ValueError, OverflowError):
