@@ -88,6 +88,7 @@ def _parquet(data, clock):
             for batch in pyarrow.parquet.ParquetFile(source).iter_batches():
                 yield from batch.to_pylist()
 
+    peers.start_tensorflow()
     converting = clock.time(lambda: convert(source, ours), lambda: ours.unlink(missing_ok=True))
     loop = clock.time(lambda: peers.tensorflow_write(Rows, theirs))
     assert ours.read_bytes() == theirs.read_bytes()

@@ -24,6 +24,13 @@ def _kind(field):
     return "float" if field.dtype.kind == "f" else "int"
 
 
+def start_tensorflow():
+    """So that no timing includes its import or its first operation."""
+    import tensorflow as tf
+
+    tf.constant(0).numpy()
+
+
 def tensorflow_spec(tf, field):
     """`tf` is TensorFlow or tfrio.compat."""
     dtype = {"bytes": tf.string, "float": tf.float32, "int": tf.int64}[_kind(field)]

@@ -69,6 +69,7 @@ def shapes(data, clock, chosen):
 def write(data, clock, chosen):
     header = ["Workload", "tfrio s", "TensorFlow s", "× TensorFlow", "Writer.write × TensorFlow"]
     table = Table("Writing", header)
+    peers.start_tensorflow()
     for name in chosen(WRITES + OTHER_SHAPES):
         table.add(name, *_write_times(data.get(name), data.folder, clock))
     return table

@@ -28,7 +28,7 @@ _THREAD_PIECE_BYTES = 1 << 22
 _THREAD_PIECE_ROWS = 1024
 
 # A second thread gains with an entry in every this many bytes (`mixed`, `taxi`), or where a block
-# is mostly varints of two bytes or more (`tokens`). Between many short lists it loses (`bert`).
+# is mostly runs of varints (`tokens`, `bert`).
 _DENSE_BYTES = 48
 
 
@@ -76,7 +76,7 @@ class Decoding:
             return self._run.threads
         columns, size = sample.columns.values(), int(sample.block.payloads.sizes.sum())
         has_many_entries = len(columns) * len(sample.positions) * _DENSE_BYTES > size
-        has_long_runs = len(columns) <= 2 and size < sum(map(integer_bytes_in, columns)) < 4 * size
+        has_long_runs = sum(map(integer_bytes_in, columns)) > size
         threads = min(self._run.threads, 2) if has_many_entries or has_long_runs else 1
         if threads > 1 and has_many_entries:
             self._run.pace.block_bytes *= 2  # longer calls hand the GIL over less often (`table`)

@@ -10,7 +10,7 @@ import numpy as np
 from tfrio._example.columns import Column, bytes_in
 from tfrio._example.encoder import Encoder
 from tfrio._example.store.arrays import is_numeric
-from tfrio._framing.block import BLOCK_BYTES, Frames
+from tfrio._framing.block import Frames
 
 _FIRST_ROWS = 16
 # Python's cost is per feature per block, so wide tables get larger blocks (`wide`).
@@ -25,7 +25,8 @@ class Chunker:
         self._encoder = encoder
         self._columns = columns
         self._first_record = encoder.count
-        self._block_bytes = min(max(BLOCK_BYTES, len(columns) * _BYTES_PER_FEATURE), _MOST_BYTES)
+        for_features = min(len(columns) * _BYTES_PER_FEATURE, _MOST_BYTES)
+        self._block_bytes = max(encoder.block_bytes, for_features)
         self._row_bytes = sum(bytes_in(column) for column in columns.values()) / max(count, 1)
         is_measured = all(map(is_numeric, columns.values()))
         self._rows = self._rows_for(4 * self._row_bytes)

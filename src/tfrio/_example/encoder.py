@@ -19,9 +19,11 @@ from tfrio._faults import BadRows
 from tfrio._framing.block import BLOCK_BYTES, Block, Frames
 from tfrio._limits import MAX_RECORD_BYTES
 from tfrio.errors import Error
-from tfrio.schema._fields import Schema, stored_key
+from tfrio.schema._fields import Image, Schema, leaf_of, stored_key
 
 _CELL_BYTES = 16  # what each feature is reckoned to add to a record, beyond its strings and lists
+# Threads wait for each other at the end of a block, so it needs many images (`photo-jpeg`).
+_IMAGE_BLOCK_BYTES = 1 << 24
 
 
 class Encoder:
@@ -31,6 +33,8 @@ class Encoder:
     """
 
     def __init__(self, declared: Schema, inferred: Schema, threads: int, count: int = 0) -> None:
+        has_images = any(isinstance(leaf_of(field), Image) for field in declared.values())
+        self.block_bytes = _IMAGE_BLOCK_BYTES if has_images else BLOCK_BYTES
         self._threads = threads
         self._slots = Slots(declared, inferred, count)
         self._sized = sizes.fields_naming_sizes(self.schema)
@@ -63,7 +67,7 @@ class Encoder:
     @property
     def is_full(self) -> bool:
         """Whether a block's worth of examples is waiting."""
-        return self._waiting_bytes >= BLOCK_BYTES
+        return self._waiting_bytes >= self.block_bytes
 
     def add(self, example: Mapping[str, Any]) -> None:
         """Check one example, and keep it until `drain`."""

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import io
+import os
 import struct
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}  # by number of channels
+# Smaller images spend their time in Pillow's Python, where threads only get in each other's way.
+THREADED_PIXEL_BYTES = 1 << 14
 
 _FORMATS = ("PNG", "JPEG", "GIF", "BMP", "WEBP")
 _PNG_DEPTH_AT = 24
@@ -151,6 +154,15 @@ def encode_image(pixels: Values, format: str, quality: int | None = None) -> byt
     import PIL.Image
 
     image = PIL.Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
-    file = io.BytesIO()
-    image.save(file, format, **({"quality": quality or _JPEG_QUALITY} if format == "jpeg" else {}))
-    return file.getvalue()
+    options = {"quality": quality or _JPEG_QUALITY} if format == "jpeg" else {}
+    with _memory_file(format == "jpeg" and pixels.nbytes > THREADED_PIXEL_BYTES) as file:
+        image.save(file, format, **options)
+        file.seek(0)
+        return file.read()
+
+
+def _memory_file(wants_descriptor: bool) -> BinaryIO:
+    """Pillow's JPEG encoder releases the GIL only when it writes to a descriptor (`photo-jpeg`)."""
+    if wants_descriptor and hasattr(os, "memfd_create"):
+        return open(os.memfd_create("image"), "w+b", buffering=0)
+    return io.BytesIO()

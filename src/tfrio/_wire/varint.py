@@ -34,8 +34,9 @@ _SIZES = np.arange(MAX_VARINT_BYTES + 1)
 _OWN_BYTES = [LOW_BYTES[np.clip(_SIZES - skip, 0, 8)] for skip in (0, 8)]
 _CONTINUED = [LOW_BYTES[np.clip(_SIZES - skip - 1, 0, 8)] & _TOP_BITS for skip in (0, 8)]
 
-# How much is done in one go, so that the temporaries stay in the L2 cache (`tokens`).
-_PIECE_BYTES = 1 << 17
+# How much is done in one go: the temporaries stay in the cache, and two threads seldom hand over
+# the GIL (`tokens`, `bert`).
+_PIECE_BYTES = 1 << 19
 _PIECE_VALUES = 1 << 15
 
 

@@ -14,6 +14,7 @@ None is a missing feature, and b"" is an empty list of any of these.
 
 from __future__ import annotations
 
+from contextlib import suppress
 from itertools import chain
 from typing import Any, TypeAlias
 
@@ -32,6 +33,7 @@ from tfrio._example.stored import (
 from tfrio._faults import BadRows
 from tfrio._threads import map_ahead
 from tfrio._values.image import (
+    THREADED_PIXEL_BYTES,
     check_decodable,
     check_encodable,
     encode_image,
@@ -51,8 +53,7 @@ EMPTY_LIST = b""
 BYTES_TYPES = (bytes, bytearray, memoryview)
 _MAY_HOLD_BUFFERS = (list, tuple, bytearray, memoryview)
 
-# Smaller images spend their time in Pillow's Python, where threads only get in each other's way.
-_THREADED_PIXEL_BYTES = 1 << 14
+_SHORT_STRING = 256  # joining these is quicker than asking each for its length (`strings`)
 
 
 def is_pillow_image(value: Any) -> bool:
@@ -175,6 +176,9 @@ def _image_cell(field: Image, shape: Shape, value: Any) -> Cell:
 def weight(cell: Cell) -> int:
     """About how many bytes a cell holds."""
     if type(cell) is list:
+        if cell and type(cell[0]) is bytes and len(cell[0]) < _SHORT_STRING:
+            with suppress(TypeError):  # a step may be None
+                return len(b"".join(cell)) + 8 * len(cell)
         return sum(map(weight, cell)) + 8 * len(cell)
     return len(cell) if type(cell) is bytes else getattr(cell, "nbytes", 8)
 
@@ -218,5 +222,5 @@ def _encoded(field: Image, images: list[Cell], threads: int) -> list[bytes]:
         return image if type(image) is bytes else encode_image(image, field.format, field.quality)
 
     pixel_bytes = sum(getattr(image, "nbytes", 0) for image in images)
-    is_large = pixel_bytes > _THREADED_PIXEL_BYTES * len(images)
+    is_large = pixel_bytes > THREADED_PIXEL_BYTES * len(images)
     return list(map_ahead(encode, images, threads if is_large else 1))

@@ -24,9 +24,9 @@ class Pace:
     def next_bytes(self) -> int:
         if not self._record_bytes:
             return min(_FIRST_BLOCK_BYTES, self.block_bytes)
-        if not self._is_aligning:
-            return self.block_bytes
         wanted = self.block_bytes * (2 if self._record_bytes > _LONG_RECORD else 1)
+        if not self._is_aligning:
+            return wanted
         batches = max(math.ceil(wanted / (self._record_bytes * self.batch_size)), 1)
         records = batches * self.batch_size - self._records % self.batch_size
         return int((records + records**0.5 + 1) * self._record_bytes)
