@@ -32,7 +32,7 @@ GROUPS = {
 
 
 def run_group(name, folder, options):
-    data = Data(folder, 0.01 if options.quick else 1, options.corpus)
+    data = Data(folder, 0.01 if options.quick else 1, options.corpus, options.mnist)
 
     def chosen(names):
         return [name for name in names if not options.only or name in options.only]
@@ -48,6 +48,7 @@ def main():
     parser.add_argument("--only", nargs="+", metavar="CASE", help="only these workloads or cases")
     parser.add_argument("--quick", action="store_true", help="small data, to check outputs only")
     parser.add_argument("--corpus", help="the folder that holds the real files")
+    parser.add_argument("--mnist", help="an npz of MNIST digits, with `image` and `label`")
     parser.add_argument("--chart", default="out/benchmark.svg", help="where the chart goes")
     options = parser.parse_args()
 

@@ -38,7 +38,7 @@ def read(data, clock, chosen):
     table = Table(
         "Reading batches", ["Workload", "tfrio s", "TensorFlow s", "× TensorFlow", "Floor s"]
     )
-    for name in chosen(READS):
+    for name in chosen(READS + ["mnist"] * bool(data.mnist)):
         workload = data.get(name)
         table.add(
             name,

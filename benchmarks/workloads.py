@@ -2,7 +2,7 @@
 
 import io
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -100,8 +100,17 @@ def png(rng, n):
     with np.load(DIGITS) as source:
         small_images, labels = source["image"][:n] * np.uint8(15), source["label"]
     images = np.stack([PIL.Image.fromarray(image).resize((28, 28)) for image in small_images])
+    return _pngs(rng, n, images, labels)
+
+
+def mnist(rng, n, path):
+    with np.load(path) as source:
+        return _pngs(rng, n, source["image"], source["label"])
+
+
+def _pngs(rng, n, images, labels):
     rows = rng.integers(0, len(images), n)
-    columns = {"image": images[rows, ..., None], "label": labels[rows]}
+    columns = {"image": images[rows].reshape(n, 28, 28, 1), "label": labels[rows]}
     return Workload(columns, {"image": Image((28, 28, 1)), "label": Array("int64")})
 
 
@@ -144,6 +153,7 @@ MAKERS = {
     "embedding": (embedding, 50_000),
     "large": (large, 2_000),
     "png": (png, 20_000),
+    "mnist": (mnist, 20_000),
     "wide": (wide, 20_000),
     "sequences": (sequences, 30_000),
     "strings": (strings, 100_000),
@@ -164,8 +174,8 @@ def _with_keys_shuffled(payloads, rng):
 class Data:
     """Makes each workload's file once, in `folder`. `scale` shrinks them for a quick run."""
 
-    def __init__(self, folder, scale, corpus):
-        self.folder, self.scale, self.corpus = Path(folder), scale, corpus
+    def __init__(self, folder, scale, corpus, mnist=None):
+        self.folder, self.scale, self.corpus, self.mnist = Path(folder), scale, corpus, mnist
         self.get = cache(self._make)
 
     def _make(self, name):
@@ -176,6 +186,7 @@ class Data:
 
     def _seeded(self, name, path):
         maker, count = MAKERS[name]
+        maker = partial(maker, path=self.mnist) if name == "mnist" else maker
         rng = np.random.default_rng(0)
         workload = maker(rng, max(int(count * self.scale), 4))
         if name == "mixed" and not Path(path).exists():
