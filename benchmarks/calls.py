@@ -1,6 +1,7 @@
 """The ways that people really call a reader."""
 
 import compileall
+from copy import copy
 
 import peers
 from measure import Table, digest, in_new_process
@@ -31,9 +32,14 @@ def calls(data, clock, chosen):
 def _two_columns(data, clock):
     workload = data.get("wide")
     two = {name: workload.columns[name] for name in ("dense_7", "sparse_99")}
-    [ours] = clock.read(digest([two]), peers.tfrio_read(workload, columns=list(two)))
+    narrow = copy(workload)
+    narrow.schema = {name: workload.schema[name] for name in two}
+    ours, theirs = clock.versus(
+        digest([two]), peers.tfrio_read(workload, columns=list(two)), peers.tensorflow_reads(narrow)
+    )
     [whole] = clock.read(digest([workload.columns]), peers.tfrio_read(workload))
     yield "`columns=` 2 of 200", ours, "all 200", whole
+    yield "`columns=` 2 of 200", ours, "TensorFlow, those 2", theirs
 
 
 def _gzip(data, clock):
@@ -97,10 +103,11 @@ def _parquet(data, clock):
 
 def _import(data, clock):
     compileall.compile_dir(tfrio.__path__[0], quiet=1)  # as pip does, but not when editable
-    ours, numpy = (
-        min(in_new_process(f"import {m}")[0] for _ in range(clock.repeats))
-        for m in ("tfrio", "numpy")
-    )
+    turns = [
+        [in_new_process(f"import {module}")[0] for module in ("tfrio", "numpy")]
+        for _ in range(clock.repeats)
+    ]
+    ours, numpy = map(min, zip(*turns, strict=True))
     yield "`import tfrio`", ours, "`import numpy`", numpy
 
 

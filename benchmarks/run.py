@@ -37,7 +37,7 @@ def run_group(name, folder, options):
     def chosen(names):
         return [name for name in names if not options.only or name in options.only]
 
-    return GROUPS[name](data, Clock(1 if options.quick else 5), chosen)
+    return GROUPS[name](data, Clock(1 if options.quick else 15), chosen)
 
 
 def main():

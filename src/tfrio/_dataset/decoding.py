@@ -11,6 +11,7 @@ import numpy as np
 from tfrio._dataset.plan.base import Run
 from tfrio._example.columns import bytes_in, integer_bytes_in
 from tfrio._example.decoder import Decoded, Decoder
+from tfrio._example.parse import template
 from tfrio._example.schemaless import MixedKinds
 from tfrio._example.stored import TooSparse
 from tfrio._faults import BadRows
@@ -30,6 +31,8 @@ _THREAD_PIECE_ROWS = 1024
 # A second thread gains with an entry in every this many bytes (`mixed`, `taxi`), or where a block
 # is mostly runs of varints (`tokens`, `bert`).
 _DENSE_BYTES = 48
+# With this many features a block has few records, and the cost per feature rules (`wide`).
+_WIDE_FEATURES = 96
 
 
 class Piece(NamedTuple):
@@ -64,16 +67,22 @@ class Decoding:
         parts = self._parts(blocks, start)
         for first in islice(parts, 1):
             pieces = self._decode(first)
-            threads = self._threads_for(pieces[0])
+            threads = self._tune(pieces[0])
             for piece in chain(
                 pieces, chain.from_iterable(map_ahead(self._decode, parts, threads))
             ):
                 yield from self._accepted(piece)
 
-    def _threads_for(self, sample: Piece) -> int:
-        """Threads pay only where the time goes in long calls that release the GIL."""
+    def _tune(self, sample: Piece) -> int:
+        """Suit the size of blocks to the data, and say how many threads should decode them.
+
+        Threads pay only where the time goes in long calls that release the GIL.
+        """
         if self._decoder.expands:
             return self._run.threads
+        if template.width_of(sample.block.payloads) >= _WIDE_FEATURES:
+            self._run.pace.block_bytes *= 4
+            return 1
         columns, size = sample.columns.values(), int(sample.block.payloads.sizes.sum())
         has_many_entries = len(columns) * len(sample.positions) * _DENSE_BYTES > size
         has_long_runs = sum(map(integer_bytes_in, columns)) > size

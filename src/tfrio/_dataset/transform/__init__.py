@@ -7,19 +7,16 @@ know which input row each output row is (`tracing`, `pairing`).
 
 from __future__ import annotations
 
-import tempfile
+import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
-from pathlib import Path
 from typing import Any
 
 from tfrio._dataset import reading
 from tfrio._dataset.dataset import Dataset
 from tfrio._dataset.plan.base import Effort
 from tfrio._dataset.progress import progress_bar
-from tfrio._dataset.transform.fields import OutputSchema
-from tfrio._dataset.transform.step import Step
 from tfrio._dataset.writing import write, writing
 from tfrio._example.columns import Batch
 from tfrio._faults import UsageError, whole_number
@@ -60,7 +57,12 @@ def transform(
         shards: Divide the results evenly among this many files, by way of a temporary copy.
         writer_options: `Writer`'s keyword arguments. `storage_options` serves the source too.
     """
+    # `import tfrio` should not wait for these, which load numpy.ma and multiprocessing.
+    import tempfile
+
+    from tfrio._dataset.transform.fields import OutputSchema
     from tfrio._dataset.transform.processes import mapping
+    from tfrio._dataset.transform.step import Step
 
     if not callable(fn):
         raise TypeError(f"fn must be a function of one batch, not {fn!r:.40}")
@@ -102,7 +104,7 @@ def transform(
         run(dest, options)
         return
     with tempfile.TemporaryDirectory() as folder:  # even shards need the count before they start
-        run(whole := Path(folder, "whole.tfrecord"), WriteOptions())
+        run(whole := os.path.join(folder, "whole.tfrecord"), WriteOptions())
         write(dest, reading.open(whole), shards=shards, **writer_options)
 
 

@@ -20,7 +20,7 @@ import numpy as np
 from tfrio._example.parse.features import read_runs
 from tfrio._example.stored import BYTES, FLOAT, INT, KIND_NAMES, Lists, Stored, Wanted
 from tfrio._wire import varint
-from tfrio._wire.delimited import FIELD_1, FIELD_2, read_one
+from tfrio._wire.delimited import FIELD_1, FIELD_2, read_bounds, read_one
 from tfrio._wire.ranges import Buffer, Ints, Spans, Values, every, load_words, windows
 from tfrio.ragged import Ragged
 
@@ -49,13 +49,32 @@ def parse(data: Buffer, starts: Ints, ends: Ints, wanted: Wanted) -> Stored | No
     if len(starts) < _FEW_RECORDS:
         return None
     try:
-        first, last = (_entries(data.data, int(starts[i]), int(ends[i])) for i in (0, -1))
-        if list(map(_outline, first)) != list(map(_outline, last)):
-            return None
-        features = _follow(data, starts, ends, first, wanted.features)
-    except (_NotAlike, UnicodeDecodeError):
+        features = _follow(data, starts, ends, _layout(data, starts, ends), wanted.features)
+    except _NotAlike:
         return None
     return Stored(len(starts), features, {})
+
+
+def width_of(payloads: Spans) -> int:
+    """How many features these records have, if the shortcut seems to apply to them, or else 0."""
+    if not len(payloads):
+        return 0
+    data, starts = payloads.data, payloads.starts
+    try:
+        return len(_layout(data, read_bounds(data, starts)[0], starts + payloads.sizes))
+    except _NotAlike:
+        return 0
+
+
+def _layout(data: Buffer, starts: Ints, ends: Ints) -> list[_Entry]:
+    """The first record's entries, if the last record's are like them."""
+    try:
+        first, last = (_entries(data.data, int(starts[i]), int(ends[i])) for i in (0, -1))
+    except UnicodeDecodeError:
+        raise _NotAlike from None
+    if list(map(_outline, first)) != list(map(_outline, last)):
+        raise _NotAlike
+    return first
 
 
 def _entries(data: memoryview, at: int, end: int) -> list[_Entry]:
