@@ -87,6 +87,14 @@ def test_a_change_of_kind_is_the_same_error(records, rng):
     assert parsed["vectorised"] >= len(records)
 
 
+def without_borrowed_dtypes(example):
+    """A feature list with no values takes its dtype from the records that share its block."""
+    return {
+        name: value.offsets if isinstance(value, tfrio.Ragged) and not len(value.values) else value
+        for name, value in example.items()
+    }
+
+
 @given(blocks(), seeds)
 def test_damage_under_good_checksums_is_judged_alike(records, rng):
     payloads = list(map(serialised, records))
@@ -98,12 +106,22 @@ def test_damage_under_good_checksums_is_judged_alike(records, rng):
 
     def skipping():
         losses = []
-        yield from opened(payloads, on_error=losses.append)
+        yield from map(without_borrowed_dtypes, opened(payloads, on_error=losses.append))
         yield [(loss.offset, loss.reason) for loss in losses]
 
-    on_both_paths(lambda: opened(payloads))
+    on_both_paths(lambda: map(without_borrowed_dtypes, opened(payloads)))
     _, _, parsed = on_both_paths(skipping)
     assert parsed["vectorised"] >= len(records) - 3
+
+
+def test_losses_stay_in_order_when_a_block_is_divided():
+    kinds = [INT, INT, FLOAT, INT, FLOAT, INT, INT, INT]
+    payloads = [serialised(({"a": (kind, [1])}, {})) for kind in kinds]
+    payloads[0] = payloads[5] = b"\xff"
+    payloads[3] = b"\x0a\x05"
+    losses = []
+    assert len(list(opened(payloads, on_error=losses.append))) == 5
+    assert [loss.reason[:8] for loss in losses] == ["record 0", "record 3", "record 5"]
 
 
 @settings(max_examples=12)

@@ -80,3 +80,11 @@ def test_a_chosen_key_is_found_where_another_is_expected(names, rng, data):
     payloads = [example(**{chosen: [1], same_size: [2]})] * 12
     payloads[5] = payloads[5].replace(same_size.encode(), chosen.encode())
     assert outcome(payloads, False, [chosen])[0][5][chosen] == [2]
+
+
+def test_a_wide_table_comes_back_across_blocks_of_two_sizes(path):
+    rng = np.random.default_rng(0)
+    table = {f"n{i}": rng.integers(2**40, size=3000) for i in range(100)}
+    tfrio.write(path, table)
+    assert_same(tfrio.read(path), table)
+    assert_same(tfrio.read(path, columns=["n7"]), {"n7": table["n7"]})

@@ -112,3 +112,12 @@ def test_jpeg_quality(round_trip):
 def test_images_that_cannot_be_kept(round_trip, value, field, complaint):
     with pytest.raises(tfrio.SchemaError, match=f"record 0: feature 'x': .*{complaint}"):
         round_trip([value], field)
+
+
+@pytest.mark.parametrize("side", [8, 300])
+def test_a_jpeg_of_any_size_is_the_file_that_pillow_makes(path, side):
+    photos = np.random.default_rng(0).integers(0, 256, (3, side, side, 3), np.uint8)
+    tfrio.write(path, {"x": photos}, {"x": Image(format="jpeg", quality=80)})
+    for photo, stored in zip(photos, tfrio.read(path, {"x": tfrio.Bytes()})["x"], strict=True):
+        PIL.Image.fromarray(photo).save(expected := io.BytesIO(), "JPEG", quality=80)
+        assert stored == expected.getvalue()

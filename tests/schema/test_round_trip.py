@@ -22,7 +22,12 @@ def row_of(column, row):
 
 
 def comparable(field, value):
-    return list(value) if isinstance(field, tfrio.Steps) and value is not None else value
+    """Steps, and images whose sizes may differ, as lists."""
+    if value is None:
+        return None
+    if isinstance(field, tfrio.Steps):
+        return [comparable(field.field, step) for step in value]
+    return list(value) if isinstance(field, tfrio.Image) and len(field.shape) == 4 else value
 
 
 @settings(max_examples=2 * settings().max_examples)

@@ -126,9 +126,12 @@ class Decoding:
             fitting = min(int(_THREAD_PIECE_BYTES / max(row_bytes, 1)), _THREAD_PIECE_ROWS)
             self._rows = max(min(fitting, 32 * len(piece.positions), self._most_rows), 1)
 
-    def _decode(self, part: tuple[Block, Ints]) -> list[Piece]:
+    def _decode(
+        self, part: tuple[Block, Ints], known: dict[int, Loss] | None = None
+    ) -> list[Piece]:
+        """`known` holds losses that were found already, by position."""
         block, positions = part
-        failed: dict[int, Loss] = {}
+        failed = dict(known or {})
         while True:
             try:
                 columns = self._decoder.decode(block.payloads)
@@ -136,12 +139,7 @@ class Decoding:
                 bad = trouble if isinstance(trouble, BadRows) else None
                 is_divisible = bad is None or (self._may_divide and isinstance(bad, MixedKinds))
                 if is_divisible and len(block) > 1:
-                    halves = slice(len(block) // 2), slice(len(block) // 2, None)
-                    pieces = [
-                        p for half in halves for p in self._decode((block[half], positions[half]))
-                    ]
-                    pieces[-1].losses.extend(failed[position] for position in sorted(failed))
-                    return pieces
+                    return self._decode_halves(block, positions, failed)
                 bad = bad or BadRows.each(
                     {0: LimitError("the decoded record does not fit in memory")}
                 )
@@ -155,6 +153,15 @@ class Decoding:
                         columns, positions, block, [failed[position] for position in sorted(failed)]
                     )
                 ]
+
+    def _decode_halves(self, block: Block, positions: Ints, failed: dict[int, Loss]) -> list[Piece]:
+        half = len(block) // 2
+        earlier = {at: loss for at, loss in failed.items() if at < positions[half]}
+        later = {at: loss for at, loss in failed.items() if at not in earlier}
+        return [
+            *self._decode((block[:half], positions[:half]), earlier),
+            *self._decode((block[half:], positions[half:]), later),
+        ]
 
     def _without(self, block: Block, bad: BadRows) -> tuple[Ints, list[Loss]]:
         """The rows to try again, and the losses. Unless skipping, the first ends the block."""
