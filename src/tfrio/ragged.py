@@ -188,6 +188,18 @@ class Ragged:
         values = np.array(self.values, dtype) if copy else np.asarray(self.values, dtype)
         return values.reshape(self._rows, width, *values.shape[1:])
 
+    def _compare(self, other: object) -> Any:
+        """Left to Python, `batch["label"] == 3` would be one False, whatever the rows hold."""
+        if isinstance(other, int | float | str | bytes | np.generic):
+            raise TypeError(
+                "a Ragged cannot be compared with a value: compare its .values, or get plain "
+                "columns from tfrio.open(source, tfrio.infer_schema(source))"
+            )
+        return NotImplemented
+
+    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _compare
+    __hash__ = object.__hash__
+
     def __repr__(self) -> str:
         rows = ", ".join(repr(row) for row in self[:4].to_list())
         cut = len(rows) > 200 or self._rows > 4

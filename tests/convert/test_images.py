@@ -48,7 +48,7 @@ def test_there_and_back(folder, tmp_path, path):
 
 def test_other_files_are_counted(folder, path):
     (folder / "cat" / "notes.txt").write_text("")
-    with pytest.warns(UserWarning, match="passed over 1 files.*notes.txt"):
+    with pytest.warns(UserWarning, match="not named as images: 1, such as .*notes.txt"):
         assert convert(folder, path) == {str(path): 3}
 
 

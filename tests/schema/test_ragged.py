@@ -1,3 +1,4 @@
+import operator
 import pickle
 
 import numpy as np
@@ -70,3 +71,10 @@ def test_from_rows_changes_no_value():
 def test_parts_that_disagree_are_refused(offsets, valid):
     with pytest.raises(ValueError, match="offsets|valid"):
         Ragged([1, 2], offsets, valid)
+
+
+@pytest.mark.parametrize("compare", [operator.eq, operator.ne, operator.lt, operator.ge])
+@pytest.mark.parametrize("value", [3, 0.5, b"a", "a", np.int64(3)])
+def test_comparing_with_a_value_is_refused_and_not_one_false(compare, value):
+    with pytest.raises(TypeError, match="compare its .values"):
+        compare(Ragged.from_rows([[3], [4]]), value)

@@ -64,7 +64,7 @@ def read(inputs: list[Input], options: Options) -> Table:
     if not count:
         raise FormatError(f"it holds no images ({', '.join(_SUFFIXES)})", path=inputs[0].name)
     if passed_over:
-        warn(f"passed over {passed_over} files that are not named as images, such as {example}")
+        warn(f"passed over files not named as images: {passed_over}, such as {example}")
     if loose < count and not has_own_images:
         warn(
             f"the classes are {', '.join(sorted(classes)[:5])}, whose images all lie deeper; "
