@@ -8,7 +8,7 @@ def draw(tables, path):
     matplotlib.rcParams.update(
         {"svg.fonttype": "none", "svg.hashsalt": "tfrio", "font.family": "sans-serif"}
     )
-    figure = Figure(figsize=(9, 3.4), layout="constrained")
+    figure = Figure(figsize=(11, 3.4), layout="constrained")
     for axes, table in zip(figure.subplots(1, len(tables), squeeze=False)[0], tables, strict=True):
         column = table.header.index("× TensorFlow")
         bars = axes.barh(
@@ -18,7 +18,7 @@ def draw(tables, path):
         axes.axvline(1, color="#dd6b20", label="TensorFlow")
         axes.set(title=table.title, xlabel="times TensorFlow's throughput")
         axes.invert_yaxis()
-        axes.margins(x=0.16)
+        axes.margins(x=0.2)
         axes.spines[["top", "right"]].set_visible(False)
     axes.legend(loc="lower right", frameon=False)
     figure.savefig(path, metadata={"Date": None, "Creator": None})

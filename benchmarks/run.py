@@ -57,7 +57,7 @@ def main():
         for name in options.groups:  # each in a fresh process, so that none warms up the next
             tables[name] = apart(run_group, name, folder, options)
             print(tables[name].markdown(), flush=True)
-    if charted := [tables[name] for name in ("read", "write") if name in tables]:
+    if charted := [tables[name] for name in ("read", "shapes", "write") if name in tables]:
         Path(options.chart).parent.mkdir(parents=True, exist_ok=True)
         chart.draw(charted, options.chart)
 
