@@ -67,20 +67,20 @@ class Decoding:
         parts = self._parts(blocks, start)
         for first in islice(parts, 1):
             pieces = self._decode(first)
-            threads = self._tune(pieces[0])
+            threads = self._tune(pieces[0], is_stream=isinstance(blocks, Iterator))
             for piece in chain(
                 pieces, chain.from_iterable(map_ahead(self._decode, parts, threads))
             ):
                 yield from self._accepted(piece)
 
-    def _tune(self, sample: Piece) -> int:
-        """Suit the size of blocks to the data, and say how many threads should decode them.
+    def _tune(self, sample: Piece, is_stream: bool) -> int:
+        """Suit a stream's blocks to the data, and say how many threads should decode them.
 
         Threads pay only where the time goes in long calls that release the GIL.
         """
         if self._decoder.expands:
             return self._run.threads
-        if template.width_of(sample.block.payloads) >= _WIDE_FEATURES:
+        if is_stream and template.width_of(sample.block.payloads) >= _WIDE_FEATURES:
             self._run.pace.block_bytes *= 4
             return 1
         columns, size = sample.columns.values(), int(sample.block.payloads.sizes.sum())

@@ -59,7 +59,7 @@ def _parse(index: File, size: int) -> Ints | None:
         text = index.head(most_bytes).decode("utf-8-sig")
         if not text.strip():
             return None if size else np.zeros(1, np.int64)
-        if re.search(r"[^0-9\s]|[1-9][0-9]{18}", text):  # numpy 1 would read these as floats
+        if re.search(r"[^0-9\s]", text) or _has_huge_number(text):  # numpy 1 would take floats
             return None
         starts, sizes = np.loadtxt(io.StringIO(text, None), np.int64, None, ndmin=2).T
     except (ValueError, OverflowError):
@@ -67,6 +67,12 @@ def _parse(index: File, size: int) -> Ints | None:
     bounds = np.append(starts, size)
     is_tiling = bounds[0] == 0 and (np.diff(bounds) == sizes).all()
     return bounds if is_tiling and ((sizes >= FRAME_BYTES) & (sizes <= size)).all() else None
+
+
+def _has_huge_number(text: str) -> bool:
+    """Of 19 digits or more. The search is slow, so a run of that many is looked for first."""
+    has_run = "0" * 19 in text.translate(str.maketrans("123456789", "0" * 9))
+    return has_run and re.search(r"[1-9][0-9]{18}", text) is not None
 
 
 def _fits(bounds: Ints, index: File, file: File) -> bool:
