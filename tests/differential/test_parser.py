@@ -90,7 +90,9 @@ def test_a_change_of_kind_is_the_same_error(records, rng):
 def without_borrowed_dtypes(example):
     """A feature list with no values takes its dtype from the records that share its block."""
     return {
-        name: value.offsets if isinstance(value, tfrio.Ragged) and not len(value.values) else value
+        name: (value.offsets, value.valid, value.values.shape)
+        if isinstance(value, tfrio.Ragged) and not len(value.values)
+        else value
         for name, value in example.items()
     }
 

@@ -62,6 +62,7 @@ def test_copied_images_keep_their_bytes_but_cannot_lead_hidden_features(photos, 
         tfrio.transform(photos, out, fn, columns=["photo"], workers=1)
     tfrio.transform(photos, out, fn, workers=1)
     assert stored(out) == [JPEGS[row] for row in rows]
+    assert tfrio.open(out).schema["photo"] == tfrio.open(photos).schema["photo"]
 
 
 def test_only_the_image_edited_in_place_is_encoded_again(photos, out):

@@ -11,6 +11,10 @@ import pytest
 import tfrio
 
 MIB = 1 << 20
+RESIDENT_PEAK = """
+def peak():
+    return int(next(line for line in open("/proc/self/status") if "VmHWM" in line).split()[1]) >> 10
+"""
 
 
 def peak_of(job):
@@ -55,15 +59,16 @@ def test_streaming_memory_is_the_same_at_ten_times_the_data(large, stream):
 
 @pytest.mark.parametrize("manifest", [True, False])
 def test_read_never_holds_its_result_twice(large, manifest):
-    """By resident memory, since numpy 2.5 reports both sides of a `realloc` to tracemalloc."""
+    if np.lib.NumpyVersion(np.__version__) < "2.5.0":  # which traces both sides of a `realloc`
+        dataset = tfrio.open(large, {"x": tfrio.Array("uint8", (4096,))}, manifest=manifest)
+        assert 200 * MIB < peak_of(dataset.read) < 260 * MIB
     code = f"""
 import tfrio
-def peak(): return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) << 10
 before = peak()
 tfrio.read("data.tfrecord", {{"x": tfrio.Array("uint8", (4096,))}}, manifest={manifest})
 print(peak() - before)
 """
-    assert 190 * MIB < int(run(code, large.parent)) < 280 * MIB
+    assert 200 < int(run(RESIDENT_PEAK + code, large.parent)) < 280
 
 
 @pytest.mark.parametrize("manifest", [True, False])
@@ -79,8 +84,6 @@ def test_a_global_shuffle_adds_at_most_32_bytes_a_record(path, manifest):
 def test_a_memory_map_is_written_without_becoming_resident(tmp_path):
     code = """
 import numpy as np, os, tfrio
-def peak():
-    return int(next(line for line in open("/proc/self/status") if "VmHWM" in line).split()[1]) >> 10
 with open("x", "wb") as file:
     file.truncate(150 << 20)
 before = peak()
@@ -88,7 +91,7 @@ with open(os.devnull, "wb") as sink:
     tfrio.write(sink, {"x": np.memmap("x", np.uint8, "r", shape=(150 << 8, 4096))})
 print(peak() - before)
 """
-    assert int(run(code, tmp_path)) < 75
+    assert int(run(RESIDENT_PEAK + code, tmp_path)) < 75
 
 
 def test_a_thousand_shards_with_a_hundred_file_descriptors(tmp_path):
