@@ -28,6 +28,9 @@ class BufferShuffle(View):
     epoch: int
     size: int
 
+    def _tag(self) -> list[Any]:
+        return ["BufferShuffle", self.seed, self.epoch, self.size]
+
     @property
     def is_scattered(self) -> bool:
         return False

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -40,8 +40,11 @@ class View(Plan):
         return self.parent.why_not_indexable()
 
     def describe(self) -> list[Any]:
-        arguments = [getattr(self, field.name) for field in fields(self)[1:]]
-        return [self.parent.describe(), type(self).__name__, *arguments]
+        return [self.parent.describe(), *self._tag()]
+
+    @abstractmethod
+    def _tag(self) -> list[Any]:
+        """The view's name and arguments. Saved resume states hold their hash: never change them."""
 
     def with_files(self, change: Callable[[Any], Plan]) -> Plan:
         raise UsageError('shard(by="file") must come before take, skip and shard(by="record")')
@@ -100,6 +103,9 @@ class Range(View):
     first: int
     stop: int = ENDLESS
 
+    def _tag(self) -> list[Any]:
+        return ["Range", self.first, self.stop]
+
     @property
     def is_endless(self) -> bool:
         return self.parent.is_endless and self.stop == ENDLESS
@@ -131,6 +137,9 @@ class Shard(View):
     count: int
     remainder: str = "keep"
     run_length: int = 1
+
+    def _tag(self) -> list[Any]:
+        return ["Shard", self.index, self.count, self.remainder, self.run_length]
 
     def _length_from(self, parent_length: int) -> int:
         if parent_length == ENDLESS:
@@ -198,6 +207,9 @@ class Repeat(View):
 
     times: int | None
 
+    def _tag(self) -> list[Any]:
+        return ["Repeat", self.times]
+
     @property
     def is_endless(self) -> bool:
         return self.times is None or (self.times > 0 and self.parent.is_endless)
@@ -247,6 +259,9 @@ class Shuffle(View):
 
     seed: int
     epoch: int
+
+    def _tag(self) -> list[Any]:
+        return ["Shuffle", self.seed, self.epoch]
 
     @property
     def is_scattered(self) -> bool:
