@@ -8,7 +8,7 @@ from typing import Any
 from tfrio._arrow import arrow_schema, to_arrow
 from tfrio._arrow.strings import arrow_strings
 from tfrio._dataset.dataset import Dataset
-from tfrio._example.decoder import Decoded, SchemaDecoder
+from tfrio._example.decoder import DecodedColumns, SchemaDecoder
 from tfrio._example.stored import Stored
 from tfrio.schema._fields import Schema, stored_key
 from tfrio.schema._undecoded import undecoded
@@ -24,7 +24,7 @@ def record_batches(dataset: Dataset, schema: Schema) -> Iterator[Any]:
 class _ArrowDecoder(SchemaDecoder):
     """Gives strings as Arrow arrays where it can."""
 
-    def load(self, stored: Stored) -> Decoded:
+    def load(self, stored: Stored) -> DecodedColumns:
         strings = {
             name: arrow_strings(stored.features.get(stored_key(name, field)), field)
             for name, field in self._schema.items()

@@ -6,9 +6,9 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from itertools import repeat
 from typing import Any
 
-from tfrio._dataset.decoding import Piece
+from tfrio._dataset.decoding import DecodedBlock
 from tfrio._example.columns import Batch, dicts_of, gap_like, join_pieces, split
-from tfrio._example.decoder import Decoded, Decoder
+from tfrio._example.decoder import DecodedColumns, Decoder
 from tfrio._example.growing import GrowingColumn
 from tfrio.errors import Error
 
@@ -40,10 +40,10 @@ class Batches(Iterator[Batch]):
 
 
 def cut_batches(
-    pieces: Iterable[Piece], decoder: Decoder, size: int, drop_remainder: bool
+    pieces: Iterable[DecodedBlock], decoder: Decoder, size: int, drop_remainder: bool
 ) -> Generator[tuple[Batch, int], None, None]:
     """Each batch, and the position after its last record."""
-    held: list[tuple[Decoded, int]] = []
+    held: list[tuple[DecodedColumns, int]] = []
     held_rows = position = 0
 
     def release() -> tuple[Batch, int]:
@@ -51,7 +51,7 @@ def cut_batches(
         batch, held, held_rows = decoder.batch(join_pieces(held), held_rows), [], 0
         return batch, position
 
-    def hold(piece: Piece, start: int, stop: int) -> None:
+    def hold(piece: DecodedBlock, start: int, stop: int) -> None:
         nonlocal held_rows, position
         if stop > start:
             held.append(
@@ -81,10 +81,10 @@ def cut_batches(
         yield release()
 
 
-def collect(pieces: Iterable[Piece], expected_rows: int) -> Decoded | None:
+def collect(pieces: Iterable[DecodedBlock], expected_rows: int) -> DecodedColumns | None:
     """Every piece's rows in one set of columns. None if there are no rows."""
     growing: dict[Any, GrowingColumn] = {}
-    models: Decoded = {}
+    models: DecodedColumns = {}
     rows = 0
     for piece in pieces:
         for label, column in piece.columns.items():

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from tfrio._dataset.batches import Batches, collect, cut_batches
-from tfrio._dataset.decoding import Decoding, Piece
+from tfrio._dataset.decoding import DecodedBlock, DecodeLoop
 from tfrio._dataset.losses import Losses, OnError
 from tfrio._dataset.plan import dividing
 from tfrio._dataset.plan.base import ENDLESS, Effort, Plan, Run
@@ -19,7 +19,7 @@ from tfrio._dataset.plan.buffer_shuffle import BufferShuffle
 from tfrio._dataset.plan.views import Range, Repeat, Shard, Shuffle
 from tfrio._dataset.resume import Resumption
 from tfrio._example.columns import Batch
-from tfrio._example.decoder import Decoded, Decoder, SchemaDecoder
+from tfrio._example.decoder import DecodedColumns, Decoder, SchemaDecoder
 from tfrio._example.schemaless import SchemalessDecoder
 from tfrio._faults import UsageError, whole_number
 from tfrio._framing.block import Block
@@ -259,20 +259,20 @@ class Dataset:
                 run.losses.report(Loss(error, 0))
             yield from self._plan.blocks(run, start)
 
-    def _decoding(self, decoder: Decoder, run: Run, may_divide: bool = False) -> Decoding:
-        return Decoding(
+    def _decoding(self, decoder: Decoder, run: Run, may_divide: bool = False) -> DecodeLoop:
+        return DecodeLoop(
             decoder, run, lambda number: self._plan.data_files()[number].path, may_divide
         )
 
     def _pieces(
         self, decoder: Decoder, run: Run, start: int = 0, may_divide: bool = False
-    ) -> Iterator[Piece]:
+    ) -> Iterator[DecodedBlock]:
         with closing(run.losses):
             yield from self._decoding(decoder, run, may_divide).pieces(
                 self._blocks(run, start), start
             )
 
-    def _decoded_at(self, positions: Ints, decoder: Decoder) -> tuple[Decoded | None, int]:
+    def _decoded_at(self, positions: Ints, decoder: Decoder) -> tuple[DecodedColumns | None, int]:
         """The columns, and how many rows they have after any skipping."""
         run = self._run()
         run.threads = min(run.threads, len(positions) // 4 + 1)

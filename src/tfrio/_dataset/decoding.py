@@ -10,7 +10,7 @@ import numpy as np
 
 from tfrio._dataset.plan.base import Run
 from tfrio._example.columns import bytes_in, integer_bytes_in
-from tfrio._example.decoder import Decoded, Decoder
+from tfrio._example.decoder import DecodedColumns, Decoder
 from tfrio._example.parse import template
 from tfrio._example.schemaless import MixedKinds
 from tfrio._example.stored import TooSparse
@@ -35,16 +35,16 @@ _DENSE_BYTES = 48
 _WIDE_FEATURES = 96
 
 
-class Piece(NamedTuple):
+class DecodedBlock(NamedTuple):
     """Decoded rows, each one's position in the plan, and the records near them that were lost."""
 
-    columns: Decoded
+    columns: DecodedColumns
     positions: Ints
     block: Block
     losses: list[Loss]
 
 
-class Decoding:
+class DecodeLoop:
     """One pass of a decoder over blocks.
 
     Args:
@@ -62,7 +62,7 @@ class Decoding:
         self._most_rows = max(_MOST_PIECE_BYTES // max(decoder.row_bytes, 1), 1)
         self._rows = 1 if decoder.expands else self._most_rows
 
-    def pieces(self, blocks: Iterable[Block], start: int = 0) -> Iterator[Piece]:
+    def pieces(self, blocks: Iterable[Block], start: int = 0) -> Iterator[DecodedBlock]:
         """The good rows in order. A bad record is reported, or raised, after those before it."""
         parts = self._parts(blocks, start)
         for first in islice(parts, 1):
@@ -73,7 +73,7 @@ class Decoding:
             ):
                 yield from self._accepted(piece)
 
-    def _tune(self, sample: Piece, is_stream: bool) -> int:
+    def _tune(self, sample: DecodedBlock, is_stream: bool) -> int:
         """Suit a stream's blocks to the data, and say how many threads should decode them.
 
         Threads pay only where the time goes in long calls that release the GIL.
@@ -100,7 +100,7 @@ class Decoding:
                 at += len(part)
             start += len(block)
 
-    def _accepted(self, piece: Piece) -> Iterator[Piece]:
+    def _accepted(self, piece: DecodedBlock) -> Iterator[DecodedBlock]:
         while True:
             try:
                 self._decoder.accept(piece.columns)
@@ -120,7 +120,7 @@ class Decoding:
         if piece.losses and not self._run.losses.skips:
             raise piece.losses[0].error
 
-    def _adapt(self, piece: Piece) -> None:
+    def _adapt(self, piece: DecodedBlock) -> None:
         if self._decoder.expands:
             row_bytes = sum(map(bytes_in, piece.columns.values())) / len(piece.positions)
             fitting = min(int(_THREAD_PIECE_BYTES / max(row_bytes, 1)), _THREAD_PIECE_ROWS)
@@ -128,7 +128,7 @@ class Decoding:
 
     def _decode(
         self, part: tuple[Block, Ints], known: dict[int, Loss] | None = None
-    ) -> list[Piece]:
+    ) -> list[DecodedBlock]:
         """`known` holds losses that were found already, by position."""
         block, positions = part
         failed = dict(known or {})
@@ -149,12 +149,14 @@ class Decoding:
                 block, positions = block[kept], positions[kept]
             else:
                 return [
-                    Piece(
+                    DecodedBlock(
                         columns, positions, block, [failed[position] for position in sorted(failed)]
                     )
                 ]
 
-    def _decode_halves(self, block: Block, positions: Ints, failed: dict[int, Loss]) -> list[Piece]:
+    def _decode_halves(
+        self, block: Block, positions: Ints, failed: dict[int, Loss]
+    ) -> list[DecodedBlock]:
         half = len(block) // 2
         earlier = {at: loss for at, loss in failed.items() if at < positions[half]}
         later = {at: loss for at, loss in failed.items() if at not in earlier}

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from tfrio._dataset.dataset import Dataset, Settings
 from tfrio._dataset.losses import OnError, check_on_error
-from tfrio._dataset.plan.files import Files, Piece
+from tfrio._dataset.plan.files import FileRange, Files
 from tfrio._dataset.tfds.decoder import TfdsDecoder
 from tfrio._dataset.tfds.features import Feature, Unknown
 from tfrio._dataset.tfds.layout import fields_of, is_assembled
@@ -86,7 +86,7 @@ def open(
         if isinstance(fields, dict) and names is not None:
             decoder = partial(SchemaDecoder, others=fields)
             settings = replace(settings, schema=_chosen(fields, names), decoder=decoder)
-    return Dataset(Files([Piece(data, n) for n, data in enumerate(found.files)]), settings)
+    return Dataset(Files([FileRange(data, n) for n, data in enumerate(found.files)]), settings)
 
 
 def read(source: Any, schema: SchemaLike = None, **open_options: Any) -> Batch:

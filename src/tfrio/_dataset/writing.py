@@ -24,7 +24,7 @@ from tfrio._dataset.writer import add
 from tfrio._example.chunks import Chunker
 from tfrio._example.columns import Batch
 from tfrio._example.decoder import SchemaDecoder
-from tfrio._example.spelling import spelt_out
+from tfrio._example.spelling import resolve_encodings
 from tfrio._faults import UsageError, whole_number
 from tfrio._framing.block import Block
 from tfrio._records.schemas import SchemaLike, given_schema
@@ -200,10 +200,10 @@ def _copy(job: Job, dataset: Dataset, given: Schema | None, advance: Advance) ->
         if given
         else dataset._blocks(run)
     )
-    job.copied_schema = schema and spelt_out(schema, Block.of([]).payloads)
+    job.copied_schema = schema and resolve_encodings(schema, Block.of([]).payloads)
     is_first = True
     for block in blocks:
         if schema and is_first:
-            job.copied_schema, is_first = spelt_out(schema, block.payloads), False
+            job.copied_schema, is_first = resolve_encodings(schema, block.payloads), False
         advance(len(block))
         job.add_payloads(block.payloads)

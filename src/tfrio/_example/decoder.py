@@ -19,7 +19,7 @@ from tfrio.errors import Error
 from tfrio.schema._fields import Array, Image, Leaf, Schema, Steps, leaf_of, stored_key
 
 # Decoded columns under a decoder's own labels, which `batch` and `examples` turn into names.
-Decoded: TypeAlias = dict[Any, Column]
+DecodedColumns: TypeAlias = dict[Any, Column]
 
 
 class Decoder(Protocol):
@@ -28,17 +28,17 @@ class Decoder(Protocol):
     row_bytes: int  # what one row takes at least, once decoded
     expands: bool  # whether a row can take far more than its record, as an image does
 
-    def decode(self, payloads: Spans) -> Decoded:
+    def decode(self, payloads: Spans) -> DecodedColumns:
         """Rejects the records that do not parse or do not fit."""
 
-    def accept(self, decoded: Decoded) -> None:
+    def accept(self, decoded: DecodedColumns) -> None:
         """Rejects the records that disagree with earlier pieces."""
 
-    def batch(self, decoded: Decoded, count: int) -> Batch: ...
+    def batch(self, decoded: DecodedColumns, count: int) -> Batch: ...
 
-    def examples(self, decoded: Decoded, count: int) -> Iterator[dict[str, Any]]: ...
+    def examples(self, decoded: DecodedColumns, count: int) -> Iterator[dict[str, Any]]: ...
 
-    def whole(self, decoded: Decoded) -> Batch:
+    def whole(self, decoded: DecodedColumns) -> Batch:
         """The batch that holds every record."""
 
     def finish(self) -> None:
@@ -67,10 +67,10 @@ class SchemaDecoder:
         self.row_bytes = sum(map(_least_bytes, leaves))
         self.expands = any(isinstance(f, Image) or f.encoding == "tensor" for f in leaves)
 
-    def decode(self, payloads: Spans) -> Decoded:
+    def decode(self, payloads: Spans) -> DecodedColumns:
         return self.load(parse(payloads, self._wanted))
 
-    def load(self, stored: Stored) -> Decoded:
+    def load(self, stored: Stored) -> DecodedColumns:
         """The columns of records that are already parsed."""
         sizes: Sizes = {}
         columns = {}
@@ -90,16 +90,16 @@ class SchemaDecoder:
             raise naming(bad, name) from None
         return columns
 
-    def accept(self, decoded: Decoded) -> None:
+    def accept(self, decoded: DecodedColumns) -> None:
         pass
 
-    def batch(self, decoded: Decoded, count: int) -> Batch:
+    def batch(self, decoded: DecodedColumns, count: int) -> Batch:
         return decoded
 
-    def examples(self, decoded: Decoded, count: int) -> Iterator[dict[str, Any]]:
+    def examples(self, decoded: DecodedColumns, count: int) -> Iterator[dict[str, Any]]:
         return examples_of(decoded, count)
 
-    def whole(self, decoded: Decoded) -> Batch:
+    def whole(self, decoded: DecodedColumns) -> Batch:
         return decoded
 
     def finish(self) -> None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfrio._example.columns import Batch, dicts_of
-from tfrio._example.decoder import Decoded, naming
+from tfrio._example.decoder import DecodedColumns, naming
 from tfrio._example.parse import parse
 from tfrio._example.stored import (
     BYTES,
@@ -97,7 +97,7 @@ class SchemalessDecoder:
             keys = {*columns, *(name.removesuffix(STEPS_SUFFIX) for name in columns)}
             self._wanted = Wanted(keys, keys)
 
-    def decode(self, payloads: Spans) -> Decoded:
+    def decode(self, payloads: Spans) -> DecodedColumns:
         stored = parse(payloads, self._wanted)
         decoded = {}
         for key, lists in stored.features.items():
@@ -119,7 +119,7 @@ class SchemalessDecoder:
             return with_values(lists.rows, lists.rows.values.objects())
         return lists.rows
 
-    def accept(self, decoded: Decoded) -> None:
+    def accept(self, decoded: DecodedColumns) -> None:
         kinds = {label: kind_of(label, column) for label, column in decoded.items()}
         for label, kind in kinds.items():
             known = self._kinds.get(label)
@@ -131,13 +131,13 @@ class SchemalessDecoder:
             {label: kind or self._kinds.get(label, 0) for label, kind in kinds.items()}
         )
 
-    def _named(self, decoded: Decoded) -> Batch:
+    def _named(self, decoded: DecodedColumns) -> Batch:
         batch = {name: decoded[label] for label, name in _remembered_names(tuple(decoded)).items()}
         return (
             batch if self._columns is None else {n: batch[n] for n in self._columns if n in batch}
         )
 
-    def batch(self, decoded: Decoded, count: int) -> Batch:
+    def batch(self, decoded: DecodedColumns, count: int) -> Batch:
         present = {label: c for label, c in decoded.items() if c._valid is None or c._valid.any()}
         if self._columns is None:
             return self._named(present)
@@ -145,7 +145,7 @@ class SchemalessDecoder:
         batch = self._named(present if _shares_a_key(decoded) else decoded)
         return {n: batch[n] if n in batch else Lists.missing(count).rows for n in self._columns}
 
-    def examples(self, decoded: Decoded, count: int) -> Iterator[dict[str, Any]]:
+    def examples(self, decoded: DecodedColumns, count: int) -> Iterator[dict[str, Any]]:
         if _shares_a_key(decoded):  # each example is named by what it has itself
             rows = dicts_of(list(decoded), list(decoded.values()), count)
             return (self._named({k: v for k, v in row.items() if v is not None}) for row in rows)
@@ -155,7 +155,7 @@ class SchemalessDecoder:
             return examples
         return ({name: v for name, v in example.items() if v is not None} for example in examples)
 
-    def whole(self, decoded: Decoded) -> Batch:
+    def whole(self, decoded: DecodedColumns) -> Batch:
         if decoded or self._columns:
             self._check_columns_were_seen(must=True)
         return self._named({label: _tightened(label, column) for label, column in decoded.items()})

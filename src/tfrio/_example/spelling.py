@@ -11,7 +11,7 @@ from tfrio._wire.ranges import Spans
 from tfrio.schema._fields import Array, Schema, Steps, is_deducible, leaf_of, stored_key
 
 
-def spelt_out(schema: Schema, payloads: Spans) -> Schema:
+def resolve_encodings(schema: Schema, payloads: Spans) -> Schema:
     """The schema with the encodings that these records use, or else the usual ones."""
     open_fields = {
         n: f

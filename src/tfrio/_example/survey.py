@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tfrio._example.decoder import Decoded
+from tfrio._example.decoder import DecodedColumns
 from tfrio._example.schemaless import (
     Label,
     kind_of,
@@ -33,7 +33,7 @@ class Survey:
         self._records = 0
         self._seen: dict[Label, _Seen] = {}
 
-    def add(self, decoded: Decoded, count: int) -> None:
+    def add(self, decoded: DecodedColumns, count: int) -> None:
         self._records += count
         for label, column in decoded.items():
             seen = self._seen.setdefault(label, _Seen())

@@ -32,7 +32,7 @@ _COMPANION = re.compile(
 )
 
 
-class Shard(NamedTuple):
+class ShardName(NamedTuple):
     """A file's place in a set. The count is None for a lone file, and 0 where it is not stated."""
 
     number: int
@@ -64,7 +64,7 @@ class SetName:
         name = re.sub(f"[0-9]*{_PLACEHOLDER.pattern}[0-9]*", "NNN", self.name)
         return f"_{name}.json"
 
-    def file_name(self, shard: Shard) -> str:
+    def file_name(self, shard: ShardName) -> str:
         if found := _PLACEHOLDER.search(self.name):
             return _PLACEHOLDER.sub(str(shard.number).zfill(int(found[1] or 0)), self.name)
         if shard.of is None:
@@ -73,18 +73,18 @@ class SetName:
         at = extension.start() if extension else len(self.name)
         return f"{self.name[:at]}-{shard.number:05d}-of-{shard.of:05d}{self.name[at:]}"
 
-    def shard_of(self, file_name: str) -> Shard | None:
+    def shard_of(self, file_name: str) -> ShardName | None:
         """The file's place in this set, or None if it is not one of its files."""
         if found := _PLACEHOLDER.search(self.name):
             digits = file_name[found.start() : len(file_name) - len(self.name) + found.end()]
-            shard = Shard(int(digits), 0) if _DIGITS.fullmatch(digits) else None
+            shard = ShardName(int(digits), 0) if _DIGITS.fullmatch(digits) else None
             return shard if shard and self.file_name(shard) == file_name else None
         if file_name == self.name:
-            return Shard(0, None)
+            return ShardName(0, None)
         found = _SHARD.search(file_name)
         if not found or file_name[: found.start()] + file_name[found.end() :] != self.name:
             return None
-        return Shard(int(found[1]), int(found[2]))
+        return ShardName(int(found[1]), int(found[2]))
 
     def files_among(self, names: list[str]) -> list[str]:
         """The names that are this set's, in order."""

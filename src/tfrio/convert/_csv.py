@@ -14,7 +14,7 @@ from tfrio import Dataset, FormatError, Ragged, SchemaError, Steps
 from tfrio._example.columns import Batch, rows_of
 from tfrio._messages import printable, warn
 from tfrio.convert._csv_cells import Cells, reader_for
-from tfrio.convert._csv_layout import Layout
+from tfrio.convert._csv_layout import CsvLayout
 from tfrio.convert._files import Input
 from tfrio.convert._inference import as_column
 from tfrio.convert._json_values import dumps, has_values, json_column
@@ -37,7 +37,7 @@ Chunk = tuple[Sequence[int], dict[str, list[str | None]]]  # each row's line, an
 
 def read(inputs: list[Input], options: Options) -> Table:
     """The first pass finds each column's field, so that a late row can still widen it."""
-    layouts = [Layout.of(source, options) for source in inputs]
+    layouts = [CsvLayout.of(source, options) for source in inputs]
     path = inputs[0].name
     columns: dict[str, Cells] = defaultdict(Cells)
     count = 0
@@ -82,14 +82,14 @@ def read(inputs: list[Input], options: Options) -> Table:
     return Table(schema, count, batches(), is_inferred=True)
 
 
-def _names(layout: Layout) -> list[str]:
+def _names(layout: CsvLayout) -> list[str]:
     names = [name or f"column_{place + 1}" for place, name in enumerate(layout.names)]
     if len(set(names)) < len(names):
         raise FormatError("give every column a name in the header", path=layout.source.name)
     return names
 
 
-def _chunks(layout: Layout, options: Options) -> Iterator[Chunk]:
+def _chunks(layout: CsvLayout, options: Options) -> Iterator[Chunk]:
     missing = {"", *options.missing}
     for rows in in_chunks(layout.rows(), TEXT_CHUNK_BYTES):
         lines, cells = zip(*rows, strict=True)
@@ -97,7 +97,7 @@ def _chunks(layout: Layout, options: Options) -> Iterator[Chunk]:
         yield lines, {n: [None if c.strip() in missing else c for c in col] for n, col in columns}
 
 
-def _decimal_mark(cells: Cells, proven: set[str], layout: Layout) -> str:
+def _decimal_mark(cells: Cells, proven: set[str], layout: CsvLayout) -> str:
     """From the column's own cells, or else from the other columns, or else from the delimiter."""
     if not cells.marked or not cells.needs_mark:
         return "," if proven == {","} and layout.delimiter != "," else "."

@@ -13,7 +13,7 @@ from itertools import repeat
 from typing import Any
 
 from tfrio import Array, SchemaError, Steps, Text
-from tfrio.convert._inference import Numbers, Survey
+from tfrio.convert._inference import ColumnSurvey, Numbers
 from tfrio.convert._json_values import loads
 from tfrio.schema._fields import Field
 
@@ -74,8 +74,8 @@ class Cells:
     numbers: dict[str, Numbers] = field(default_factory=lambda: {".": Numbers(), ",": Numbers()})
     is_plain: bool = True
     is_boolean: bool = True
-    json: dict[Callable[[str], Any], Survey] = field(
-        default_factory=lambda: {_json_or_text: Survey(), _tag_or_text: Survey()}
+    json: dict[Callable[[str], Any], ColumnSurvey] = field(
+        default_factory=lambda: {_json_or_text: ColumnSurvey(), _tag_or_text: ColumnSurvey()}
     )
     marked: tuple[int, str] | None = None
     odd: tuple[int, str] | None = None

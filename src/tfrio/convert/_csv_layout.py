@@ -25,7 +25,7 @@ Row = tuple[int, list[str]]  # the line where it starts, and its cells
 
 
 @dataclass
-class Layout:
+class CsvLayout:
     """One file's layout.
 
     Attributes:
@@ -42,7 +42,7 @@ class Layout:
     is_spaced: bool = False
 
     @classmethod
-    def of(cls, source: Input, options: Options) -> Layout:
+    def of(cls, source: Input, options: Options) -> CsvLayout:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
         with closing(source.lines(options.encoding)) as lines:
             start = max((options.header_line or 0) - 1, 0)

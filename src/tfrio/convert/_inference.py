@@ -99,7 +99,7 @@ class Images:
 
 
 @dataclass
-class Survey:
+class ColumnSurvey:
     """Takes a column's JSON values a chunk at a time. A value that cannot join is a `SchemaError`.
 
     Attributes:

@@ -13,7 +13,7 @@ from tfrio._example.columns import Batch, dicts_of
 from tfrio._example.schemaless import STEPS_SUFFIX
 from tfrio._limits import MAX_JSON_DEPTH
 from tfrio.convert._files import Input
-from tfrio.convert._inference import Survey, as_column
+from tfrio.convert._inference import ColumnSurvey, as_column
 from tfrio.convert._json_values import dumps, has_values, json_column, loads, tagged_bytes
 from tfrio.convert._table import (
     ROWS_AT_ONCE,
@@ -72,7 +72,7 @@ def write(dataset: Dataset, file: IO[bytes]) -> None:
 
 def read(inputs: list[Input], options: Options) -> Table:
     """The first pass finds each column's field, so that a late row can still widen it."""
-    surveys: dict[str, Survey] = defaultdict(Survey)
+    surveys: dict[str, ColumnSurvey] = defaultdict(ColumnSurvey)
     count = 0
     for source in inputs:
         for rows in in_chunks(_rows(source, options), TEXT_CHUNK_BYTES):
@@ -112,7 +112,7 @@ def read(inputs: list[Input], options: Options) -> Table:
     return Table(schema, count, batches(), is_inferred=True)
 
 
-def _take_parents(surveys: dict[str, Survey]) -> dict[str, str]:
+def _take_parents(surveys: dict[str, ColumnSurvey]) -> dict[str, str]:
     """An object's parts, `a/x`, are null or `[]` in the rows where `a` is. Gives each one's `a`."""
     parents = {}
     for name, survey in list(surveys.items()):
@@ -128,7 +128,9 @@ def _take_parents(surveys: dict[str, Survey]) -> dict[str, str]:
     return parents
 
 
-def _survey(rows: list[Row], surveys: dict[str, Survey], source: Input, options: Options) -> None:
+def _survey(
+    rows: list[Row], surveys: dict[str, ColumnSurvey], source: Input, options: Options
+) -> None:
     columns = defaultdict(list)
     for _, row in rows:
         for name, value in row.items():

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tfrio import Dataset, SchemaError, Steps
-from tfrio._example.decoder import Decoded, SchemaDecoder
+from tfrio._example.decoder import DecodedColumns, SchemaDecoder
 from tfrio._example.parse import parse
 from tfrio._example.schemaless import STEPS_SUFFIX
 from tfrio._example.serialise import serialise
@@ -25,7 +25,7 @@ class _Trimmer(SchemaDecoder):
         self._kept = wanted
         self.seen: set[str] = set()
 
-    def decode(self, payloads: Spans) -> Decoded:
+    def decode(self, payloads: Spans) -> DecodedColumns:
         stored = parse(payloads, self._kept)
         steps = [lists.steps for lists in stored.feature_lists.values()]
         if any(lists.kind == MIXED for lists in (*stored.features.values(), *steps)):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tfrio import Dataset
-from tfrio._example.decoder import Decoded
+from tfrio._example.decoder import DecodedColumns
 from tfrio._example.schemaless import Label, SchemalessDecoder
 from tfrio._example.survey import Survey
 from tfrio.schema._fields import Field, Schema, Steps
@@ -16,7 +16,7 @@ class _TableSurvey(Survey):
         super().__init__()
         self._lists: set[Label] = set()
 
-    def add(self, decoded: Decoded, count: int) -> None:
+    def add(self, decoded: DecodedColumns, count: int) -> None:
         super().add(decoded, count)
         self._lists |= {label for label, c in decoded.items() if (c.lengths[c.valid] != 1).any()}
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tfrio._dataset.plan.base import Plan, Run, dropping
-from tfrio._dataset.plan.files import Files, Piece, read_pieces
+from tfrio._dataset.plan.files import FileRange, Files, read_pieces
 from tfrio._dataset.plan.permutation import choices, key_of, shuffled_range
 from tfrio._dataset.plan.views import View
 from tfrio._faults import UsageError
@@ -112,7 +112,7 @@ def _exchange(payloads: Values, origins: Ints, block: Block, slots: Ints) -> Blo
     return Block.of(out_payloads.tolist(), out_origins)
 
 
-def _interleaved(pieces: list[Piece], run: Run) -> Iterator[Block]:
+def _interleaved(pieces: list[FileRange], run: Run) -> Iterator[Block]:
     """One record from each piece in turn, until all have ended."""
     share = BLOCK_BYTES // len(pieces)
     streams = [read_pieces([piece], Run(run.losses, 1, Pace(1, share))) for piece in pieces]

@@ -9,7 +9,7 @@ from copy import copy
 import numpy as np
 
 from tfrio._dataset.plan.base import Plan
-from tfrio._dataset.plan.files import Files, Piece
+from tfrio._dataset.plan.files import FileRange, Files
 from tfrio._dataset.plan.views import Range, Repeat
 from tfrio._faults import UsageError
 from tfrio._records.reading.data_file import Mark
@@ -48,7 +48,7 @@ def splits(plan: Plan, target_bytes: int) -> list[Plan]:
     """Plans that hold each record once between them, in order, of about `target_bytes` each."""
     if not isinstance(plan, Files):
         return _ranges(plan, target_bytes)
-    groups: list[list[Piece]] = [[]]
+    groups: list[list[FileRange]] = [[]]
     size = 0
     for piece in (part for whole in plan.pieces for part in _cut(whole, target_bytes)):
         if size and size + piece.size > target_bytes:
@@ -65,13 +65,13 @@ def _ranges(plan: Plan, target_bytes: int) -> list[Plan]:
         raise UsageError("a view that repeats for ever cannot be split")
     if plan.why_not_indexable():
         return [plan]
-    files = Files([Piece(data, number) for number, data in plan.data_files().items()])
+    files = Files([FileRange(data, number) for number, data in plan.data_files().items()])
     record_bytes = sum(piece.size for piece in files.pieces) / max(files.full_length(), 1)
     step = max(int(target_bytes / max(record_bytes, 1)), 1)
     return [Range(plan, first, first + step) for first in range(0, plan.full_length() or 1, step)]
 
 
-def _cut(piece: Piece, target_bytes: int) -> Iterator[Piece]:
+def _cut(piece: FileRange, target_bytes: int) -> Iterator[FileRange]:
     """Cut only where a record is known to start: a payload may itself hold framed records."""
     start = piece.start
     if piece.size > target_bytes and piece.data.can_seek:
@@ -87,7 +87,7 @@ def _cut(piece: Piece, target_bytes: int) -> Iterator[Piece]:
     yield piece._replace(start=start)
 
 
-def _known_starts(piece: Piece, target_bytes: int) -> Ints:
+def _known_starts(piece: FileRange, target_bytes: int) -> Ints:
     """A (2, n) array of record numbers and offsets, from the cheapest place that has enough."""
     data = copy(piece.data)
     data.options = data.options._replace(skips=False)

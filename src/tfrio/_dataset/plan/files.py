@@ -19,7 +19,7 @@ from tfrio._wire.ranges import Ints, offsets_from_lengths
 from tfrio.errors import CorruptError
 
 
-class Piece(NamedTuple):
+class FileRange(NamedTuple):
     """A file's records from `start` up to `stop`, or to its end. `number` is the file's."""
 
     data: DataFile
@@ -36,7 +36,7 @@ class Piece(NamedTuple):
 
 
 class Files(Plan):
-    def __init__(self, pieces: Sequence[Piece]) -> None:
+    def __init__(self, pieces: Sequence[FileRange]) -> None:
         self.pieces = list(pieces)
         self._locators: dict[int, Locator] = {}
         self._counts: dict[int, int] = {}  # by place in `pieces`
@@ -61,7 +61,7 @@ class Files(Plan):
                 return f"{data.path} " + ("is compressed" if data.file.can_seek else "cannot seek")
         return None
 
-    def locator(self, piece: Piece, may_scan: bool = True) -> Locator | None:
+    def locator(self, piece: FileRange, may_scan: bool = True) -> Locator | None:
         if piece.number not in self._locators:
             piece.data.refresh(may_differ=True)
             locator = Locator.from_index(piece.data)
@@ -89,7 +89,7 @@ class Files(Plan):
             self._counts[place] = count
         return self._counts.get(place)
 
-    def _count(self, piece: Piece, effort: Effort) -> int | None:
+    def _count(self, piece: FileRange, effort: Effort) -> int | None:
         data = piece.data
         if piece.stop and not data.options.skips:
             return piece.stop.record - piece.start.record
@@ -143,7 +143,7 @@ class Files(Plan):
             return None
         return fetch(requests)[order]
 
-    def _request(self, run: Run, piece: Piece, records: Ints) -> Request:
+    def _request(self, run: Run, piece: FileRange, records: Ints) -> Request:
         locator = self.locator(piece)
         assert locator is not None
         piece.data.refresh(may_differ=False)
@@ -162,7 +162,7 @@ class Files(Plan):
                 run.losses.report(loss)
 
 
-def read_pieces(pieces: Sequence[Piece], run: Run) -> Iterator[Block]:
+def read_pieces(pieces: Sequence[FileRange], run: Run) -> Iterator[Block]:
     """The pieces' blocks. Reading, inflating and checksumming run on a thread, one block ahead."""
 
     def read() -> Any:

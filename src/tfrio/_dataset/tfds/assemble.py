@@ -11,7 +11,7 @@ import numpy as np
 from tfrio._dataset.tfds.features import Dims, Feature
 from tfrio._dataset.tfds.layout import parts_of
 from tfrio._example.columns import Column
-from tfrio._example.decoder import Decoded
+from tfrio._example.decoder import DecodedColumns
 from tfrio._example.load.gaps import with_gaps
 from tfrio._example.load.nesting import nested
 from tfrio._example.load.shapes import count_error, for_each, stacked
@@ -25,7 +25,7 @@ from tfrio.ragged import Ragged
 from tfrio.schema._fields import fits_shape, is_fixed
 
 
-def assemble(feature: Feature, columns: Decoded) -> Column:
+def assemble(feature: Feature, columns: DecodedColumns) -> Column:
     """Rejects the records whose parts disagree or do not decode."""
     parts = parts_of(feature)
     column = columns[parts.values]

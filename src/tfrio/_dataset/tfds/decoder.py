@@ -9,7 +9,7 @@ from tfrio._dataset.tfds.assemble import assemble
 from tfrio._dataset.tfds.features import Feature, Unknown
 from tfrio._dataset.tfds.layout import is_assembled
 from tfrio._example.columns import Batch, examples_of
-from tfrio._example.decoder import Decoded, SchemaDecoder, naming
+from tfrio._example.decoder import DecodedColumns, SchemaDecoder, naming
 from tfrio._example.schemaless import Label, SchemalessDecoder
 from tfrio._faults import BadRows
 from tfrio._wire.ranges import Spans
@@ -28,9 +28,9 @@ class TfdsDecoder(SchemaDecoder):
         self.has_unknown = bool(names)
         self._as_stored = SchemalessDecoder(None)
 
-    def decode(self, payloads: Spans) -> Decoded:
+    def decode(self, payloads: Spans) -> DecodedColumns:
         parts = super().decode(payloads)
-        decoded: Decoded = {}
+        decoded: DecodedColumns = {}
         for feature in self._known:
             try:
                 column = assemble(feature, parts) if is_assembled(feature) else parts[feature.name]
@@ -47,21 +47,21 @@ class TfdsDecoder(SchemaDecoder):
         """Whether a stored key belongs to a feature that cannot be decoded."""
         return f"{key}/".startswith(self._unknown_prefixes) and key not in self._schema
 
-    def accept(self, decoded: Decoded) -> None:
+    def accept(self, decoded: DecodedColumns) -> None:
         self._as_stored.accept(_divided(decoded)[1])
 
-    def batch(self, decoded: Decoded, count: int) -> Batch:
+    def batch(self, decoded: DecodedColumns, count: int) -> Batch:
         known, unknown = _divided(decoded)
         return known | self._as_stored.batch(unknown, count)
 
-    def examples(self, decoded: Decoded, count: int) -> Iterator[dict[str, Any]]:
+    def examples(self, decoded: DecodedColumns, count: int) -> Iterator[dict[str, Any]]:
         return examples_of(self.batch(decoded, count), count)
 
-    def whole(self, decoded: Decoded) -> Batch:
+    def whole(self, decoded: DecodedColumns) -> Batch:
         known, unknown = _divided(decoded)
         return known | self._as_stored.whole(unknown)
 
 
-def _divided(decoded: Decoded) -> tuple[Decoded, Decoded]:
+def _divided(decoded: DecodedColumns) -> tuple[DecodedColumns, DecodedColumns]:
     unknown = {label: column for label, column in decoded.items() if isinstance(label, Label)}
     return {name: column for name, column in decoded.items() if name not in unknown}, unknown

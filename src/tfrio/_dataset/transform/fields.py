@@ -8,7 +8,7 @@ import numpy as np
 
 from tfrio._example.columns import Column, rows_of
 from tfrio._example.schemaless import length_range, tight_shape
-from tfrio._example.spelling import spelt_out
+from tfrio._example.spelling import resolve_encodings
 from tfrio._example.store.cells import is_pillow_image
 from tfrio._example.stored import MIXED, Stored, missing_rows, present_rows, with_encoding
 from tfrio._example.survey import schema_of_stored
@@ -153,7 +153,7 @@ class OutputSchema:
     def schema(self) -> Schema | None:
         """None if the source has none and the function made nothing, as with a plain filter."""
         if self._fields is None or not self._is_needed:
-            return self._source and spelt_out(self._source, Block.of([]).payloads)
+            return self._source and resolve_encodings(self._source, Block.of([]).payloads)
         fields = dict(self._fields)
         for name, stand_in in self._only_empty.items():
             field = fields.get(name, stand_in)

@@ -25,7 +25,7 @@ from tfrio._example.parse import parse
 from tfrio._example.parse.merge import merge
 from tfrio._example.schemaless import Label, names_of
 from tfrio._example.serialise import serialise
-from tfrio._example.spelling import spelt_out
+from tfrio._example.spelling import resolve_encodings
 from tfrio._example.stored import MIXED, NO_KIND, Lists, StepLists, Stored, Wanted
 from tfrio._faults import BadRows, UsageError
 from tfrio._framing.block import Frames
@@ -55,7 +55,7 @@ class Splicer:
     def __init__(self, payloads: Spans, batch: Batch, schema: Schema | None, declared: Schema):
         self._payloads = payloads
         self._batch = batch
-        self._schema = spelt_out(schema or {}, payloads)
+        self._schema = resolve_encodings(schema or {}, payloads)
         self._has_schema = schema is not None
         self._declared = declared
 

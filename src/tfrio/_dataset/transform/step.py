@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfrio._dataset.dataset import Dataset
-from tfrio._dataset.decoding import Decoding
+from tfrio._dataset.decoding import DecodeLoop
 from tfrio._dataset.inputs import is_table
 from tfrio._dataset.losses import Losses
 from tfrio._dataset.plan.base import Run
@@ -81,7 +81,7 @@ class Step:
 
     def _records(self, block: Block, losses: Losses) -> Records | None:
         decoder = self._decoder()
-        pieces = list(Decoding(decoder, Run(losses), self._paths.__getitem__).pieces([block]))
+        pieces = list(DecodeLoop(decoder, Run(losses), self._paths.__getitem__).pieces([block]))
         if not pieces:
             return None
         parts = [(piece.columns, len(piece.positions)) for piece in pieces]

@@ -25,7 +25,7 @@ _HASH_ROUNDS = 64
 _GOLDEN = 0x9E3779B97F4A7C15
 
 
-class Table(NamedTuple):
+class EntryTable(NamedTuple):
     """Where the values of some keys are, in some records.
 
     Attributes:
@@ -39,16 +39,16 @@ class Table(NamedTuple):
     cells: Ints
 
     @classmethod
-    def of(cls, keys: list[str], starts: Ints, ends: Ints, cells: Ints) -> Table:
+    def of(cls, keys: list[str], starts: Ints, ends: Ints, cells: Ints) -> EntryTable:
         return cls(keys, np.append(starts, 0), np.append(ends, 0), cells)
 
 
-def find_entries(data: Buffer, starts: Ints, ends: Ints, wanted: Set[str] | None) -> Table:
+def find_entries(data: Buffer, starts: Ints, ends: Ints, wanted: Set[str] | None) -> EntryTable:
     """The wanted keys of one map in each record, and where their values are."""
     count = len(starts)
     entries = walk(data, starts, ends)
     if not len(entries.starts):
-        return Table.of([], entries.starts, entries.ends, np.empty((0, count), np.int64))
+        return EntryTable.of([], entries.starts, entries.ends, np.empty((0, count), np.int64))
 
     with blaming(partial(owners, entries.offsets)):
         key_sizes = data[1:].take(entries.starts).astype(np.int64)
@@ -86,16 +86,16 @@ def _shared_keys(data: Buffer, entries: Items, words: list[Values]) -> list[str 
     return None if None in keys or len(set(keys)) < width else keys
 
 
-def _shared_table(chosen: dict[str, int], starts: Ints, ends: Ints) -> Table:
+def _shared_table(chosen: dict[str, int], starts: Ints, ends: Ints) -> EntryTable:
     """From the (record, entry) spans of a shared layout, and the place of each chosen key."""
     count, width = len(starts), len(chosen)
     if width < starts.shape[1]:
         starts, ends = (span.take(list(chosen.values()), axis=1) for span in (starts, ends))
     cells = np.arange(width)[:, np.newaxis] + np.arange(count) * width
-    return Table.of(list(chosen), starts, ends, cells)
+    return EntryTable.of(list(chosen), starts, ends, cells)
 
 
-def _scattered_table(keys: list[str], rows: Ints, starts: Ints, entries: Items) -> Table:
+def _scattered_table(keys: list[str], rows: Ints, starts: Ints, entries: Items) -> EntryTable:
     """From each entry's row in the table, which is -1 if its key is not wanted."""
     count, ends = len(entries.offsets) - 1, entries.ends
     records = np.repeat(np.arange(count), np.diff(entries.offsets))
@@ -108,7 +108,7 @@ def _scattered_table(keys: list[str], rows: Ints, starts: Ints, entries: Items) 
     if np.count_nonzero(cells >= 0) < len(fields):  # a key came twice in one record
         with blaming(records.take):
             reject(cells.take(places) != fields)
-    return Table.of(keys, starts, ends, cells.reshape(-1, count))
+    return EntryTable.of(keys, starts, ends, cells.reshape(-1, count))
 
 
 def _is_in(key: str, wanted: Set[str] | None) -> bool:

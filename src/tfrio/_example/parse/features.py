@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tfrio._example.parse.entries import Table
+from tfrio._example.parse.entries import EntryTable
 from tfrio._example.parse.scalars import read_scalars
 from tfrio._example.stored import BYTES, FLOAT, INT, KIND_NAMES, NO_KIND, Lists, common_kind
 from tfrio._faults import blaming, reject
@@ -17,7 +17,7 @@ from tfrio._wire.ranges import Buffer, Flags, Ints, Spans, Values, every
 from tfrio.ragged import Ragged
 
 
-def read_features(data: Buffer, table: Table, tag: int) -> list[Lists]:
+def read_features(data: Buffer, table: EntryTable, tag: int) -> list[Lists]:
     """One `Lists` for each key, from fields that should have this tag. Rejects by record."""
     found = read_scalars(data, table, tag) if table.keys else {}
     if rest := [row for row in range(len(table.keys)) if row not in found]:

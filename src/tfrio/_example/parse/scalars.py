@@ -13,7 +13,7 @@ from functools import cache
 
 import numpy as np
 
-from tfrio._example.parse.entries import Table
+from tfrio._example.parse.entries import EntryTable
 from tfrio._example.stored import BYTES, FLOAT, INT, Lists, ragged_of_counts
 from tfrio._wire import varint
 from tfrio._wire.delimited import FIELD_1
@@ -38,7 +38,7 @@ def _headers(tag: int) -> Values:
     return np.array([1 << 63] * _HEADER_BYTES + headers + [1 << 63], np.uint64)
 
 
-def read_scalars(data: Buffer, table: Table, tag: int) -> dict[int, Lists]:
+def read_scalars(data: Buffer, table: EntryTable, tag: int) -> dict[int, Lists]:
     """The rows of the table that the shortcut applies to, with their values."""
     sizes = table.ends - table.starts
     if sizes[:-1].min() > _LONGEST_FIELD:

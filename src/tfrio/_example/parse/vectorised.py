@@ -19,7 +19,7 @@ from functools import partial
 import numpy as np
 
 from tfrio._example.parse import template
-from tfrio._example.parse.entries import Table, find_entries
+from tfrio._example.parse.entries import EntryTable, find_entries
 from tfrio._example.parse.features import read_features
 from tfrio._example.stored import Lists, StepLists, Stored, Wanted
 from tfrio._faults import blaming, reject
@@ -56,7 +56,7 @@ def _read_steps(data: Buffer, starts: Ints, ends: Ints) -> StepLists:
     steps = walk(data, enter_only(data, starts, ends, FIELD_2), ends)
     lists = Lists.missing(0)
     if count := len(steps.fields):
-        table = Table.of([""], steps.fields, steps.ends, np.arange(count)[np.newaxis])
+        table = EntryTable.of([""], steps.fields, steps.ends, np.arange(count)[np.newaxis])
         with blaming(partial(owners, steps.offsets)):
             [lists] = read_features(data, table, FIELD_1)
     return StepLists(lists, steps.offsets, starts < ends)

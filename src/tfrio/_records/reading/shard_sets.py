@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from tfrio._faults import UsageError
-from tfrio._storage.names import SetName, Shard, renumbered
+from tfrio._storage.names import SetName, ShardName, renumbered
 
 _MOST_MISSING = 1000  # a file's name can claim any number of shards
 
@@ -30,4 +30,8 @@ def missing_shards(set_name: SetName, names: Sequence[str]) -> Iterator[str]:
     for number in range(min(count, len(numbers) + _MOST_MISSING)):
         if number not in numbers:
             is_named = set_name.has_placeholder
-            yield set_name.file_name(Shard(number, 0)) if is_named else renumbered(names[0], number)
+            yield (
+                set_name.file_name(ShardName(number, 0))
+                if is_named
+                else renumbered(names[0], number)
+            )

@@ -15,14 +15,14 @@ from tfrio._records.writing.destination import Destination, Staged
 from tfrio._records.writing.existing import Existing
 from tfrio._records.writing.output import Output
 from tfrio._records.writing.record_file import RecordFile
-from tfrio._storage.names import Shard, backup_name
+from tfrio._storage.names import ShardName, backup_name
 from tfrio._storage.store import File, Sink, fill
 from tfrio.errors import CorruptError
 from tfrio.schema._fields import Schema
 
 
 @dataclass
-class Layout:
+class ShardLayout:
     """What is being written.
 
     Attributes:
@@ -38,7 +38,7 @@ class Layout:
 
 
 class _DatasetOutput(Output):
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: ShardLayout) -> None:
         self._layout = layout
         self._destination = layout.destination
         self._store = layout.destination.store
@@ -82,7 +82,7 @@ class StagedOutput(_DatasetOutput):
 
     is_live = False
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: ShardLayout) -> None:
         super().__init__(layout)
         self._hidden: list[str] = []
 
@@ -120,13 +120,13 @@ class StagedOutput(_DatasetOutput):
             self._store.delete(self._destination.path_of(files.pop().name))
         of = len(self._kept) + len(files)
         files = [
-            *(self._renamable(file, Shard(n, of)) for n, file in enumerate(self._kept)),
+            *(self._renamable(file, ShardName(n, of)) for n, file in enumerate(self._kept)),
             *files,
         ]
         self._hidden = []  # publishing cleans up after itself, and knows when not to
         self._publish(files, schema)
 
-    def _renamable(self, file: Staged, shard: Shard) -> Staged:
+    def _renamable(self, file: Staged, shard: ShardName) -> Staged:
         """A kept shard whose name changes is staged as a copy, so the old set stays whole."""
         if self._destination.set_name.file_name(shard) == file.name:
             return file
@@ -151,7 +151,7 @@ class StagedOutput(_DatasetOutput):
 class InPlaceOutput(_DatasetOutput):
     """Files under their own names from the start. Older data goes when the first file is made."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: ShardLayout) -> None:
         super().__init__(layout)
         self._newest: File | None = None
         path = self._destination.path
@@ -165,7 +165,9 @@ class InPlaceOutput(_DatasetOutput):
     def new_file(self) -> RecordFile:
         if not self._files:
             self._prepare()
-        shard = Shard(len(self._kept) + len(self._files), 0 if self._layout.is_sharded else None)
+        shard = ShardName(
+            len(self._kept) + len(self._files), 0 if self._layout.is_sharded else None
+        )
         name = self._destination.set_name.file_name(shard)
         existing = self._layout.existing
         continues = bool(self._continued and existing and existing.records)

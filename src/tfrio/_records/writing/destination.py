@@ -15,7 +15,7 @@ from tfrio._records.fingerprint import Fingerprint
 from tfrio._records.manifest import Entry, Manifest, Tally
 from tfrio._records.writing.publication import Publication
 from tfrio._records.writing.staging import StagingNames
-from tfrio._storage.names import SetName, Shard, backup_name, index_names
+from tfrio._storage.names import SetName, ShardName, backup_name, index_names
 from tfrio._storage.store import File, Sink, Store, write_file
 from tfrio.errors import Error
 from tfrio.schema._fields import Schema
@@ -80,7 +80,7 @@ class Destination:
         manifest = self.set_name.manifest
         ours = self._listed_in(manifest).intersection(names)
         if not ours or backup_name(manifest) in present:
-            in_order = (self.set_name.file_name(Shard(n, 0)) for n in count())
+            in_order = (self.set_name.file_name(ShardName(n, 0)) for n in count())
             ours |= self._listed_in(backup_name(manifest)) or set(
                 takewhile(set(names).__contains__, in_order)
             )
@@ -100,7 +100,7 @@ class Destination:
         of = len(files) if is_sharded else None
         entries, moves = [], {}
         for number, file in enumerate(files):
-            name = self.set_name.file_name(Shard(number, of))
+            name = self.set_name.file_name(ShardName(number, of))
             entries.append(replace(file.entry, name=name))
             if file.name != name:
                 moves[file.name] = name

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tfrio._faults import UsageError, whole_number
-from tfrio._records.writing.dataset_output import InPlaceOutput, Layout, StagedOutput
+from tfrio._records.writing.dataset_output import InPlaceOutput, ShardLayout, StagedOutput
 from tfrio._records.writing.destination import Destination
 from tfrio._records.writing.existing import Existing
 from tfrio._records.writing.output import ObjectOutput, Output
@@ -70,7 +70,7 @@ def open_output(dest: Any, options: WriteOptions, is_sharded: bool) -> Opened:
 
     destination = Destination(store, path)
     is_sharded |= destination.set_name.has_placeholder
-    layout = Layout(destination, compression, is_sharded, options.manifest, options.append)
+    layout = ShardLayout(destination, compression, is_sharded, options.manifest, options.append)
     if options.append:
         _take_after_existing(layout, options)
     output = StagedOutput(layout) if options.atomic else InPlaceOutput(layout)
@@ -82,7 +82,7 @@ def _check_suits_a_stream(path: str, options: WriteOptions, is_sharded: bool) ->
         raise UsageError("shards and append=True need a path, not a stream", path=path)
 
 
-def _take_after_existing(layout: Layout, options: WriteOptions) -> None:
+def _take_after_existing(layout: ShardLayout, options: WriteOptions) -> None:
     """An append keeps to the sharding and the compression of what is there."""
     destination = layout.destination
     layout.existing = Existing.at(destination, options.storage_options, options.manifest)
