@@ -8,7 +8,7 @@ import inspect
 from pathlib import Path
 
 from tfrio._dataset.batches import Batches
-from tfrio._dataset.upkeep import Report
+from tfrio._verify import Report
 
 PINNED = Path(__file__).parent / "compatibility" / "public_api.txt"
 

@@ -11,11 +11,11 @@
 import typing as _typing
 
 from tfrio._dataset.dataset import Dataset
-from tfrio._dataset.reading import infer_schema, open, read
-from tfrio._dataset.transform import transform
-from tfrio._dataset.upkeep import index, repair, verify
-from tfrio._dataset.writer import Writer
-from tfrio._dataset.writing import write
+from tfrio._dataset.open import infer_schema, open, read
+from tfrio._transform import transform
+from tfrio._verify import index, repair, verify
+from tfrio._writer.write import write
+from tfrio._writer.writer import Writer
 from tfrio.errors import (
     CorruptError,
     Damage,

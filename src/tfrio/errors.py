@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from tfrio._messages import printable
+from tfrio._warnings import printable
 
 __all__ = [
     "CorruptError",

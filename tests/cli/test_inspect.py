@@ -11,8 +11,8 @@ import tfrio
 from tests.cli.running import run
 from tests.support import example, framed
 from tfrio import proto
-from tfrio._values.image import encode_image
-from tfrio._values.tensor import encode_tensor
+from tfrio._example.images import encode_image
+from tfrio._example.tensors import encode_tensor
 
 PIXELS = np.zeros((2, 3, 3), np.uint8)
 

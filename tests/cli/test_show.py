@@ -8,8 +8,8 @@ from PIL import Image
 import tfrio
 from tests.cli.running import refusal, run
 from tests.support import example, framed
-from tfrio._values.image import encode_image
-from tfrio._values.tensor import encode_tensor
+from tfrio._example.images import encode_image
+from tfrio._example.tensors import encode_tensor
 
 # 8 by 16, in four flat quarters, so that a turned or misfolded picture differs.
 COLOURS = np.array([[[255, 0, 0], [0, 255, 0]], [[0, 0, 255], [0, 0, 0]]], np.uint8)

@@ -9,7 +9,7 @@ import pytest
 import tfrio
 from tests.compatibility.make_fixtures import EXAMPLES, FIXTURES, SCHEMA, VIEWS
 from tests.support import assert_same
-from tfrio._records.reading import locator
+from tfrio._records import index
 
 NAMES = ["set.tfrecord", "numbered_{shard:02d}.tfrecord.zlib", "appended.tfrecord.gz"]
 
@@ -33,7 +33,7 @@ def test_data_and_manifest(folder, name):
 
 def test_index(folder):
     records = list(tfrio.open(folder / NAMES[0]).records())
-    with mock.patch.object(locator, "scan_headers", side_effect=AssertionError):
+    with mock.patch.object(index, "scan_headers", side_effect=AssertionError):
         shuffled = tfrio.open(folder / NAMES[0], manifest=False).shuffle(0)
         assert sorted(shuffled.records()) == sorted(records)
 

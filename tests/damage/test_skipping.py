@@ -8,8 +8,8 @@ import pytest
 import tfrio
 from tests.damage.files import compressed, flipped, ids_in, offsets_of, outcome, rescued, shard_of
 from tests.support import example, framed, header
-from tfrio._framing import checksum
-from tfrio._records.reading import framer, recover, window
+from tfrio._records import framer, recover, window
+from tfrio._wire import framing
 
 COMPRESSIONS = [None, "gzip"]
 NESTED = [b"one", b"pre" + framed(b"inner", b"inner") + b"post", framed(b"inner") * 3, b"four"]
@@ -178,8 +178,8 @@ def test_the_work_is_linear_in_the_damage(kind, compression, monkeypatch):
     def counting(function, size_of):
         return lambda *given: (work.append(size_of(*given)), function(*given))[1]
 
-    crc = counting(checksum.crc_function(), lambda data, *_: len(data))
-    for module in (checksum, recover):
+    crc = counting(framing.crc_function(), lambda data, *_: len(data))
+    for module in (framing, recover):
         monkeypatch.setattr(module, "crc_function", lambda: crc)
     for module, name in ((recover, "search_headers"), (framer, "find_bounds")):
         scan = counting(getattr(module, name), lambda _, start, end: end - start)

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import framed, header
-from tfrio._framing import boundaries
+from tfrio._wire import framing
 from tfrio._wire.ranges import new_buffer
 
 FILLINGS = {
@@ -35,7 +35,7 @@ def found(content, start=0):
     data = new_buffer(len(content))
     data[:] = 0
     data[: len(content)] = np.frombuffer(content, np.uint8)
-    return boundaries.find_bounds(data, start, len(content)).tolist()
+    return framing.find_bounds(data, start, len(content)).tolist()
 
 
 @given(
@@ -63,9 +63,9 @@ def test_many_cursors_find_nearly_all_of_many_records(filling, monkeypatch):
     rng = np.random.default_rng(0)
     content = framed(*(b"\n" + FILLINGS[filling](rng, int(n)) for n in rng.integers(20, 90, 5000)))
     one_by_one = []
-    follow = boundaries._follow
+    follow = framing._follow
     monkeypatch.setattr(
-        boundaries, "_follow", lambda *a: one_by_one.append(follow(*a)) or one_by_one[-1]
+        framing, "_follow", lambda *a: one_by_one.append(follow(*a)) or one_by_one[-1]
     )
     assert found(content) == followed(content, 0)
     assert sum(map(len, one_by_one)) < 500

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from tests.differential import wire
 from tests.differential.strategies import Kind, counts, seeds
-from tfrio._framing.block import Block
 from tfrio._wire import ranges, varint
+from tfrio._wire.block import Block
 
 integers = st.builds(
     Kind,

@@ -16,8 +16,8 @@ import tfrio
 from tests.fuzz.mutations import fields_of, message_of, mutate_bytes, mutate_message
 from tests.support import assert_same, example, framed
 from tfrio import proto
-from tfrio._values.image import decode_image
-from tfrio._values.tensor import decode_tensor, encode_tensor
+from tfrio._example.images import decode_image
+from tfrio._example.tensors import decode_tensor, encode_tensor
 
 BLOCK = 48
 

@@ -11,7 +11,7 @@ import tfrio
 from tests.support import assert_same, framed
 from tests.support import example as payload
 from tests.tfds.sample import FOLDER, example
-from tfrio._dataset.reading import with_stored_parts
+from tfrio._dataset.open import with_stored_parts
 
 TFDS = "tensorflow_datasets.core.features."
 

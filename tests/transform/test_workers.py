@@ -13,7 +13,7 @@ import pytest
 
 import tfrio
 from tests.support import example, framed
-from tfrio._dataset.transform.processes import mapping
+from tfrio._transform.processes import mapping
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import numpy as np
 
 from tfrio._arrow.layouts import list_array
 from tfrio._arrow.types import ArrowArray, ArrowType, is_list, pa
-from tfrio._example.columns import Batch, Column, is_masked
+from tfrio._columns import Batch, Column, is_masked
 from tfrio._wire.ranges import Flags, Values, offsets_from_lengths
 from tfrio.errors import SchemaError
 from tfrio.ragged import Ragged

@@ -20,10 +20,10 @@ from tfrio._arrow.types import (
     pa,
     recorded_field,
 )
-from tfrio._example.columns import Batch, Column
-from tfrio._example.load.gaps import with_gaps
-from tfrio._example.load.shapes import count_error, for_each
-from tfrio._faults import BadRows, blaming, reject
+from tfrio._columns import Batch, Column
+from tfrio._example.decode.missing import with_gaps
+from tfrio._example.decode.shapes import count_error, for_each
+from tfrio._row_errors import BadRows, blaming, reject
 from tfrio._wire.ranges import Values, object_array, owners
 from tfrio.errors import Error, SchemaError
 from tfrio.ragged import Ragged

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tfrio._arrow.types import ArrowArray, ArrowType, is_list, is_wrapped, pa
-from tfrio._faults import import_extra
+from tfrio._row_errors import import_extra
 from tfrio._wire.ranges import Flags, Ints, Spans, offsets_from_lengths
 from tfrio.errors import SchemaError
 

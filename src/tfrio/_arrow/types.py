@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tfrio._faults import import_extra
-from tfrio._json import parse_json
+from tfrio._limits import parse_json
+from tfrio._row_errors import import_extra
 from tfrio.errors import SchemaError
 from tfrio.schema._fields import Array, Bytes, Field, Schema, Steps, Text, is_fixed, leaf_of
 from tfrio.schema._json import from_document, to_document

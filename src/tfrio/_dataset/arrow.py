@@ -8,8 +8,8 @@ from typing import Any
 from tfrio._arrow import arrow_schema, to_arrow
 from tfrio._arrow.strings import arrow_strings
 from tfrio._dataset.dataset import Dataset
-from tfrio._example.decoder import DecodedColumns, SchemaDecoder
-from tfrio._example.stored import Stored
+from tfrio._example.decode.decoder import DecodedColumns, SchemaDecoder
+from tfrio._example.feature_lists import Stored
 from tfrio.schema._fields import Schema, stored_key
 from tfrio.schema._undecoded import undecoded
 

@@ -1,16 +1,25 @@
-"""Decoded pieces to batches of one size, or to one batch of everything."""
+"""Decoded pieces to batches of one size, or to one batch of everything.
+
+The resume state: a position, and digests of the data and the view that it is a position in.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterable, Iterator
+import json
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from functools import cached_property
 from itertools import repeat
 from typing import Any
 
+from tfrio._columns import Batch, GrowingColumn, dicts_of, gap_like, join_pieces, split
 from tfrio._dataset.decoding import DecodedBlock
-from tfrio._example.columns import Batch, dicts_of, gap_like, join_pieces, split
-from tfrio._example.decoder import DecodedColumns, Decoder
-from tfrio._example.growing import GrowingColumn
-from tfrio.errors import Error
+from tfrio._dataset.plan import ENDLESS, Plan
+from tfrio._example.decode.decoder import DecodedColumns, Decoder
+from tfrio._limits import parse_json
+from tfrio._records.data_file import DataFile
+from tfrio._records.manifest import SAMPLE_BYTES, Fingerprint
+from tfrio._row_errors import UsageError
+from tfrio.errors import Error, FormatError
 
 
 class Batches(Iterator[Batch]):
@@ -98,3 +107,50 @@ def collect(pieces: Iterable[DecodedBlock], expected_rows: int) -> DecodedColumn
         if column.rows < rows:
             column.add(gap_like(models[label], rows - column.rows))
     return {label: column.finish() for label, column in growing.items()} if rows else None
+
+
+VERSION = 1
+
+
+class Resumption:
+    """Makes and checks the states of one view. Paths play no part, so the data may be moved."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+
+    @cached_property
+    def _digests(self) -> dict[str, str]:
+        files = [_identity(data) for data in self._plan.data_files().values()]
+        return {"data": _digest(files), "view": _digest(self._plan.describe())}
+
+    def state_at(self, position: int) -> dict[str, Any]:
+        return {"version": VERSION, "position": position, **self._digests}
+
+    def position_of(self, state: Mapping[str, Any] | str) -> int:
+        found = parse_json(state) if isinstance(state, str) else state
+        position = found.get("position") if isinstance(found, Mapping) else None
+        if type(position) is not int or not 0 <= position < ENDLESS:
+            raise FormatError("the state is not one that an iterator's state() gave")
+        if found.get("version") != VERSION:
+            raise FormatError(f"the state's version is {found.get('version')!r:.20}, not {VERSION}")
+        if found.get("data") != self._digests["data"]:
+            raise UsageError("the state was saved from other data")
+        if found.get("view") != self._digests["view"]:
+            raise UsageError(
+                "the state was saved from another view: a seed, epoch, shard or count differs"
+            )
+        return position
+
+
+def _identity(data: DataFile) -> list[Any]:
+    if data.entry:
+        return [data.entry.fingerprint.size, data.entry.fingerprint.tail, data.entry.tally.digest]
+    if data.file.info.kind == "stream":
+        return [data.file.head(SAMPLE_BYTES).hex()]
+    return list(Fingerprint.of(data.file))
+
+
+def _digest(document: Any) -> str:
+    from hashlib import sha256
+
+    return sha256(json.dumps(document).encode()).hexdigest()[:16]

@@ -10,23 +10,21 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tfrio._dataset.batches import Batches, collect, cut_batches
+from tfrio._columns import Batch
+from tfrio._dataset import splits
+from tfrio._dataset.batches import Batches, Resumption, collect, cut_batches
+from tfrio._dataset.buffer_shuffle import BufferShuffle
 from tfrio._dataset.decoding import DecodedBlock, DecodeLoop
-from tfrio._dataset.losses import Losses, OnError
-from tfrio._dataset.plan import dividing
-from tfrio._dataset.plan.base import ENDLESS, Effort, Plan, Run
-from tfrio._dataset.plan.buffer_shuffle import BufferShuffle
-from tfrio._dataset.plan.views import Range, Repeat, Shard, Shuffle
-from tfrio._dataset.resume import Resumption
-from tfrio._example.columns import Batch
-from tfrio._example.decoder import DecodedColumns, Decoder, SchemaDecoder
-from tfrio._example.schemaless import SchemalessDecoder
-from tfrio._faults import UsageError, whole_number
-from tfrio._framing.block import Block
-from tfrio._records.reading import in_use
-from tfrio._records.reading.framer import Loss
-from tfrio._records.reading.pace import Pace
+from tfrio._dataset.plan import ENDLESS, Effort, Losses, OnError, Plan, Run
+from tfrio._dataset.views import Range, Repeat, Shard, Shuffle
+from tfrio._example.decode.decoder import DecodedColumns, Decoder, SchemaDecoder
+from tfrio._example.decode.schemaless import SchemalessDecoder
+from tfrio._records import data_file
+from tfrio._records.framer import Loss
+from tfrio._records.window import Pace
+from tfrio._row_errors import UsageError, whole_number
 from tfrio._threads import default_threads
+from tfrio._wire.block import Block
 from tfrio._wire.ranges import Ints
 from tfrio.errors import CorruptError, Error, SchemaError
 from tfrio.schema._fields import Schema
@@ -211,7 +209,7 @@ class Dataset:
         if remainder not in ("keep", "drop", "pad") or by not in ("record", "file"):
             raise UsageError('remainder is "keep", "drop" or "pad", and by is "record" or "file"')
         if by == "file":
-            return self._view(dividing.shard_by_file(self._plan, index, count, remainder))
+            return self._view(splits.shard_by_file(self._plan, index, count, remainder))
         return self._view(Shard(self._plan, index, count, remainder))
 
     def repeat(self, n: int | None = None) -> Dataset:
@@ -232,7 +230,7 @@ class Dataset:
         Large plain files are cut, at offsets from the manifest, an index or a scan of local
         headers. Small files are packed together. A compressed file is never cut.
         """
-        plans = dividing.splits(self._plan, whole_number("target_bytes", target_bytes, 1))
+        plans = splits.splits(self._plan, whole_number("target_bytes", target_bytes, 1))
         return [self._view(plan) for plan in plans]
 
     def _view(self, plan: Plan) -> Dataset:
@@ -254,7 +252,7 @@ class Dataset:
     def _blocks(self, run: Run, start: int = 0) -> Iterator[Block]:
         """One pass over the chosen records."""
         files = [data.file for data in self._plan.data_files().values()]
-        with in_use.reading(files), closing(run.losses):
+        with data_file.reading(files), closing(run.losses):
             for error in self._settings.missing:
                 run.losses.report(Loss(error, 0))
             yield from self._plan.blocks(run, start)

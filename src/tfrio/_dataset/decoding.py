@@ -8,17 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfrio._dataset.plan.base import Run
-from tfrio._example.columns import bytes_in, integer_bytes_in
-from tfrio._example.decoder import DecodedColumns, Decoder
+from tfrio._columns import bytes_in, integer_bytes_in
+from tfrio._dataset.plan import Run
+from tfrio._example.decode.decoder import DecodedColumns, Decoder
+from tfrio._example.decode.schemaless import MixedKinds
+from tfrio._example.feature_lists import TooSparse
 from tfrio._example.parse import template
-from tfrio._example.schemaless import MixedKinds
-from tfrio._example.stored import TooSparse
-from tfrio._faults import BadRows
-from tfrio._framing.block import Block
-from tfrio._framing.checksum import FRAME_BYTES
-from tfrio._records.reading.framer import Loss
+from tfrio._records.framer import Loss
+from tfrio._row_errors import BadRows
 from tfrio._threads import map_ahead
+from tfrio._wire.block import Block
+from tfrio._wire.framing import FRAME_BYTES
 from tfrio._wire.ranges import Ints
 from tfrio.errors import Error, LimitError
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 from tfrio._records.manifest import read_json
-from tfrio._storage.locate import PathLike, StorageOptions, locate
+from tfrio._storage import PathLike, StorageOptions, locate
 from tfrio._storage.store import File
 from tfrio.errors import Error, SchemaError
 from tfrio.schema._fields import Field, Schema, Steps, checked_schema, leaf_of

@@ -9,7 +9,7 @@ from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
-from tfrio._faults import UsageError
+from tfrio._row_errors import UsageError
 from tfrio._storage.store import Reader, Sink
 from tfrio.errors import CorruptError, TruncatedError
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tfrio._faults import UsageError
+from tfrio._row_errors import UsageError
 from tfrio._storage.store import Info, Reader, Source, fill
 from tfrio._wire.ranges import Buffer, Ints
 

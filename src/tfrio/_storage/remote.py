@@ -20,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from tfrio._faults import UsageError, import_extra
+from tfrio._row_errors import UsageError, import_extra
 from tfrio._storage.names import SetName
 from tfrio._storage.store import Info, Reader, Sink, Store
 from tfrio._threads import map_ahead

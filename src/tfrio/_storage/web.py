@@ -14,7 +14,7 @@ from contextlib import closing, contextmanager
 from typing import Any, TypeVar
 from urllib.parse import quote
 
-from tfrio._faults import UsageError
+from tfrio._row_errors import UsageError
 from tfrio._storage.names import is_companion
 from tfrio._storage.remote import RemoteStore, check_is_same
 from tfrio._storage.store import Info, Reader, Sink, fill

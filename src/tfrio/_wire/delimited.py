@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfrio._faults import blaming, reject
+from tfrio._row_errors import blaming, reject
 from tfrio._wire.ranges import (
     Buffer,
     Flags,

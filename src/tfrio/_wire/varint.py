@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tfrio._faults import blaming, reject
+from tfrio._row_errors import blaming, reject
 from tfrio._wire.ranges import (
     LOW_BYTES,
     Buffer,

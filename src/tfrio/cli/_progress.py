@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tfrio import Dataset
-from tfrio._dataset.metering import metered_blocks
-from tfrio._dataset.plan.base import Run
-from tfrio._framing.block import Block
+from tfrio._dataset.plan import Run
+from tfrio._dataset.progress import metered_blocks
+from tfrio._wire.block import Block
 from tfrio.cli._terminal import shows_progress
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from tfrio._messages import printable
+from tfrio._warnings import printable
 from tfrio.cli._terminal import remark
 from tfrio.errors import CorruptError, Error
 

@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 import click
 
-from tfrio._messages import printable
+from tfrio._warnings import printable
 
 
 def shows_progress() -> bool:

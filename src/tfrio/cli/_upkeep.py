@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 import tfrio
-from tfrio._dataset.upkeep import Report
+from tfrio._verify import Report
 from tfrio.cli._options import (
     file_options,
     overwrite_option,

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tfrio._example.columns import join
+from tfrio._columns import join
 from tfrio._wire.ranges import offsets_from_lengths
 from tfrio.compat._records import Unparsed
 from tfrio.compat._tensor import Tensor, array, tensor

@@ -7,8 +7,8 @@ import os
 from collections.abc import Iterator
 from typing import Any, Self
 
-from tfrio._faults import import_extra
-from tfrio._storage.locate import locate
+from tfrio._row_errors import import_extra
+from tfrio._storage import locate
 from tfrio.compat._tensor import Tensor, as_bytes, one_string, strings_of, tensor
 from tfrio.compat._translate import file_errors
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tfrio._values import image as codec
+from tfrio._example import images as codec
 from tfrio._wire.ranges import Values
 from tfrio.compat._tensor import Tensor, array, one_string, tensor
 from tfrio.compat._translate import value_errors

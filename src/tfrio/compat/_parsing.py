@@ -6,13 +6,12 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from tfrio._example.columns import Column
-from tfrio._example.decoder import naming
-from tfrio._example.load import load_steps
+from tfrio._columns import Column
+from tfrio._example.decode.decoder import load_steps, naming
+from tfrio._example.feature_lists import Lists, StepLists, Wanted
 from tfrio._example.parse import parse
-from tfrio._example.stored import Lists, StepLists, Wanted
-from tfrio._faults import BadRows, blaming, reject
-from tfrio._framing.block import Block
+from tfrio._row_errors import BadRows, blaming, reject
+from tfrio._wire.block import Block
 from tfrio._wire.ranges import Spans, owners
 from tfrio.compat import _specs
 from tfrio.compat._records import Group, Record, Records

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfrio._example.load.nesting import nested
-from tfrio._example.load.shapes import for_each
-from tfrio._faults import reject
+from tfrio._example.decode.shapes import for_each, nested
+from tfrio._row_errors import reject
 from tfrio._wire.ranges import Ints, offsets_from_lengths
 from tfrio.errors import LimitError, SchemaError
 from tfrio.ragged import Ragged

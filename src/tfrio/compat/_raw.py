@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tfrio._values.tensor import decode_tensor, encode_tensor
+from tfrio._example.tensors import decode_tensor, encode_tensor
 from tfrio.compat._tensor import STRING, Tensor, array, one_string, strings_of, tensor
 from tfrio.compat._translate import value_errors
 from tfrio.compat.errors import InvalidArgumentError

@@ -8,7 +8,7 @@ from operator import methodcaller
 from typing import Any
 
 import tfrio
-from tfrio._framing.block import Block
+from tfrio._wire.block import Block
 from tfrio.compat._dataset import Dataset, batches_of, bound
 from tfrio.compat._files import path_of, paths_of
 from tfrio.compat._records import Group, Record, Records

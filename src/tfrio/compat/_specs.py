@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfrio._example.columns import Column
-from tfrio._example.load import load
-from tfrio._example.stored import Lists, ragged_of_counts
+from tfrio._columns import Column
+from tfrio._example.decode.decoder import load
+from tfrio._example.feature_lists import Lists, ragged_of_counts
 from tfrio.compat import _partitions
 from tfrio.compat._tensor import STRING, array, tensor
 from tfrio.compat._uneven import fill_value, ragged_or_dense, sparse_of

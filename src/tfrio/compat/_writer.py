@@ -6,8 +6,8 @@ import weakref
 from contextlib import closing
 from typing import Any, Self
 
-from tfrio._records.writing.job import Job, WriteOptions
-from tfrio._storage.locate import locate
+from tfrio._storage import locate
+from tfrio._writer.job import Job, WriteOptions
 from tfrio.compat._files import open_binary, path_of
 from tfrio.compat._tensor import as_bytes
 

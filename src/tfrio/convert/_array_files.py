@@ -13,7 +13,7 @@ from typing import IO, Any
 import numpy as np
 
 from tfrio import Array, Bytes, FormatError, SchemaError, Text
-from tfrio._example.columns import Batch
+from tfrio._columns import Batch
 from tfrio._limits import MAX_ARRAY_BYTES
 from tfrio.convert._table import CHUNK_BYTES
 from tfrio.errors import LimitError

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tfrio import Dataset
-from tfrio._dataset.reading import with_stored_parts
+from tfrio._dataset.open import with_stored_parts
 from tfrio.convert._tfrecord import described
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from tfrio._faults import whole_number
 from tfrio._limits import MAX_IMAGE_PIXELS
+from tfrio._row_errors import whole_number
 from tfrio.convert import _formats
 from tfrio.convert._formats import Misuse
 from tfrio.convert._table import Options

@@ -19,8 +19,8 @@ from typing import IO, Any
 import numpy as np
 
 from tfrio import Array, FormatError, LimitError, Text
-from tfrio._example.columns import Batch
-from tfrio._faults import UsageError
+from tfrio._columns import Batch
+from tfrio._row_errors import UsageError
 from tfrio.convert._files import Input, find_inputs
 from tfrio.convert._table import CHUNK_BYTES, Options, Table
 from tfrio.convert._unpickle import load_arrays

@@ -13,15 +13,15 @@ from typing import Any
 
 import tfrio
 from tfrio import Dataset
-from tfrio._dataset.losses import OnError
-from tfrio._dataset.reading import with_stored_parts
-from tfrio._faults import whole_number
+from tfrio._dataset.open import with_stored_parts
+from tfrio._dataset.plan import OnError
 from tfrio._limits import MAX_RECORD_BYTES
-from tfrio._messages import warn
 from tfrio._records.schemas import SchemaLike, given_schema
+from tfrio._row_errors import whole_number
+from tfrio._storage import StorageOptions
 from tfrio._storage.compression import checked_compression
-from tfrio._storage.locate import StorageOptions
 from tfrio._storage.objects import name_of
+from tfrio._warnings import warn
 from tfrio.convert import _formats, _tfrecord
 from tfrio.convert._checks import check_reading
 from tfrio.convert._destinations import (

@@ -11,8 +11,8 @@ from typing import IO, Any
 import numpy as np
 
 from tfrio import Dataset, FormatError, Ragged, SchemaError, Steps
-from tfrio._example.columns import Batch, rows_of
-from tfrio._messages import printable, warn
+from tfrio._columns import Batch, rows_of
+from tfrio._warnings import printable, warn
 from tfrio.convert._csv_cells import Cells, reader_for
 from tfrio.convert._csv_layout import CsvLayout
 from tfrio.convert._files import Input

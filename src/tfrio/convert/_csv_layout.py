@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from tfrio import FormatError
-from tfrio._messages import warn
+from tfrio._warnings import warn
 from tfrio.convert._files import Input
 from tfrio.convert._table import TEXT_CHUNK_BYTES, Options, in_chunks
 

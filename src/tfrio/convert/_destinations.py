@@ -10,8 +10,8 @@ from fractions import Fraction
 from itertools import accumulate, pairwise
 from typing import Any
 
-from tfrio._records.writing.destination import Destination
-from tfrio._storage.locate import StorageOptions, locate
+from tfrio._records.publish import Destination
+from tfrio._storage import StorageOptions, locate
 from tfrio.convert._files import is_path
 from tfrio.convert._formats import Misuse, is_folder
 

@@ -15,10 +15,10 @@ from dataclasses import dataclass
 from typing import IO, Any
 
 from tfrio import FormatError, LimitError
-from tfrio._faults import UsageError
-from tfrio._records.writing.destination import Destination
+from tfrio._records.publish import Destination
+from tfrio._row_errors import UsageError
+from tfrio._storage import StorageOptions, locate
 from tfrio._storage.compression import Deflating
-from tfrio._storage.locate import StorageOptions, locate
 from tfrio._storage.names import natural_key
 from tfrio._storage.objects import ObjectSink, name_of
 from tfrio._storage.store import Sink

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-from tfrio._faults import UsageError
+from tfrio._row_errors import UsageError
 from tfrio.convert._cifar import ARCHIVE_SUFFIXES, is_batch_name
 from tfrio.convert._files import is_path
 from tfrio.convert._images_reading import files_under, is_image_name

@@ -17,9 +17,9 @@ from typing import IO, Any
 import numpy as np
 
 from tfrio import FormatError
-from tfrio._example.columns import Batch
-from tfrio._faults import UsageError
+from tfrio._columns import Batch
 from tfrio._limits import MAX_RANK
+from tfrio._row_errors import UsageError
 from tfrio.convert._array_files import ArrayFile, StoredColumn, row_count, rows_in
 from tfrio.convert._files import Input
 from tfrio.convert._table import Options, Table

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from tfrio import Array, Bytes, Error, FormatError, LimitError, Text
-from tfrio._example.columns import Batch
+from tfrio._columns import Batch
+from tfrio._example.images import check_decodable, encode_image, open_image
 from tfrio._limits import MAX_RECORD_BYTES
-from tfrio._messages import printable, warn
 from tfrio._storage.names import natural_key
 from tfrio._threads import default_threads, map_ahead
-from tfrio._values.image import check_decodable, encode_image, open_image
+from tfrio._warnings import printable, warn
 from tfrio.convert._files import Input
 from tfrio.convert._table import CHUNK_BYTES, Options, Table, in_chunks
 from tfrio.schema._fields import Schema

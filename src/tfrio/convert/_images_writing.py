@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from tfrio import Array, Bytes, Dataset, Error, Image, SchemaError
-from tfrio._faults import UsageError
-from tfrio._messages import warn
-from tfrio._values.image import check_encodable, encode_image, open_image
+from tfrio._example.images import check_encodable, encode_image, open_image
+from tfrio._row_errors import UsageError
+from tfrio._warnings import warn
 from tfrio.convert._images_reading import (
     CLASS_LABEL,
     CLASS_TEXT,

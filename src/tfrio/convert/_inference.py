@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from tfrio import Array, Bytes, Error, Image, SchemaError, Steps, Text
+from tfrio._example.images import MODES, check_decodable, open_image
 from tfrio._limits import MAX_RANK
-from tfrio._values.image import MODES, check_decodable, open_image
 from tfrio.convert._json_values import ImageFile, NamedFloat, StepArray, StepList
 from tfrio.schema._fields import Field, Leaf
 

@@ -22,7 +22,7 @@ from typing import Any
 import numpy as np
 
 from tfrio import Array, Image, Ragged, Steps
-from tfrio._example.columns import rows_of
+from tfrio._columns import rows_of
 from tfrio.schema._fields import Field, leaf_of
 
 _BINARY = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")

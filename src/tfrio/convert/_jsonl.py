@@ -8,9 +8,9 @@ from copy import deepcopy
 from typing import IO, Any
 
 from tfrio import Bytes, Dataset, FormatError, LimitError, SchemaError, Steps
-from tfrio._dataset.reading import with_stored_parts
-from tfrio._example.columns import Batch, dicts_of
-from tfrio._example.schemaless import STEPS_SUFFIX
+from tfrio._columns import Batch, dicts_of
+from tfrio._dataset.open import with_stored_parts
+from tfrio._example.decode.schemaless import STEPS_SUFFIX
 from tfrio._limits import MAX_JSON_DEPTH
 from tfrio.convert._files import Input
 from tfrio.convert._inference import ColumnSurvey, as_column

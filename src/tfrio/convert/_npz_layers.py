@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from tfrio import Ragged, Steps
-from tfrio._example.columns import row_mask
+from tfrio._columns import row_mask
 from tfrio._wire.ranges import object_array, offsets_from_lengths
 from tfrio.convert._array_files import ArrayFile
 from tfrio.schema._fields import Array, Field, Image, is_fixed, leaf_of

@@ -14,8 +14,8 @@ from typing import IO, Any
 from numpy.lib import format as npy
 
 from tfrio import Error, FormatError
-from tfrio._example.columns import Batch
-from tfrio._json import parse_json
+from tfrio._columns import Batch
+from tfrio._limits import parse_json
 from tfrio._records.schemas import common_schema
 from tfrio.convert._array_files import (
     ArrayFile,

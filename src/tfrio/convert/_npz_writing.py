@@ -20,7 +20,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from tfrio import Array, Dataset, Image, SchemaError, Text
-from tfrio._messages import warn
+from tfrio._warnings import warn
 from tfrio._wire.ranges import offsets_from_lengths
 from tfrio.convert._array_files import ArrayFile
 from tfrio.convert._npz_layers import VALUES, put_together, take_apart

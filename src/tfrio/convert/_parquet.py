@@ -9,10 +9,10 @@ from typing import IO, Any
 import numpy as np
 
 from tfrio import Dataset, Error, FormatError, Ragged, Text, _arrow
+from tfrio._columns import Batch
 from tfrio._dataset.arrow import record_batches
-from tfrio._example.columns import Batch
-from tfrio._faults import import_extra
 from tfrio._records.schemas import common_schema
+from tfrio._row_errors import import_extra
 from tfrio.convert._files import Input
 from tfrio.convert._table import CHUNK_BYTES, Options, Table, in_chunks
 from tfrio.schema._fields import Schema

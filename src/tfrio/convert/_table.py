@@ -10,10 +10,10 @@ from itertools import chain, islice
 from typing import Any
 
 from tfrio import Dataset, SchemaError, Steps
-from tfrio._example.columns import Batch
+from tfrio._columns import Batch
+from tfrio._example.feature_lists import Wanted
 from tfrio._example.parse import parse
-from tfrio._example.stored import Wanted
-from tfrio._faults import BadRows
+from tfrio._row_errors import BadRows
 from tfrio.schema._fields import Field, Schema, leaf_of
 
 CHUNK_BYTES = 1 << 23  # of arrays that are read at once

@@ -11,11 +11,11 @@ from typing import Any
 
 import tfrio
 from tfrio import Dataset, FormatError, SchemaError
-from tfrio._dataset.plan.base import Effort, Run
+from tfrio._dataset.plan import Effort, Run
 from tfrio._dataset.progress import progress_bar
-from tfrio._faults import whole_number
-from tfrio._framing.block import Block
-from tfrio._storage.locate import StorageOptions, locate
+from tfrio._row_errors import whole_number
+from tfrio._storage import StorageOptions, locate
+from tfrio._wire.block import Block
 from tfrio.convert import _formats, _images_writing, _tfrecord
 from tfrio.convert._files import is_path, write_whole
 from tfrio.convert._formats import Misuse

@@ -10,10 +10,9 @@ import numpy as np
 import tfrio
 from tfrio import Array, Dataset, Error, SchemaError
 from tfrio._dataset.progress import progress_bar
-from tfrio._dataset.writing import writing
-from tfrio._messages import warn
-from tfrio._records.writing.job import WriteOptions
-from tfrio._records.writing.sharder import even_sizes
+from tfrio._warnings import warn
+from tfrio._writer.job import WriteOptions, even_sizes
+from tfrio._writer.write import writing
 from tfrio.convert._table import Options, Table, with_leaf, with_schema
 from tfrio.schema._fields import leaf_of
 

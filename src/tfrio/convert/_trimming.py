@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from tfrio import Dataset, SchemaError, Steps
-from tfrio._example.decoder import DecodedColumns, SchemaDecoder
+from tfrio._example.decode.decoder import DecodedColumns, SchemaDecoder
+from tfrio._example.decode.schemaless import STEPS_SUFFIX
+from tfrio._example.encode.serialise import serialise
+from tfrio._example.feature_lists import MIXED, TooSparse, Wanted
 from tfrio._example.parse import parse
-from tfrio._example.schemaless import STEPS_SUFFIX
-from tfrio._example.serialise import serialise
-from tfrio._example.stored import MIXED, TooSparse, Wanted
-from tfrio._faults import BadRows
+from tfrio._row_errors import BadRows
 from tfrio._wire.ranges import Spans, object_array
 from tfrio.convert._table import Table
 from tfrio.schema._fields import Schema, leaf_of, stored_key

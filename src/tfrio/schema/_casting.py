@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tfrio._faults import BadRows, reject
+from tfrio._row_errors import BadRows, reject
 from tfrio._wire.ranges import Values
 from tfrio.errors import SchemaError
 

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from tfrio._json import parse_json
+from tfrio._limits import parse_json
 from tfrio.errors import Error, SchemaError
 from tfrio.schema._fields import (
     Array,

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from tfrio._faults import import_extra
+from tfrio._row_errors import import_extra
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

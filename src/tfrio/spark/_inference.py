@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from tfrio import Dataset
-from tfrio._example.decoder import DecodedColumns
-from tfrio._example.schemaless import Label, SchemalessDecoder
-from tfrio._example.survey import Survey
+from tfrio._example.decode.decoder import DecodedColumns
+from tfrio._example.decode.schemaless import Label, SchemalessDecoder
+from tfrio._example.inference import Survey
 from tfrio.schema._fields import Field, Schema, Steps
 
 

@@ -13,10 +13,10 @@ import re
 from collections.abc import Sequence
 
 import tfrio
-from tfrio._faults import UsageError
-from tfrio._records.writing.destination import Destination, Staged
-from tfrio._records.writing.existing import Existing
-from tfrio._storage.locate import StorageOptions, locate
+from tfrio._records.outputs import Existing
+from tfrio._records.publish import Destination, Staged
+from tfrio._row_errors import UsageError
+from tfrio._storage import StorageOptions, locate
 from tfrio._storage.names import SetName, backup_name, is_companion
 from tfrio.errors import Error
 from tfrio.schema._fields import Schema

@@ -12,11 +12,11 @@ import tfrio
 from tfrio._arrow import arrow_schema
 from tfrio._arrow.types import ArrowField, implied_field, is_binary, pa, recorded_field
 from tfrio._dataset.arrow import record_batches
-from tfrio._dataset.plan.files import Files
-from tfrio._dataset.reading import with_stored_parts
-from tfrio._example.schemaless import STEPS_SUFFIX
-from tfrio._faults import UsageError
-from tfrio._messages import warn
+from tfrio._dataset.files import Files
+from tfrio._dataset.open import with_stored_parts
+from tfrio._example.decode.schemaless import STEPS_SUFFIX
+from tfrio._row_errors import UsageError
+from tfrio._warnings import warn
 from tfrio.errors import SchemaError
 from tfrio.schema._fields import Array, Bytes, Field, Schema, Steps
 from tfrio.spark._inference import inferred_schema

@@ -12,14 +12,13 @@ from pyspark.sql.types import StructType
 
 from tfrio._arrow import arrow_schema, from_arrow, implied_schema
 from tfrio._arrow.types import pa, recorded_field
-from tfrio._example.chunks import Chunker
-from tfrio._example.encoder import Encoder
-from tfrio._example.stored import is_plain
+from tfrio._example.encode.encoder import Chunker, Encoder
+from tfrio._example.feature_lists import is_plain
+from tfrio._records.outputs import Output
+from tfrio._records.publish import Staged
+from tfrio._records.record_file import RecordFile
 from tfrio._records.schemas import common_schema
-from tfrio._records.writing.destination import Staged
-from tfrio._records.writing.output import Output
-from tfrio._records.writing.record_file import RecordFile
-from tfrio._records.writing.sharder import Sharder
+from tfrio._writer.job import Sharder
 from tfrio.errors import SchemaError
 from tfrio.schema._fields import Schema
 from tfrio.spark._options import Options

@@ -17,9 +17,9 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import tfrio
-from tfrio._dataset.plan.views import Shard
-from tfrio._example.columns import examples_of
-from tfrio._faults import UsageError, import_extra, whole_number
+from tfrio._columns import examples_of
+from tfrio._dataset.views import Shard
+from tfrio._row_errors import UsageError, import_extra, whole_number
 from tfrio._storage.store import Store
 
 if TYPE_CHECKING:

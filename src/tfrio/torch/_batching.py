@@ -15,9 +15,9 @@ import torch
 from torch.utils.data._utils.collate import default_collate_fn_map
 
 import tfrio
-from tfrio._example.columns import Batch, Column, is_masked, join
-from tfrio._example.load.gaps import with_gaps
-from tfrio._example.stored import ragged_of_counts
+from tfrio._columns import Batch, Column, is_masked, join
+from tfrio._example.decode.missing import with_gaps
+from tfrio._example.feature_lists import ragged_of_counts
 from tfrio.torch._sending import LightDict, LightList, send_lightly
 
 _ANY_RAGGED = tfrio.Ragged(np.zeros(0, np.int64), [0])

@@ -10,7 +10,7 @@ import s3fs
 
 import tfrio
 from tests.support import assert_same
-from tfrio._storage.locate import locate
+from tfrio._storage import locate
 
 DATA = {"id": np.arange(30), "x": np.arange(120, dtype=np.uint8).reshape(30, 4)}
 

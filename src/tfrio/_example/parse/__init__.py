@@ -1,17 +1,29 @@
-"""Payloads to stored lists: by the vectorised parser, and by the reference where it declines."""
+"""Payloads to stored lists: by the vectorised parser, and by the reference where it declines.
+
+Putting records that were parsed apart back in order. A part is its rows and what they hold.
+"""
 
 from __future__ import annotations
 
 import os
 from collections import Counter
+from typing import Any
 
 import numpy as np
 
+from tfrio._example.feature_lists import (
+    BYTES,
+    KIND_NAMES,
+    NO_KIND,
+    Lists,
+    StepLists,
+    Stored,
+    Wanted,
+    common_kind,
+)
 from tfrio._example.parse import reference, vectorised
-from tfrio._example.parse.merge import merge
-from tfrio._example.stored import Stored, Wanted
-from tfrio._faults import BadRows, blaming
-from tfrio._wire.ranges import Spans
+from tfrio._row_errors import BadRows, blaming
+from tfrio._wire.ranges import Ints, Spans, expand_ranges, offsets_from_lengths
 
 # Under both of these, the vectorised parser's fixed cost is more than the reference's whole cost
 # (`ds[i]` on `table` and on `tokens`).
@@ -57,3 +69,55 @@ def parse(payloads: Spans, wanted: Wanted) -> Stored:
         stored = reference.parse(payloads[unusual].tolist(), wanted)
     records_parsed["reference"] += len(unusual)
     return merge(count, [*parts, (unusual, stored)]) if parts else stored
+
+
+def merge(count: int, parts: list[tuple[Ints, Stored]]) -> Stored:
+    """The `count` records that the parts hold between them."""
+    features: dict[str, list[tuple[Ints, Lists]]] = {}
+    feature_lists: dict[str, list[tuple[Ints, StepLists]]] = {}
+    for rows, stored in parts:
+        for key, lists in stored.features.items():
+            features.setdefault(key, []).append((rows, lists))
+        for key, step_lists in stored.feature_lists.items():
+            feature_lists.setdefault(key, []).append((rows, step_lists))
+    return Stored(
+        count,
+        {key: _merge_lists(count, found) for key, found in features.items()},
+        {key: _merge_steps(count, found) for key, found in feature_lists.items()},
+    )
+
+
+def _merge_lists(count: int, parts: list[tuple[Ints, Lists]]) -> Lists:
+    kinds, counts = np.zeros(count, np.uint8), np.zeros(count, np.int64)
+    for rows, lists in parts:
+        kinds[rows], counts[rows] = lists.row_kinds(), lists.rows.lengths
+    kind = common_kind(kinds)
+    if kind not in KIND_NAMES:
+        return Lists.without_values(kinds)
+
+    parts = [(rows, lists) for rows, lists in parts if lists.kind == kind]
+    offsets = offsets_from_lengths(counts)
+    places = np.concatenate([expand_ranges(offsets[rows], counts[rows]) for rows, _ in parts])
+    order = np.empty_like(places)
+    order[places] = np.arange(len(places))
+    pieces = [lists.rows.values for _, lists in parts]
+    values: Any
+    if kind == BYTES:
+        sizes = np.concatenate([piece.sizes for piece in pieces])
+        data = np.concatenate([piece.joined() for piece in pieces])
+        values = Spans.between(data, offsets_from_lengths(sizes))
+    else:
+        values = np.concatenate(pieces)
+    return Lists.of_counts(kind, values[order], counts, kinds != NO_KIND)
+
+
+def _merge_steps(count: int, parts: list[tuple[Ints, StepLists]]) -> StepLists:
+    valid, counts = np.zeros(count, np.bool_), np.zeros(count, np.int64)
+    for rows, part in parts:
+        valid[rows], counts[rows] = (
+            True if part.valid is None else part.valid,
+            np.diff(part.offsets),
+        )
+    offsets = offsets_from_lengths(counts)
+    steps = [(expand_ranges(offsets[rows], counts[rows]), part.steps) for rows, part in parts]
+    return StepLists(_merge_lists(int(offsets[-1]), steps), offsets, valid)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfrio._example.stored import TooSparse
-from tfrio._faults import BadRows, blaming, reject
+from tfrio._example.feature_lists import TooSparse
+from tfrio._row_errors import BadRows, blaming, reject
 from tfrio._wire.delimited import FIELD_1, Items, read_bounds, walk
 from tfrio._wire.ranges import LOW_BYTES, Buffer, Ints, Values, every, load_words, owners
 from tfrio.errors import FormatError

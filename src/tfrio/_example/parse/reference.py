@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tfrio._example.stored import (
+from tfrio._example.feature_lists import (
     BYTES,
     FLOAT,
     KIND_NAMES,
@@ -22,7 +22,7 @@ from tfrio._example.stored import (
     Wanted,
     common_kind,
 )
-from tfrio._faults import BadRows
+from tfrio._row_errors import BadRows
 from tfrio._wire.ranges import Spans, offsets_from_lengths
 from tfrio.errors import Error, FormatError
 

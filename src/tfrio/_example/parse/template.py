@@ -17,8 +17,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfrio._example.feature_lists import BYTES, FLOAT, INT, KIND_NAMES, Lists, Stored, Wanted
 from tfrio._example.parse.features import read_runs
-from tfrio._example.stored import BYTES, FLOAT, INT, KIND_NAMES, Lists, Stored, Wanted
 from tfrio._wire import varint
 from tfrio._wire.delimited import FIELD_1, FIELD_2, read_bounds, read_one
 from tfrio._wire.ranges import Buffer, Ints, Spans, Values, every, load_words, windows

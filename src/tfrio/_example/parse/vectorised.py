@@ -18,11 +18,11 @@ from functools import partial
 
 import numpy as np
 
+from tfrio._example.feature_lists import Lists, StepLists, Stored, Wanted
 from tfrio._example.parse import template
 from tfrio._example.parse.entries import EntryTable, find_entries
 from tfrio._example.parse.features import read_features
-from tfrio._example.stored import Lists, StepLists, Stored, Wanted
-from tfrio._faults import blaming, reject
+from tfrio._row_errors import blaming, reject
 from tfrio._wire.delimited import FIELD_1, FIELD_2, enter_only, read_bounds, walk
 from tfrio._wire.ranges import Buffer, Ints, Spans, every, owners
 

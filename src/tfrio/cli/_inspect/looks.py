@@ -8,8 +8,8 @@ import re
 from contextlib import suppress
 from typing import NamedTuple
 
-from tfrio._values.image import open_image
-from tfrio._values.tensor import decode_tensor
+from tfrio._example.images import open_image
+from tfrio._example.tensors import decode_tensor
 from tfrio.errors import Error
 
 _SIGNATURES = {

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 import tfrio
-from tfrio._example.schemaless import Label, names_of
-from tfrio._messages import warn
+from tfrio._example.decode.schemaless import Label, names_of
+from tfrio._warnings import warn
 from tfrio.cli._inspect.profile import Extent, FeatureProfile, Profile, Strings
 from tfrio.schema._fields import Schema
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tfrio._messages import printable
+from tfrio._warnings import printable
 from tfrio.cli._inspect.summary import Summary
 from tfrio.cli._terminal import counted
 

@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from itertools import groupby
 
 import tfrio
-from tfrio._messages import printable
 from tfrio._storage.store import Store
+from tfrio._warnings import printable
 from tfrio.schema._fields import (
     Array,
     Field,

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import tfrio
-from tfrio._records.writing.destination import Destination
-from tfrio._storage.locate import locate
+from tfrio._records.publish import Destination
+from tfrio._storage import locate
 from tfrio.cli._options import (
     file_options,
     overwrite_option,

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfrio._messages import printable
+from tfrio._warnings import printable
 from tfrio.cli._show.pictures import Example, flat_values
 
 _OBJECT = "image/object/"

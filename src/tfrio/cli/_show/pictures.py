@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from tfrio._values.image import decode_image, open_image
-from tfrio._values.tensor import decode_tensor
+from tfrio._example.images import decode_image, open_image
+from tfrio._example.tensors import decode_tensor
 from tfrio._wire.ranges import Values
 from tfrio.errors import Error
 from tfrio.ragged import Ragged

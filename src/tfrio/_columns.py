@@ -1,0 +1,195 @@
+"""What is done to a column, whichever it is: an array, a masked array or a `Ragged`.
+
+Columns that grow piece by piece, without ever holding the pieces and their sum at once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import repeat
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tfrio._wire.ranges import Values, offsets_from_lengths
+from tfrio.ragged import Ragged
+
+Column: TypeAlias = Any
+Batch: TypeAlias = dict[str, Column]
+
+
+def is_masked(column: Column) -> bool:
+    """Whether it is a masked array, asked without importing `numpy.ma`."""
+    return (
+        type(column) is not np.ndarray
+        and isinstance(column, np.ndarray)
+        and hasattr(column, "mask")
+    )
+
+
+def row_mask(column: Column) -> Values:
+    """A masked array's mask, as (rows, values in a row)."""
+    return np.ma.getmaskarray(column).reshape(len(column), column[:1].size)
+
+
+def rows_of(column: Column) -> Iterable[Any]:
+    """Each row's value, with None for a missing one."""
+    if type(column) is np.ndarray and column.dtype == object and column.ndim > 1 and column.size:
+        return [None if all(item is None for item in row.flat) else row for row in column]
+    if not is_masked(column):
+        return column  # type: ignore[no-any-return]
+    is_missing: Any = row_mask(column).any(axis=1).tolist()
+    return [None if gone else row for row, gone in zip(column.data, is_missing, strict=True)]
+
+
+def examples_of(batch: Mapping[str, Column], count: int) -> Iterator[dict[str, Any]]:
+    """The `count` rows of a batch, as dicts."""
+    return dicts_of(list(batch), [rows_of(column) for column in batch.values()], count)
+
+
+def dicts_of(
+    names: list[Any], columns: list[Iterable[Any]], count: int
+) -> Iterator[dict[Any, Any]]:
+    """One dict for each place along the columns."""
+    rows = zip(*columns, strict=True) if columns else repeat((), count)
+    return map(dict, map(zip, repeat(names), rows))
+
+
+def split(column: Column, start: int, size: int, count: int) -> Iterable[Column]:
+    """`count` pieces of `size` rows each, from row `start`."""
+    if not count:
+        return ()
+    if type(column) is np.ndarray:
+        return column[start : start + count * size].reshape(count, size, *column.shape[1:])
+    if isinstance(column, Ragged) and (width := column._width) is not None:
+        values = split(column.values, start * width, size * width, count)
+        return map(Ragged._even, values, repeat(size), repeat(width))
+    return (column[at : at + size] for at in range(start, start + count * size, size))
+
+
+def join(columns: Sequence[Column]) -> Column:
+    """The columns' rows in turn. A part with no values has no say in the dtype."""
+    first = columns[0]
+    if not isinstance(first, Ragged):
+        filled = [column for column in columns if len(column)] or columns[:1]
+        if not is_masked(first):
+            return np.concatenate(filled)
+        # np.ma.concatenate would shrink a mask with no flag set to a scalar.
+        mask = np.concatenate([np.ma.getmaskarray(column) for column in filled])
+        return np.ma.MaskedArray(np.concatenate([np.ma.getdata(c) for c in filled]), mask)
+    values = join([column.values for column in columns])
+    if first._width is not None and all(column._width == first._width for column in columns):
+        return Ragged._even(values, sum(map(len, columns)), first._width)
+    offsets = offsets_from_lengths(np.concatenate([column.lengths for column in columns]))
+    return Ragged._of(values, offsets, np.concatenate([column.valid for column in columns]))
+
+
+def gap_like(column: Ragged, count: int) -> Ragged:
+    """`count` missing rows that can be joined to `column`."""
+    return Ragged._of(column.values[:0], np.zeros(count + 1, np.int64), np.zeros(count, np.bool_))
+
+
+def join_pieces(pieces: Sequence[tuple[dict[Any, Column], int]]) -> dict[Any, Column]:
+    """Join (columns, row count) pieces. Without a schema, a piece may lack a column."""
+    if len(pieces) == 1:
+        return pieces[0][0]
+    models = {label: column for columns, _ in pieces for label, column in columns.items()}
+    return {
+        label: join([c[label] if label in c else gap_like(model, count) for c, count in pieces])
+        for label, model in models.items()
+    }
+
+
+def bytes_in(column: Column) -> int:
+    """About how much memory the numbers in a column take, those of arrays within it included."""
+    if isinstance(column, Ragged):
+        return bytes_in(column.values)
+    if not isinstance(column, np.ndarray) or column.dtype.kind != "O":
+        return getattr(column, "nbytes", 0)
+    is_nested = any(isinstance(item, np.ndarray) for item in column.flat[:16])
+    return int(column.nbytes) + (sum(map(bytes_in, column.flat)) if is_nested else 0)
+
+
+def integer_bytes_in(column: Column) -> int:
+    """The size of a column's int64 values."""
+    if isinstance(column, Ragged):
+        return integer_bytes_in(column.values)
+    return column.nbytes if isinstance(column, np.ndarray) and column.dtype == np.int64 else 0
+
+
+class _GrowingArray:
+    """Grows by `realloc`, which moves pages instead of copying them."""
+
+    def __init__(self, expected_rows: int) -> None:
+        self._expected_rows = expected_rows
+        self._array: Values | None = None
+        self.rows = 0
+
+    def add(self, piece: Values) -> None:
+        end = self.rows + len(piece)
+        if self._array is None or (not self.rows and len(piece)):
+            self._array = np.empty((max(end, self._expected_rows), *piece.shape[1:]), piece.dtype)
+        elif end > len(self._array):
+            self._resize(self._array, max(end, self.rows + self.rows // 8))
+        if len(piece):
+            self._array[self.rows : end] = piece
+        self.rows = end
+
+    def finish(self) -> Values:
+        assert self._array is not None
+        self._resize(self._array, self.rows)
+        return self._array
+
+    @staticmethod
+    def _resize(array: Values, rows: int) -> None:
+        array.resize((rows, *array.shape[1:]), refcheck=False)  # no view of it exists yet
+
+
+class GrowingColumn:
+    """Collects the pieces of one column. `expected_rows` saves growing, where it is known."""
+
+    def __init__(self, expected_rows: int = 0) -> None:
+        self.rows = 0
+        self._expected_rows = expected_rows
+        self._data = _GrowingArray(expected_rows)  # the rows, or a Ragged's lengths
+        self._flags = _GrowingArray(expected_rows)  # a mask, or a Ragged's valid
+        self._values: GrowingColumn | None = None
+        self._width: int | None = None  # while a Ragged's rows are all present and this long
+        self._is_masked = False
+
+    def add(self, piece: Column) -> None:
+        if isinstance(piece, Ragged):
+            self._add_ragged(piece)
+        elif is_masked(piece):
+            self._is_masked = True
+            self._data.add(piece.data)
+            self._flags.add(np.ma.getmaskarray(piece))
+        else:
+            self._data.add(piece)
+        self.rows += len(piece)
+
+    def _add_ragged(self, piece: Ragged) -> None:
+        if self._values is None:
+            # Only one value to a row is safe to expect: wide first rows may be followed by none.
+            self._values = GrowingColumn(self._expected_rows if piece._width == 1 else 0)
+        self._values.add(piece.values)
+        if not self.rows:
+            self._width = piece._width
+        elif not len(piece):
+            return
+        elif self._width is not None and piece._width != self._width:
+            self._data.add(np.broadcast_to(np.int64(self._width), self.rows))
+            self._flags.add(np.broadcast_to(True, self.rows))
+            self._width = None
+        if self._width is None:
+            self._data.add(piece.lengths)
+            self._flags.add(piece.valid)
+
+    def finish(self) -> Any:
+        if self._values is None:
+            data = self._data.finish()
+            return np.ma.MaskedArray(data, self._flags.finish()) if self._is_masked else data
+        if self._width is not None:
+            return Ragged._even(self._values.finish(), self.rows, self._width)
+        offsets = offsets_from_lengths(self._data.finish())
+        return Ragged._of(self._values.finish(), offsets, self._flags.finish())

@@ -1,0 +1,130 @@
+"""Shuffling what can only be streamed: the files are mixed, and then a buffer of records."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from tfrio._dataset.files import FileRange, Files, read_pieces
+from tfrio._dataset.permutation import choices, key_of, shuffled_range
+from tfrio._dataset.plan import Plan, Run, dropping
+from tfrio._dataset.views import View
+from tfrio._records.window import Pace
+from tfrio._row_errors import UsageError
+from tfrio._wire.block import BLOCK_BYTES, Block
+from tfrio._wire.ranges import Ints, Values, object_array
+
+_FILES_AT_ONCE = 16  # part of the order: changing it changes every buffered shuffle
+
+
+@dataclass(frozen=True, eq=False)
+class BufferShuffle(View):
+    """Once `size` records are held, each new one pushes out a random one."""
+
+    seed: int
+    epoch: int
+    size: int
+
+    def _tag(self) -> list[Any]:
+        return ["BufferShuffle", self.seed, self.epoch, self.size]
+
+    @property
+    def is_scattered(self) -> bool:
+        return False
+
+    def why_not_indexable(self) -> str | None:
+        return "it is shuffled through a buffer"
+
+    def fetch(self, run: Run, positions: Ints, most_bytes: int | None) -> Block | None:
+        raise UsageError("a view that is shuffled through a buffer has no random access")
+
+    def at_epoch(self, epoch: int) -> Plan:
+        return replace(self, parent=self.parent.at_epoch(epoch), epoch=self.epoch + epoch)
+
+    def with_files(self, change: Callable[[Any], Plan]) -> Plan:
+        return replace(self, parent=self.parent.with_files(change))
+
+    def _streamed(self, run: Run, start: int) -> Iterator[Block]:
+        return dropping(self._shuffled(run), start)
+
+    def _incoming(self, run: Run) -> Iterator[Block]:
+        if not isinstance(self.parent, Files) or len(self.parent.pieces) < 2:
+            yield from self.parent.blocks(run)
+            return
+        order = shuffled_range(key_of(self.seed, self.epoch, 1), len(self.parent.pieces))
+        for group in np.array_split(order, -(-len(order) // _FILES_AT_ONCE)):
+            yield from _interleaved([self.parent.pieces[place] for place in group], run)
+
+    def _shuffled(self, run: Run) -> Iterator[Block]:
+        key = key_of(self.seed, self.epoch, 2)
+        incoming = self._incoming(run)
+        payloads, origins, rest = _fill(incoming, self.size)
+        seen = 0
+        for block in _after(rest, incoming):
+            slots = choices(key, np.arange(seen, seen + len(block)), len(payloads)).view(np.int64)
+            seen += len(block)
+            yield _exchange(payloads, origins, block, slots)
+        order = shuffled_range(key_of(self.seed, self.epoch, 3), len(payloads))
+        for rows in np.array_split(order, sum(map(len, payloads)) // BLOCK_BYTES + 1):
+            if len(rows):
+                yield Block.of(payloads[rows].tolist(), origins[:, rows])
+
+
+def _after(first: Block | None, others: Iterator[Block]) -> Iterator[Block]:
+    if first:
+        yield first
+    yield from others
+
+
+def _fill(blocks: Iterator[Block], size: int) -> tuple[Values, Ints, Block | None]:
+    """The first `size` payloads and their origins, and what is left of the last block used."""
+    payloads: list[bytes] = []
+    origins = [np.zeros((3, 0), np.int64)]
+    rest = None
+    while len(payloads) < size and (block := next(blocks, None)):
+        taken, rest = block[: size - len(payloads)], block[size - len(payloads) :]
+        payloads += taken.payloads.tolist()
+        origins.append(taken.origins)
+    return object_array(payloads), np.concatenate(origins, axis=1), rest
+
+
+def _exchange(payloads: Values, origins: Ints, block: Block, slots: Ints) -> Block:
+    """Put each record of the block in its slot in turn, and return those that they push out.
+
+    A record pushes out the one before it that chose the same slot, or else the slot's old holder.
+    """
+    by_slot = np.argsort(slots, kind="stable")
+    repeats = slots[by_slot[1:]] == slots[by_slot[:-1]]
+    followers, leaders = by_slot[1:][repeats], by_slot[:-1][repeats]
+    last_in_slot = by_slot[np.append(~repeats, True)]
+
+    new_payloads = block.payloads.objects()
+    out_payloads, out_origins = payloads[slots], origins[:, slots]
+    out_payloads[followers], out_origins[:, followers] = (
+        new_payloads[leaders],
+        block.origins[:, leaders],
+    )
+    payloads[slots[last_in_slot]] = new_payloads[last_in_slot]
+    origins[:, slots[last_in_slot]] = block.origins[:, last_in_slot]
+    return Block.of(out_payloads.tolist(), out_origins)
+
+
+def _interleaved(pieces: list[FileRange], run: Run) -> Iterator[Block]:
+    """One record from each piece in turn, until all have ended."""
+    share = BLOCK_BYTES // len(pieces)
+    streams = [read_pieces([piece], Run(run.losses, 1, Pace(1, share))) for piece in pieces]
+    heads = [(block, stream) for stream in streams if (block := next(stream, None))]
+    while heads:
+        blocks = []
+        # Rounds are gathered to a block's worth, since the pieces' blocks end at different places.
+        gathered = 0
+        while heads and gathered < BLOCK_BYTES:
+            rounds = min(len(block) for block, _ in heads)
+            joined = Block.join([block[:rounds] for block, _ in heads])
+            blocks.append(joined[np.arange(len(joined)).reshape(len(heads), rounds).T.ravel()])
+            gathered += len(joined.payloads.data) + 16 * len(joined)
+            heads = [(b, s) for block, s in heads if (b := block[rounds:] or next(s, None))]
+        yield blocks[0] if len(blocks) == 1 else Block.join(blocks)

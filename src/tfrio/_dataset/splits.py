@@ -1,0 +1,105 @@
+"""Dividing files among readers, so that each reads only its own bytes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from copy import copy
+
+import numpy as np
+
+from tfrio._dataset.files import FileRange, Files
+from tfrio._dataset.plan import Plan
+from tfrio._dataset.views import Range, Repeat
+from tfrio._records.data_file import Mark
+from tfrio._records.index import Locator
+from tfrio._row_errors import UsageError
+from tfrio._wire.ranges import Ints
+from tfrio.errors import Error
+
+# Marks are fine enough when none of the stretches between them is more than this many targets long.
+_COARSEST = 2
+
+
+def shard_by_file(plan: Plan, index: int, count: int, remainder: str) -> Plan:
+    """Every `count`th file. "drop" and "pad" even out the shards' numbers of records."""
+
+    def choose(files: Files) -> Plan:
+        if len(files.pieces) < count:
+            raise UsageError(
+                f'{count} shards by="file" need as many files, and there are {len(files.pieces)}: '
+                'use by="record", or write more shards'
+            )
+        return Files(files.pieces[index::count])
+
+    own = plan.with_files(choose)
+    if remainder == "keep" or plan.is_endless:
+        return own
+    others = (shard_by_file(plan, other, count, "keep") for other in range(count))
+    lengths = [shard.full_length() for shard in others]
+    if remainder == "drop":
+        return Range(own, 0, min(lengths))
+    if max(lengths) and not lengths[index]:
+        raise UsageError(f"shard {index} has no records to pad with")
+    return Range(Repeat(own, None), 0, max(lengths))
+
+
+def splits(plan: Plan, target_bytes: int) -> list[Plan]:
+    """Plans that hold each record once between them, in order, of about `target_bytes` each."""
+    if not isinstance(plan, Files):
+        return _ranges(plan, target_bytes)
+    groups: list[list[FileRange]] = [[]]
+    size = 0
+    for piece in (part for whole in plan.pieces for part in _cut(whole, target_bytes)):
+        if size and size + piece.size > target_bytes:
+            groups.append([])
+            size = 0
+        groups[-1].append(piece)
+        size += piece.size
+    return [Files(group) for group in groups]
+
+
+def _ranges(plan: Plan, target_bytes: int) -> list[Plan]:
+    """A view is cut by position, where its records can be reached without reading the others."""
+    if plan.is_endless:
+        raise UsageError("a view that repeats for ever cannot be split")
+    if plan.why_not_indexable():
+        return [plan]
+    files = Files([FileRange(data, number) for number, data in plan.data_files().items()])
+    record_bytes = sum(piece.size for piece in files.pieces) / max(files.full_length(), 1)
+    step = max(int(target_bytes / max(record_bytes, 1)), 1)
+    return [Range(plan, first, first + step) for first in range(0, plan.full_length() or 1, step)]
+
+
+def _cut(piece: FileRange, target_bytes: int) -> Iterator[FileRange]:
+    """Cut only where a record is known to start: a payload may itself hold framed records."""
+    start = piece.start
+    if piece.size > target_bytes and piece.data.can_seek:
+        records, offsets = _known_starts(piece, target_bytes)
+        end = start.offset + piece.size
+        parts = -(-piece.size // target_bytes)
+        aims = np.linspace(start.offset, end, min(parts, 4 * len(offsets)) + 1)[1:-1]
+        for place in np.unique(np.searchsorted(offsets, aims)).tolist():
+            if place < len(offsets) and start.offset < offsets[place] < end:
+                stop = Mark(int(records[place]), int(offsets[place]))
+                yield piece._replace(start=start, stop=stop)
+                start = stop
+    yield piece._replace(start=start)
+
+
+def _known_starts(piece: FileRange, target_bytes: int) -> Ints:
+    """A (2, n) array of record numbers and offsets, from the cheapest place that has enough."""
+    data = copy(piece.data)
+    data.options = data.options._replace(skips=False)
+    listed = data.listed
+    marks = np.array(listed.marks if listed and listed.marks else [(0, 0)], np.int64).T
+    if listed and np.diff(marks[1], append=listed.length).max() <= _COARSEST * target_bytes:
+        return marks
+    with suppress(Error):  # damage is for the reader of that split to meet
+        locator = Locator.from_index(data)
+        if locator is None and data.file.source.is_local:
+            locator = Locator(data)
+        if locator is not None:
+            bounds = locator.bounds()
+            return np.stack([np.arange(len(bounds)), bounds])
+    return marks

@@ -1,0 +1,1 @@
+"""Payloads to columns: by a schema, or with none."""

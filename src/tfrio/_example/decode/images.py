@@ -1,0 +1,151 @@
+"""Image columns. Small PNGs are decoded together, and everything else one by one.
+
+Many small PNGs in one call to Pillow, whose cost per call would otherwise dominate.
+
+    signature (8) | IHDR chunk (25) | length, "IDAT" (8) | zlib stream | CRC (4) | IEND chunk (12)
+
+Each stream inflates to scanlines: a filter byte, then a row of pixels coded against the row above.
+With a zero row between images, the scanlines of all of them make one tall image.
+"""
+
+from __future__ import annotations
+
+import struct
+import zlib
+from typing import Any
+
+import numpy as np
+
+from tfrio._columns import Column
+from tfrio._example.decode.shapes import Sizes, for_each, shape_of_row, shaped, stacked
+from tfrio._example.decode.values import only_values
+from tfrio._example.feature_lists import with_values
+from tfrio._example.images import MODES, PNG_SIGNATURE, decode_image, with_channels
+from tfrio._row_errors import blaming
+from tfrio._wire.ranges import Flags, Spans, Values, object_array, owners, windows
+from tfrio.errors import SchemaError
+from tfrio.ragged import Ragged
+from tfrio.schema._fields import Image, Shape, fits_shape, is_fixed
+
+# With fewer images than this, decoding them together saves nothing (`png`).
+_FEW_IMAGES = 4
+
+
+def load_images(field: Image, rows: Ragged, sizes: Sizes) -> Column:
+    """The column of an `Image`, from rows that are all present."""
+    if len(field.shape) < 4:
+        return _decode(field, field.shape, only_values(rows, "an image"), sizes)
+
+    sizes_by_image = {name: np.repeat(values, rows.lengths) for name, values in sizes.items()}
+    shaped(with_values(rows, np.empty(len(rows.values))), field.shape[:1], sizes)  # checks counts
+    with blaming(lambda images: owners(rows.offsets, images)):
+        images = _decode(field, field.shape[1:], rows.values, sizes_by_image)
+    if is_fixed(field.shape):
+        return images.reshape(len(rows), *field.shape)
+    return object_array(list(with_values(rows, images)))
+
+
+def _decode(field: Image, shape: Shape, files: Spans, sizes: Sizes) -> Column:
+    """One array for all the images if their shape is fixed, and otherwise an object array."""
+
+    def decode_one(row: int) -> Values:
+        height, width, channels = (*shape_of_row(shape, sizes, row), 1)[:3]
+        if channels not in (None, 1, 2, 3, 4):
+            raise SchemaError(f"an image has 1 to 4 channels, not {channels}")
+        pixels = decode_image(
+            files[row : row + 1].tolist()[0], (height, width), channels, field.dtype
+        )
+        return pixels if len(shape) == 3 else pixels[..., 0]
+
+    arrays: list[Any] = [None] * len(files)
+    if together := _decode_together(field, shape, files):
+        done, pixels = together
+        if len(done) == len(files) and is_fixed(shape):
+            return pixels
+        for row, image in zip(done.tolist(), pixels, strict=True):
+            arrays[row] = image
+    remaining = [row for row, image in enumerate(arrays) if image is None]
+    with blaming(np.array(remaining).take):
+        for row, image in zip(remaining, for_each(decode_one, remaining), strict=True):
+            arrays[row] = image
+    return stacked(arrays, shape, field.dtype) if is_fixed(shape) else object_array(arrays)
+
+
+def _decode_together(field: Image, shape: Shape, files: Spans) -> tuple[Values, Values] | None:
+    """The rows that are small PNGs of the field's size, and their pixels."""
+    dims: Any = (*shape, 1)[:3]
+    if len(files) < _FEW_IMAGES or field.dtype != np.uint8 or any(isinstance(d, str) for d in dims):
+        return None
+    decoded = decode_small_pngs(files)
+    if decoded is None or not fits_shape(decoded[1].shape[1:3], dims[:2]):
+        return None
+    pixels = with_channels(decoded[1], dims[2])
+    return np.flatnonzero(decoded[0]), pixels if len(shape) == 3 else pixels[..., 0]
+
+
+_HEAD_BYTES = 33
+_STREAM_AT = _HEAD_BYTES + 8
+_IEND = b"\x00\x00\x00\x00IEND\xaeB`\x82"
+_OVERHEAD = _STREAM_AT + 4 + len(_IEND)
+_CHANNELS = {0: 1, 4: 2, 2: 3, 6: 4}  # by colour type; a palette is not here
+
+# Up to about 100×100 RGB. Past it Pillow's cost per call no longer matters, and threads do.
+_MAX_SCANLINE_BYTES = 1 << 15
+
+
+def decode_small_pngs(images: Spans) -> tuple[Flags, Values] | None:
+    """Decode the images that are plain PNGs like the first: which ones, and their pixels.
+
+    Returns None, for the caller to go one by one, if the first is not small, 8-bit and
+    uninterlaced, or if any stream is damaged.
+    """
+    import PIL.Image
+
+    if images.sizes[0] <= _OVERHEAD:
+        return None
+    head = images.data[images.starts[0] :][:_HEAD_BYTES].tobytes()
+    size, name, width, height, depth, colour, *methods, crc = struct.unpack(">I4sII5BI", head[8:])
+    is_sound = head.startswith(PNG_SIGNATURE) and crc == zlib.crc32(head[12:-4])
+    if not is_sound or (size, name, depth) != (13, b"IHDR", 8) or any(methods):
+        return None
+    channels = _CHANNELS.get(colour, 0)
+    row_bytes = 1 + width * channels
+    if not (width and channels and 0 < height * row_bytes <= _MAX_SCANLINE_BYTES):
+        return None
+
+    is_plain = _are_plain(images, head)
+    plain = images[is_plain]
+    streams = Spans(plain.data, plain.starts + _STREAM_AT, plain.sizes - _OVERHEAD)
+    scanlines = []
+    try:
+        for stream in streams.views():
+            scanlines.append(zlib.decompress(stream, bufsize=height * row_bytes + 1))
+            if len(scanlines[-1]) != height * row_bytes:
+                return None
+        stacked = zlib.compress(bytes(row_bytes).join([b"", *scanlines]), 0)
+        mode = MODES[channels]
+        tall = PIL.Image.frombytes(mode, (width, len(plain) * (height + 1)), stacked, "zip", mode)
+    except (zlib.error, ValueError):
+        return None
+    pixels = np.frombuffer(tall.tobytes(), np.uint8).reshape(
+        len(plain), height + 1, width, channels
+    )
+    return is_plain, pixels[:, 1:].copy()
+
+
+def _are_plain(images: Spans, head: bytes) -> Flags:
+    """Which images are `head`, one IDAT chunk and the end, with nothing between."""
+    is_plain = (images.sizes > _OVERHEAD) & (images.sizes < 2 * _MAX_SCANLINE_BYTES)
+    data, starts, sizes = images.data, images.starts[is_plain], images.sizes[is_plain]
+
+    def holds(content: bytes, positions: Values) -> Flags:
+        found: Flags = windows(data, f"V{len(content)}")[positions] == np.void(content)
+        return found
+
+    is_plain[is_plain] = (
+        holds(head, starts)
+        & (windows(data, ">u4")[starts + _HEAD_BYTES] == sizes - _OVERHEAD)
+        & holds(b"IDAT", starts + _HEAD_BYTES + 4)
+        & holds(_IEND, starts + sizes - len(_IEND))
+    )
+    return is_plain

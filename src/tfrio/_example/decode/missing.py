@@ -1,0 +1,59 @@
+"""Putting missing rows back into a column of the present ones."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tfrio._columns import Column, join
+from tfrio._example.feature_lists import spread_rows
+from tfrio._wire.ranges import Flags, Values, object_array
+from tfrio.ragged import Ragged
+from tfrio.schema._fields import Array, Field, Image, Steps
+
+
+def with_gaps(column: Column, is_missing: Flags) -> Column:
+    """Missing rows as invalid rows of a `Ragged`, None among objects, or masked numbers."""
+    if isinstance(column, Ragged):
+        return spread_rows(column, ~is_missing)
+    shape = (len(is_missing), *column.shape[1:])
+    spread = column
+    if is_missing.any():
+        spread = (
+            np.empty(shape, object) if column.dtype == object else np.zeros(shape, column.dtype)
+        )
+        spread[~is_missing] = column
+    if column.dtype == object:
+        return spread
+    mask = np.zeros(shape, np.bool_)
+    mask[is_missing] = True
+    return np.ma.MaskedArray(spread, mask)
+
+
+def with_defaults(column: Column, is_missing: Flags, field: Field) -> Column:
+    """Missing rows as the field's default."""
+    if isinstance(field, Steps):
+        steps = [_one_row(column.values, field.field, step) for step in field.default]
+        default = Ragged._even(join([column.values[:0], *steps]), 1, len(steps))
+    else:
+        default = _one_row(column, field, field.default)
+    sources = np.where(is_missing, len(column), np.cumsum(~is_missing) - 1)
+    filled = join([column, default])[sources]
+    if not isinstance(filled, Ragged) and filled.dtype == object and filled.ndim == 1:
+        for row in np.flatnonzero(is_missing) if isinstance(default[0], np.ndarray) else ():
+            filled[row] = filled[row].copy()  # so that writing to one example changes no other
+    return filled
+
+
+def _one_row(like: Column, field: Any, default: Any) -> Column:
+    """A column of the same type as `like`, holding the default."""
+    dtype = field.dtype if isinstance(field, Array | Image) else object
+    value: Values = np.array(default, dtype)
+    if value.ndim == 0:
+        value = np.full(
+            [size if isinstance(size, int) else 1 for size in field.shape], value, dtype
+        )
+    if isinstance(like, Ragged):
+        return Ragged._even(value, 1, len(value))
+    return value[np.newaxis] if like.ndim == value.ndim + 1 else object_array([value])

@@ -1,0 +1,130 @@
+"""Numbers and strings, from each of their encodings."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tfrio._columns import Column
+from tfrio._example.decode.shapes import (
+    Sizes,
+    checked_shapes,
+    count_error,
+    for_each,
+    shaped,
+    stacked,
+)
+from tfrio._example.feature_lists import BYTES, ragged_of_counts, with_values
+from tfrio._example.tensors import decode_tensor
+from tfrio._row_errors import blaming, reject
+from tfrio._wire.ranges import Spans, Values, object_array, offsets_from_lengths, owners
+from tfrio.errors import SchemaError
+from tfrio.ragged import Ragged
+from tfrio.schema._casting import cast
+from tfrio.schema._fields import Array, Bytes, Text, is_deducible, is_fixed
+
+
+def load_array(field: Array, kind: int, rows: Ragged, sizes: Sizes) -> Column:
+    """The column of an `Array`, from rows that are all present."""
+    if kind == BYTES and _is_tensor(field):
+        return _load_tensors(field, field.dtype, rows, sizes)
+    if kind == BYTES:
+        return shaped(_raw_items(field, rows), field.shape, sizes, field.dtype.itemsize)
+    if field.dtype.kind in "Mm":
+        rows = with_values(rows, rows.values.view(field.dtype))
+    elif rows.values.dtype != field.dtype:
+        with blaming(lambda items: owners(rows.offsets, items)):
+            values = cast(rows.values, field.dtype)
+        rows = with_values(rows, values)
+    return shaped(rows, field.shape, sizes)
+
+
+def load_strings(field: Bytes | Text, rows: Ragged, sizes: Sizes) -> Column:
+    """The column of a `Bytes` or `Text`, from rows that are all present."""
+    if _is_tensor(field):
+        return _load_tensors(field, np.dtype(object), rows, sizes)
+    strings = rows.values.objects()
+    if isinstance(field, Text):
+        try:
+            strings = np.fromiter(map(bytes.decode, strings), object, len(strings))
+        except UnicodeDecodeError:
+            with blaming(lambda items: owners(rows.offsets, items)):
+                for_each(_text, strings)
+    return shaped(with_values(rows, strings), field.shape, sizes)
+
+
+def only_values(rows: Ragged, what: str) -> Spans:
+    """The one bytes value of each row."""
+    if rows._width != 1:
+        counts = rows.lengths
+        reject(counts != 1, lambda i: SchemaError(f"{what} is one bytes value, found {counts[i]}"))
+    spans: Spans = rows.values
+    return spans
+
+
+def _is_tensor(field: Array | Bytes | Text) -> bool:
+    return field.encoding == "tensor" or not is_deducible(field.shape)
+
+
+def _text(value: bytes) -> str:
+    try:
+        return value.decode()
+    except UnicodeDecodeError as error:
+        raise SchemaError(f"the bytes are not UTF-8 ({error.reason}): use Bytes()") from None
+
+
+def _raw_items(field: Array, rows: Ragged) -> Ragged:
+    """Each row's bytes as flat values."""
+    spans: Spans = rows.values
+    itemsize = field.dtype.itemsize
+    if rows._width == 1:
+        byte_counts = spans.sizes
+    else:
+        _check_one_value_to_an_item(field, rows)
+        byte_counts = np.diff(offsets_from_lengths(spans.sizes)[rows.offsets])
+    if itemsize > 1:
+        is_cut = byte_counts % itemsize != 0
+        reject(is_cut, lambda i: count_error(field.shape, int(byte_counts[i]), itemsize))
+
+    content = spans.joined()
+    items = ragged_of_counts(content.view(field.dtype.newbyteorder("<")), byte_counts // itemsize)
+    if field.dtype.kind == "b":
+        with blaming(lambda positions: owners(items.offsets, positions)):
+            reject(content > 1, lambda i: SchemaError(f"the byte {content[i]} is not a bool"))
+    return with_values(items, items.values.astype(field.dtype, copy=False))
+
+
+def _check_one_value_to_an_item(field: Array, rows: Ragged) -> None:
+    """Several raw values are read only as the items along the first dimension, one in each."""
+    if not field.shape or not is_fixed(field.shape[1:]):
+        only_values(rows, "a raw array")
+        return
+    inner: Any = field.shape[1:]
+    sizes = rows.values.sizes
+    is_one_of_several = np.repeat(rows.lengths > 1, rows.lengths)
+    with blaming(lambda items: owners(rows.offsets, items)):
+        reject(
+            is_one_of_several & (sizes != math.prod(inner) * field.dtype.itemsize),
+            lambda i: SchemaError(
+                f"a raw array is one bytes value, or one for each item of shape {inner}; "
+                f"found several, one of {sizes[i]} bytes"
+            ),
+        )
+
+
+def _load_tensors(
+    field: Array | Bytes | Text, dtype: np.dtype[Any], rows: Ragged, sizes: Sizes
+) -> Column:
+    def decode(value: bytes) -> Values:
+        array = decode_tensor(value)
+        if array.dtype != dtype:
+            names = ["string" if d.kind == "O" else d.name for d in (dtype, array.dtype)]
+            raise SchemaError(f"expected a tensor of {names[0]}, found one of {names[1]}")
+        if isinstance(field, Text):
+            return object_array([_text(item) for item in array.flat]).reshape(array.shape)
+        return array
+
+    arrays = for_each(decode, only_values(rows, "a tensor").tolist())
+    return stacked(checked_shapes(arrays, field.shape, sizes), field.shape, dtype)

@@ -1,0 +1,361 @@
+"""Examples and columns to frames, under a schema that is part declared and part inferred.
+
+One whole column to stored lists, or to cells, by the quickest way that applies to it.
+
+Long columns, encoded a block at a time.
+"""
+
+from __future__ import annotations
+
+import mmap
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tfrio._columns import Column, bytes_in, examples_of, is_masked, rows_of
+from tfrio._example.encode import from_columns, from_values, sizes
+from tfrio._example.encode.from_columns import is_numeric
+from tfrio._example.encode.from_values import Cell
+from tfrio._example.encode.serialise import serialise
+from tfrio._example.encode.writer_schema import Basis, Slots
+from tfrio._example.feature_lists import (
+    BYTES,
+    NO_KIND,
+    Lists,
+    StepLists,
+    Stored,
+    Wanted,
+    missing_rows,
+    with_values,
+)
+from tfrio._example.parse import parse
+from tfrio._limits import MAX_RECORD_BYTES
+from tfrio._row_errors import BadRows
+from tfrio._wire.block import BLOCK_BYTES, Block, Frames
+from tfrio._wire.ranges import Flags, Spans
+from tfrio.errors import Error, SchemaError
+from tfrio.ragged import Ragged
+from tfrio.schema._fields import Bytes, Image, Schema, Steps, Text, leaf_of, stored_key
+
+_CELL_BYTES = 16  # what each feature is reckoned to add to a record, beyond its strings and lists
+# Threads wait for each other at the end of a block, so it needs many images (`photo-jpeg`).
+_IMAGE_BLOCK_BYTES = 1 << 24
+
+
+class Encoder:
+    """Checks each example as it comes, and encodes them a block at a time.
+
+    A call that raises changes nothing: not the schema, nor what is waiting.
+    """
+
+    def __init__(self, declared: Schema, inferred: Schema, threads: int, count: int = 0) -> None:
+        has_images = any(isinstance(leaf_of(field), Image) for field in declared.values())
+        self.block_bytes = _IMAGE_BLOCK_BYTES if has_images else BLOCK_BYTES
+        self._threads = threads
+        self._slots = Slots(declared, inferred, count)
+        self._sized = sizes.fields_naming_sizes(self.schema)
+        self._waiting: list[dict[str, Cell]] = []
+        self._waiting_bytes = 0
+
+    @property
+    def count(self) -> int:
+        """The records accepted so far."""
+        return self._slots.records
+
+    @count.setter
+    def count(self, count: int) -> None:
+        self._slots.records = count
+
+    @property
+    def schema(self) -> Schema:
+        return self._slots.schema
+
+    @property
+    def declared(self) -> set[str]:
+        return {name for name, slot in self._slots.by_name.items() if slot.basis is Basis.DECLARED}
+
+    @property
+    def takes_spans(self) -> set[str]:
+        """The features whose strings `encode` takes as stored: a `Ragged` over `Spans`."""
+        slots = () if self._sized else self._slots.by_name.values()
+        return {slot.name for slot in slots if slot.is_declared}
+
+    @property
+    def is_full(self) -> bool:
+        """Whether a block's worth of examples is waiting."""
+        return self._waiting_bytes >= self.block_bytes
+
+    def add(self, example: Mapping[str, Any]) -> None:
+        """Check one example, and keep it until `drain`."""
+        slots = self._slots
+        by_name, moment = slots.by_name, len(slots.changes)
+        row = {}
+        size = _CELL_BYTES * (len(example) + 1)
+        name = None
+        try:
+            if self._sized:
+                example = sizes.with_sizes(example, self._sized)
+            for name, value in example.items():
+                try:
+                    cell = by_name[name].shortcuts[type(value)](value)
+                except KeyError:
+                    cell = None
+                if cell is None and (cell := slots.cell(name, value)) is None:
+                    continue
+                row[name] = cell
+                if (kind := type(cell)) is bytes:
+                    size += len(cell)
+                elif kind is not int and kind is not float:
+                    size += from_values.weight(cell)
+            name = None
+            if len(row) < len(by_name):
+                slots.note_absent(row)
+            if size >= MAX_RECORD_BYTES // 2:  # rare enough to find out exactly
+                self._frames([row])
+        except BaseException as error:
+            slots.undo(moment)
+            _locate(error, name, self.count)
+            raise
+        self._waiting.append(row)
+        self._waiting_bytes += size
+        slots.records += 1
+
+    def drain(self) -> Frames | None:
+        """The examples that are waiting, if there are any."""
+        frames = self._frames(self._waiting) if self._waiting else None
+        self._waiting, self._waiting_bytes = [], 0
+        return frames
+
+    @contextmanager
+    def all_or_nothing(self) -> Iterator[None]:
+        """Undo every call inside if one fails. Nothing may be waiting."""
+        moment, count, sized = len(self._slots.changes), self.count, self._sized
+        try:
+            yield
+        except BaseException:
+            self._slots.undo(moment)
+            self.count, self._sized, self._waiting, self._waiting_bytes = count, sized, [], 0
+            raise
+
+    def encode(self, columns: Mapping[str, Column], count: int, first: int) -> Frames:
+        """One or more rows of columns, the first of them record `first`. Nothing may be waiting."""
+        with self.all_or_nothing():
+            if self._sized:
+                return self._encode_by_example(columns, count, first)
+            found = {}
+            name = None
+            try:
+                for name, column in columns.items():
+                    found[name] = store_whole(self._slots, name, column)
+                name = None
+                self._slots.note_absent(found)
+                frames = self._serialise(found, count)
+            except BadRows as bad:
+                raise _locate(bad.explain(0), name, first + int(bad.rows[0])) from None
+            except Error as error:
+                raise _locate(error, name, first) from None
+            self.count += count
+            return frames
+
+    def imply(self, fields: Schema) -> None:
+        """Take the fields that a table's types imply, for features that are not declared."""
+        for name, field in fields.items():
+            self._slots.put(self._slots[name].implying(field))
+        self._sized = sizes.fields_naming_sizes(self.schema)
+
+    def declare_from(self, columns: Mapping[str, Column]) -> None:
+        """Take fields from columns with no rows, so that their dtypes and shapes come back."""
+        for name, column in columns.items():
+            if isinstance(column, list):
+                self._slots.cell(name, None)
+            else:
+                self._slots.widened_for(name, column)
+
+    def admit(self, payload: bytes) -> bool:
+        """Count a serialised record, which must fit the schema. False if there is none yet."""
+        if has_schema := bool(self._slots.by_name):
+            with self.all_or_nothing():
+                try:
+                    self._slots.fit(parse(Block.of([payload]).payloads, Wanted()))
+                except BadRows as bad:
+                    raise _locate(bad.explain(0), None, self.count) from None
+        self._slots.records += 1
+        return has_schema
+
+    def _encode_by_example(self, columns: Mapping[str, Column], count: int, first: int) -> Frames:
+        total, self.count = self.count + count, first
+        for example in examples_of(columns, count):
+            self.add(example)
+        self.count = total
+        frames = self.drain()
+        assert frames is not None
+        return frames
+
+    def _frames(self, rows: list[dict[str, Cell]]) -> Frames:
+        found = {name: [row.get(name) for row in rows] for name in self._slots.by_name}
+        try:
+            return self._serialise(found, len(rows))
+        except BadRows as bad:
+            raise bad.explain(0) from None
+
+    def _serialise(self, found: Mapping[str, Content], count: int) -> Frames:
+        stored = Stored(count, {}, {})
+        for name, lists in found.items():
+            slot = self._slots[name]
+            if isinstance(lists, list):
+                lists = from_values.gather(slot.field, lists, self._threads)
+            if isinstance(lists, StepLists):
+                stored.feature_lists[stored_key(name, slot.field)] = lists
+                continue
+            if slot.basis is Basis.ONLY_EMPTY:
+                lists.kind = NO_KIND
+                if slot.field.default is None:
+                    self._slots.put(slot.without_kind())
+            stored.features[stored_key(name, slot.field)] = lists
+        return serialise(stored)
+
+
+def _locate(error: Any, feature: Any, record: int) -> Any:
+    """Add the place to one of our errors, where it has none yet."""
+    if isinstance(error, Error):
+        if error.feature is None and isinstance(feature, str):
+            error.feature = feature
+        if error.record is None:
+            error.record = record
+    return error
+
+
+Content: TypeAlias = Lists | StepLists | list[Cell]
+
+
+def store_whole(slots: Slots, name: str, column: Column) -> Content:
+    """The column's stored form. Rejects the first row that does not fit."""
+    if isinstance(column, Ragged) and isinstance(column.values, Spans):
+        _note_missing(slots, name, missing_rows(column))
+        return Lists(BYTES, column)
+    if from_columns.is_numeric(column):
+        slot = slots.widened_for(name, column)
+        if from_columns.is_vectorisable(slot.field, column):
+            _note_missing(slots, name, from_columns.missing_in(column))
+            lists = from_columns.store_column(slot.field, column)
+            slots.warn_of_rounding(slot, getattr(column, "values", column))
+            return lists
+    elif isinstance(column, Ragged) and (strings := _ragged_strings(slots, name, column)):
+        _note_missing(slots, name, missing_rows(column))
+        return strings
+    return _cells(slots, name, column)
+
+
+def _is_flat_strings(column: Column) -> bool:
+    is_array = isinstance(column, np.ndarray) and not is_masked(column)
+    return is_array and column.dtype.kind in "OSUT" and column.ndim == 1
+
+
+def _ragged_strings(slots: Slots, name: str, column: Ragged) -> Lists | StepLists | None:
+    """Lists of strings that are all `bytes` or all `str`, with no work by the row (`strings`)."""
+    if not _is_flat_strings(column.values):
+        return None
+    strings = column.values.tolist()
+    if (types := set(map(type, strings))) not in ({bytes}, {str}):
+        return None
+    field = slots.widened_for(name, Ragged._even(column.values[:1], 1, 1)).field
+    leaf = leaf_of(field)
+    if not isinstance(leaf, Bytes if bytes in types else Text) or vars(leaf)["encoding"] != "list":
+        return None
+    if leaf.shape != (() if isinstance(field, Steps) else (None,)):
+        return None
+    try:
+        spans = Spans.of(strings if bytes in types else list(map(str.encode, strings)))
+    except UnicodeError:
+        return None
+    if isinstance(field, Steps):
+        steps = Lists(BYTES, Ragged._even(spans, len(spans), 1))
+        return StepLists(steps, column.offsets, column.valid)
+    return Lists(BYTES, with_values(column, spans))
+
+
+def _cells(slots: Slots, name: str, column: Column) -> list[Cell]:
+    values: list[Any] = column.tolist() if _is_flat_strings(column) else list(rows_of(column))
+    cells: list[Cell] = []
+    try:
+        cells.append(slots.cell(name, values[0]))
+        if len(set(map(type, values))) == 1 and cells[0] is not None:
+            shortcut = slots[name].shortcuts.get(type(values[0]), from_values.no_shortcut)
+            if None not in (
+                quickly := values if shortcut is bytes else list(map(shortcut, values))
+            ):
+                return quickly
+        for value in values[1:]:
+            cell = slots[name].shortcuts.get(type(value), from_values.no_shortcut)(value)
+            cells.append(slots.cell(name, value) if cell is None else cell)
+    except Error as error:
+        raise BadRows.each({len(cells): error}) from None
+    is_missing = np.array([cell is None for cell in cells])
+    _note_missing(slots, name, is_missing if is_missing.any() else None)
+    return cells
+
+
+def _note_missing(slots: Slots, name: str, is_missing: Flags | None) -> None:
+    if is_missing is not None:
+        try:
+            slots.put(slots[name].absent())
+        except SchemaError as error:
+            raise BadRows.each({int(is_missing.argmax()): error}) from None
+
+
+_FIRST_ROWS = 16
+# Python's cost is per feature per block, so wide tables get larger blocks (`wide`).
+_BYTES_PER_FEATURE = 1 << 15
+_MOST_BYTES = 1 << 25
+
+
+class Chunker:
+    """Cuts columns into runs of rows that encode to about a block, going by the last run."""
+
+    def __init__(self, encoder: Encoder, columns: Mapping[str, Column], count: int) -> None:
+        self._encoder = encoder
+        self._columns = columns
+        self._first_record = encoder.count
+        for_features = min(len(columns) * _BYTES_PER_FEATURE, _MOST_BYTES)
+        self._block_bytes = max(encoder.block_bytes, for_features)
+        self._row_bytes = sum(bytes_in(column) for column in columns.values()) / max(count, 1)
+        is_measured = all(map(is_numeric, columns.values()))
+        self._rows = self._rows_for(4 * self._row_bytes)
+        self._rows = self._rows if is_measured else min(self._rows, _FIRST_ROWS)
+        if not count:
+            encoder.declare_from(columns)
+
+    def _rows_for(self, row_bytes: float) -> int:
+        return max(
+            int(self._block_bytes / max(row_bytes, self._row_bytes, 16 * len(self._columns), 1)), 1
+        )
+
+    def frames(self, start: int, stop: int) -> Iterator[Frames]:
+        """Rows `start` to `stop`."""
+        while start < stop:
+            end = min(start + self._rows, stop)
+            chunk = {name: column[start:end] for name, column in self._columns.items()}
+            frames = self._encoder.encode(chunk, end - start, self._first_record + start)
+            self._rows = min(self._rows_for(len(frames.content) / len(frames)), 64 * self._rows)
+            for column in chunk.values():
+                _release_pages(column)
+            yield frames
+            start = end
+
+
+def _release_pages(column: Column) -> None:
+    """Let go of what was read from a memory-mapped array, so that it is never all resident."""
+    # A copy-on-write map would lose its changes.
+    if (
+        not isinstance(column, np.memmap)
+        or column.mode == "c"
+        or not hasattr(mmap, "MADV_DONTNEED")
+    ):
+        return
+    base: object = column
+    while isinstance(base, np.ndarray):
+        base = base.base
+    if isinstance(base, mmap.mmap):
+        base.madvise(mmap.MADV_DONTNEED)

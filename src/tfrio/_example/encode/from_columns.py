@@ -1,0 +1,107 @@
+"""Columns of numbers to stored lists, with no work by the row."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from tfrio._columns import Column, is_masked, row_mask
+from tfrio._example.feature_lists import (
+    BYTES,
+    NUMBER_DTYPES,
+    Lists,
+    StepLists,
+    list_kind,
+    missing_rows,
+    present_rows,
+    ragged_of_counts,
+    spread_rows,
+)
+from tfrio._example.tensors import as_raw
+from tfrio._row_errors import blaming, reject
+from tfrio._wire.ranges import Flags, Spans, Values, owners
+from tfrio.errors import SchemaError
+from tfrio.ragged import Ragged
+from tfrio.schema._casting import PART_MASKED, cast
+from tfrio.schema._fields import Array, Field, Steps, fits_shape
+
+
+def is_numeric(column: Column) -> bool:
+    """Whether it is an array of numbers, or a `Ragged` of any depth over one."""
+    while isinstance(column, Ragged):
+        column = column.values
+        if is_masked(column):
+            return False
+    return isinstance(column, np.ndarray) and column.dtype.kind in "biufcMm"
+
+
+def is_vectorisable(field: Field, column: Column) -> bool:
+    """Whether `store_column` applies. Otherwise the column goes row by row."""
+    if isinstance(field, Steps):
+        return isinstance(column, Ragged) and is_vectorisable(field.field, column.values)
+    if not isinstance(field, Array) or field.encoding == "tensor" or not is_numeric(column):
+        return False
+    if not isinstance(column, Ragged):
+        return fits_shape(column.shape[1:], field.shape)
+    is_flat = not isinstance(column.values, Ragged)
+    return is_flat and field.shape[:1] == (None,) and fits_shape(column.values.shape, field.shape)
+
+
+def missing_in(column: Column) -> Flags | None:
+    """Which rows of a numeric column are missing, or None if none is."""
+    if isinstance(column, Ragged):
+        return missing_rows(column)
+    if not is_masked(column) or not column.mask.any():
+        return None
+    mask = row_mask(column)
+    is_missing = np.asarray(mask.all(axis=1))
+    reject(
+        mask.any(axis=1) != is_missing,
+        lambda _: SchemaError(PART_MASKED),
+    )
+    return is_missing
+
+
+def store_column(field: Field, column: Column) -> Lists | StepLists:
+    """The stored form of a vectorisable column. Rejects rows whose values do not fit."""
+    if isinstance(field, Steps):
+        with blaming(lambda steps: owners(column.offsets, steps)):
+            if (is_missing := missing_in(column.values)) is not None:
+                reject(
+                    is_missing & (not field.field.optional),
+                    lambda _: SchemaError("a step is missing"),
+                )
+            steps = store_column(field.field, column.values)
+        assert isinstance(steps, Lists)
+        return StepLists(steps, column.offsets, column.valid)
+    assert isinstance(field, Array)
+    is_missing = missing_in(column)
+    if is_missing is None:
+        return _store_present(field, column)
+    present = present_rows(column) if isinstance(column, Ragged) else column.data[~is_missing]
+    with blaming(np.flatnonzero(~is_missing).take):
+        lists = _store_present(field, present)
+    return Lists(lists.kind, spread_rows(lists.rows, ~is_missing))
+
+
+def _store_present(field: Array, column: Column) -> Lists:
+    if isinstance(column, Ragged):
+        counts = column.lengths * math.prod(column.values.shape[1:])
+        items = ragged_of_counts(np.asarray(column.values), counts)
+    else:
+        items = Ragged._even(np.asarray(column), len(column), math.prod(column.shape[1:]))
+    with blaming(lambda positions: owners(items.offsets, positions)):
+        items.values = stored_numbers(field, cast(items.values, field.dtype))
+    if field.encoding == "list":
+        return Lists(list_kind(field.dtype), items)
+    spans = Spans.between(items.values.view(np.uint8), items.offsets * field.dtype.itemsize)
+    return Lists(BYTES, Ragged._even(spans, len(items), 1))
+
+
+def stored_numbers(field: Array, values: Values) -> Values:
+    """Values of the field's dtype as they are stored: flat, and int64, float32 or raw."""
+    if field.encoding == "list":
+        stored = NUMBER_DTYPES[list_kind(field.dtype)]
+        values = cast(values.view(np.int64) if field.dtype.kind in "Mm" else values, stored)
+    return as_raw(values)

@@ -1,0 +1,215 @@
+"""Stored lists to framed records: the bytes of protobuf's deterministic mode under upb.
+
+Lists are packed, and an entry always has its key and its value. Keys are sorted by their UTF-8
+bytes, except that a key comes after those that it is a prefix of: `aa, ab, a`. A record that has a
+feature list is a SequenceExample. `parse/vectorised.py` shows the layout.
+
+Laying out many messages at once: first every size, then every byte, each written just once.
+
+A `Part` is one stretch of n messages. Parts nest as protobuf fields do.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache, partial
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from tfrio._example.feature_lists import BYTES, INT, NO_KIND, Lists, StepLists, Stored, present_rows
+from tfrio._example.proto_bytes import key_order
+from tfrio._limits import MAX_RECORD_BYTES
+from tfrio._row_errors import reject
+from tfrio._wire import varint
+from tfrio._wire.block import Frames
+from tfrio._wire.delimited import FIELD_1, FIELD_2, header
+from tfrio._wire.ranges import (
+    Buffer,
+    Flags,
+    Ints,
+    Spans,
+    copy_ranges,
+    offsets_from_lengths,
+    windows,
+)
+from tfrio.errors import LimitError
+
+# Up to this spread of sizes, making a header for every size between beats finding those in use.
+_DENSE_SIZES = 32
+
+
+class Part(NamedTuple):
+    """The size of the stretch in each message, and a function that writes it at n positions."""
+
+    sizes: Ints
+    store: Callable[[Buffer, Ints], None]
+
+
+def strings(spans: Spans) -> Part:
+    """One byte string in each message."""
+    return Part(
+        spans.sizes, lambda out, at: copy_ranges(out, at, spans.data, spans.starts, spans.sizes)
+    )
+
+
+def varints(values: Ints) -> Part:
+    """One varint in each message."""
+    sizes = varint.encoded_sizes(values)
+    return Part(sizes, lambda out, at: varint.store(out, at, values, sizes))
+
+
+def headed(header_of: Callable[[int], bytes], body: Part) -> Part:
+    """`body`, after a header that depends only on its size.
+
+    All the tags and lengths that lead up to a value follow from the value's size, so Python makes
+    one header for each distinct size and numpy copies it to the messages.
+    """
+    if not len(body.sizes):
+        return body
+    least, most = int(body.sizes.min()), int(body.sizes.max())
+    if most - least < _DENSE_SIZES:
+        distinct: Sequence[int] = range(least, most + 1)
+        choices = body.sizes - least if most > least else np.zeros(1, np.int64)
+    else:
+        in_use, choices = np.unique(body.sizes, return_inverse=True)
+        distinct = in_use.tolist()
+    headers = list(map(header_of, distinct))
+    if len(set(map(len, headers))) > 1:
+        return chain([strings(Spans.of(headers)[choices]), body], len(choices))
+    width = len(headers[0])
+    table = np.frombuffer(b"".join(headers), f"V{width}")
+
+    def store(out: Buffer, at: Ints) -> None:
+        windows(out, f"V{width}")[at] = table.take(choices)
+        body.store(out, at + width)
+
+    return Part(body.sizes + width, store)
+
+
+def chain(parts: Sequence[Part], count: int) -> Part:
+    """The parts, one after another in each of `count` messages."""
+    sizes = np.zeros(count, np.int64)
+    for part in parts:
+        sizes += part.sizes
+
+    def store(out: Buffer, at: Ints) -> None:
+        for part in parts:
+            part.store(out, at)
+            at = at + part.sizes
+
+    return Part(sizes, store)
+
+
+def repeated(items: Part, offsets: Ints) -> Part:
+    """Items `offsets[i]` to `offsets[i + 1]`, one after another, in message i."""
+    item_starts = offsets_from_lengths(items.sizes)
+    bounds = item_starts[offsets]
+
+    def store(out: Buffer, at: Ints) -> None:
+        items.store(out, np.repeat(at - bounds[:-1], np.diff(offsets)) + item_starts[:-1])
+
+    return Part(np.diff(bounds), store)
+
+
+def sparse(part: Part, is_present: Flags | None) -> Part:
+    """`part` in the messages that are flagged, and nothing in the others."""
+    if is_present is None or is_present.all():
+        return part
+    sizes = np.zeros(len(is_present), np.int64)
+    sizes[is_present] = part.sizes
+    return Part(sizes, lambda out, at: part.store(out, at[is_present]))
+
+
+T = TypeVar("T")
+
+
+def serialise(stored: Stored) -> Frames:
+    """The records, framed. Rejects any that is too large for protobuf."""
+    count = stored.count
+    entries = [_feature_entry(key, lists) for key, lists in _in_order(stored.features)]
+    record = _field(FIELD_1, chain(entries, count))
+    if stored.feature_lists:
+        record = chain([record, _feature_lists(stored.feature_lists, count)], count)
+    reject(record.sizes >= MAX_RECORD_BYTES, lambda i: too_large(int(record.sizes[i])))
+    frames = Frames.allocate(record.sizes)
+    record.store(frames.data, frames.payloads.starts)
+    return frames.seal()
+
+
+def too_large(size: int) -> LimitError:
+    return LimitError(f"the example takes {size} bytes; protobuf's limit is {MAX_RECORD_BYTES - 1}")
+
+
+def _in_order(by_key: Mapping[str, T]) -> list[tuple[bytes, T]]:
+    return sorted(((key.encode(), v) for key, v in by_key.items()), key=lambda kv: key_order(kv[0]))
+
+
+@lru_cache(1 << 14)
+def _header(key: bytes | None, tags: tuple[int, ...], size: int) -> bytes:
+    """What leads up to `size` bytes that lie in nested fields `tags`, within the entry of `key`."""
+    head = b""
+    for tag in reversed(tags):
+        head = header(tag, size + len(head)) + head
+    if key is None:
+        return head
+    head = header(FIELD_1, len(key)) + key + head
+    return header(FIELD_1, size + len(head)) + head
+
+
+@lru_cache(1 << 14)
+def _packed_header(key: bytes | None, tags: tuple[int, ...], size: int) -> bytes:
+    """Likewise for a packed run, which is left out when it is empty."""
+    return _header(key, (*tags, FIELD_1) if size else tags, size)
+
+
+def _field(tag: int, body: Part) -> Part:
+    return headed(partial(_header, None, (tag,)), body)
+
+
+def _feature(key: bytes | None, tag: int, lists: Lists) -> Part:
+    """The Feature of each row that is present, as field `tag`."""
+    rows = present_rows(lists.rows)
+    tags = (tag, lists.kind)
+    if lists.kind == NO_KIND:
+        return headed(partial(_header, key, (tag,)), chain([], len(rows)))
+    if lists.kind == BYTES and rows._width == 1:
+        return headed(partial(_header, key, (*tags, FIELD_1)), strings(rows.values))
+    if lists.kind == BYTES:
+        values = repeated(_field(FIELD_1, strings(rows.values)), rows.offsets)
+        return headed(partial(_header, key, tags), values)
+    if lists.kind == INT and rows._width == 1:
+        run = varints(rows.values)
+    elif lists.kind == INT:
+        run = strings(varint.encode_packed(rows.values, rows.offsets))
+    else:
+        run = strings(Spans.between(rows.values.view(np.uint8), rows.offsets * 4))
+    return headed(partial(_packed_header, key, tags), run)
+
+
+def _feature_entry(key: bytes, lists: Lists) -> Part:
+    return sparse(_feature(key, FIELD_2, lists), lists.rows._valid)
+
+
+def _feature_list_entry(key: bytes, lists: StepLists) -> Part:
+    steps = _feature(None, FIELD_1, lists.steps)
+    if (has_kind := lists.steps.rows._valid) is not None and not has_kind.all():
+        unset = _field(FIELD_1, chain([], int(np.count_nonzero(~has_kind))))
+        either = [sparse(steps, has_kind), sparse(unset, ~has_kind)]
+        steps = chain(either, len(has_kind))
+    offsets = lists.offsets if lists.valid is None else lists.offsets[np.append(lists.valid, True)]
+    entry = headed(partial(_header, key, (FIELD_2,)), repeated(steps, offsets))
+    return sparse(entry, lists.valid)
+
+
+def _feature_lists(by_key: Mapping[str, StepLists], count: int) -> Part:
+    """The `feature_lists` field, in the records that have any."""
+    entries = chain([_feature_list_entry(*item) for item in _in_order(by_key)], count)
+    has_any = entries.sizes > 0
+
+    def store(out: Buffer, at: Ints) -> None:
+        everywhere = np.zeros(count, np.int64)
+        everywhere[has_any] = at
+        entries.store(out, everywhere)
+
+    return sparse(_field(FIELD_2, Part(entries.sizes[has_any], store)), has_any)

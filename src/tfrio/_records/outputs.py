@@ -1,0 +1,435 @@
+"""From a destination and the options of a write to its output.
+
+What a write's files go to, and the simplest such thing: a file object.
+
+The two ways that a dataset's files reach a store: staged, or in place.
+
+The dataset that an append adds to.
+"""
+
+from __future__ import annotations
+
+import os
+from abc import ABC, abstractmethod
+from collections import deque
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from tfrio._records import data_file
+from tfrio._records.data_file import DataFile, Mark, ReadOptions
+from tfrio._records.discover import find
+from tfrio._records.manifest import Manifest, Tally
+from tfrio._records.publish import Destination, Staged
+from tfrio._records.record_file import RecordFile
+from tfrio._records.schemas import common_schema
+from tfrio._row_errors import UsageError, whole_number
+from tfrio._storage import StorageOptions, locate, objects
+from tfrio._storage.compression import checked_compression, compression_by_suffix
+from tfrio._storage.names import ShardName, backup_name
+from tfrio._storage.objects import ObjectSink
+from tfrio._storage.store import File, Sink, fill
+from tfrio._wire.block import BLOCK_BYTES, Block, Frames
+from tfrio.errors import CorruptError
+from tfrio.schema._fields import Schema
+
+
+class Output(ABC):
+    """Hands out a dataset's files in order, and then commits or aborts them all."""
+
+    is_live = True  # whether others can read the records before the commit
+    replaces = False  # whether a commit would now replace older data
+
+    @abstractmethod
+    def new_file(self) -> RecordFile: ...
+
+    def end_file(self, file: RecordFile) -> None:
+        file.close(sync=False)
+
+    def flush(self, schema: Schema | None) -> None:  # noqa: B027
+        """Called once the open file has been flushed."""
+
+    @abstractmethod
+    def commit(self, schema: Schema | None) -> None:
+        """Called once every file has ended."""
+
+    @abstractmethod
+    def abort(self) -> None:
+        """Never raises."""
+
+    def is_overtaken(self) -> bool:
+        """Whether another writer has changed the destination since this one began."""
+        return False
+
+    def set_aside(self) -> list[str]:
+        """Keep the ended files under other names, in place of a commit. Returns their paths."""
+        return []
+
+
+class ObjectOutput(Output):
+    """One file, in a file object, with no manifest."""
+
+    def __init__(self, file: Any, compression: str | None, is_ours: bool) -> None:
+        self._object, self._is_ours = file, is_ours
+        self._file = RecordFile(ObjectSink(file), compression, threaded=False)
+
+    def new_file(self) -> RecordFile:
+        return self._file
+
+    def commit(self, schema: Schema | None) -> None:
+        if self._is_ours:
+            self._object.close()
+
+    def abort(self) -> None:
+        self._file.abandon()
+        with suppress(OSError):
+            self.commit(None)
+
+
+@dataclass
+class ShardLayout:
+    """What is being written.
+
+    Attributes:
+        existing: The dataset being appended to. Shards are added to, and a lone file continued.
+    """
+
+    destination: Destination
+    compression: str | None
+    is_sharded: bool
+    keeps_manifest: bool
+    is_append: bool = False
+    existing: Existing | None = None
+
+
+class _DatasetOutput(Output):
+    def __init__(self, layout: ShardLayout) -> None:
+        self._layout = layout
+        self._destination = layout.destination
+        self._store = layout.destination.store
+        self._files: dict[str, RecordFile] = {}
+        self._kept: list[Staged] = []
+        self._continued: DataFile | None = None
+        self._old = self._destination.old_files()
+        self._last_old = self._destination.file(self._old[-1]) if self._old else None
+        self.replaces = bool(self._old) and not layout.existing
+        if (existing := layout.existing) and not layout.is_sharded:
+            [self._continued] = existing.files
+        elif existing:
+            self._kept = existing.as_staged(self._destination)
+
+    def is_overtaken(self) -> bool:
+        last = self._last_old
+        is_changed = last is not None and self._store.info(last.path) != last.info
+        return is_changed or self._destination.old_files() != self._old
+
+    def _start(self, name: str, sink: Sink, continues: bool = False) -> RecordFile:
+        existing = self._layout.existing
+        tally = deepcopy(existing.tallies[0]) if existing and continues else None
+        self._files[name] = RecordFile(sink, self._layout.compression, True, tally)
+        return self._files[name]
+
+    def _written(self) -> list[Staged]:
+        return [self._destination.staged(n, f.compression, f.tally) for n, f in self._files.items()]
+
+    def _publish(self, files: list[Staged], schema: Schema | None) -> None:
+        self._destination.publish(
+            files, self._layout.is_sharded, schema, self._layout.keeps_manifest
+        )
+
+    def abort(self) -> None:
+        for file in self._files.values():
+            file.abandon()
+
+
+class StagedOutput(_DatasetOutput):
+    """Files under hidden names, which a commit publishes."""
+
+    is_live = False
+
+    def __init__(self, layout: ShardLayout) -> None:
+        super().__init__(layout)
+        self._hidden: list[str] = []
+
+    def _hidden_name(self) -> str:
+        self._hidden.append(self._destination.staging_name())
+        return self._hidden[-1]
+
+    def new_file(self) -> RecordFile:
+        name = self._hidden_name()
+        sink = self._store.create(self._destination.path_of(name))
+        old, existing = self._continued, self._layout.existing
+        # TensorFlow reads only the first of several zlib streams, so one is compressed afresh.
+        is_copied = bool(old and existing and existing.records and old.compression != "zlib")
+        file = self._start(name, sink, continues=is_copied)
+        if old and is_copied:
+            chunk = memoryview(bytearray(BLOCK_BYTES))
+            with self._store.open(old.path, 0, old.file.info.size) as reader:
+                while size := fill(reader, chunk):
+                    sink.write(chunk[:size])
+        elif old:
+            for block in old.blocks():
+                assert isinstance(block, Block)
+                file.write(Frames.around(block.payloads))
+        return file
+
+    def end_file(self, file: RecordFile) -> None:
+        file.close(sync=bool(self._old))
+
+    def commit(self, schema: Schema | None) -> None:
+        files = self._written()
+        if self._layout.is_append and self.is_overtaken():
+            message = "another writer changed the dataset during this append, so nothing was added"
+            raise CorruptError(message, path=self._destination.path)
+        if self._kept and not files[0].entry.tally.records:
+            self._store.delete(self._destination.path_of(files.pop().name))
+        of = len(self._kept) + len(files)
+        files = [
+            *(self._renamable(file, ShardName(n, of)) for n, file in enumerate(self._kept)),
+            *files,
+        ]
+        self._hidden = []  # publishing cleans up after itself, and knows when not to
+        self._publish(files, schema)
+
+    def _renamable(self, file: Staged, shard: ShardName) -> Staged:
+        """A kept shard whose name changes is staged as a copy, so the old set stays whole."""
+        if self._destination.set_name.file_name(shard) == file.name:
+            return file
+        name = self._hidden_name()
+        self._store.copy(self._destination.path_of(file.name), self._destination.path_of(name))
+        return Staged(name, file.entry)
+
+    def abort(self) -> None:
+        super().abort()
+        for name in self._hidden:
+            with suppress(OSError):
+                self._store.delete(self._destination.path_of(name))
+
+    def set_aside(self) -> list[str]:
+        kept = []
+        for path in map(self._destination.path_of, self._files):
+            kept.append(path.removesuffix(".tmp") + ".unclosed")
+            self._store.rename(path, kept[-1])
+        return kept
+
+
+class InPlaceOutput(_DatasetOutput):
+    """Files under their own names from the start. Older data goes when the first file is made."""
+
+    def __init__(self, layout: ShardLayout) -> None:
+        super().__init__(layout)
+        self._newest: File | None = None
+        path = self._destination.path
+        if self._kept and not self._destination.set_name.has_placeholder:
+            raise UsageError("adding shards renames the others, which needs atomic=True", path=path)
+        if self._continued and self._continued.compression == "zlib":
+            raise UsageError(
+                "a zlib file is rewritten to append, which needs atomic=True", path=path
+            )
+
+    def new_file(self) -> RecordFile:
+        if not self._files:
+            self._prepare()
+        shard = ShardName(
+            len(self._kept) + len(self._files), 0 if self._layout.is_sharded else None
+        )
+        name = self._destination.set_name.file_name(shard)
+        existing = self._layout.existing
+        continues = bool(self._continued and existing and existing.records)
+        sink = self._store.create(self._destination.path_of(name), continues)
+        file = self._start(name, sink, continues)
+        self._newest = self._destination.file(name) if self._store.is_local else None
+        return file
+
+    def _prepare(self) -> None:
+        """No manifest may go on vouching for files that are about to change."""
+        existing = self._layout.existing
+        if existing is None:
+            self._remove_old_data()
+            return
+        self._open_manifest(self._kept or existing.as_staged(self._destination), existing.schema)
+
+    def is_overtaken(self) -> bool:
+        if not self._files:
+            return super().is_overtaken()
+        if self._newest is None:
+            return False
+        info = self._store.info(self._newest.path)
+        return info is None or info.inode != self._newest.info.inode
+
+    def _remove_old_data(self) -> None:
+        destination = self._destination
+        if data_file.is_being_read(
+            {self._store.identity(destination.path_of(n)) for n in self._old}
+        ):
+            message = (
+                "it is being read, and writing it in place would lose the rest: use atomic=True"
+            )
+            raise UsageError(message, path=destination.path)
+        manifest = destination.set_name.manifest
+        destination.remove([*self._old, manifest, backup_name(manifest)], indexes_of=self._old)
+        self.replaces = False
+
+    def _open_manifest(self, files: list[Staged], schema: Schema | None) -> None:
+        if self._layout.keeps_manifest:
+            self._destination.write_manifest(
+                Manifest(schema, [f.entry for f in files], is_open=True)
+            )
+        else:
+            self._destination.remove([self._destination.set_name.manifest])
+
+    def flush(self, schema: Schema | None) -> None:
+        if self._layout.keeps_manifest and self._store.is_local:
+            self._open_manifest(self._kept + self._written(), schema)
+
+    def commit(self, schema: Schema | None) -> None:
+        if self.is_overtaken():
+            message = "another writer replaced the dataset while this one wrote it in place"
+            raise CorruptError(message, path=self._destination.path)
+        self._publish(self._kept + self._written(), schema)
+
+
+@dataclass
+class WriteOptions:
+    """`Writer`'s keyword arguments, checked."""
+
+    compression: str | None = "auto"
+    max_records: int | None = None
+    max_bytes: int | None = None
+    append: bool = False
+    atomic: bool = True
+    manifest: bool = True
+    storage_options: StorageOptions = None
+
+    def __post_init__(self) -> None:
+        self.compression = checked_compression(self.compression)
+        if self.max_records is not None:
+            self.max_records = whole_number("max_records", self.max_records, 1)
+        if self.max_bytes is not None:
+            self.max_bytes = whole_number("max_bytes", self.max_bytes, 1)
+
+    @property
+    def has_limit(self) -> bool:
+        return self.max_records is not None or self.max_bytes is not None
+
+
+class Opened(NamedTuple):
+    """What to call the destination in messages, its output, and the dataset being appended to."""
+
+    path: str
+    output: Output
+    existing: Existing | None = None
+
+
+def open_output(dest: Any, options: WriteOptions, is_sharded: bool) -> Opened:
+    """Nothing that is at the destination changes yet."""
+    if not isinstance(dest, str | os.PathLike):
+        if not hasattr(dest, "write"):
+            raise TypeError(
+                f"a destination is a path, a URL or a binary file object, not {dest!r:.40}"
+            )
+        path = objects.name_of(dest)
+        _check_suits_a_stream(path, options, is_sharded)
+        # The name is no guide: an object that is named "x.gz" may be compressing already.
+        compression = None if options.compression == "auto" else options.compression
+        return Opened(path, ObjectOutput(dest, compression, is_ours=False))
+
+    store, path = locate(dest, options.storage_options)
+    is_auto = options.compression == "auto"
+    compression = compression_by_suffix(path) if is_auto else options.compression
+    if (info := store.info(path)) and info.kind == "stream":
+        _check_suits_a_stream(path, options, is_sharded)
+        return Opened(path, ObjectOutput(open(path, "wb"), compression, is_ours=True))
+
+    destination = Destination(store, path)
+    is_sharded |= destination.set_name.has_placeholder
+    layout = ShardLayout(destination, compression, is_sharded, options.manifest, options.append)
+    if options.append:
+        _take_after_existing(layout, options)
+    output = StagedOutput(layout) if options.atomic else InPlaceOutput(layout)
+    return Opened(path, output, layout.existing)
+
+
+def _check_suits_a_stream(path: str, options: WriteOptions, is_sharded: bool) -> None:
+    if is_sharded or options.append:
+        raise UsageError("shards and append=True need a path, not a stream", path=path)
+
+
+def _take_after_existing(layout: ShardLayout, options: WriteOptions) -> None:
+    """An append keeps to the sharding and the compression of what is there."""
+    destination = layout.destination
+    layout.existing = Existing.at(destination, options.storage_options, options.manifest)
+    if layout.existing is None:
+        return
+    last = layout.existing.files[-1]
+    layout.is_sharded |= destination.store.split(last.path)[1] != destination.set_name.name
+    if last.file.info.size:
+        if options.compression not in ("auto", last.compression):
+            message = f"its compression is {last.compression}, not {options.compression}"
+            raise UsageError(message, path=last.path)
+        layout.compression = last.compression
+
+
+@dataclass
+class Existing:
+    """Its files, the tally of each, and its manifest's schema if it has one."""
+
+    files: list[DataFile]
+    tallies: list[Tally]
+    schema: Schema | None
+
+    @classmethod
+    def at(
+        cls, destination: Destination, storage_options: StorageOptions, use_manifest: bool = True
+    ) -> Existing | None:
+        """Check what is there, changing nothing. Raises if its tail is cut or damaged."""
+        if not (old := destination.old_files()):
+            return None
+        options = ReadOptions(max_record_bytes=2**62)
+        found = find(destination.path, options, use_manifest, storage_options)
+        _check_is_one_dataset(destination, old, found.files)
+        tallies = [_checked_tally(data, data is found.files[-1]) for data in found.files]
+        schemas = [schema for schema in found.schemas if schema is not None]
+        is_described = len(schemas) == len(found.files)
+        return cls(found.files, tallies, common_schema(schemas) if is_described else None)
+
+    @property
+    def records(self) -> int:
+        return sum(tally.records for tally in self.tallies)
+
+    def as_staged(self, destination: Destination) -> list[Staged]:
+        """Its files as they stand, ready to be listed again."""
+        staged = []
+        for data, tally in zip(self.files, self.tallies, strict=True):
+            name = destination.store.split(data.path)[1]
+            if data.entry and data.listed:
+                staged.append(Staged(name, data.entry))
+            else:
+                staged.append(destination.staged(name, data.compression, tally))
+        return staged
+
+
+def _check_is_one_dataset(destination: Destination, old: list[str], files: list[DataFile]) -> None:
+    """Refuse where publishing would delete a file, or leave another manifest untrue."""
+    manifest = destination.set_name.manifest
+    if destination.file(backup_name(manifest)):  # any other files are an interrupted write's
+        return
+    names = {destination.store.split(data.path)[1] for data in files}
+    if strays := set(old) - names:
+        message = "it is named like the dataset's files, but is not one: move it, then append"
+        raise UsageError(message, path=destination.path_of(min(strays)))
+    if files[0].entry and destination.set_name.name in names and not destination.file(manifest):
+        message = "it is one shard of a set: append under the set's name"
+        raise UsageError(message, path=destination.path)
+
+
+def _checked_tally(data: DataFile, is_last: bool) -> Tally:
+    """A manifest saves reading all but the tail. Without one, the whole file is read."""
+    if (listed := data.listed) and (data.can_seek or not is_last):
+        if is_last and listed.marks:
+            deque(data.blocks(Mark(*listed.marks[-1])), 0)
+        return deepcopy(listed)
+    tally = Tally()
+    deque(data.blocks(tally=tally), 0)
+    return tally

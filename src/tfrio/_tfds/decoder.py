@@ -1,0 +1,162 @@
+"""The decoder for TFDS features that fields alone cannot read.
+
+The column of a TFDS feature, from the columns of its stored parts.
+"""
+
+from __future__ import annotations
+
+import math
+import zlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfrio._columns import Batch, Column, examples_of
+from tfrio._example.decode.decoder import DecodedColumns, SchemaDecoder, naming
+from tfrio._example.decode.missing import with_gaps
+from tfrio._example.decode.schemaless import Label, SchemalessDecoder
+from tfrio._example.decode.shapes import count_error, for_each, nested, stacked
+from tfrio._example.feature_lists import with_values
+from tfrio._example.images import decode_image
+from tfrio._limits import MAX_ARRAY_BYTES
+from tfrio._row_errors import BadRows, blaming, reject
+from tfrio._tfds.features import Dims, Feature, Unknown, is_assembled, parts_of
+from tfrio._wire.ranges import Spans, Values, owners
+from tfrio.errors import LimitError, SchemaError
+from tfrio.ragged import Ragged
+from tfrio.schema._fields import Schema, fits_shape, is_fixed
+
+
+class TfdsDecoder(SchemaDecoder):
+    """Assembles features from the parts that `schema` reads, and gives unknown ones as stored."""
+
+    def __init__(self, features: Sequence[Feature | Unknown], schema: Schema) -> None:
+        super().__init__(schema)
+        self.expands = True
+        self._known = [feature for feature in features if isinstance(feature, Feature)]
+        names = [feature.name for feature in features if isinstance(feature, Unknown)]
+        self._unknown_prefixes = tuple(f"{name}/" if name else "" for name in names)
+        self.has_unknown = bool(names)
+        self._as_stored = SchemalessDecoder(None)
+
+    def decode(self, payloads: Spans) -> DecodedColumns:
+        parts = super().decode(payloads)
+        decoded: DecodedColumns = {}
+        for feature in self._known:
+            try:
+                column = assemble(feature, parts) if is_assembled(feature) else parts[feature.name]
+            except BadRows as bad:
+                raise naming(bad, feature.name) from None
+            decoded[feature.name] = column
+        stored = self._as_stored.decode(payloads) if self.has_unknown else {}
+        for label, column in stored.items():
+            if self.is_unknown(label.key):
+                decoded[label] = column
+        return decoded
+
+    def is_unknown(self, key: str) -> bool:
+        """Whether a stored key belongs to a feature that cannot be decoded."""
+        return f"{key}/".startswith(self._unknown_prefixes) and key not in self._schema
+
+    def accept(self, decoded: DecodedColumns) -> None:
+        self._as_stored.accept(_divided(decoded)[1])
+
+    def batch(self, decoded: DecodedColumns, count: int) -> Batch:
+        known, unknown = _divided(decoded)
+        return known | self._as_stored.batch(unknown, count)
+
+    def examples(self, decoded: DecodedColumns, count: int) -> Iterator[dict[str, Any]]:
+        return examples_of(self.batch(decoded, count), count)
+
+    def whole(self, decoded: DecodedColumns) -> Batch:
+        known, unknown = _divided(decoded)
+        return known | self._as_stored.whole(unknown)
+
+
+def _divided(decoded: DecodedColumns) -> tuple[DecodedColumns, DecodedColumns]:
+    unknown = {label: column for label, column in decoded.items() if isinstance(label, Label)}
+    return {name: column for name, column in decoded.items() if name not in unknown}, unknown
+
+
+def assemble(feature: Feature, columns: DecodedColumns) -> Column:
+    """Rejects the records whose parts disagree or do not decode."""
+    parts = parts_of(feature)
+    column = columns[parts.values]
+    if feature.encoding != "none":
+        column = _decoded(feature, column, columns[parts.shapes] if parts.shapes else None)
+    elif feature.dtype == "uint64" and isinstance(column, Ragged):
+        column = with_values(column, column.values.view(np.uint64))
+    elif feature.dtype == "uint64":
+        column = _unsigned(column)
+    for key in reversed(parts.row_lengths):
+        column = nested(column, columns[key])
+    return column
+
+
+def _unsigned(signed: Values) -> Values:
+    if signed.dtype != object:
+        return signed.astype(np.uint64)
+    return np.frompyfunc(lambda row: row if row is None else row.view(np.uint64), 1, 1)(signed)  # type: ignore[no-any-return]
+
+
+def _decoded(feature: Feature, encoded: Ragged, shapes: Ragged | None) -> Column:
+    """From each record's encoded items, with their shapes if those are stored."""
+    counts = encoded.lengths
+    expected = (*feature.lengths, 1)[0] if len(feature.lengths) < 2 else None
+    if expected is not None:
+        reject(
+            (counts != expected) & encoded.valid,
+            lambda i: SchemaError(f"expected {expected} encoded values, found {counts[i]}"),
+        )
+    if shapes is not None:
+        reject(shapes.lengths != counts, lambda _: SchemaError("it lacks a shape for each value"))
+    dims = [feature.shape] * counts.sum() if shapes is None else map(tuple, shapes.values.tolist())
+    with blaming(lambda bad_items: owners(encoded.offsets, bad_items)):
+        arrays = for_each(lambda p: _item(feature, *p), [*zip(encoded.values, dims, strict=True)])
+    items = stacked(arrays, feature.shape, np.dtype(feature.dtype))
+    if not feature.lengths:
+        return with_gaps(items, ~encoded.valid) if feature.optional else items
+    if expected is not None and is_fixed(feature.shape) and not feature.optional:
+        return items.reshape(len(counts), expected, *feature.shape)
+    return with_values(encoded, items)
+
+
+def _item(feature: Feature, value: bytes, shape: Dims) -> Values:
+    dtype = np.dtype(feature.dtype)
+    if feature.encoding == "image":
+        height, width, channels = (*shape, 1)[:3]
+        if dtype == np.float32:  # the four bytes of each float are a pixel's RGBA
+            return decode_image(value, (height, width), 4, np.dtype(np.uint8)).view("<f4")
+        pixels = decode_image(value, (height, width), channels, dtype)
+        return pixels if len(shape) == 3 else pixels[..., 0]
+
+    sizes: Any = [size for size in shape if size is not None]
+    if is_fixed(shape) and (
+        min(sizes, default=0) < 0 or not fits_shape(tuple(sizes), feature.shape)
+    ):
+        raise SchemaError(f"expected the shape {feature.shape}, found {shape}")
+    if feature.encoding == "zlib":
+        value = _inflated(value, math.prod(sizes) * dtype.itemsize if is_fixed(shape) else None)
+    try:
+        flat = np.frombuffer(value, dtype.newbyteorder("<")).astype(dtype)
+        return flat.reshape([-1 if size is None else size for size in shape])
+    except ValueError:
+        raise count_error(shape, len(value), dtype.itemsize) from None
+
+
+def _inflated(value: bytes, size: int | None) -> bytes:
+    too_large = LimitError(f"the tensor is past the limit of {MAX_ARRAY_BYTES} bytes")
+    most = MAX_ARRAY_BYTES if size is None else size
+    if most > MAX_ARRAY_BYTES:
+        raise too_large
+    stream = zlib.decompressobj()
+    try:
+        content = stream.decompress(value, most + 1)
+    except zlib.error as error:
+        raise SchemaError(f"the tensor's zlib stream is broken ({error})") from None
+    if len(content) > most:
+        raise too_large if size is None else SchemaError(f"it inflates to more than {size} bytes")
+    if not stream.eof or stream.unused_data:
+        raise SchemaError("the tensor is not one whole zlib stream")
+    return content

@@ -1,0 +1,123 @@
+"""`transform`: a function applied to every batch of a dataset, on several processes.
+
+This process frames the records and writes the results. Workers decode, call the function and
+encode (`step`). What the function leaves alone is not encoded again (`splicing`), which needs to
+know which input row each output row is (`tracing`, `pairing`).
+"""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from typing import Any
+
+from tfrio._columns import Batch
+from tfrio._dataset import open
+from tfrio._dataset.dataset import Dataset
+from tfrio._dataset.plan import Effort
+from tfrio._dataset.progress import progress_bar
+from tfrio._records.schemas import SchemaLike, given_schema
+from tfrio._row_errors import UsageError, whole_number
+from tfrio._wire.block import Block
+from tfrio._writer.job import WriteOptions
+from tfrio._writer.write import write, writing
+
+
+def transform(
+    source: Any,
+    dest: Any,
+    fn: Callable[[Batch], Any],
+    *,
+    columns: Iterable[str] | None = None,
+    batch_size: int = 1024,
+    workers: int | None = None,
+    progress: bool = False,
+    schema: SchemaLike = None,
+    shards: int | None = None,
+    **writer_options: Any,
+) -> None:
+    """Apply `fn` to each batch of `source`, and write the results to `dest` in the same order.
+
+    Features that `fn` returns unchanged, or never sees, keep their stored bytes. If `fn` raises or
+    a worker dies, the error is raised here and nothing appears at `dest`.
+
+    Args:
+        source: Anything that `open` takes, or a `Dataset`.
+        dest: A path, URL or binary file object, as for `Writer`. It may be the source.
+        fn: Takes a dict of columns. It returns the new dict, with any number of rows, where a
+            column that is left out is dropped; or a boolean mask or an index array, which chooses
+            records to copy whole; or None, for no rows.
+        columns: Decode only these for `fn`. The other features follow their rows.
+        batch_size: The rows in each call of `fn`.
+        workers: Processes; by default one for each core, up to 8. With 1, `fn` runs in this one.
+        progress: Show a progress bar on stderr.
+        schema: Fields for columns that `fn` returns. The rest keep their field, or are inferred.
+        shards: Divide the results evenly among this many files, by way of a temporary copy.
+        writer_options: `Writer`'s keyword arguments. `storage_options` serves the source too.
+    """
+    # `import tfrio` should not wait for these, which load numpy.ma and multiprocessing.
+    import tempfile
+
+    from tfrio._transform.fields import OutputSchema
+    from tfrio._transform.processes import mapping
+    from tfrio._transform.step import Step
+
+    if not callable(fn):
+        raise TypeError(f"fn must be a function of one batch, not {fn!r:.40}")
+    options = WriteOptions(**writer_options)
+    size = whole_number("batch_size", batch_size, 1)
+    workers = None if workers is None else whole_number("workers", workers, 1)
+    if shards is not None and whole_number("shards", shards, 1) and options.has_limit:
+        raise UsageError("give shards, or max_records and max_bytes, but not both")
+    if not isinstance(source, Dataset):
+        source = open.open(source, storage_options=options.storage_options)
+    source._check_ends("transform()")
+    step = Step(source, fn, columns, given_schema(schema, options.storage_options) or {})
+
+    def run(dest: Any, options: WriteOptions) -> None:
+        output, reader = OutputSchema(source.schema), source._run(size)
+        warned: set[tuple[type[Warning], str]] = set()
+        with (
+            mapping(step, workers) as results_of,  # first, so that no thread or file is forked
+            writing(dest, {}, options) as job,
+            progress_bar(progress, source._plan.length(Effort.KNOWN)) as advance,
+            closing(reader.losses),
+        ):
+            job.add_payloads(Block.of([]).payloads)  # only `copied_schema` speaks for what follows
+            for result in results_of(_regrouped(source._blocks(reader), size)):
+                for loss in result.losses:
+                    reader.losses.report(loss)
+                for category, message in result.warnings:
+                    if (category, message) not in warned:
+                        warned.add((category, message))
+                        warnings.warn(message, category, stacklevel=3)
+                if result.records is not None:
+                    output.add(result.records.fields)
+                    job.encoder.count += len(result.records.frames)
+                    job.add_frames(result.records.frames)
+                advance(result.rows_read)
+            job.copied_schema = output.schema()
+
+    if shards is None:
+        run(dest, options)
+        return
+    with tempfile.TemporaryDirectory() as folder:  # even shards need the count before they start
+        run(whole := os.path.join(folder, "whole.tfrecord"), WriteOptions())
+        write(dest, open.open(whole), shards=shards, **writer_options)
+
+
+def _regrouped(blocks: Iterable[Block], size: int) -> Iterator[Block]:
+    """Blocks of `size` records, each in a buffer of its own, so that it is cheap to send."""
+    held: list[Block] = []
+    room = size
+    for block in blocks:
+        while len(block) >= room:
+            yield Block.join([*held, block[:room]])
+            block, held, room = block[room:], [], size
+        if len(block):
+            held.append(Block.join([block]))  # a view may have kept little of a large buffer
+            room -= len(block)
+    if held:
+        yield Block.join(held)

@@ -1,0 +1,198 @@
+"""The output's schema. Each batch is encoded apart, and their fields are reconciled afterwards."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfrio._columns import Column, rows_of
+from tfrio._example.decode.schemaless import length_range, tight_shape
+from tfrio._example.encode.from_values import is_pillow_image
+from tfrio._example.feature_lists import MIXED, Stored, missing_rows, present_rows, with_encoding
+from tfrio._example.inference import schema_of_stored
+from tfrio._example.resolve_encodings import resolve_encodings
+from tfrio._wire.block import Block
+from tfrio.errors import SchemaError
+from tfrio.ragged import Ragged
+from tfrio.schema._fields import (
+    Array,
+    Field,
+    Image,
+    Leaf,
+    Schema,
+    Shape,
+    Steps,
+    Text,
+    fits_shape,
+    leaf_of,
+    stored_key,
+)
+
+
+class Fields(NamedTuple):
+    """What one batch of output holds.
+
+    Attributes:
+        known: Fields from the source's schema, the user or the function's values.
+        guessed: Fields that fit what passed through from a source with no schema.
+        only_empty: Stand-ins for new features that held only empty lists, and so have no kind.
+    """
+
+    known: Schema
+    guessed: Schema
+    only_empty: Schema
+
+
+def fields_of_stored(stored: Stored) -> Schema:
+    """The tightest fields for these lists."""
+    fields = {}
+    for name, field in schema_of_stored(stored).items():
+        if isinstance(field, Steps):
+            found = stored.feature_lists[stored_key(name, field)]
+            lists, is_optional = found.steps, found.valid is not None and not found.valid.all()
+            rows = lists.rows
+        else:
+            lists = stored.features[name]
+            rows, is_optional = present_rows(lists.rows), missing_rows(lists.rows) is not None
+        if lists.kind and lists.kind != MIXED and len(rows):
+            field = _with_leaf(field, shape=tight_shape(*length_range(rows)))
+            fields[name] = with_encoding(field._replace(optional=is_optional))
+    return fields
+
+
+def inherited_field(old: Field, column: Column) -> Field | None:
+    """The field for a changed column: its old one where the new values are of that sort.
+
+    An image stays an image at any size. None leaves the field to be inferred.
+    """
+    is_dense = type(column) is np.ndarray and column.dtype != object
+    rows = list(column[:1] if is_dense else rows_of(column))
+    values = [row for row in rows if row is not None]
+    if len(values) < len(rows) and old.default is None:
+        old = old._replace(optional=True)
+    if isinstance(old, Steps):
+        if not all(isinstance(row, np.ndarray | Ragged | list) for row in values):
+            return None
+        step = inherited_field(old.field, [step for row in values for step in row])
+        return step and old._replace(field=step)
+    leaf = leaf_of(old)
+    if isinstance(leaf, Image):
+        return _inherited_image(leaf, values, is_dense)
+    if isinstance(leaf, Array):
+        if is_dense and None in leaf.shape and leaf.encoding != "tensor":
+            return None  # padded or cut to one length, which is worth recording
+        is_alike = all(getattr(value, "dtype", None) == leaf.dtype for value in values)
+        return old if is_alike and all(fits_shape(v.shape, leaf.shape) for v in values) else None
+    items = [np.asarray(value, object) for value in values]
+    kind = str if isinstance(leaf, Text) else bytes
+    is_alike = all(isinstance(item, kind) for array in items for item in array.flat)
+    return old if is_alike and all(fits_shape(a.shape, leaf.shape) for a in items) else None
+
+
+def without_named_sizes(field: Field) -> Field:
+    """An image holds its own size, so it can do without features that may be out of date."""
+    shape = tuple(size if isinstance(size, int) else None for size in leaf_of(field).shape)
+    return _with_leaf(field, shape=shape)
+
+
+def _inherited_image(old: Image, values: list[Any], is_dense: bool) -> Field | None:
+    shape = leaf_of(without_named_sizes(old)).shape
+    arrays = [v for v in values if not isinstance(v, bytes) and not is_pillow_image(v)]
+    if len(arrays) < len(values):
+        shape = (None,) * len(shape)
+    if len(shape) == 4:
+        arrays = [image for images in arrays for image in (images if np.iterable(images) else [0])]
+        if not all(isinstance(image, np.ndarray) and image.ndim == 3 for image in arrays):
+            return None
+    if not all(isinstance(array, np.ndarray) and array.dtype == old.dtype for array in arrays):
+        return None
+    shapes = {array.shape for array in arrays}
+    if not all(len(s) == 2 or (len(s) == 3 and 1 <= s[2] <= 4) for s in shapes):
+        return None
+    if len(shape) == 4:
+        is_fitting = all(fits_shape(s, shape[1:]) for s in shapes)
+        is_fitting &= all(shape[0] in (None, len(images)) for images in values)
+        shape = shape if is_fitting else (None,) * 4
+    elif not all(fits_shape(s, shape) for s in shapes):
+        shape = shapes.pop() if is_dense else (None,) * max(map(len, shapes))
+    return old._replace(shape=shape, default=old.default if shape == old.shape else None)
+
+
+class OutputSchema:
+    """Widens as the batches come, so that it reads them all."""
+
+    def __init__(self, source: Schema | None) -> None:
+        self._source = source
+        self._fields: Schema | None = None
+        self._last: Fields | None = None
+        self._absent: set[str] = set()  # from some batch
+        self._only_empty: Schema = {}
+        self._is_needed = source is not None
+        self._conflict: SchemaError | None = None
+
+    def add(self, batch: Fields) -> None:
+        if batch == self._last:
+            return
+        found = batch.guessed | batch.known
+        names = found.keys() | batch.only_empty.keys()
+        if self._fields is not None:
+            self._absent |= names ^ (self._fields.keys() | self._only_empty.keys())
+        self._fields = fields = self._fields or {}
+        self._last = batch
+        self._only_empty |= batch.only_empty
+        self._is_needed |= bool(batch.known or batch.only_empty)
+        for name, field in found.items():
+            try:
+                fields[name] = _common(name, fields.get(name, field), field)
+            except SchemaError as error:
+                self._conflict = self._conflict or error
+        if self._conflict and self._is_needed:
+            raise self._conflict
+
+    def schema(self) -> Schema | None:
+        """None if the source has none and the function made nothing, as with a plain filter."""
+        if self._fields is None or not self._is_needed:
+            return self._source and resolve_encodings(self._source, Block.of([]).payloads)
+        fields = dict(self._fields)
+        for name, stand_in in self._only_empty.items():
+            field = fields.get(name, stand_in)
+            if not isinstance(field, Steps):
+                field = field._replace(shape=(None, *leaf_of(field).shape[1:]))
+            is_optional = field.optional or stand_in.optional or name in self._absent
+            fields[name] = field._replace(optional=is_optional, default=None if is_optional else [])
+        for name in self._absent:
+            if fields[name].default is None:
+                fields[name] = fields[name]._replace(optional=True)
+        places = {name: place for place, name in enumerate(self._source or ())}
+        return dict(sorted(fields.items(), key=lambda item: places.get(item[0], len(places))))
+
+
+def _with_leaf(field: Field, **changes: Any) -> Field:
+    if isinstance(field, Steps):
+        return field._replace(field=field.field._replace(**changes))
+    return field._replace(**changes)
+
+
+def _common(name: str, one: Field, other: Field) -> Field:
+    """The field that reads what was written under either."""
+    if one == other:
+        return one
+    is_optional = one.optional or other.optional
+    if (shape := _common_shape(leaf_of(one), leaf_of(other))) is not None:
+        widened = [_with_leaf(f, shape=shape)._replace(optional=is_optional) for f in (one, other)]
+        if widened[0] == widened[1]:
+            return widened[0]
+    raise SchemaError(
+        f"it is {one!r} in one batch of the output and {other!r} in another: have fn return one "
+        "dtype and shape, or give its field in schema=",
+        feature=name,
+    )
+
+
+def _common_shape(one: Leaf, other: Leaf) -> Shape | None:
+    if len(one.shape) != len(other.shape):  # a single value is stored as a list of one
+        return (None,) if len(one.shape) + len(other.shape) == 1 else None
+    shape = tuple(a if a == b else None for a, b in zip(one.shape, other.shape, strict=True))
+    holds_own_shape = isinstance(one, Image) or one.encoding == "tensor"
+    return shape if holds_own_shape or one.shape[1:] == other.shape[1:] else None

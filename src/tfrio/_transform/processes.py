@@ -1,0 +1,162 @@
+"""An ordered `map` on worker processes, in bounded memory.
+
+Each worker has a socket of its own, so one that is killed is seen as the end of its stream. The
+standard pools share one, and wait for ever on a worker that dies part-way through a result.
+"""
+
+from __future__ import annotations
+
+import multiprocessing
+import pickle
+import signal
+import socket
+import sys
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from multiprocessing.connection import wait
+from typing import Any, TypeVar
+
+import numpy as np
+
+from tfrio._row_errors import UsageError
+from tfrio._threads import default_threads
+from tfrio.errors import Error
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_AHEAD = 3  # results for each worker that may wait behind a slow one
+_HUNG_UP = (EOFError, ConnectionError, pickle.UnpicklingError)  # the last, within a message
+
+
+class WorkerError(Error, RuntimeError):
+    """A worker died, or raised something that cannot be sent to another process."""
+
+
+@contextmanager
+def mapping(
+    job: Callable[[T], R], workers: int | None
+) -> Iterator[Callable[[Iterable[T]], Iterator[R]]]:
+    """A function that maps `job` over items. No worker outlives the `with`."""
+    if workers is None:
+        workers = 1 if multiprocessing.current_process().daemon else default_threads()
+    if workers == 1:
+        yield partial(map, job)
+        return
+    context = _context_for(job)
+    processes: dict[socket.socket, Any] = {}
+    try:
+        for _ in range(workers):
+            ours, theirs = socket.socketpair()
+            inherited = [*processes, ours] if context.get_start_method() == "fork" else []
+            process = context.Process(target=_serve, args=(job, theirs, inherited))
+            with theirs:
+                process.start()
+            processes[ours] = process
+        yield partial(_results, processes)
+    except BaseException:
+        for process in processes.values():
+            process.kill()
+        raise
+    finally:
+        for connection, process in processes.items():
+            connection.close()
+            process.join()
+
+
+def _context_for(job: object) -> Any:
+    """Fork where that is safe, since lambdas and closures cannot be pickled."""
+    if sys.platform == "linux" and multiprocessing.get_start_method(allow_none=True) != "spawn":
+        return multiprocessing.get_context("fork")
+    try:
+        pickle.dumps(job)
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        raise UsageError(
+            f"workers are spawned here, so fn must pickle ({error}): define it at the top level "
+            "of a module, or pass workers=1"
+        ) from error
+    return multiprocessing.get_context("spawn")
+
+
+def _serve(
+    job: Callable[[Any], Any], connection: socket.socket, inherited: list[socket.socket]
+) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent is told too, and ends us
+    for other in inherited:  # or a worker would never see its parent go
+        other.close()
+    np.random.seed()  # or forked workers would all draw the same numbers
+    with suppress(*_HUNG_UP):
+        while True:
+            item = _receive(connection)
+            try:
+                result = job(item)
+            except BaseException as error:
+                _send(connection, (None, _sendable(error)))
+            else:
+                _send(connection, (result, None))
+
+
+def _send(connection: socket.socket, message: object) -> None:
+    """Protocol 5 moves arrays straight between their memory and the socket."""
+    with connection.makefile("wb") as stream:
+        pickle.dump(message, stream, protocol=5)
+
+
+def _receive(connection: socket.socket) -> Any:
+    """Only one message is ever on its way, so reading ahead loses nothing."""
+    with connection.makefile("rb") as stream:
+        return pickle.load(stream)
+
+
+def _sendable(error: BaseException) -> BaseException:
+    """A copy of the error, with its traceback as a note."""
+    told = "".join(traceback.format_exception(error))
+    try:
+        copy: BaseException = pickle.loads(pickle.dumps(error))
+    except Exception:
+        copy = WorkerError(f"{type(error).__name__}: {error}")
+    if not isinstance(error, Exception):  # such as SystemExit, which would pass for success
+        copy = WorkerError(f"a worker was stopped by {error!r}")
+    copy.__notes__ = [f"In the worker:\n{told.rstrip()}"]
+    return copy
+
+
+def _results(processes: dict[socket.socket, Any], items: Iterable[Any]) -> Iterator[Any]:
+    """A worker is sent an item only when it is idle, so that neither side can block the other."""
+    numbered = enumerate(items)
+    coming = next(numbered, None)
+    idle = list(processes)
+    busy: dict[Any, int] = {}
+    done: dict[int, Any] = {}
+    turn = 0
+    while coming or busy or done:
+        while idle and coming and coming[0] < turn + _AHEAD * len(processes):
+            with _watching(processes[connection := idle.pop()]):
+                _send(connection, coming[1])
+            busy[connection] = coming[0]
+            coming = next(numbered, None)
+        if turn in done:
+            yield done.pop(turn)
+            turn += 1
+            continue
+        ready: Any
+        for ready in wait(list(busy)):
+            with _watching(processes[ready]):
+                done[busy.pop(ready)], error = _receive(ready)
+            if error is not None:
+                raise error
+            idle.append(ready)
+
+
+@contextmanager
+def _watching(process: Any) -> Iterator[None]:
+    try:
+        yield
+    except _HUNG_UP:
+        process.join(timeout=5)
+        code = process.exitcode or 0
+        cause = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
+        hint = "; if memory ran out, use a smaller batch_size or fewer workers" * (code == -9)
+        raise WorkerError(f"a worker {cause}{hint}") from None

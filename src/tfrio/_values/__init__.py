@@ -1,1 +1,0 @@
-"""One stored value at a time, with no I/O: tensors and images."""

@@ -1,0 +1,119 @@
+"""Looking after files: `verify`, `repair` and `index`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from tfrio._dataset.dataset import Dataset
+from tfrio._dataset.open import open as open_dataset
+from tfrio._dataset.plan import damage_of
+from tfrio._dataset.progress import metered_blocks
+from tfrio._records.framer import Loss
+from tfrio._records.index import Locator, write_index
+from tfrio._records.publish import Destination
+from tfrio._row_errors import UsageError
+from tfrio._storage import StorageOptions, locate
+from tfrio._storage.names import index_names
+from tfrio._storage.store import Store
+from tfrio._writer.job import WriteOptions
+from tfrio._writer.write import writing
+from tfrio.errors import CorruptError, Damage, FormatError, LimitError
+
+
+@dataclass(frozen=True)
+class Report:
+    """What `verify` or `repair` found.
+
+    Attributes:
+        records: The number of intact records.
+        damage: Every stretch that is not one, and every fault that a manifest shows.
+    """
+
+    records: int
+    damage: list[Damage]
+
+    @property
+    def ok(self) -> bool:
+        """Whether nothing is damaged."""
+        return not self.damage
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+
+def verify(source: Any, *, progress: bool = False, **open_options: Any) -> Report:
+    """Check every record's checksums, and the files against their manifest. Nothing is decoded.
+
+    `progress` shows a bar on stderr. `open_options` are `open`'s `compression`, `manifest`,
+    `max_record_bytes` and `storage_options`.
+    """
+    damage: list[Damage] = []
+    dataset = _open_whatever_there_is(source, damage.append, open_options)
+    return Report(sum(map(len, metered_blocks(dataset, dataset._run(), progress))), damage)
+
+
+def repair(source: Any, dest: Any, *, progress: bool = False, **open_options: Any) -> Report:
+    """Write every intact record of `source` to `dest`, with its schema, and report what was lost.
+
+    The source is never changed. `dest` is compressed if its suffix says so. The other arguments
+    are as for `verify`.
+    """
+    damage: list[Damage] = []
+    dataset = _open_whatever_there_is(source, damage.append, open_options)
+    storage_options = open_options.get("storage_options")
+    _check_is_elsewhere(dest, dataset, storage_options)
+    with writing(dest, {}, WriteOptions(storage_options=storage_options)) as job:
+        schema = dataset._settings.schema
+        job.copied_schema = schema if isinstance(schema, dict) else None
+        run = dataset._run()
+        for block in metered_blocks(dataset, run, progress):
+            job.add_payloads(block.payloads)
+        if not job.encoder.count and isinstance(run.losses.first, FormatError):
+            raise run.losses.first
+    return Report(job.encoder.count, damage)
+
+
+def index(source: Any, **open_options: Any) -> list[str]:
+    """Write an index beside each plain file, as DALI and the `tfrecord` package read it.
+
+    tfrio itself needs one only to save scanning a large or remote file. `open_options` are as for
+    `verify`. Returns the indexes' paths.
+    """
+    dataset = open_dataset(source, on_error="raise", **open_options)
+    targets = []
+    for data in dataset._plan.data_files().values():
+        if not data.can_seek or not isinstance(store := data.file.source, Store):
+            raise UsageError("only an uncompressed file with a path can be indexed", path=data.path)
+        targets.append((data, Destination(store, data.path)))
+    paths = []
+    for data, beside in targets:
+        name = index_names(beside.set_name.name)[0]
+        beside.write_beside(name, partial(write_index, bounds=Locator(data).bounds()))
+        paths.append(beside.path_of(name))
+    return paths
+
+
+def _open_whatever_there_is(
+    source: Any, report: Callable[[Damage], None], options: dict[str, Any]
+) -> Dataset:
+    """A manifest that is broken, or that the files contradict, is damage like any other."""
+    try:
+        return open_dataset(source, on_error=report, **options)
+    except (CorruptError, FormatError, LimitError) as error:
+        report(damage_of(Loss(error, 0)))
+        return open_dataset(source, on_error=report, **{**options, "manifest": False})
+
+
+def _check_is_elsewhere(dest: Any, dataset: Dataset, storage_options: StorageOptions) -> None:
+    if not isinstance(dest, str | os.PathLike):
+        return
+    destination = Destination(*locate(dest, storage_options))
+    identity = destination.store.identity
+    replaced = {identity(destination.path_of(name)) for name in destination.old_files()}
+    if replaced.intersection(map(identity, dataset.files)):
+        message = "repair never touches its source: give another destination"
+        raise UsageError(message, path=destination.path)

@@ -1,0 +1,125 @@
+"""The units that flow through tfrio: a `Block` on the way in, and `Frames` on the way out."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tfrio._wire.framing import (
+    FOOTER_BYTES,
+    FRAME_BYTES,
+    HEADER_BYTES,
+    length_checksums,
+    payload_checksums,
+)
+from tfrio._wire.ranges import (
+    Buffer,
+    Ints,
+    Spans,
+    Values,
+    copy_ranges,
+    new_buffer,
+    offsets_from_lengths,
+    windows,
+)
+
+# Large enough to hide Python's cost per call, and small enough to stay in the L3 cache.
+BLOCK_BYTES = 1 << 22
+
+
+@dataclass(slots=True)
+class Block:
+    """Verified payloads in one buffer, and where each came from.
+
+    Attributes:
+        origins: A (3, n) array: each record's file number, record number and offset.
+    """
+
+    payloads: Spans
+    origins: Ints
+
+    @classmethod
+    def of(cls, payloads: Sequence[bytes], origins: Ints | None = None) -> Block:
+        """From payloads in memory. Without origins, they are numbered from 0."""
+        if origins is None:
+            origins = np.zeros((3, len(payloads)), np.int64)
+            origins[1] = np.arange(len(payloads))
+        padded = Spans.of([*payloads, new_buffer(0).tobytes()])
+        return cls(padded[:-1], origins)
+
+    @classmethod
+    def join(cls, blocks: Sequence[Block]) -> Block:
+        """The blocks' records in turn, copied to a buffer of their own."""
+        sizes = np.concatenate([block.payloads.sizes for block in blocks])
+        offsets = offsets_from_lengths(sizes)
+        data = new_buffer(int(offsets[-1]))
+        row = 0
+        for block in blocks:
+            part = block.payloads
+            copy_ranges(data, offsets[row : row + len(part)], part.data, part.starts, part.sizes)
+            row += len(part)
+        origins = np.concatenate([block.origins for block in blocks], axis=1)
+        return cls(Spans(data, offsets[:-1], sizes), origins)
+
+    def __len__(self) -> int:
+        return len(self.payloads)
+
+    def __getitem__(self, rows: slice | Values) -> Block:
+        return Block(self.payloads[rows], self.origins[:, rows])
+
+
+@dataclass(slots=True)
+class Frames:
+    """Framed records, end to end, as they go into a file.
+
+    Attributes:
+        bounds: The n+1 offsets of the records in `data`.
+    """
+
+    data: Buffer
+    bounds: Ints
+
+    @classmethod
+    def allocate(cls, sizes: Ints) -> Frames:
+        """Room for payloads of these sizes. Fill `payloads`, then call `seal`."""
+        bounds = offsets_from_lengths(sizes + FRAME_BYTES)
+        return cls(new_buffer(int(bounds[-1])), bounds)
+
+    @classmethod
+    def around(cls, payloads: Spans) -> Frames:
+        """The payloads, framed."""
+        frames = cls.allocate(payloads.sizes)
+        starts = frames.payloads.starts
+        copy_ranges(frames.data, starts, payloads.data, payloads.starts, payloads.sizes)
+        return frames.seal()
+
+    @property
+    def payloads(self) -> Spans:
+        return Spans(self.data, self.bounds[:-1] + HEADER_BYTES, np.diff(self.bounds) - FRAME_BYTES)
+
+    @property
+    def content(self) -> memoryview:
+        return self.data.data[self.bounds[0] : self.bounds[-1]]
+
+    @property
+    def checksums(self) -> Values:
+        """The payloads' stored checksums."""
+        return windows(self.data, "<u4")[self.bounds[1:] - FOOTER_BYTES]
+
+    def seal(self) -> Frames:
+        """Write the lengths and checksums."""
+        payloads = self.payloads
+        words = windows(self.data, "<u4")
+        windows(self.data, "<i8")[self.bounds[:-1]] = payloads.sizes
+        words[self.bounds[:-1] + 8] = length_checksums(payloads.sizes)
+        words[self.bounds[1:] - FOOTER_BYTES] = payload_checksums(payloads)
+        return self
+
+    def __len__(self) -> int:
+        return len(self.bounds) - 1
+
+    def cut(self, start: int, stop: int) -> Frames:
+        """Records `start` to `stop`, not copied."""
+        return Frames(self.data, self.bounds[start : stop + 1])

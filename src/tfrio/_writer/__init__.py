@@ -1,0 +1,1 @@
+"""Writing: `write`, `Writer`, the inputs that they accept, and the job behind both."""

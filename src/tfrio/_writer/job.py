@@ -1,0 +1,254 @@
+"""One write, from its options to its commit: the state behind `Writer`, `write` and `transform`.
+
+Deciding which file each record goes in.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from tfrio._columns import Column
+from tfrio._example.encode.encoder import Chunker, Encoder
+from tfrio._example.encode.writer_schema import appending_schemas
+from tfrio._example.feature_lists import is_plain
+from tfrio._records.outputs import InPlaceOutput, Output, WriteOptions, open_output
+from tfrio._records.record_file import RecordFile
+from tfrio._row_errors import UsageError
+from tfrio._threads import default_threads
+from tfrio._warnings import warn
+from tfrio._wire.block import BLOCK_BYTES, Frames
+from tfrio._wire.framing import FRAME_BYTES
+from tfrio._wire.ranges import Spans
+from tfrio.errors import Error
+from tfrio.schema._fields import Schema
+
+__all__ = ["Job", "WriteOptions"]
+
+
+class Job:
+    """Takes examples, columns and payloads in order. A rejected one changes nothing.
+
+    Args:
+        sizes: The exact number of records for each shard, if that is fixed.
+
+    Attributes:
+        copied_schema: What the manifest says of payloads that come in bulk, unchecked.
+    """
+
+    def __init__(
+        self, dest: Any, schema: Schema, options: WriteOptions, sizes: Sequence[int] = ()
+    ) -> None:
+        self._process = os.getpid()
+        self._payloads: list[bytes] = []
+        self._payload_bytes = 0
+        self._is_failed = False
+        self._keeps_manifest = options.manifest
+        self.is_open = True
+        self.copied_schema: Schema | None = None
+        is_sharded = options.has_limit or bool(sizes)
+        self.path, self.output, existing = open_output(dest, options, is_sharded)
+        self.sharder = Sharder(self.output, options.max_records, options.max_bytes, sizes)
+        self._old_schema = existing.schema if existing else None
+        self.records_before = existing.records if existing else 0
+        # Records of unknown content, which the schema cannot speak for.
+        self._has_opaque = bool(self.records_before and self._old_schema is None)
+        declared, inferred = appending_schemas(
+            schema, self._old_schema if self.records_before else None
+        )
+        self.encoder = Encoder(declared, inferred, default_threads(), self.records_before)
+        if not (self.output.is_live and self.output.replaces):
+            with self.writing():
+                self.sharder.file  # noqa: B018  A destination that cannot be written fails here.
+
+    @property
+    def is_ours(self) -> bool:
+        """False in a forked child, which never touches its parent's files."""
+        return os.getpid() == self._process
+
+    def check_is_usable(self) -> None:
+        if not self.is_open:
+            state = "has failed" if self._is_failed else "is closed"
+            raise UsageError(f"the writer {state}", path=self.path)
+        if not self.is_ours:
+            message = "the writer belongs to another process: open one in this"
+            raise UsageError(message, path=self.path)
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Once a write has failed, what is in the files is unknown, so the job is over."""
+        try:
+            yield
+        except BaseException:
+            self._is_failed = True
+            self.abort()
+            raise
+
+    def locate(self, error: Error) -> Error:
+        error.path = error.path or self.path
+        return error
+
+    def add_example(self, example: Mapping[str, Any]) -> None:
+        if self._payloads:
+            self.drain()
+        self.encoder.add(example)
+        if self.encoder.is_full:
+            self.drain()
+
+    def add_payload(self, payload: bytes) -> None:
+        if not self._payloads:
+            self.drain()
+        self._has_opaque |= not self.encoder.admit(payload)
+        self._payloads.append(payload)
+        self._payload_bytes += len(payload) + FRAME_BYTES
+        if self._payload_bytes >= BLOCK_BYTES:
+            self.drain()
+
+    def add_payloads(self, payloads: Spans) -> None:
+        """Records in bulk, which `copied_schema` describes."""
+        self.drain()
+        self._has_opaque = True
+        self.encoder.count += len(payloads)
+        if len(payloads):
+            self.add_frames(Frames.around(payloads))
+
+    def add_columns(self, columns: Mapping[str, Column], count: int) -> None:
+        """All of the rows or none of them, so they are encoded before any is written."""
+        self.drain()
+        with self.encoder.all_or_nothing():
+            blocks = list(Chunker(self.encoder, columns, count).frames(0, count))
+        for frames in blocks:
+            self.add_frames(frames)
+
+    def add_frames(self, frames: Frames) -> None:
+        with self.writing():
+            self.sharder.write(frames)
+
+    def drain(self) -> None:
+        with self.writing():
+            frames = (
+                Frames.around(Spans.of(self._payloads)) if self._payloads else self.encoder.drain()
+            )
+            self._payloads, self._payload_bytes = [], 0
+            if frames is not None:
+                self.sharder.write(frames)
+
+    def flush(self) -> None:
+        self.drain()
+        if self.output.is_live:
+            with self.writing():
+                self.sharder.file.flush()
+                self.output.flush(self._schema())
+
+    def _schema(self) -> Schema | None:
+        is_alike = not self.records_before or self.copied_schema == self._old_schema
+        if self.copied_schema is not None and is_alike:
+            return self.copied_schema
+        return None if self._has_opaque else self.encoder.schema or None
+
+    def finish_files(self) -> None:
+        self.drain()
+        with self.writing():
+            self.sharder.finish()
+
+    def commit(self) -> None:
+        if self._is_failed:  # the caller went on after the failure, and must not think it done
+            self._is_failed = False
+            raise UsageError("an earlier write failed, so nothing was published", path=self.path)
+        if not self.is_open or not self.is_ours:
+            return
+        try:
+            self.finish_files()
+            self.output.commit(schema := self._schema())
+        except BaseException:
+            self.abort()
+            raise
+        finally:
+            self.is_open = self._is_failed = False
+        lost = self.encoder.schema | (self.copied_schema or {})
+        if schema is None and self._keeps_manifest and not all(map(is_plain, lost.values())):
+            warn(f"{self.path} also holds records of unknown form, so its manifest has no schema")
+
+    def abort(self) -> None:
+        if self.is_open and self.is_ours:
+            self.is_open = False
+            self.output.abort()
+
+    def stop(self) -> None:
+        """After an exception: records that others can already see are completed, and no others."""
+        if self.is_open and isinstance(self.output, InPlaceOutput) and not self.output.replaces:
+            self.commit()
+        self.abort()
+
+    def set_aside(self) -> list[str]:
+        """End without replacing anything. Returns the paths where the records were kept instead."""
+        paths = []
+        if not self.output.is_live and self.encoder.count:
+            self.finish_files()
+            paths = self.output.set_aside()
+        self.abort()
+        return paths
+
+
+def even_sizes(records: int, shards: int) -> list[int]:
+    """Sizes that differ by one at most, the larger first."""
+    return [records // shards + (number < records % shards) for number in range(shards)]
+
+
+class Sharder:
+    """Fills one file after another, up to the limits or to the `sizes` given for each."""
+
+    def __init__(
+        self,
+        output: Output,
+        max_records: int | None,
+        max_bytes: int | None,
+        sizes: Sequence[int] = (),
+    ) -> None:
+        self._output = output
+        self._max_records = max_records
+        self._max_bytes = max_bytes
+        self._sizes = sizes
+        self._started = 0
+        self._file: RecordFile | None = None
+
+    @property
+    def file(self) -> RecordFile:
+        """The file being filled."""
+        return self._file or self.next_file()
+
+    def next_file(self, ends_last: bool = True) -> RecordFile:
+        if self._file and ends_last:
+            self._output.end_file(self._file)
+        self._file = self._output.new_file()
+        self._started += 1
+        return self._file
+
+    def write(self, frames: Frames) -> None:
+        while len(frames):
+            if count := self._room_for(frames):
+                self.file.write(frames.cut(0, count))
+                frames = frames.cut(count, len(frames))
+            else:
+                self.next_file()
+
+    def _room_for(self, frames: Frames) -> int:
+        tally, count = self.file.tally, len(frames)
+        limit = self._sizes[self._started - 1] if self._sizes else self._max_records
+        if limit is not None:
+            count = min(count, limit - tally.records)
+        if self._max_bytes is not None:
+            end = frames.bounds[0] + self._max_bytes - tally.length
+            fitting = int(np.searchsorted(frames.bounds[1:], end, side="right"))
+            count = min(count, max(fitting, not tally.records))  # one long record gets its own file
+        return count
+
+    def finish(self) -> None:
+        """End the last file, after making any that are owed. There is always at least one."""
+        while self._started < len(self._sizes):
+            self.next_file()
+        self._output.end_file(self.file)

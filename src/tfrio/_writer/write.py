@@ -1,0 +1,208 @@
+"""`write`: a whole dataset in one call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sized
+from contextlib import contextmanager
+from itertools import accumulate, pairwise, zip_longest
+from typing import Any
+
+import numpy as np
+
+from tfrio._columns import Batch
+from tfrio._dataset.dataset import Dataset
+from tfrio._dataset.plan import Effort
+from tfrio._dataset.progress import progress_bar
+from tfrio._example.decode.decoder import SchemaDecoder
+from tfrio._example.encode.encoder import Chunker
+from tfrio._example.resolve_encodings import resolve_encodings
+from tfrio._records.schemas import SchemaLike, given_schema
+from tfrio._row_errors import UsageError, whole_number
+from tfrio._threads import default_threads
+from tfrio._wire.block import Block
+from tfrio._writer.inputs import (
+    add_table,
+    arrow_batches,
+    as_columns,
+    is_arrow,
+    is_table,
+    records_in,
+)
+from tfrio._writer.job import Job, WriteOptions, even_sizes
+from tfrio._writer.writer import add
+from tfrio.errors import Error
+from tfrio.schema._fields import Schema
+
+Advance = Callable[[int], object]
+
+
+def write(
+    dest: Any,
+    data: Any,
+    schema: SchemaLike = None,
+    *,
+    shards: int | None = None,
+    length: int | None = None,
+    progress: bool = False,
+    **writer_options: Any,
+) -> None:
+    """Write a dataset. It appears at `dest` whole, or not at all.
+
+    Args:
+        dest: A path, URL or binary file object, as for `Writer`.
+        data: A mapping of columns, where a lone scalar repeats down its column; a DataFrame or
+            Arrow table; an iterable of examples; or a `Dataset`, whose payloads go untouched.
+        schema: Fields for some or all of the features. The rest are inferred.
+        shards: Divide the records, in order, among this many files that differ by one at most.
+        length: How many examples an iterable holds. `shards` needs it for a generator.
+        progress: Show a progress bar on stderr.
+        writer_options: `Writer`'s keyword arguments.
+    """
+    options = WriteOptions(**writer_options)
+    fields = given_schema(schema, options.storage_options)
+    columns = None
+    known: int | None
+    if is_arrow(data):
+        data, known = arrow_batches(data), getattr(data, "num_rows", None)
+    elif is_table(data):
+        columns, known = as_columns(data, fields or {})
+    else:
+        known = _known_length(data, must=shards is not None and length is None)
+    length = None if length is None else whole_number("length", length)
+    if length is not None and known not in (None, length):
+        raise UsageError(f"length={length}, but the data has {known} records")
+    length = known if length is None else length
+    sizes = _shard_sizes(shards, length, options)
+
+    is_copy = isinstance(data, Dataset)
+    with (
+        writing(dest, {} if is_copy else fields or {}, options, sizes) as job,
+        progress_bar(progress, length) as advance,
+    ):
+        if columns is not None:
+            _write_columns(job, columns, sizes or [length or 0], advance)
+        elif is_copy:
+            _copy(job, data, fields, _counting(length, advance))
+        else:
+            _write_examples(job, data, _counting(length, advance))
+        if length is not None and (written := job.encoder.count - job.records_before) != length:
+            raise UsageError(f"expected {length} records, but the data ended after {written}")
+
+
+@contextmanager
+def writing(
+    dest: Any, schema: Schema, options: WriteOptions, sizes: Iterable[int] = ()
+) -> Iterator[Job]:
+    """A job that is committed if the block ends well."""
+    job = Job(dest, schema, options, list(sizes))
+    try:
+        yield job
+    except BaseException:
+        job.stop()
+        raise
+    job.commit()
+
+
+def _known_length(data: Any, must: bool) -> int | None:
+    if isinstance(data, Dataset):
+        data._check_ends("write()")
+        can_reread = all(f.file.info.kind == "file" for f in data._plan.data_files().values())
+        return data._plan.length(Effort.ANY if must and can_reread else Effort.KNOWN)
+    is_array = isinstance(data, np.ndarray) and data.dtype.kind != "O"
+    if is_array or isinstance(data, str | bytes) or not isinstance(data, Iterable):
+        raise TypeError(
+            'data is a mapping of columns such as {"x": array}, a table, an iterable of examples '
+            f"or a Dataset; not {type(data).__name__}"
+        )
+    if isinstance(data, list | tuple):
+        return records_in(data)
+    return len(data) if must and isinstance(data, Sized) else None
+
+
+def _shard_sizes(shards: int | None, length: int | None, options: WriteOptions) -> list[int]:
+    if shards is None:
+        return []
+    if options.has_limit:
+        raise UsageError("give shards, or max_records and max_bytes, but not both")
+    if length is None:
+        raise UsageError(
+            "shards needs the number of records: pass length=, or use max_records= or max_bytes="
+        )
+    return even_sizes(length, whole_number("shards", shards, 1))
+
+
+def _counting(length: int | None, advance: Advance) -> Advance:
+    """`advance`, which also refuses more records than were promised."""
+    seen = 0
+
+    def count(more: int) -> None:
+        nonlocal seen
+        seen += more
+        if length is not None and seen > length:
+            raise UsageError(f"expected {length} records, but the data has more")
+        advance(more)
+
+    return count
+
+
+def _write_examples(job: Job, examples: Iterable[Any], advance: Advance) -> None:
+    for example in examples:
+        if is_arrow(example):
+            for batch in arrow_batches(example):
+                advance(batch.num_rows)
+                add_table(job, batch)
+        else:
+            advance(1)
+            add(job, example)
+
+
+def _write_columns(job: Job, columns: Batch, sizes: list[int], advance: Advance) -> None:
+    try:
+        chunker = Chunker(job.encoder, columns, sum(sizes))
+        if len(sizes) > 1 and job.sharder.file.compression:
+            _write_side_by_side(job, chunker, sizes, advance)
+            return
+        for frames in chunker.frames(0, sum(sizes)):
+            job.add_frames(frames)
+            advance(len(frames))
+    except Error as error:
+        raise job.locate(error) from None
+
+
+def _write_side_by_side(job: Job, chunker: Chunker, sizes: list[int], advance: Advance) -> None:
+    """Feed several shards in turn. Each compresses on its own thread."""
+    ranges = list(pairwise(accumulate(sizes, initial=0)))
+    for first in range(0, len(ranges), at_once := default_threads()):
+        group = ranges[first : first + at_once]
+        files = [
+            job.sharder.next_file(ends_last=False) if first + n else job.sharder.file
+            for n in range(len(group))
+        ]
+        for blocks in zip_longest(*(chunker.frames(*rows) for rows in group)):
+            for file, frames in zip(files, blocks, strict=True):
+                if frames is not None:
+                    with job.writing():
+                        file.write(frames)
+                    advance(len(frames))
+        with job.writing():
+            for file in files:
+                job.output.end_file(file)
+
+
+def _copy(job: Job, dataset: Dataset, given: Schema | None, advance: Advance) -> None:
+    """Fields that are given join the dataset's own, and every record is checked against them."""
+    own = dataset._settings.schema
+    schema = (own if isinstance(own, dict) else {}) | (given or {}) or None
+    run = dataset._run()
+    blocks = (
+        (piece.block for piece in dataset._pieces(SchemaDecoder(given), run))
+        if given
+        else dataset._blocks(run)
+    )
+    job.copied_schema = schema and resolve_encodings(schema, Block.of([]).payloads)
+    is_first = True
+    for block in blocks:
+        if schema and is_first:
+            job.copied_schema, is_first = resolve_encodings(schema, block.payloads), False
+        advance(len(block))
+        job.add_payloads(block.payloads)

@@ -1,0 +1,174 @@
+"""`Writer`: examples one at a time, or a batch at a time.
+
+Whether a writer that was never closed was left by code that ran to its end.
+
+Python does not tell a finaliser why its object died, and an exception that has been handled leaves
+no trace. So this looks for positive signs of a normal end; without one, older data is kept.
+"""
+
+from __future__ import annotations
+
+import atexit
+import sys
+import weakref
+from collections.abc import Mapping
+from contextlib import ExitStack
+from types import FrameType, TracebackType
+from typing import Any, Self
+
+from tfrio._records.schemas import SchemaLike, given_schema
+from tfrio._storage import StorageOptions
+from tfrio._warnings import warn
+from tfrio._writer.inputs import add_table, as_payload
+from tfrio._writer.job import Job, WriteOptions
+from tfrio.errors import Error
+
+
+class Writer:
+    """Writes a dataset, which appears at `dest` when the writer is closed. Use it in a `with`.
+
+    An exception inside the `with` leaves whatever was at `dest` before. A rejected example changes
+    nothing, and the writer can go on.
+
+    Args:
+        dest: A path or URL, whose folders are made as needed, or a binary file object. A name may
+            hold a placeholder for the shard's number: `data_{shard:03d}.tfrecord`.
+        schema: Fields for some or all of the features, or the path of their JSON. The rest are
+            inferred.
+        compression: "gzip", "zlib" or None. "auto" goes by the suffix: .gz, .zlib or .zz.
+        max_records, max_bytes: Start a new shard at this many records, or uncompressed bytes.
+        append: Add to the dataset that is there, after checking its tail.
+        atomic: False writes in place, so that others can read what has been flushed.
+        manifest: False writes no manifest, and removes one that is there.
+        storage_options: For fsspec, when `dest` is a URL.
+    """
+
+    def __init__(
+        self,
+        dest: Any,
+        schema: SchemaLike = None,
+        *,
+        compression: str | None = "auto",
+        max_records: int | None = None,
+        max_bytes: int | None = None,
+        append: bool = False,
+        atomic: bool = True,
+        manifest: bool = True,
+        storage_options: StorageOptions = None,
+    ) -> None:
+        options = WriteOptions(
+            compression, max_records, max_bytes, append, atomic, manifest, storage_options
+        )
+        self._birthplace = Birthplace(sys._getframe(1))
+        self._job = Job(dest, given_schema(schema, storage_options) or {}, options)
+        _open_writers.add(self)
+
+    def write(self, example: Any) -> None:
+        """Add a mapping from names to values, a protobuf message, or a payload as bytes."""
+        self._job.check_is_usable()
+        add(self._job, example)
+
+    def write_batch(self, columns: Any) -> None:
+        """Add the rows of a mapping of columns, a DataFrame or an Arrow table: all or none."""
+        self._job.check_is_usable()
+        add_table(self._job, columns)
+
+    def flush(self) -> None:
+        """With `atomic=False` or a file object, let others read what is written so far."""
+        self._job.check_is_usable()
+        self._job.flush()
+
+    def close(self) -> None:
+        """Finish and publish the dataset. A second call does nothing."""
+        self._job.commit()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if error is None:
+            self.close()
+        else:
+            self._job.stop()
+
+    def __del__(self) -> None:
+        if hasattr(self, "_job"):
+            self._finish_unclosed(sys._getframe().f_back)
+
+    def _finish_unclosed(self, dropped_in: FrameType | None) -> None:
+        job = self._job
+        if not job.is_open or not job.is_ours:
+            return
+        if job.output.is_overtaken():
+            outcome = "and another writer has since written there, so that data is left as it is"
+        elif job.output.replaces and not self._birthplace.was_left_normally(dropped_in):
+            outcome = "perhaps because of an exception, so the older data is left as it was"
+        else:
+            job.commit()
+            warn(f"the writer of {job.path} was never closed; its records have been written")
+            return
+        if paths := job.set_aside():
+            outcome += f"; its own records are in {', '.join(paths[:3])}"
+        warn(f"the writer of {job.path} was never closed, {outcome}")
+
+
+def add(job: Job, example: Any) -> None:
+    """One example of any kind that `Writer.write` takes."""
+    try:
+        if type(example) is dict or isinstance(example, Mapping):
+            job.add_example(example)
+        else:
+            job.add_payload(as_payload(example))
+    except Error as error:
+        raise job.locate(error) from None
+
+
+_open_writers: weakref.WeakSet[Writer] = weakref.WeakSet()
+
+
+@atexit.register
+def _finish_open_writers() -> None:
+    with ExitStack() as finishing:  # if one fails, the others still finish
+        for writer in _open_writers:
+            finishing.callback(writer._finish_unclosed, None)
+
+
+class Birthplace:
+    """The calls that were under way when a writer was made."""
+
+    def __init__(self, creator: FrameType) -> None:
+        # A class that wraps or extends the writer hands it on to whoever made that.
+        while creator.f_code.co_name == "__init__" and creator.f_back:
+            creator = creator.f_back
+        # Holding these frames would keep their locals, the writer among them, alive.
+        self._creator = _identity(creator)
+        self._callers = set()
+        frame = creator
+        while frame.f_back:
+            frame = frame.f_back
+            self._callers.add((_identity(frame), frame.f_lasti))
+        self._outermost = frame
+
+    def was_left_normally(self, dropped_in: FrameType | None) -> bool:
+        """`dropped_in` is the frame that let go of the writer, or None as the program ends."""
+        if dropped_in is None:
+            from opcode import opname
+
+            last = self._outermost.f_code.co_code[self._outermost.f_lasti]
+            return opname[last].startswith("RETURN")
+        # A function that returns frees its locals while its caller is still at the call. One that
+        # raises is kept by the traceback until the caller has moved on.
+        is_returning = (_identity(dropped_in), dropped_in.f_lasti) in self._callers
+        frame: FrameType | None = dropped_in
+        while frame and _identity(frame) != self._creator:
+            frame = frame.f_back
+        return sys.exception() is None and (is_returning or frame is not None)
+
+
+def _identity(frame: FrameType) -> tuple[int, int]:
+    return id(frame), id(frame.f_code)

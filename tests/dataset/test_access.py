@@ -1,0 +1,85 @@
+"""Lengths, indexing, splits and saving a view."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+import tfrio
+from tests.dataset.sources import COUNT, KINDS, ids
+from tests.support import framed
+
+
+def test_indexing_across_shards(path):
+    tfrio.write(path, {"id": np.arange(10)}, shards=2)
+    dataset = tfrio.open(path)
+    assert (dataset[7], dataset[-1], dataset[np.uint8(0)]) == ({"id": 7}, {"id": 9}, {"id": 0})
+    assert dataset[np.arange(10) % 4 == 0]["id"].tolist() == [0, 4, 8]
+    assert dataset[[9, 0, 9]]["id"].tolist() == [9, 0, 9]
+    assert dataset[[]]["id"].dtype == np.int64
+    for outside in (10, -11, [0, 10], [[0]], [0.5], [True]):
+        with pytest.raises(IndexError):
+            dataset[outside]
+    with pytest.raises(TypeError, match=r"read\(\)\['id'\]"):
+        dataset["id"]
+
+
+def test_an_endless_view_has_no_end_to_count_from(source):
+    endless = source("plain").repeat()
+    assert endless[COUNT - 1 : COUNT + 1]["id"].tolist() == [COUNT - 1, 0]
+    assert endless[1::-1]["id"].tolist() == [1, 0]
+    for index in (-1, [-1], slice(None), slice(-1), slice(-3, 5), slice(None, 3, -1)):
+        with pytest.raises(ValueError, match="for ever"):
+            endless[index]
+    for call in (endless.read, endless.count, lambda: endless.splits(1), lambda: len(endless)):
+        with pytest.raises((ValueError, TypeError), match="for ever"):
+            call()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_len_answers_only_where_that_is_cheap(source, kind):
+    dataset = source(kind)
+    if kind in ("bare gzip shards", "stream", "damaged"):
+        with pytest.raises(TypeError, match=r"count\(\)"):
+            len(dataset)
+    else:
+        assert len(dataset) == COUNT
+    assert dataset.take(0)
+    assert len(list(dataset)) == COUNT
+
+
+def test_views_leave_their_parent_alone_and_pickle(source):
+    dataset = source("bare shards")
+    view = dataset.shuffle(0).shard(1, 2).repeat(2)
+    assert ids(view) == ids(view) == ids(pickle.loads(pickle.dumps(view)))
+    assert ids(dataset) == list(range(COUNT))
+
+
+def test_records_are_chosen_before_they_are_decoded(path):
+    tfrio.write(path, [b"\x28\x01", tfrio.proto.Example()] * 3)
+    assert list(tfrio.open(path).shard(1, 2)) == [{}] * 3
+
+
+@pytest.mark.parametrize("manifest", [True, False])
+def test_splits_never_start_inside_a_payload_of_framed_records(path, manifest):
+    payloads = [framed(*[bytes([number]) * 50] * 40) for number in range(100)]
+    tfrio.write(path, payloads, manifest=manifest)
+    splits = [list(split.records()) for split in tfrio.open(path).splits(30_000)]
+    assert [payload for split in splits for payload in split] == payloads
+    assert all(10_000 < sum(map(len, split)) < 60_000 for split in splits)
+
+
+def test_a_view_is_saved_with_its_payloads_and_schema(source, path):
+    view = source("shards").shuffle(3).take(10)
+    tfrio.write(path, view, shards=3)
+    saved = tfrio.open(path)
+    assert list(saved.records()) == list(view.records())
+    assert saved.schema == {"id": tfrio.Array("int64", encoding="list")}
+
+
+def test_fields_given_for_a_copy_are_added_and_checked(source, path):
+    tfrio.write(path, source("plain"), {"filler": tfrio.Text()})
+    assert list(tfrio.open(path).schema) == ["id", "filler"]
+    with pytest.raises(tfrio.SchemaError, match="'absent'"):
+        tfrio.write(path, source("plain"), {"absent": tfrio.Text()})
+    assert ids(tfrio.open(path)) == list(range(COUNT))

@@ -1,0 +1,86 @@
+"""Composed views equal the same operations on a list, whatever the storage, blocks and threads."""
+
+import json
+import pickle
+from contextlib import suppress
+from functools import partial
+from unittest import mock
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.dataset import model
+from tests.dataset.sources import KINDS, SEEKABLE, files_of, ids, ids_in
+from tfrio._records.window import Pace
+
+
+@st.composite
+def cases(draw, kinds=KINDS):
+    """A kind of source, a view that it allows, and the ids that the view holds."""
+    kind = draw(st.sampled_from(kinds))
+    view = draw(model.views(kind in SEEKABLE, kind != "stream"))
+    return kind, view, model.expected(files_of(kind), view)
+
+
+def blocks_of(size):
+    return mock.patch("tfrio._dataset.dataset.Pace", partial(Pace, block_bytes=size))
+
+
+block_sizes = st.sampled_from([1 << 22, 400, 100])
+
+
+@given(cases(), block_sizes, st.sampled_from([1, 3]))
+def test_every_way_of_reading_gives_the_models_order(source, case, block_bytes, threads):
+    kind, view, expected = case
+
+    def dataset():
+        return model.applied(source(kind, threads=threads), view)
+
+    with blocks_of(block_bytes):
+        assert ids(dataset()) == expected
+        assert dataset().read()["id"].tolist() == expected
+        assert dataset().count() == len(expected)
+        assert ids_in(dataset().batches(4, drop_remainder=True)) == expected[: len(expected) & ~3]
+        with suppress(TypeError):
+            assert len(dataset()) == len(expected)
+
+
+@settings(max_examples=settings().max_examples // 2)
+@given(cases(KINDS[:-1]), st.sampled_from([1, 300, 10**9]))
+def test_splits_hold_each_record_once_in_order(source, case, target):
+    kind, view, _ = case
+    for dataset, whole in [
+        (source(kind), model.expected(files_of(kind), [])),
+        (model.applied(source(kind), view[:2]), model.expected(files_of(kind), view[:2])),
+    ]:
+        splits = pickle.loads(pickle.dumps(dataset.splits(target)))
+        parts = [ids(split) for split in splits]
+        assert [number for part in parts for number in part] == whole
+        assert [split.count() for split in splits] == list(map(len, parts))
+        assert [ids(split.skip(1)) for split in splits[:3]] == [part[1:] for part in parts[:3]]
+
+
+@given(cases(SEEKABLE), st.data())
+def test_random_access_agrees_with_iteration(source, case, data):
+    kind, view, _ = case
+    view = [step for step in view if step[0] != "buffer"]
+    dataset, expected = model.applied(source(kind), view), model.expected(files_of(kind), view)
+    cut = data.draw(st.slices(len(expected)))
+    assert dataset[cut]["id"].tolist() == expected[cut]
+    if expected:
+        places = data.draw(st.lists(st.integers(-len(expected), len(expected) - 1), min_size=1))
+        assert dataset[places]["id"].tolist() == [expected[place] for place in places]
+        assert dataset[places[0]]["id"] == expected[places[0]]
+
+
+@given(cases(), block_sizes, st.sampled_from([3, 8]))
+def test_resuming_at_every_step_gives_the_remainder(source, case, block_bytes, size):
+    kind, view, expected = case
+    with blocks_of(block_bytes):
+        batches = model.applied(source(kind), view).batches(size)
+        states = [batches.state(), *(batches.state() for _ in batches)]
+    assert len(states) == 1 + -(-len(expected) // size)
+    for step, state in enumerate(json.loads(json.dumps(states))):
+        resumed = model.applied(source(kind), view).batches(5, state=state)
+        assert ids_in(resumed) == expected[step * size :]
+        assert resumed.state() == states[-1]
