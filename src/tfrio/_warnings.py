@@ -4,6 +4,8 @@ import sys
 import warnings
 from types import FrameType
 
+from tfrio._hints import Hinted, hinted
+
 
 def printable(text: str) -> str:
     """`text` with control characters and lone surrogates written as escapes."""
@@ -16,4 +18,9 @@ def warn(message: str) -> None:
     level = 1
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "tfrio":
         frame, level = frame.f_back, level + 1
-    warnings.warn(printable(message), stacklevel=level)
+    if isinstance(message, Hinted):
+        cause = printable(message.cause)
+        message = hinted(cause, message.advice, *message.options, command=message.command)
+    else:
+        message = printable(message)
+    warnings.warn(UserWarning(message), stacklevel=level)
