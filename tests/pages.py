@@ -46,7 +46,8 @@ def run_page(page, folder):
     ]
     (folder / "page.py").write_text("\n".join(["from tests.pages import shell as _shell", *steps]))
     programs = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    environment = {**os.environ, "PATH": programs, "PYTHONPATH": str(ROOT)}
+    modules = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    environment = {**os.environ, "PATH": programs, "PYTHONPATH": modules}
     return subprocess.run(
         [sys.executable, "page.py"], cwd=folder, env=environment, capture_output=True, text=True
     )
