@@ -27,3 +27,8 @@ def corpus():
     folder = Path(os.environ.get("TFRIO_CORPUS", Path(__file__).parents[2] / "shared" / "corpus"))
     assert (folder / "files.json").exists(), "set TFRIO_CORPUS to the corpus folder"
     return folder
+
+
+def pytest_runtest_setup(item):
+    if os.name == "nt" and item.get_closest_marker("posix"):
+        pytest.skip("needs POSIX")
