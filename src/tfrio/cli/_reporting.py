@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from tfrio._hints import Hinted
 from tfrio._warnings import printable
 from tfrio.cli._terminal import remark
 from tfrio.errors import CorruptError, Error
@@ -33,28 +34,39 @@ class ReportingGroup(click.Group):
     """Runs a subcommand so that a bad input ends in one sentence and exit code 1."""
 
     def invoke(self, ctx: click.Context) -> Any:
+        def flags() -> dict[str, str]:
+            return flags_of(self.commands.get(ctx.invoked_subcommand or "", self))
+
+        def show_warning(warning: Warning | str, *_: Any, **__: Any) -> None:
+            is_wrapped = isinstance(warning, Warning) and len(warning.args) == 1
+            message = warning.args[0] if isinstance(warning, Warning) and is_wrapped else warning
+            remark(f"Warning: {with_flags(message, flags())}")
+
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
-            warnings.showwarning = lambda message, *_, **__: remark(
-                f"Warning: {reworded(str(message), self._flags(ctx))}"
-            )
+            warnings.showwarning = show_warning  # type: ignore[assignment]
             try:
                 return super().invoke(ctx)
             except click.ClickException as error:
                 error.message = printable(error.message)  # type: ignore[misc]
                 raise
             except (Error, OSError, ImportError, MemoryError) as error:
-                raise click.ClickException(printable(_sentence(error, self._flags(ctx)))) from error
-
-    def _flags(self, ctx: click.Context) -> dict[str | None, str]:
-        """The subcommand's flags, by the names of the arguments that they give."""
-        command = self.commands.get(ctx.invoked_subcommand or "", self)
-        return {p.name: p.opts[-1] for p in command.params if isinstance(p, click.Option)}
+                raise click.ClickException(printable(_sentence(error, flags()))) from error
 
 
-def reworded(text: str, flags: Mapping[str | None, str]) -> str:
-    """A message with its advice put for the command line: `name=` becomes that argument's flag."""
+def flags_of(command: click.Command) -> dict[str, str]:
+    """A command's flags, by the names of the Python arguments that they stand for."""
+    return {str(p.name): p.opts[-1] for p in command.params if isinstance(p, click.Option)}
 
+
+def with_flags(message: object, flags: Mapping[str, str]) -> str:
+    """The text of a message. If it advises an option, the option is spelt as its flag."""
+    if isinstance(message, Hinted):
+        return message.for_command(flags)
+    return _reworded(str(message), flags)
+
+
+def _reworded(text: str, flags: Mapping[str, str]) -> str:
     def as_flag(argument: re.Match[str]) -> str:
         name, alternative = argument.groups()
         return flags[name] + alternative if name in flags else "" if alternative else argument[0]
@@ -64,13 +76,17 @@ def reworded(text: str, flags: Mapping[str | None, str]) -> str:
     return _ARGUMENT.sub(as_flag, text)
 
 
-def _sentence(error: Exception, flags: Mapping[str | None, str]) -> str:
-    if isinstance(error, Error):
-        cause = reworded(str(error.args[0]), flags)
-        if isinstance(error, CorruptError) and "on_error" in flags and "--" not in cause:
-            cause += f"; {flags['on_error']} reads the rest"
-        error.args = (cause,)
-    elif isinstance(error, OSError) and error.strerror:
+def _sentence(error: Exception, flags: Mapping[str, str]) -> str:
+    if isinstance(error, OSError) and error.strerror:
         path = f"{os.fsdecode(error.filename)}: " if error.filename else ""
-        return path + reworded(error.strerror, flags)
+        return path + with_flags(error.strerror, flags)
+    if len(error.args) == 1:
+        message = error.args[0]
+        text = with_flags(message, flags)
+        has_advice = isinstance(message, Hinted) or "--" in text
+        if isinstance(error, CorruptError) and "on_error" in flags and not has_advice:
+            text += f"; {flags['on_error']} reads the rest"
+        if isinstance(error, ImportError):
+            return text
+        error.args = (text,)
     return str(error) or type(error).__name__

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -18,7 +19,7 @@ from tfrio.cli._options import (
     source_argument,
 )
 from tfrio.cli._progress import Watched
-from tfrio.cli._reporting import reworded
+from tfrio.cli._reporting import with_flags
 from tfrio.cli._terminal import counted, remark, say, shows_progress, standard_output
 
 _DAMAGE_FOUND = 1
@@ -105,5 +106,5 @@ def _report_lines(report: Report, fate: str) -> list[str]:
     verdict = (
         "no damage" if report.ok else f"damage in {counted(len(report.damage), 'place')}, {lost}"
     )
-    damage = (reworded(str(damage), {}) for damage in report.damage)
+    damage = (str(replace(d, reason=with_flags(d.reason, {}))) for d in report.damage)
     return [*damage, f"{counted(report.records, 'record')} {fate}; {verdict}"]
