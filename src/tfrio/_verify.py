@@ -69,6 +69,7 @@ def repair(source: Any, dest: Any, *, progress: bool = False, **open_options: An
     with writing(dest, {}, WriteOptions(storage_options=storage_options)) as job:
         schema = dataset._settings.schema
         job.copied_schema = schema if isinstance(schema, dict) else None
+        job.output.class_names = getattr(dataset, "class_names", {})
         run = dataset._run()
         for block in metered_blocks(dataset, run, progress):
             job.add_payloads(block.payloads)

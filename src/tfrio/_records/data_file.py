@@ -6,6 +6,7 @@ Which files this process is part-way through reading, so that none is overwritte
 from __future__ import annotations
 
 import errno
+import os
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -29,6 +30,7 @@ class ReadOptions(NamedTuple):
     compression: str | None = "auto"
     max_record_bytes: int = MAX_RECORD_BYTES
     skips: bool = False
+    cache: str | os.PathLike[str] | None = None  # the folder for plain local copies
 
 
 class Mark(NamedTuple):

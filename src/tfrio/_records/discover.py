@@ -6,6 +6,7 @@ What the names of a set's files say about the set, with no manifest.
 from __future__ import annotations
 
 import errno
+import glob
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,10 +16,19 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from tfrio._records.data_file import DataFile, ReadOptions
+from tfrio._records.manifest import ClassNames, Manifest, joined_class_names
 from tfrio._records.matching import Folder, Match, apply_manifest
 from tfrio._row_errors import UsageError
 from tfrio._storage import StorageOptions, locate, objects
-from tfrio._storage.names import SetName, ShardName, expanded, natural_key, renumbered
+from tfrio._storage.names import (
+    SetName,
+    ShardName,
+    expanded,
+    natural_key,
+    partition_key,
+    renumbered,
+    warn_of_partitions,
+)
 from tfrio._storage.store import File, Store
 from tfrio._warnings import warn
 from tfrio.errors import Error
@@ -40,11 +50,13 @@ class Found:
 
     Attributes:
         missing: An error for each absent shard, if damage is being skipped.
+        class_names: Those of the manifests, without any feature on which they disagree.
     """
 
     files: list[DataFile] = field(default_factory=list)
     schemas: list[Schema | None] = field(default_factory=list)
     missing: list[Error] = field(default_factory=list)
+    class_names: ClassNames = field(default_factory=dict)
 
 
 class _Place(NamedTuple):
@@ -60,7 +72,23 @@ def find(
     finder.add(source)
     if not finder.found.files:
         raise FileNotFoundError("the source is an empty list")
-    return finder.found
+    found = finder.found
+    found.class_names = _common_class_names(finder.manifests.values())
+    stored = {name for manifest in finder.manifests.values() for name in manifest.schema or ()}
+    typed = os.fsdecode(source) if isinstance(source, str | os.PathLike) else None
+    warn_of_partitions([data.path for data in found.files], typed, stored)
+    return found
+
+
+def _common_class_names(manifests: Iterable[Manifest]) -> ClassNames:
+    common: ClassNames = {}
+    disputed: set[str] = set()
+    for manifest in manifests:
+        common, features = joined_class_names(common, manifest.class_names)
+        disputed.update(features)
+    for feature in sorted(disputed):
+        warn(f"the files number the classes of {feature!r} differently, so it has no class names")
+    return {feature: names for feature, names in common.items() if feature not in disputed}
 
 
 class _Finder:
@@ -68,6 +96,7 @@ class _Finder:
         self, options: ReadOptions, use_manifests: bool, storage_options: StorageOptions
     ) -> None:
         self.found = Found()
+        self.manifests: dict[int, Manifest] = {}  # those that apply, by `id`
         self._options = options
         self._use_manifests = use_manifests
         self._storage_options = storage_options
@@ -156,6 +185,8 @@ class _Finder:
         names = sorted(filter(folder.is_data, folder.names or ()), key=natural_key)
         if not names:
             message = "No record files directly in the folder"
+            if pattern := _partition_glob(folder.store, folder.path):
+                message += f". It is partitioned into subfolders, which the glob {pattern!r} reads"
             raise FileNotFoundError(errno.ENOENT, message, folder.path)
         self._add_files([_Place(folder, name) for name in names], _Asked.FOLDER)
 
@@ -192,6 +223,8 @@ class _Finder:
             is_vouched = match is not None and (data is not None or match.manifest.is_open)
             self.found.files.append(data or folder.data_file(name))
             self.found.schemas.append(match.manifest.schema if match and is_vouched else None)
+            if match and is_vouched:
+                self.manifests[id(match.manifest)] = match.manifest
             by_set.setdefault((folder, set_name or SetName.holding(name)), []).append(name)
         if asked is not _Asked.FILE:
             for (folder, own_set), names in by_set.items():
@@ -245,6 +278,15 @@ class _Finder:
 
 def _files_of(folder: Folder, set_name: SetName) -> list[str]:
     return set_name.files_among(folder.names or [])
+
+
+def _partition_glob(store: Store, folder: str) -> str | None:
+    """The glob for the files of a folder that holds `day=1/`, `day=2/` and so on, at any depth."""
+    pattern, is_partitioned = glob.escape(folder), False
+    while name := next(filter(partition_key, sorted(store.names(folder) or ())), None):
+        folder, is_partitioned = store.join(folder, name), True
+        pattern = store.join(pattern, f"{glob.escape(partition_key(name) or '')}=*")
+    return store.join(pattern, "*") if is_partitioned else None
 
 
 def _hidden_folders(path: str) -> list[str]:

@@ -11,7 +11,7 @@ import json
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from itertools import chain, pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -133,6 +133,25 @@ class Entry:
     fingerprint: Fingerprint
 
 
+# For each feature that holds class numbers, the name of class 0, class 1 and so on.
+ClassNames: TypeAlias = dict[str, list[str]]
+
+
+def joined_class_names(one: ClassNames, other: ClassNames) -> tuple[ClassNames, list[str]]:
+    """The names that hold for the records of both, and the features on which they disagree.
+
+    Two lists agree if one starts with the whole of the other.
+    """
+    joined, disputed = {}, []
+    for feature in one | other:
+        shorter, longer = sorted((one.get(feature, []), other.get(feature, [])), key=len)
+        if longer[: len(shorter)] == shorter:
+            joined[feature] = longer
+        else:
+            disputed.append(feature)
+    return joined, disputed
+
+
 @dataclass
 class Manifest:
     """A dataset's schema and files.
@@ -144,13 +163,15 @@ class Manifest:
     schema: Schema | None
     entries: list[Entry]
     is_open: bool = False
+    class_names: ClassNames = field(default_factory=dict)
 
 
 def dump(manifest: Manifest) -> bytes:
     """A manifest's bytes. Marks are dropped if that is what it takes to stay within the limit."""
     head = {"version": VERSION, **({"open": True} if manifest.is_open else {})}
     schema = None if manifest.schema is None else to_document(manifest.schema)
-    start = json.dumps({**head, "schema": schema}, allow_nan=False)[:-1]
+    names = {"class_names": manifest.class_names} if manifest.class_names else {}
+    start = json.dumps({**head, "schema": schema, **names}, allow_nan=False)[:-1]
     for most_marks in (None, 1):
         entries = [
             replace(entry, tally=replace(entry.tally, marks=entry.tally.marks[:most_marks]))
@@ -224,7 +245,17 @@ def _from_document(document: Any) -> Manifest:
         raise FormatError("its counts do not match their checksum")
     schema = document.get("schema")
     fields = None if schema is None else from_document(schema, ignore_unknown=True)
-    return Manifest(fields, entries, document.get("open") is True)
+    return Manifest(fields, entries, document.get("open") is True, _class_names_from(document))
+
+
+def _class_names_from(document: Any) -> ClassNames:
+    found = document.get("class_names", {})
+    if not isinstance(found, dict) or not all(
+        isinstance(names, list) and all(isinstance(name, str) for name in names)
+        for names in found.values()
+    ):
+        raise FormatError("its class_names are not a list of strings for each feature")
+    return found
 
 
 def _natural(value: Any) -> int:

@@ -12,6 +12,7 @@ from __future__ import annotations
 import os
 from abc import ABC, abstractmethod
 from collections import deque
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
@@ -20,7 +21,7 @@ from typing import Any, NamedTuple
 from tfrio._records import data_file
 from tfrio._records.data_file import DataFile, Mark, ReadOptions
 from tfrio._records.discover import find
-from tfrio._records.manifest import Manifest, Tally
+from tfrio._records.manifest import ClassNames, Manifest, Tally, joined_class_names
 from tfrio._records.publish import Destination, Staged
 from tfrio._records.record_file import RecordFile
 from tfrio._records.schemas import common_schema
@@ -31,7 +32,7 @@ from tfrio._storage.names import ShardName, backup_name
 from tfrio._storage.objects import ObjectSink
 from tfrio._storage.store import File, Sink, fill
 from tfrio._wire.block import BLOCK_BYTES, Block, Frames
-from tfrio.errors import CorruptError
+from tfrio.errors import CorruptError, SchemaError
 from tfrio.schema._fields import Schema
 
 
@@ -40,6 +41,7 @@ class Output(ABC):
 
     is_live = True  # whether others can read the records before the commit
     replaces = False  # whether a commit would now replace older data
+    class_names: Mapping[str, Sequence[str]] = {}  # for the manifest; assign it before the commit
 
     @abstractmethod
     def new_file(self) -> RecordFile: ...
@@ -135,8 +137,22 @@ class _DatasetOutput(Output):
 
     def _publish(self, files: list[Staged], schema: Schema | None) -> None:
         self._destination.publish(
-            files, self._layout.is_sharded, schema, self._layout.keeps_manifest
+            files,
+            self._layout.is_sharded,
+            schema,
+            self._layout.keeps_manifest,
+            self._all_class_names(),
         )
+
+    def _all_class_names(self) -> ClassNames:
+        """The class names of this write, and of the dataset that it appends to."""
+        existing = self._layout.existing
+        new = {feature: list(map(str, names)) for feature, names in self.class_names.items()}
+        joined, disputed = joined_class_names(existing.class_names if existing else {}, new)
+        if disputed:
+            message = "the dataset numbers its classes differently, so nothing was appended"
+            raise SchemaError(message, path=self._destination.path, feature=disputed[0])
+        return joined
 
     def abort(self) -> None:
         for file in self._files.values():
@@ -179,6 +195,7 @@ class StagedOutput(_DatasetOutput):
 
     def commit(self, schema: Schema | None) -> None:
         files = self._written()
+        self.class_names = self._all_class_names()
         if self._layout.is_append and self.is_overtaken():
             message = "another writer changed the dataset during this append, so nothing was added"
             raise CorruptError(message, path=self._destination.path)
@@ -274,7 +291,7 @@ class InPlaceOutput(_DatasetOutput):
     def _open_manifest(self, files: list[Staged], schema: Schema | None) -> None:
         if self._layout.keeps_manifest:
             self._destination.write_manifest(
-                Manifest(schema, [f.entry for f in files], is_open=True)
+                Manifest(schema, [f.entry for f in files], True, self._all_class_names())
             )
         else:
             self._destination.remove([self._destination.set_name.manifest])
@@ -301,6 +318,7 @@ class WriteOptions:
     atomic: bool = True
     manifest: bool = True
     storage_options: StorageOptions = None
+    class_names: Mapping[str, Sequence[str]] | None = None
 
     def __post_init__(self) -> None:
         self.compression = checked_compression(self.compression)
@@ -348,6 +366,7 @@ def open_output(dest: Any, options: WriteOptions, is_sharded: bool) -> Opened:
     if options.append:
         _take_after_existing(layout, options)
     output = StagedOutput(layout) if options.atomic else InPlaceOutput(layout)
+    output.class_names = options.class_names or {}
     return Opened(path, output, layout.existing)
 
 
@@ -378,6 +397,7 @@ class Existing:
     files: list[DataFile]
     tallies: list[Tally]
     schema: Schema | None
+    class_names: ClassNames
 
     @classmethod
     def at(
@@ -392,7 +412,8 @@ class Existing:
         tallies = [_checked_tally(data, data is found.files[-1]) for data in found.files]
         schemas = [schema for schema in found.schemas if schema is not None]
         is_described = len(schemas) == len(found.files)
-        return cls(found.files, tallies, common_schema(schemas) if is_described else None)
+        schema = common_schema(schemas) if is_described else None
+        return cls(found.files, tallies, schema, found.class_names)
 
     @property
     def records(self) -> int:

@@ -27,7 +27,7 @@ from typing import NamedTuple
 
 from tfrio._records import manifest as manifests
 from tfrio._records.data_file import ReadOptions
-from tfrio._records.manifest import Entry, Fingerprint, Manifest, Tally
+from tfrio._records.manifest import ClassNames, Entry, Fingerprint, Manifest, Tally
 from tfrio._records.matching import Folder, is_unreplaced
 from tfrio._row_errors import UsageError
 from tfrio._storage.names import SetName, ShardName, backup_name, index_names, natural_key
@@ -109,7 +109,12 @@ class Destination:
         return set()
 
     def publish(
-        self, files: Sequence[Staged], is_sharded: bool, schema: Schema | None, keeps_manifest: bool
+        self,
+        files: Sequence[Staged],
+        is_sharded: bool,
+        schema: Schema | None,
+        keeps_manifest: bool,
+        class_names: ClassNames | None = None,
     ) -> None:
         """Make `files`, in order, the dataset. If it fails early, the old dataset is put back."""
         of = len(files) if is_sharded else None
@@ -119,7 +124,8 @@ class Destination:
             entries.append(replace(file.entry, name=name))
             if file.name != name:
                 moves[file.name] = name
-        Publication(self, Manifest(schema, entries), moves, keeps_manifest).run()
+        manifest = Manifest(schema, entries, class_names=class_names or {})
+        Publication(self, manifest, moves, keeps_manifest).run()
 
     def write_manifest(self, manifest: Manifest) -> None:
         """Replace the manifest alone, for files that are written in place."""

@@ -13,11 +13,12 @@ With a placeholder, `d_{shard:03d}.tfrecord` has `d_001.tfrecord` and `_d_NNN.tf
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from tfrio._row_errors import UsageError
+from tfrio._warnings import warn
 
 _SHARD = re.compile(r"-([0-9]{5,})-of-([0-9]{5,})(?!.*-[0-9]{5,}-of-)")
 _PLACEHOLDER = re.compile(r"\{shard(?::(?:0([0-9]{1,2}))?d?)?\}")
@@ -132,6 +133,36 @@ def index_names(file_name: str) -> list[str]:
 def is_companion(file_name: str) -> bool:
     """Whether a folder or a glob passes over this file."""
     return bool(_COMPANION.search(file_name))
+
+
+def partition_key(folder_name: str) -> str | None:
+    """The column that a folder such as `day=1` stands for, as Spark and Hive write them."""
+    key, equals, _ = folder_name.partition("=")
+    return key if key and equals else None
+
+
+def warn_of_partitions(paths: Sequence[str], source: str | None, stored: Container[str]) -> None:
+    """Warn of the columns that exist only in the names of the files' folders, such as `day=1/`.
+
+    A folder that holds all of the files, and that the user typed, is not counted.
+
+    Args:
+        source: The folder or glob that the user gave. None for a list of files.
+        stored: The columns that the files themselves are known to have.
+    """
+
+    def partitions(path: str) -> set[str]:
+        return set(filter(partition_key, re.split(r"[/\\]", path)[:-1]))
+
+    by_file = [partitions(path.partition("?")[0]) for path in paths if "=" in path]
+    shared = set.intersection(*by_file) if by_file and len(by_file) == len(paths) else set()
+    typed = shared if source is None else shared & partitions(source + "/")
+    keys = {name.partition("=")[0] for names in by_file for name in names - typed}
+    if lost := sorted(key for key in keys if key not in stored):
+        warn(
+            f"the partition column {', '.join(map(repr, lost))} is in the folders' names, which "
+            "tfrio does not read as data; to keep it, read one folder at a time and add the column"
+        )
 
 
 def natural_key(text: str) -> list[tuple[str, int]]:
