@@ -276,6 +276,27 @@ def leaf_of(field: Field) -> Leaf:
     return leaf
 
 
+def replace_leaf(field: Field, **changes: Any) -> Field:
+    """A copy of the field with other arguments. For `Steps`, they go to the field of one step."""
+    leaf = leaf_of(field)._replace(**changes)
+    return field._replace(field=leaf) if isinstance(field, Steps) else leaf
+
+
+def undecoded(schema: Schema) -> Schema:
+    """The schema with `Bytes` in place of each `Image`, so that reading gives the encoded files."""
+    return {name: undecoded_field(field) for name, field in schema.items()}
+
+
+def undecoded_field(field: Field) -> Field:
+    """`undecoded`, for one field."""
+    if not isinstance(leaf := leaf_of(field), Image):
+        return field
+    is_optional = field.optional or field.default is not None
+    if isinstance(field, Steps):
+        return field._replace(field=undecoded_field(leaf), optional=is_optional, default=None)
+    return Bytes(leaf.shape[:-3], optional=is_optional, key=field.key)
+
+
 def is_fixed(shape: Shape) -> bool:
     """Whether every dimension is a size."""
     return all(isinstance(size, int) for size in shape)

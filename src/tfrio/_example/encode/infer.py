@@ -14,6 +14,7 @@ from tfrio._example.feature_lists import list_kind, with_encoding
 from tfrio.errors import SchemaError
 from tfrio.ragged import Ragged
 from tfrio.schema._fields import Array, Bytes, Field, Image, Leaf, Shape, Steps, Text, leaf_of
+from tfrio.schema._widening import widen_shape
 
 # In the order that they are tried: a bool is an int, and a datetime is a date.
 _PYTHON_DTYPES: list[tuple[type, str]] = [
@@ -145,14 +146,14 @@ def _field_of_types(types: set[type], shape: Shape) -> Leaf:
     return Array(_common_dtype(*dtypes), shape)
 
 
-def widen(old: Field, new: Field, is_python: bool) -> Field:
+def field_holding(old: Field, new: Field, is_python: bool) -> Field:
     """The field that holds `old`'s values as they were written, and `new`'s too.
 
     Python values (`is_python`) need not bring their dtype along if the old one is of their sort.
     """
     if isinstance(old, Steps) and isinstance(new, Steps):
         try:
-            step = widen(old.field, new.field, is_python)
+            step = field_holding(old.field, new.field, is_python)
         except NeedsSchema as error:
             error.field = error.field and Steps(leaf_of(error.field))
             raise
@@ -162,15 +163,15 @@ def widen(old: Field, new: Field, is_python: bool) -> Field:
         hint = Bytes(leaf_of(old).shape) if is_strings else None
         raise NeedsSchema(f"it is {new!r} here, and was {old!r} in earlier records", hint)
     before, now = leaf_of(old), leaf_of(new)
-    if before.shape != now.shape and (shape := _widen_shape(before, now.shape)) != before.shape:
+    if before.shape != now.shape and (shape := _shape_holding(before, now.shape)) != before.shape:
         before = before._replace(shape=shape)
     if isinstance(before, Array) and isinstance(now, Array) and 0 not in now.shape:
-        dtype = _widen_dtype(before, now, is_python)
+        dtype = _dtype_holding(before, now, is_python)
         before = before if dtype == before.dtype else before._replace(dtype=dtype)
     return before
 
 
-def _widen_dtype(old: Array, new: Array, is_python: bool) -> np.dtype[Any]:
+def _dtype_holding(old: Array, new: Array, is_python: bool) -> np.dtype[Any]:
     before, now = old.dtype, new.dtype
     is_time = before.kind in "Mm" or now.kind in "Mm"
     if (before.kind == now.kind or not is_time) and np.can_cast(now, before):
@@ -190,12 +191,11 @@ def _widen_dtype(old: Array, new: Array, is_python: bool) -> np.dtype[Any]:
     raise NeedsSchema(f"it is {now} here, and was {before} in earlier records", hint)
 
 
-def _widen_shape(old: Leaf, shape: Shape) -> Shape:
-    cause = f"its shape is {shape} here, and was {old.shape} in earlier records"
-    if len(shape) != len(old.shape):
-        raise NeedsSchema(cause)
-    merged = tuple(a if a == b else None for a, b in zip(old.shape, shape, strict=True))
-    if None in merged[1:] or 0 in merged[1:]:
-        hint = old._replace(shape=merged, encoding="tensor") if not isinstance(old, Image) else None
-        raise NeedsSchema(cause, hint)
-    return merged
+def _shape_holding(old: Leaf, shape: Shape) -> Shape:
+    if (widened := widen_shape(old, shape)) is not None:
+        return widened
+    hint = None
+    if len(shape) == len(old.shape):
+        as_tensor = old._replace(encoding="tensor")
+        hint = as_tensor._replace(shape=widen_shape(as_tensor, shape))
+    raise NeedsSchema(f"its shape is {shape} here, and was {old.shape} in earlier records", hint)

@@ -20,7 +20,7 @@ from tfrio._example.decode.decoder import SchemaDecoder
 from tfrio._example.decode.schemaless import STEPS_SUFFIX
 from tfrio._example.encode import from_values, infer
 from tfrio._example.encode.from_values import Cell, Shortcut
-from tfrio._example.encode.infer import NeedsSchema, widen
+from tfrio._example.encode.infer import NeedsSchema
 from tfrio._example.feature_lists import Stored, with_encoding
 from tfrio._example.inference import schema_of_stored
 from tfrio._warnings import warn
@@ -133,7 +133,7 @@ class Slot:
         if self.basis is Basis.INFERRED:
             if _is_empty_list(found) and not _is_empty_list(field):  # as `np.array([])` is
                 return _with_open_length(field), self.basis
-            return widen(field, found, is_python), self.basis
+            return infer.field_holding(field, found, is_python), self.basis
         if self.basis is Basis.ONLY_EMPTY:
             found = _with_open_length(found)
         default: Any = None if field.default is None else []
