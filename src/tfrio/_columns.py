@@ -1,21 +1,74 @@
-"""What is done to a column, whichever it is: an array, a masked array or a `Ragged`.
+"""Operations on columns, whichever type they have.
 
-Columns that grow piece by piece, without ever holding the pieces and their sum at once.
+A column holds one feature of many records. It is one of these, and each marks a missing row in its
+own way:
+
+    a plain array of numbers     has no missing rows
+    a masked array of numbers    the row is masked
+    an object array              the row is None, or holds nothing but None
+    a `Ragged`                   the row's `valid` flag is False, and it has no items
+
+A batch is a dict of equally long columns. This module is the only one outside the codecs that needs
+to know how a `Ragged` is held. It also passes on the small array helpers of `_wire.ranges`.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import repeat
+from operator import is_
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from tfrio._wire.ranges import Values, offsets_from_lengths
+from tfrio._wire.ranges import Flags as Flags
+from tfrio._wire.ranges import Ints as Ints
+from tfrio._wire.ranges import Spans as Spans
+from tfrio._wire.ranges import Values as Values
+from tfrio._wire.ranges import every
+from tfrio._wire.ranges import expand_ranges as expand_ranges
+from tfrio._wire.ranges import object_array as object_array
+from tfrio._wire.ranges import offsets_from_lengths as offsets_from_lengths
+from tfrio._wire.ranges import owners as owners
 from tfrio.ragged import Ragged
 
 Column: TypeAlias = Any
 Batch: TypeAlias = dict[str, Column]
+
+
+# Building a Ragged from parts that are known to agree. Unlike `Ragged(...)`, these check nothing.
+
+
+def ragged_of_offsets(values: Any, offsets: Ints, valid: Flags | None = None) -> Ragged:
+    """Rows that start at n+1 int64 `offsets`. Without `valid`, every row is present."""
+    return Ragged._of(values, offsets, valid)
+
+
+def ragged_of_width(values: Any, rows: int, width: int) -> Ragged:
+    """`rows` rows that are all present, with `width` items each."""
+    return Ragged._even(values, rows, width)
+
+
+def ragged_of_counts(values: Any, counts: Ints, valid: Flags | None = None) -> Ragged:
+    """Rows of the given lengths."""
+    if valid is not None and not every(valid):
+        return Ragged._of(values, offsets_from_lengths(counts), valid)
+    if len(counts) and every(counts == counts[0]):
+        return Ragged._even(values, len(counts), int(counts[0]))
+    return Ragged._of(values, offsets_from_lengths(counts))
+
+
+def with_values(rows: Ragged, values: Any) -> Ragged:
+    """The same rows, with each item replaced by the one at the same place in `values`."""
+    return rows._over(values)
+
+
+def known_width(rows: Ragged) -> int | None:
+    """The length of every row, if they are known to be present and equally long. Takes no time."""
+    return rows._width
+
+
+# Missing rows.
 
 
 def is_masked(column: Column) -> bool:
@@ -32,14 +85,84 @@ def row_mask(column: Column) -> Values:
     return np.ma.getmaskarray(column).reshape(len(column), column[:1].size)
 
 
+def missing_rows(column: Column) -> Flags | None:
+    """Which rows are missing, or None if none is. A row that is partly masked counts as missing."""
+    is_missing: Any
+    if isinstance(column, Ragged):
+        return None if column._is_complete() else ~column.valid
+    if is_masked(column):
+        is_missing = row_mask(column).any(axis=1)
+    elif column.dtype == object and column.size:
+        is_none = np.fromiter(map(is_, column.flat, repeat(None)), np.bool_, column.size)
+        is_missing = is_none.reshape(len(column), -1).all(axis=1)
+    else:
+        return None
+    return is_missing if np.count_nonzero(is_missing) else None
+
+
+def valid_rows(column: Column) -> Flags:
+    """One flag for each row: whether it is present."""
+    is_missing = missing_rows(column)
+    return np.ones(len(column), np.bool_) if is_missing is None else ~is_missing
+
+
+def present_rows(column: Column) -> Column:
+    """The column without its missing rows, and without a mask. A `Ragged` shares its values."""
+    is_missing = missing_rows(column)
+    if isinstance(column, Ragged):
+        if is_missing is None:
+            return column
+        return ragged_of_counts(column.values, column.lengths[~is_missing])
+    values = column.data if is_masked(column) else column
+    return values if is_missing is None else values[~is_missing]
+
+
+def insert_missing(present: Column, is_missing: Flags) -> Column:
+    """The inverse of `present_rows`: one row for each flag, taken in turn from `present`.
+
+    Numbers always come back masked, even if no row is missing, so that the type of a column
+    depends on its field and not on the records.
+    """
+    if isinstance(present, Ragged):
+        counts = np.zeros(len(is_missing), np.int64)
+        counts[~is_missing] = present.lengths
+        return ragged_of_counts(present.values, counts, ~is_missing)
+    if not np.count_nonzero(is_missing):
+        return mark_missing(present, is_missing)
+    shape = (len(is_missing), *present.shape[1:])
+    spread = np.empty(shape, object) if present.dtype == object else np.zeros(shape, present.dtype)
+    spread[~is_missing] = present
+    return spread if present.dtype == object else mark_missing(spread, is_missing)
+
+
+def mark_missing(column: Column, is_missing: Flags) -> Column:
+    """The column with the flagged rows marked as missing. In a `Ragged` they must be empty."""
+    if isinstance(column, Ragged):
+        return Ragged(column.values, column.offsets, ~is_missing)
+    if column.dtype.kind in "OSU":
+        if column.dtype != object or np.count_nonzero(is_missing):
+            column = column.astype(object)
+            column[is_missing] = None
+        return column
+    mask = np.zeros(column.shape, np.bool_)
+    mask[is_missing] = True
+    return np.ma.MaskedArray(column, mask)
+
+
+# Columns to rows.
+
+
 def rows_of(column: Column) -> Iterable[Any]:
     """Each row's value, with None for a missing one."""
-    if type(column) is np.ndarray and column.dtype == object and column.ndim > 1 and column.size:
-        return [None if all(item is None for item in row.flat) else row for row in column]
-    if not is_masked(column):
+    if is_masked(column):
+        values = column.data
+    elif type(column) is np.ndarray and column.ndim > 1:
+        values = column
+    else:
         return column  # type: ignore[no-any-return]
-    is_missing: Any = row_mask(column).any(axis=1).tolist()
-    return [None if gone else row for row, gone in zip(column.data, is_missing, strict=True)]
+    if (is_missing := missing_rows(column)) is None:
+        return values  # type: ignore[no-any-return]
+    return [None if gone else row for row, gone in zip(values, is_missing.tolist(), strict=True)]
 
 
 def examples_of(batch: Mapping[str, Column], count: int) -> Iterator[dict[str, Any]]:
@@ -55,6 +178,9 @@ def dicts_of(
     return map(dict, map(zip, repeat(names), rows))
 
 
+# Cutting and joining.
+
+
 def split(column: Column, start: int, size: int, count: int) -> Iterable[Column]:
     """`count` pieces of `size` rows each, from row `start`."""
     if not count:
@@ -68,11 +194,11 @@ def split(column: Column, start: int, size: int, count: int) -> Iterable[Column]
 
 
 def join(columns: Sequence[Column]) -> Column:
-    """The columns' rows in turn. A part with no values has no say in the dtype."""
+    """The columns' rows in turn. The dtype comes from the columns that are not empty."""
     first = columns[0]
     if not isinstance(first, Ragged):
         filled = [column for column in columns if len(column)] or columns[:1]
-        if not is_masked(first):
+        if not any(map(is_masked, columns)):
             return np.concatenate(filled)
         # np.ma.concatenate would shrink a mask with no flag set to a scalar.
         mask = np.concatenate([np.ma.getmaskarray(column) for column in filled])
@@ -98,6 +224,17 @@ def join_pieces(pieces: Sequence[tuple[dict[Any, Column], int]]) -> dict[Any, Co
         label: join([c[label] if label in c else gap_like(model, count) for c, count in pieces])
         for label, model in models.items()
     }
+
+
+def copy_of(column: Column) -> Column:
+    """A copy that shares no array with the column, however deep."""
+    if isinstance(column, Ragged):
+        return Ragged._of(copy_of(column.values), column.offsets.copy(), column.valid.copy())
+    if not isinstance(column, np.ndarray):
+        return column
+    if column.dtype != object or set(map(type, column.flat)) <= {bytes, str, type(None)}:
+        return column.copy()
+    return object_array([copy_of(item) for item in column.flat]).reshape(column.shape)
 
 
 def bytes_in(column: Column) -> int:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType
@@ -12,6 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfrio.errors import Error, FormatError
+
+_MOST_KEYS = 5  # that a message lists
+_LONGEST_KEY = 200  # characters that are compared and shown; comparing takes quadratic time
 
 
 class UsageError(Error, ValueError):
@@ -71,6 +74,34 @@ def whole_number(name: str, value: Any, least: int = 0) -> int:
     if value < least:
         raise UsageError(f"{name} must be at least {least}, not {value}")
     return int(value)
+
+
+def nearest_keys(key: str, keys: Iterable[str]) -> str:
+    """Words for a message about a `key` that is not among `keys`. Empty if there are no keys.
+
+    For example "the nearest keys that exist are 'label', 'labels'". If none is spelt much like
+    `key`, the least unlike are given.
+    """
+    from difflib import get_close_matches
+
+    by_spelling: dict[str, list[str]] = {}
+    for other in sorted(set(keys) - {key}):
+        by_spelling.setdefault(other.lower()[:_LONGEST_KEY], []).append(other)
+    spelling = key.lower()[:_LONGEST_KEY]
+    within = [other for other in by_spelling if spelling in other.split("/")]  # "image/label"
+    close = [*get_close_matches(spelling, by_spelling, _MOST_KEYS), *within]
+    close = close or get_close_matches(spelling, by_spelling, _MOST_KEYS, cutoff=0)
+    found = [other for name in dict.fromkeys(close) for other in by_spelling[name]][:_MOST_KEYS]
+    listed = ", ".join(repr(other[:_LONGEST_KEY]) for other in found)
+    if len(found) > 1:
+        return f"the nearest keys that exist are {listed}"
+    return f"the nearest key that exists is {listed}" if found else ""
+
+
+def with_nearest_keys(message: str, key: str, keys: Iterable[str]) -> str:
+    """The message, followed by the nearest keys in brackets if there are any."""
+    nearest = nearest_keys(key, keys)
+    return f"{message} ({nearest})" if nearest else message
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from tfrio._wire.ranges import Flags, Ints, Values, expand_ranges, offsets_from_lengths
+from tfrio._wire.ranges import Flags, Ints, Values, every, expand_ranges, offsets_from_lengths
 
 __all__ = ["Ragged"]
 
@@ -66,6 +66,16 @@ class Ragged:
         self.values, self._rows, self._width = values, rows, width
         self._offsets = self._valid = None
         return self
+
+    def _over(self, values: Any) -> Ragged:
+        """The same rows over other values, one for one."""
+        if self._width is not None:
+            return Ragged._even(values, self._rows, self._width)
+        return Ragged._of(values, self.offsets, self._valid)
+
+    def _is_complete(self) -> bool:
+        """Whether every row is present."""
+        return self._valid is None or every(self._valid)
 
     @classmethod
     def from_rows(cls, rows: Iterable[Any]) -> Ragged:

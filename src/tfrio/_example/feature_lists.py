@@ -8,8 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfrio._columns import insert_missing
+from tfrio._columns import missing_rows as missing_rows
+from tfrio._columns import present_rows as present_rows
+from tfrio._columns import ragged_of_counts as ragged_of_counts
+from tfrio._columns import with_values as with_values
 from tfrio._wire.delimited import FIELD_1, FIELD_2, FIELD_3
-from tfrio._wire.ranges import Flags, Ints, Spans, Values, offsets_from_lengths
+from tfrio._wire.ranges import Flags, Ints, Spans, Values
 from tfrio.ragged import Ragged
 from tfrio.schema._fields import Array, Field, Image, Steps, is_deducible, leaf_of
 
@@ -100,39 +105,10 @@ def common_kind(kinds: Values) -> int:
     return kind if ((kinds == kind) | (kinds == NO_KIND)).all() else MIXED
 
 
-def ragged_of_counts(values: Any, counts: Ints, valid: Flags | None = None) -> Ragged:
-    """A `Ragged` from its rows' lengths, in the cheap form if they are all present and equal."""
-    if valid is not None and not valid.all():
-        return Ragged._of(values, offsets_from_lengths(counts), valid)
-    if len(counts) and (counts == counts[0]).all():
-        return Ragged._even(values, len(counts), int(counts[0]))
-    return Ragged._of(values, offsets_from_lengths(counts))
-
-
-def with_values(rows: Ragged, values: Any) -> Ragged:
-    """The same rows over other values, one for one."""
-    if rows._width is not None:
-        return Ragged._even(values, len(rows), rows._width)
-    return Ragged._of(values, rows.offsets, rows._valid)
-
-
-def missing_rows(rows: Ragged) -> Flags | None:
-    """Which rows are missing, or None if none is."""
-    return None if rows._valid is None or rows._valid.all() else ~rows._valid
-
-
-def present_rows(rows: Ragged) -> Ragged:
-    """The rows that are present. The values are not copied."""
-    if missing_rows(rows) is None:
-        return rows
-    return ragged_of_counts(rows.values, rows.lengths[rows.valid])
-
-
 def spread_rows(rows: Ragged, valid: Flags) -> Ragged:
     """The inverse of `present_rows`."""
-    counts = np.zeros(len(valid), np.int64)
-    counts[valid] = rows.lengths
-    return ragged_of_counts(rows.values, counts, valid)
+    spread: Ragged = insert_missing(rows, ~valid)
+    return spread
 
 
 def list_kind(dtype: np.dtype[Any]) -> int:

@@ -6,29 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from tfrio._columns import Column, join
-from tfrio._example.feature_lists import spread_rows
+from tfrio._columns import Column, insert_missing, join
 from tfrio._wire.ranges import Flags, Values, object_array
 from tfrio.ragged import Ragged
 from tfrio.schema._fields import Array, Field, Image, Steps
 
-
-def with_gaps(column: Column, is_missing: Flags) -> Column:
-    """Missing rows as invalid rows of a `Ragged`, None among objects, or masked numbers."""
-    if isinstance(column, Ragged):
-        return spread_rows(column, ~is_missing)
-    shape = (len(is_missing), *column.shape[1:])
-    spread = column
-    if is_missing.any():
-        spread = (
-            np.empty(shape, object) if column.dtype == object else np.zeros(shape, column.dtype)
-        )
-        spread[~is_missing] = column
-    if column.dtype == object:
-        return spread
-    mask = np.zeros(shape, np.bool_)
-    mask[is_missing] = True
-    return np.ma.MaskedArray(spread, mask)
+with_gaps = insert_missing
 
 
 def with_defaults(column: Column, is_missing: Flags, field: Field) -> Column:
