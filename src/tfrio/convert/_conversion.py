@@ -15,7 +15,7 @@ import tfrio
 from tfrio import Dataset
 from tfrio._dataset.open import with_stored_parts
 from tfrio._dataset.plan import OnError
-from tfrio._limits import MAX_RECORD_BYTES
+from tfrio._limits import MAX_IMAGE_PIXELS, MAX_RECORD_BYTES
 from tfrio._records.schemas import SchemaLike, given_schema
 from tfrio._row_errors import whole_number
 from tfrio._storage import StorageOptions
@@ -23,19 +23,18 @@ from tfrio._storage.compression import checked_compression
 from tfrio._storage.objects import name_of
 from tfrio._warnings import warn
 from tfrio.convert import _formats, _tfrecord
-from tfrio.convert._checks import check_reading
 from tfrio.convert._destinations import (
     PLACEHOLDER,
+    Target,
     check_split,
     dest_of,
     refuse_existing,
     split_sizes,
 )
 from tfrio.convert._files import find_inputs, is_path
-from tfrio.convert._scratch import Scratch, scratch_for
+from tfrio.convert._formats import Misuse
 from tfrio.convert._table import Options, Table, with_schema
-from tfrio.convert._target import Target
-from tfrio.convert._trimming import trimmed
+from tfrio.convert._tfrecord import Scratch, scratch_for, trimmed
 
 
 def convert(
@@ -206,3 +205,30 @@ def _cut(dataset: Dataset, sizes: Iterable[int]) -> list[Dataset]:
         pieces.append(dataset.skip(start).take(size))
         start += size
     return pieces
+
+
+def check_reading(format: str, to_format: str, options: Options, float32: bool) -> None:
+    """An option that would do nothing is refused."""
+    if format not in _formats.READABLE:
+        raise Misuse(f"from_format= is one of {', '.join(_formats.READABLE)}, not {format!r}")
+    applies = {
+        "resize": format == "images",
+        "encoding": format in ("csv", "jsonl"),
+        "delimiter": "csv" in (format, to_format),
+        **dict.fromkeys(("decimal", "header_line", "missing"), format == "csv"),
+    }
+    for name, does_apply in applies.items():
+        if not does_apply and getattr(options, name) not in (None, []):
+            raise Misuse(f"{name}= does not apply to a {format} source")
+    if float32 and format == "tfrecord":
+        raise Misuse("float32= does not apply to a tfrecord source")
+    if options.decimal not in (None, ".", ","):
+        raise Misuse("decimal= is a point or a comma")
+    if (mark := options.delimiter) is not None and (len(mark) != 1 or mark in '"\r\n'):
+        raise Misuse("delimiter= is one character, and not a quote or a line ending")
+    if options.header_line is not None:
+        whole_number("header_line", options.header_line)
+    if options.resize is not None:
+        width, height = (whole_number("resize", side, 1) for side in options.resize)
+        if width * height > MAX_IMAGE_PIXELS or max(width, height) > 65500:
+            raise Misuse(f"resize= is past {MAX_IMAGE_PIXELS} pixels, or 65500 to a side")

@@ -17,8 +17,8 @@ WRITABLE = ("tfrecord", "npz", "npy", "parquet", "jsonl", "csv", "images")
 READABLE = (*WRITABLE, "cifar", "idx")
 
 _READERS = {
-    "npz": "_npz_reading.read_npz",
-    "npy": "_npz_reading.read_npy",
+    "npz": "_numpy.read_npz",
+    "npy": "_numpy.read_npy",
     "parquet": "_parquet.read",
     "jsonl": "_jsonl.read",
     "csv": "_csv.read",
@@ -27,8 +27,8 @@ _READERS = {
     "idx": "_idx.read",
 }
 _WRITERS = {
-    "npz": "_npz_writing.write_npz",
-    "npy": "_npz_writing.write_npy",
+    "npz": "_numpy.write_npz",
+    "npy": "_numpy.write_npy",
     "parquet": "_parquet.write",
     "jsonl": "_jsonl.write",
     "csv": "_csv.write",

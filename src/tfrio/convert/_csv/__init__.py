@@ -13,8 +13,8 @@ import numpy as np
 from tfrio import Dataset, FormatError, Ragged, SchemaError, Steps
 from tfrio._columns import Batch, rows_of
 from tfrio._warnings import printable, warn
-from tfrio.convert._csv_cells import Cells, reader_for
-from tfrio.convert._csv_layout import CsvLayout
+from tfrio.convert._csv.cells import Cells, reader_for
+from tfrio.convert._csv.layout import CsvLayout
 from tfrio.convert._files import Input
 from tfrio.convert._inference import as_column
 from tfrio.convert._json_values import dumps, has_values, json_column
