@@ -6,10 +6,13 @@ The resume state: a position, and digests of the data and the view that it is a 
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
-from typing import Any
+from typing import Any, Protocol, Self, TypeVar
+
+import numpy as np
 
 from tfrio._columns import Batch, GrowingColumn, dicts_of, gap_like, join_pieces, split
 from tfrio._dataset.decoding import DecodedBlock
@@ -19,6 +22,7 @@ from tfrio._limits import parse_json
 from tfrio._records.data_file import DataFile
 from tfrio._records.manifest import SAMPLE_BYTES, Fingerprint
 from tfrio._row_errors import UsageError
+from tfrio._wire.ranges import Ints
 from tfrio.errors import Error, FormatError
 
 
@@ -48,46 +52,79 @@ class Batches(Iterator[Batch]):
         self._batches.close()
 
 
+class _Sliceable(Protocol):
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, rows: slice, /) -> Self: ...
+
+
+Part = TypeVar("Part", bound=_Sliceable)
+
+
+def regrouped(
+    parts: Iterable[Part], size: int, join: Callable[[Sequence[Part]], Part]
+) -> Iterator[Part]:
+    """The same rows, in parts that each hold a whole number of batches of `size` rows.
+
+    Only the last part may be shorter than `size`. With `size` 4, parts of 10, 1 and 7 rows become
+    parts of 8, 4, 4 and 2. Only the batches that span two parts are copied. If reading fails, the
+    rows before the failure come first.
+    """
+    held: list[Part] = []  # the start of a batch
+    held_rows = 0
+    try:
+        for part in parts:
+            start = min(-held_rows % size, len(part))
+            stop = len(part) - (len(part) - start) % size
+            if start and held_rows + start == size:
+                yield join([*held, part[:start]])
+                held, held_rows = [], 0
+            elif start:
+                # Joined alone, a few rows no longer keep a large buffer alive.
+                held, held_rows = [*held, join([part[:start]])], held_rows + start
+            if stop > start:
+                yield part if stop - start == len(part) else part[start:stop]
+            if stop < len(part):
+                held, held_rows = [part[stop:]], len(part) - stop
+    except Error:
+        if held:
+            yield join(held)
+        raise
+    if held:
+        yield join(held)
+
+
+@dataclass(slots=True)
+class _Rows:
+    """Decoded columns, and the position of each row in the plan."""
+
+    columns: DecodedColumns
+    positions: Ints
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def __getitem__(self, rows: slice) -> _Rows:
+        return _Rows({label: c[rows] for label, c in self.columns.items()}, self.positions[rows])
+
+    @staticmethod
+    def join(parts: Sequence[_Rows]) -> _Rows:
+        columns = join_pieces([(part.columns, len(part)) for part in parts])
+        return _Rows(columns, np.concatenate([part.positions for part in parts]))
+
+
 def cut_batches(
     pieces: Iterable[DecodedBlock], decoder: Decoder, size: int, drop_remainder: bool
 ) -> Generator[tuple[Batch, int], None, None]:
     """Each batch, and the position after its last record."""
-    held: list[tuple[DecodedColumns, int]] = []
-    held_rows = position = 0
-
-    def release() -> tuple[Batch, int]:
-        nonlocal held, held_rows
-        batch, held, held_rows = decoder.batch(join_pieces(held), held_rows), [], 0
-        return batch, position
-
-    def hold(piece: DecodedBlock, start: int, stop: int) -> None:
-        nonlocal held_rows, position
-        if stop > start:
-            held.append(
-                ({label: c[start:stop] for label, c in piece.columns.items()}, stop - start)
-            )
-            held_rows, position = held_rows + stop - start, int(piece.positions[stop - 1]) + 1
-
-    try:
-        for piece in pieces:
-            rows = len(piece.positions)
-            start = min(-held_rows % size, rows)
-            hold(piece, 0, start)
-            if held_rows == size:
-                yield release()
-            whole = (rows - start) // size
-            parts = [split(column, start, size, whole) for column in piece.columns.values()]
-            batches = map(decoder.batch, dicts_of(list(piece.columns), parts, whole), repeat(size))
-            yield from zip(
-                batches, (piece.positions[start + size - 1 :: size] + 1).tolist(), strict=True
-            )
-            hold(piece, start + whole * size, rows)
-    except Error:
-        if held and not drop_remainder:  # the good records before damage still come
-            yield release()
-        raise
-    if held and not drop_remainder:
-        yield release()
+    parts = (_Rows(piece.columns, piece.positions) for piece in pieces)
+    for part in regrouped(parts, size, _Rows.join):
+        if count := len(part) // size:
+            columns = [split(column, 0, size, count) for column in part.columns.values()]
+            batches = map(decoder.batch, dicts_of(list(part.columns), columns, count), repeat(size))
+            yield from zip(batches, (part.positions[size - 1 :: size] + 1).tolist(), strict=True)
+        elif not drop_remainder:
+            yield decoder.batch(part.columns, len(part)), int(part.positions[-1]) + 1
 
 
 def collect(pieces: Iterable[DecodedBlock], expected_rows: int) -> DecodedColumns | None:

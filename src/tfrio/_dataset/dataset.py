@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -16,6 +16,7 @@ from tfrio._dataset.batches import Batches, Resumption, collect, cut_batches
 from tfrio._dataset.buffer_shuffle import BufferShuffle
 from tfrio._dataset.decoding import DecodedBlock, DecodeLoop
 from tfrio._dataset.plan import ENDLESS, Effort, Losses, OnError, Plan, Run
+from tfrio._dataset.progress import Progress
 from tfrio._dataset.views import Range, Repeat, Shard, Shuffle
 from tfrio._example.decode.decoder import DecodedColumns, Decoder, SchemaDecoder
 from tfrio._example.decode.schemaless import SchemalessDecoder
@@ -38,6 +39,8 @@ class Settings:
         schema: An error if the manifests disagree, which matters only once something is decoded.
         missing: The absent shards, which each pass reports.
         decoder: Makes the schema's decoder; TFDS has its own.
+        class_names: For each feature whose classes have names, those names in order.
+        progress: Follows each pass.
     """
 
     schema: Schema | SchemaError | None
@@ -46,6 +49,8 @@ class Settings:
     threads: int | None
     missing: Sequence[Error]
     decoder: Callable[[Schema], Decoder] = SchemaDecoder
+    class_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    progress: Progress | None = None
 
 
 class _NoLength(CorruptError, TypeError):
@@ -77,9 +82,20 @@ class Dataset:
         """The paths of the files, in order."""
         return [data.path for data in self._plan.data_files().values()]
 
+    @property
+    def class_names(self) -> dict[str, list[str]]:
+        """The names of each feature's classes, from TFDS's label files or the manifest."""
+        return {feature: list(names) for feature, names in self._settings.class_names.items()}
+
     def __repr__(self) -> str:
         files = self.files
         return f"<tfrio.Dataset of {files[0]!r}{f' and {len(files) - 1} more' * (len(files) > 1)}>"
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows: the fields and the first few rows."""
+        from tfrio._dataset.notebook import html_of
+
+        return html_of(self)
 
     def __bool__(self) -> bool:
         return True
@@ -146,6 +162,17 @@ class Dataset:
         decoder = self._decoder()
         columns = collect(self._pieces(decoder, self._run()), self._plan.length(Effort.KNOWN) or 0)
         return self._no_rows(decoder) if columns is None else decoder.whole(columns)
+
+    def to_pandas(self) -> Any:
+        """Every example, as a pandas DataFrame. It needs pandas and the `arrow` extra.
+
+        Text is `str`, a missing value is null, and images stay encoded. A dataset with no schema
+        is read with `"auto"`.
+        """
+        self._check_ends("to_pandas()")
+        from tfrio._dataset.arrow import to_pandas
+
+        return to_pandas(self)
 
     def __getitem__(self, index: Any) -> dict[str, Any]:
         if isinstance(index, str):
@@ -255,7 +282,8 @@ class Dataset:
         with data_file.reading(files), closing(run.losses):
             for error in self._settings.missing:
                 run.losses.report(Loss(error, 0))
-            yield from self._plan.blocks(run, start)
+            blocks, progress = self._plan.blocks(run, start), self._settings.progress
+            yield from progress.following(self._plan, blocks, start) if progress else blocks
 
     def _decoding(self, decoder: Decoder, run: Run, may_divide: bool = False) -> DecodeLoop:
         return DecodeLoop(

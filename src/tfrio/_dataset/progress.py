@@ -1,45 +1,79 @@
-"""The progress bar that `progress=True` asks for.
-
-A progress bar over a pass through whole files. It counts bytes, which are known beforehand.
-"""
+"""Progress bars, and following how far the passes over a dataset have come."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-from tfrio._dataset.dataset import Dataset
-from tfrio._dataset.plan import Run
+from tfrio._dataset.files import Files
+from tfrio._dataset.plan import Effort, Plan, Run
 from tfrio._records.data_file import DataFile
 from tfrio._wire.block import Block
 from tfrio._wire.framing import FRAME_BYTES
 
+if TYPE_CHECKING:
+    from tfrio._dataset.dataset import Dataset
+
 
 @contextmanager
-def progress_bar(is_wanted: bool, total: int | None) -> Iterator[Callable[[int], object]]:
-    """A function to call with each number of records done."""
+def progress_bar(
+    is_wanted: bool, total: int | None, unit: str = " records", stays: bool = True
+) -> Iterator[Callable[[int], object]]:
+    """A bar on stderr. Gives a function to call with each amount that is done."""
     if not is_wanted:
-        yield lambda count: None
+        yield lambda amount: None
         return
     from tqdm.auto import tqdm
 
-    with tqdm(total=total, unit=" records", unit_scale=True) as bar:
+    with tqdm(total=total, unit=unit, unit_scale=True, leave=stays) as bar:
         yield bar.update
+
+
+class Progress:
+    """Follows the passes over a dataset, and shows a bar during each if `is_shown`.
+
+    Attributes:
+        records: How many records the longest pass so far has read.
+    """
+
+    def __init__(self, is_shown: bool) -> None:
+        self.is_shown = is_shown
+        self.records = 0
+
+    def following(self, plan: Plan, blocks: Iterable[Block], start: int = 0) -> Iterator[Block]:
+        """The blocks of one pass, which begins at position `start` of `plan`."""
+        # Whole files are measured in bytes, since their sizes are known even without a manifest.
+        is_in_bytes = isinstance(plan, Files) and not start
+        total = None
+        if self.is_shown:
+            total = _total_bytes(plan) if is_in_bytes else _records_left(plan, start)
+        unit = "B" if is_in_bytes else " records"
+        with progress_bar(self.is_shown, total, unit, stays=False) as advance:
+            for block in blocks:
+                start += len(block)
+                self.records = max(self.records, start)
+                yield block
+                advance(_framed_bytes(block) if is_in_bytes else len(block))
 
 
 def metered_blocks(dataset: Dataset, run: Run, progress: bool) -> Iterator[Block]:
     """The dataset's blocks. With `progress`, a bar is on stderr while they come."""
-    if not progress:
-        yield from dataset._blocks(run)
-        return
-    from tqdm import tqdm
+    return Progress(progress).following(dataset._plan, dataset._blocks(run))
 
-    lengths = [_uncompressed_length(data) for data in dataset._plan.data_files().values()]
-    total = None if None in lengths else sum(filter(None, lengths))
-    with tqdm(total=total, unit="B", unit_scale=True, leave=False) as bar:
-        for block in dataset._blocks(run):
-            yield block
-            bar.update(int(block.payloads.sizes.sum()) + FRAME_BYTES * len(block))
+
+def _framed_bytes(block: Block) -> int:
+    return int(block.payloads.sizes.sum()) + FRAME_BYTES * len(block)
+
+
+def _records_left(plan: Plan, start: int) -> int | None:
+    length = None if plan.is_endless else plan.length(Effort.KNOWN)
+    return None if length is None else length - start
+
+
+def _total_bytes(plan: Plan) -> int | None:
+    lengths = [_uncompressed_length(data) for data in plan.data_files().values()]
+    return None if None in lengths else sum(filter(None, lengths))
 
 
 def _uncompressed_length(data: DataFile) -> int | None:

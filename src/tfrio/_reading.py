@@ -1,0 +1,267 @@
+"""What adapters and converters may use of the reading side, beyond the public API.
+
+The command, `convert`, `compat`, `torch`, `spark` and `transform` import this module instead of
+the modules behind it, and never touch a `Dataset`'s private members. It offers:
+
+    facts about a dataset    files_of, known_length, columns_of, skips_damage, check_ends, ...
+    another way to decode    with_schema, with_stored_parts
+    a pass over the records  blocks, block_batches, decoded_blocks, column_batches, Pass
+    progress                 watched, Progress, progress_bar
+
+It also passes on the names of the codec and of the wire format that those callers need.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from tfrio._columns import Batch
+from tfrio._dataset.batches import regrouped
+from tfrio._dataset.dataset import Dataset
+from tfrio._dataset.decoding import DecodedBlock
+from tfrio._dataset.files import Files
+from tfrio._dataset.open import with_stored_parts
+from tfrio._dataset.plan import Effort, OnError
+from tfrio._dataset.progress import Progress, progress_bar
+from tfrio._example.decode.decoder import DecodedColumns, Decoder, SchemaDecoder
+from tfrio._example.decode.schemaless import STEPS_SUFFIX, Label, SchemalessDecoder, names_of
+from tfrio._example.feature_lists import (
+    BYTES,
+    FLOAT,
+    INT,
+    MIXED,
+    Lists,
+    StepLists,
+    Stored,
+    TooSparse,
+    Wanted,
+)
+from tfrio._example.images import check_decodable, decode_image, open_image
+from tfrio._example.parse import parse
+from tfrio._example.tensors import decode_tensor
+from tfrio._records.schemas import SchemaLike, common_schema, given_schema
+from tfrio._storage import Store
+from tfrio._wire.block import BLOCK_BYTES, Block
+from tfrio._wire.ranges import (
+    Flags,
+    Ints,
+    Spans,
+    Values,
+    object_array,
+    offsets_from_lengths,
+    owners,
+)
+from tfrio.schema._fields import Schema
+
+__all__ = [
+    "BLOCK_BYTES",
+    "BYTES",
+    "FLOAT",
+    "INT",
+    "MIXED",
+    "STEPS_SUFFIX",
+    "Block",
+    "DecodedBlock",
+    "DecodedColumns",
+    "Decoder",
+    "FileFacts",
+    "Flags",
+    "Ints",
+    "Label",
+    "Lists",
+    "OnError",
+    "Pass",
+    "Progress",
+    "SchemaDecoder",
+    "SchemaLike",
+    "SchemalessDecoder",
+    "Spans",
+    "StepLists",
+    "Stored",
+    "TooSparse",
+    "Values",
+    "Wanted",
+    "block_batches",
+    "blocks",
+    "check_decodable",
+    "check_ends",
+    "column_batches",
+    "columns_of",
+    "common_schema",
+    "decode_image",
+    "decode_tensor",
+    "decoded_blocks",
+    "files_of",
+    "given_schema",
+    "has_random_access",
+    "known_length",
+    "names_of",
+    "object_array",
+    "offsets_from_lengths",
+    "open_image",
+    "owners",
+    "parse",
+    "progress_bar",
+    "record_batches",
+    "skips_damage",
+    "uncut_files",
+    "watched",
+    "with_schema",
+    "with_stored_parts",
+]
+
+
+# Facts about a dataset
+
+
+class FileFacts(NamedTuple):
+    """One file of a dataset.
+
+    Attributes:
+        size: Its stored bytes, if the store can tell.
+        has_path: False for a file object, which no other process or program can open.
+        can_reread: False for a pipe, which gives its bytes only once.
+        can_seek: Whether reading can start at any record.
+    """
+
+    path: str
+    size: int | None
+    compression: str | None
+    is_local: bool
+    has_path: bool
+    can_reread: bool
+    can_seek: bool
+
+
+def files_of(dataset: Dataset) -> dict[int, FileFacts]:
+    """The dataset's files in order, under the numbers that `Block.origins[0]` gives them."""
+    return {
+        number: FileFacts(
+            data.path,
+            data.file.info.size,
+            data.compression,
+            data.file.source.is_local,
+            isinstance(data.file.source, Store),
+            data.file.info.kind == "file",
+            data.can_seek,
+        )
+        for number, data in dataset._plan.data_files().items()
+    }
+
+
+def uncut_files(split: Dataset) -> list[FileFacts]:
+    """The files that one of the results of `Dataset.splits` holds whole."""
+    if not isinstance(plan := split._plan, Files):
+        return []
+    files = files_of(split)
+    return [files[part.number] for part in plan.pieces if part.size == part.data.file.info.size]
+
+
+def known_length(dataset: Dataset) -> int | None:
+    """The number of records, if it is known without reading any."""
+    return None if dataset._plan.is_endless else dataset._plan.length(Effort.KNOWN)
+
+
+def has_random_access(dataset: Dataset) -> bool:
+    """Whether `dataset[i]` and the global shuffle work."""
+    return not dataset._plan.why_not_indexable()
+
+
+def columns_of(dataset: Dataset) -> Sequence[str] | None:
+    """What `open` was given as `columns`."""
+    return dataset._settings.columns
+
+
+def skips_damage(dataset: Dataset) -> bool:
+    """Whether `on_error` passes over bad records instead of raising."""
+    return dataset._settings.on_error != "raise"
+
+
+def check_ends(dataset: Dataset, what: str) -> None:
+    """Raise if the view repeats for ever. `what` names the job, as in "transform()"."""
+    dataset._check_ends(what)
+
+
+# The same records, read another way
+
+
+def with_schema(
+    dataset: Dataset, schema: Schema | None, columns: Sequence[str] | None = None
+) -> Dataset:
+    """The same records, decoded by `schema`. With None, `columns` chooses among the features."""
+    return Dataset(dataset._plan, replace(dataset._settings, schema=schema, columns=columns))
+
+
+def watched(dataset: Dataset, progress: Progress) -> Dataset:
+    """The same dataset. `progress` follows every pass over it, and over views made from it."""
+    return Dataset(dataset._plan, replace(dataset._settings, progress=progress))
+
+
+# A pass over the records
+
+
+class Pass:
+    """One pass over a dataset, for a caller that acts between reading and decoding.
+
+    Args:
+        batch_size: Blocks then tend to end where batches of this size do, which saves copying.
+
+    Attributes:
+        losses: Where to `report` a bad record that the caller finds, so that `on_error` applies.
+            `close` it at the end, to warn of the total.
+    """
+
+    def __init__(self, dataset: Dataset, batch_size: int = 1) -> None:
+        self._dataset = dataset
+        self._run = dataset._run(batch_size)
+        self.losses = self._run.losses
+
+    def blocks(self) -> Iterator[Block]:
+        """The verified payloads, a few megabytes at a time. No block is empty."""
+        return self._dataset._blocks(self._run)
+
+    def block_batches(self) -> Iterator[Block]:
+        """Blocks that each hold a whole number of batches. Only the last may hold part of one."""
+        return regrouped(self.blocks(), self._run.pace.batch_size, Block.join)
+
+    def column_batches(self, blocks: Iterable[Block]) -> Iterator[tuple[Batch, int]]:
+        """This pass's blocks decoded: dicts of columns of a few megabytes, each with its length.
+
+        Without a schema, a feature's type may differ from one batch to the next.
+        """
+        decoder = self._dataset._decoder(by_example=True)
+        with closing(self.losses):
+            for piece in self._dataset._decoding(decoder, self._run, True).pieces(blocks):
+                yield decoder.batch(piece.columns, len(piece.positions)), len(piece.positions)
+        decoder.finish()
+
+
+def blocks(dataset: Dataset) -> Iterator[Block]:
+    """`Pass.blocks` of a new pass."""
+    return Pass(dataset).blocks()
+
+
+def block_batches(dataset: Dataset, size: int) -> Iterator[Block]:
+    """`Pass.block_batches` of a new pass."""
+    return Pass(dataset, size).block_batches()
+
+
+def column_batches(dataset: Dataset) -> Iterator[tuple[Batch, int]]:
+    """`Pass.column_batches` of every block of a new pass."""
+    reading = Pass(dataset)
+    return reading.column_batches(reading.blocks())
+
+
+def decoded_blocks(dataset: Dataset, decoder: Decoder) -> Iterator[DecodedBlock]:
+    """The records as `decoder` decodes them. Those that it rejects follow `on_error`."""
+    return dataset._pieces(decoder, dataset._run())
+
+
+def record_batches(dataset: Dataset, schema: Schema) -> Iterator[Any]:
+    """The records as Arrow record batches of a few megabytes. It imports pyarrow."""
+    from tfrio._dataset import arrow
+
+    return arrow.record_batches(dataset, schema)
