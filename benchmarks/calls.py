@@ -2,13 +2,16 @@
 
 import compileall
 from copy import copy
+from functools import partial
 
 import peers
-from measure import Table, digest, in_new_process
+import random_access
+import tables
+from measure import Measured, Table, digest, in_new_process, removing
 
 import tfrio
 
-WORKLOADS = ["raw", "digits", "small", "table", "tokens", "embedding", "large"]
+WORKLOADS = ["raw", "small", "table", "tokens", "large"]
 
 
 def calls(data, clock, chosen):
@@ -37,8 +40,6 @@ def _two_columns(data, clock):
     ours, theirs = clock.versus(
         digest([two]), peers.tfrio_read(workload, columns=list(two)), peers.tensorflow_reads(narrow)
     )
-    [whole] = clock.read(digest([workload.columns]), peers.tfrio_read(workload))
-    yield "`columns=` 2 of 200", ours, "all 200", whole
     yield "`columns=` 2 of 200", ours, "TensorFlow, those 2", theirs
 
 
@@ -47,13 +48,13 @@ def _gzip(data, clock):
         workload, path = data.get(name), str(data.folder / f"{name}.gz")
         expected = digest([workload.columns])
 
-        def write(shards=None, path=path, workload=workload):
-            tfrio.write(path, workload.columns, shards=shards)
-
+        write = partial(tfrio.write, path, workload.columns)
         if name == "table":
-            sharded = clock.time(lambda: write(4))
-            assert digest(tfrio.open(path).batches(1024)) == expected
-            yield "write gzip `table`, 4 shards", sharded, "one file", clock.time(write)
+            set_name = data.folder / "set.gz"
+            by_shard = partial(tfrio.write, set_name, workload.columns, shards=4)
+            sharded, single = clock.race([by_shard, write])
+            assert digest(tfrio.open(set_name).batches(1024)) == expected
+            yield "write gzip `table`, 4 shards", sharded, "one file", single
         else:
             write()
         ways = peers.tensorflow_reads(workload, path, "GZIP")
@@ -80,7 +81,7 @@ def _parquet(data, clock):
 
     from tfrio.convert import convert
 
-    workload = data.get("table")
+    workload = data.head("table", 20_000)
     source, ours, theirs = (
         data.folder / name for name in ("table.parquet", "from.tfrecord", "loop.tfrecord")
     )
@@ -95,8 +96,8 @@ def _parquet(data, clock):
                 yield from batch.to_pylist()
 
     peers.start_tensorflow()
-    converting = clock.time(lambda: convert(source, ours), lambda: ours.unlink(missing_ok=True))
-    loop = clock.time(lambda: peers.tensorflow_write(Rows, theirs))
+    ways = [partial(convert, source, ours), partial(peers.tensorflow_write, Rows, theirs)]
+    converting, loop = clock.race(ways, removing(ours, theirs))
     assert ours.read_bytes() == theirs.read_bytes()
     yield "convert `table` from Parquet", converting, "TensorFlow's loop", loop
 
@@ -107,20 +108,23 @@ def _import(data, clock):
         [in_new_process(f"import {module}")[0] for module in ("tfrio", "numpy")]
         for _ in range(clock.repeats)
     ]
-    ours, numpy = map(min, zip(*turns, strict=True))
+    ours, numpy = map(Measured.of, zip(*turns, strict=True))
     yield "`import tfrio`", ours, "`import numpy`", numpy
 
 
 def features(data, clock, chosen):
-    table = Table("Features", ["Case", "tfrio s", "Beside", "Its s", "× that"])
+    table = Table("Features", ["Case", "tfrio s", "Beside", "× that"])
     cases = {
         "columns": _two_columns,
         "gzip": _gzip,
         "compat": _compat,
         "parquet": _parquet,
+        "text": tables.text_tables,
+        "pandas": tables.data_frame,
+        "index": random_access.single_records,
         "import": _import,
     }
     for name in chosen(cases):
         for case, ours, peer, theirs in cases[name](data, clock):
-            table.add(case, ours, peer, theirs, theirs / ours)
+            table.add(case, ours, peer, theirs / ours)
     return table

@@ -8,7 +8,7 @@ def draw(tables, path):
     matplotlib.rcParams.update(
         {"svg.fonttype": "none", "svg.hashsalt": "tfrio", "font.family": "sans-serif"}
     )
-    figure = Figure(figsize=(11, 3.4), layout="constrained")
+    figure = Figure(figsize=(13, 3.6), layout="constrained")
     for axes, table in zip(figure.subplots(1, len(tables), squeeze=False)[0], tables, strict=True):
         column = table.header.index("× TensorFlow")
         bars = axes.barh(

@@ -1,13 +1,16 @@
 """What training and data-prep jobs do: shuffle, load through PyTorch, transform."""
 
 import warnings
+from collections import deque
 from functools import partial
 
 import numpy as np
 import peers
-from measure import Table, apart, digest, unordered
+from measure import Table, apart, digest, removing, unordered
 
 import tfrio
+
+_LOADED = {"raw": 50_000, "table": 10_000}  # records; `tfrecord` is slow on tables
 
 
 def _loaders(workload, clock):
@@ -34,28 +37,59 @@ def _busy(batch):
     return batch | {"label": np.array([sum(range(2000 + i)) % 10 for i in batch["label"].tolist()])}
 
 
+def _filtered(workload, clock):
+    view = tfrio.open(workload.path).repeat(4)
+    tenth = view.filter(lambda batch: batch["label"] < 100, columns=["label"])
+    kept = workload.columns["label"] < 100
+    expected = {name: column[kept] for name, column in view.take(len(kept)).read().items()}
+    assert digest(tenth.batches(32)) == digest([expected] * 4)
+    ours, whole = clock.race([lambda v=v: deque(v.batches(32), 0) for v in (tenth, view)])
+    return ours, "decoding all", whole
+
+
+def _cached(data, name, clock):
+    """Each epoch opens the dataset again and shuffles it. Checking the outputs fills the cache."""
+    workload, folder = data.get(name), data.folder / f"cached-{name}"
+    folder.mkdir()
+    for file in ("plain.tfrecord", "packed.gz"):
+        tfrio.write(folder / file, workload.columns, shards=4)
+
+    def epoch(file, **options):
+        return tfrio.open(folder / file, **options).shuffle(0).batches(1024)
+
+    plain = partial(epoch, "plain.tfrecord")
+    ours, theirs = clock.read(
+        digest(plain()), partial(epoch, "packed.gz", cache=folder / "c"), plain
+    )
+    return ours, "plain files", theirs
+
+
 def jobs(data, clock, chosen):
     """TensorFlow comes last, because a process that has loaded it should not fork."""
-    table = Table("Jobs", ["Case", "tfrio s", "Beside", "Its s", "× that"])
+    table = Table("Jobs", ["Case", "tfrio s", "Beside", "× that"])
 
     def add(case, ours, peer, theirs):
-        table.add(case, ours, peer, theirs, theirs / ours)
+        table.add(case, ours, peer, theirs / ours)
 
     for _ in chosen(["transform"]):
-        workload, out = data.get("raw"), data.folder / "transformed.tfrecord"
-        times = []
-        for workers in (2, 1):
-            times.append(
-                clock.time(
-                    lambda: tfrio.transform(workload.path, out, _busy, workers=workers),  # noqa: B023
-                    lambda: out.unlink(missing_ok=True),  # noqa: B023
-                )
-            )
-            assert digest(tfrio.open(out).batches(1024)) == digest([_busy(workload.columns)])
-        add("CPU-bound `transform`, 2 workers", times[0], "1 worker", times[1])
+        workload, paths = data.get("raw"), [data.folder / f"transformed{n}" for n in (2, 1)]
+        ways = [
+            partial(tfrio.transform, workload.path, path, _busy, workers=workers)
+            for path, workers in zip(paths, (2, 1), strict=True)
+        ]
+        two, one = clock.race(ways, removing(*paths))
+        for path in paths:
+            assert digest(tfrio.open(path).batches(1024)) == digest([_busy(workload.columns)])
+        add("CPU-bound `transform`, 2 workers", two, "1 worker", one)
+
+    for _ in chosen(["filter"]):
+        add("`filter` keeps a tenth of `photo-jpeg`", *_filtered(data.get("photo-jpeg"), clock))
+
+    for name in ("raw", "table") if chosen(["cache"]) else ():
+        add(f"Second epoch of gzip `{name}` with `cache=`", *_cached(data, name, clock))
 
     for name in ("raw", "table") if chosen(["loader"]) else ():
-        batched, by_example, theirs = apart(_loaders, data.get(name), clock)
+        batched, by_example, theirs = apart(_loaders, data.head(name, _LOADED[name]), clock)
         add(f"DataLoader, 2 workers, `{name}`, our `batch_size`", batched, "tfrecord", theirs)
         add(f"DataLoader, 2 workers, `{name}`, its `batch_size`", by_example, "tfrecord", theirs)
 

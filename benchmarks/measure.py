@@ -15,11 +15,37 @@ from crc32c import crc32c
 
 import tfrio
 
-_ENOUGH_SECONDS = 2.0
+_LEAST_ROUNDS = 3
+_ENOUGH_SECONDS = 4.0
+
+
+class Measured(float):
+    """The median of some `runs`. Dividing two of them divides run by run, which gives a `Ratio`."""
+
+    @classmethod
+    def of(cls, runs):
+        median = cls(np.median(runs))
+        median.runs = list(runs)
+        return median
+
+    def __truediv__(self, other):
+        return Ratio.of([mine / its for mine, its in zip(self.runs, other.runs, strict=True)])
+
+    def __str__(self):
+        return f"{float(self):.3g}"
+
+
+class Ratio(Measured):
+    """Shown with the first and third quartiles of its runs."""
+
+    def __str__(self):
+        digits = 0 if self >= 20 else 1 if self >= 2 else 2
+        low, high = np.percentile(self.runs, [25, 75])
+        return f"{self:.{digits}f} ({low:.{digits}f}–{high:.{digits}f})"
 
 
 class Clock:
-    """The best of up to `repeats` runs, or of as many as start within two seconds."""
+    """Runs rounds for four seconds: at least three, and at most `repeats`."""
 
     def __init__(self, repeats):
         self.repeats = repeats
@@ -27,19 +53,17 @@ class Clock:
     def race(self, jobs, before=None):
         """Each job's time. They take turns, so that a busy spell slows them alike."""
         times = [[] for _ in jobs]
-        for _ in range(self.repeats):
+        for done in range(self.repeats):
+            if done >= _LEAST_ROUNDS and sum(map(sum, times)) > _ENOUGH_SECONDS:
+                break
             for number, job in enumerate(jobs):
-                if sum(times[number]) < _ENOUGH_SECONDS:
-                    if before:
-                        before(number)
-                    gc.collect()
-                    start = time.perf_counter()
-                    job()
-                    times[number].append(time.perf_counter() - start)
-        return list(map(min, times))
-
-    def time(self, job, before=None):
-        return self.race([job], before and (lambda _: before()))[0]
+                if before:
+                    before(number)
+                gc.collect(1)
+                start = time.perf_counter()
+                job()
+                times[number].append(time.perf_counter() - start)
+        return list(map(Measured.of, times))
 
     def read(self, expected, *ways):
         """The time of each way to iterate, once it has given the `expected` digest."""
@@ -52,6 +76,11 @@ class Clock:
         """The time of our way to iterate, and that of the best of theirs."""
         first, *others = self.read(expected, ours, *theirs)
         return first, min(others)
+
+
+def removing(*paths):
+    """For `Clock.race`: before each job, delete the file that it writes."""
+    return lambda number: Path(paths[number]).unlink(missing_ok=True)
 
 
 def _chunks(value):
@@ -141,4 +170,4 @@ class Table:
 
 
 def _line(cells):
-    return "| " + " | ".join(f"{c:.3g}" if isinstance(c, float) else str(c) for c in cells) + " |"
+    return "| " + " | ".join(f"{c:.3g}" if type(c) is float else str(c) for c in cells) + " |"

@@ -62,7 +62,7 @@ def tensorflow_parser(tf, schema):
     return parse
 
 
-def tensorflow_reads(workload, path=None, compression="", shuffle=0):
+def tensorflow_reads(workload, path=None, compression="", shuffle=0, resize=None):
     """Ways for TensorFlow to read a workload into numpy. The fastest is the one that counts."""
     import tensorflow as tf
 
@@ -71,8 +71,12 @@ def tensorflow_reads(workload, path=None, compression="", shuffle=0):
 
     def decode(file):
         if image.format == "jpeg":  # the method that gives Pillow's pixels
-            return tf.io.decode_jpeg(file, image.shape[-1], dct_method="INTEGER_ACCURATE")
-        return tf.io.decode_png(file, image.shape[-1])
+            pixels = tf.io.decode_jpeg(file, image.shape[-1], dct_method="INTEGER_ACCURATE")
+        else:
+            pixels = tf.io.decode_png(file, image.shape[-1])
+        if resize:
+            return tf.saturate_cast(tf.image.resize(pixels, resize, antialias=True) + 0.5, tf.uint8)
+        return pixels
 
     def by_batch(batch):
         return batch | {"image": tf.map_fn(decode, batch["image"], fn_output_signature=tf.uint8)}
@@ -82,7 +86,7 @@ def tensorflow_reads(workload, path=None, compression="", shuffle=0):
         return images.batch(workload.batch)
 
     reads = []
-    for size in BUFFER_SIZES:
+    for size in BUFFER_SIZES[-1:] if isinstance(image, Image) else BUFFER_SIZES:
         records = tf.data.TFRecordDataset(path or workload.path, compression, buffer_size=size)
         records = records.shuffle(shuffle, seed=0) if shuffle else records
         batches = records.batch(workload.batch).map(parse, auto)
@@ -140,9 +144,9 @@ def tfrecord_description(schema):
 def by_example_ratios(workload, clock):
     """How many times faster `for example in dataset` is than `tfrecord` and `tfrecord-lite` (C++).
 
-    Neither checks a checksum. They are slow enough that the first 20,000 records must do.
+    Neither checks a checksum. They are slow enough that the first 5,000 records must do.
     """
-    tfrio.write(path := f"{workload.path}.head", tfrio.open(workload.path).take(20_000))
+    tfrio.write(path := f"{workload.path}.head", tfrio.open(workload.path).take(5_000))
     ours, *theirs = apart(_by_example_times, path, workload.schema, clock)
     return [seconds / ours for seconds in theirs]
 

@@ -12,6 +12,7 @@ import calls
 import chart
 import growth
 import jobs
+import photos
 import throughput
 from measure import Clock, apart
 from workloads import Data
@@ -22,6 +23,8 @@ GROUPS = {
         throughput.read,
         throughput.write,
         throughput.shapes,
+        photos.photos,
+        photos.photos_core,
         throughput.memory,
         calls.calls,
         calls.features,
@@ -57,7 +60,9 @@ def main():
         for name in options.groups:  # each in a fresh process, so that none warms up the next
             tables[name] = apart(run_group, name, folder, options)
             print(tables[name].markdown(), flush=True)
-    if charted := [tables[name] for name in ("read", "shapes", "write") if name in tables]:
+    if charted := [
+        tables[name] for name in ("read", "shapes", "photos", "write") if name in tables
+    ]:
         Path(options.chart).parent.mkdir(parents=True, exist_ok=True)
         chart.draw(charted, options.chart)
 

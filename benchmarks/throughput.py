@@ -5,14 +5,14 @@ from functools import partial
 from pathlib import Path
 
 import peers
-from measure import Table, digest, in_new_process
+from measure import Table, digest, in_new_process, removing
 from workloads import CORPUS_FILES
 
 import tfrio
 
-READS = ["raw", "digits", "small", "table", "mixed", "tokens", "embedding", "large", "png"]
-WRITES = ["raw", "digits", "small", "table", "tokens", "embedding", "large"]
-OTHER_SHAPES = ["sequences", "strings", "photo-jpeg", "photo-png"]
+READS = ["raw", "named", "digits", "small", "table", "mixed", "tokens", "embedding", "large", "png"]
+WRITES = ["raw", "named", "digits", "small", "table", "tokens", "embedding", "large"]
+OTHER_SHAPES = ["sequences", "strings"]
 
 _STREAM = """
 import collections, types, peers, tfrio
@@ -31,26 +31,21 @@ def _peak(workload, read):
 def _beside_tensorflow(workload, clock):
     ways = peers.tensorflow_reads(workload)
     ours, theirs = clock.versus(digest(ways[0]()), peers.tfrio_read(workload), ways)
-    return ours, theirs, theirs / ours
+    return ours, theirs / ours
 
 
 def read(data, clock, chosen):
-    table = Table(
-        "Reading batches", ["Workload", "tfrio s", "TensorFlow s", "× TensorFlow", "Floor s"]
-    )
+    table = Table("Reading batches", ["Workload", "tfrio s", "× TensorFlow", "Floor s"])
     for name in chosen(READS + ["mnist"] * bool(data.mnist)):
         workload = data.get(name)
-        table.add(
-            name,
-            *_beside_tensorflow(workload, clock),
-            clock.time(partial(peers.floor, workload.path)),
-        )
+        [floor] = clock.race([partial(peers.floor, workload.path)])
+        table.add(name, *_beside_tensorflow(workload, clock), floor)
     return table
 
 
 def memory(data, clock, chosen):
     table = Table("Peak memory while reading batches", ["Workload", "tfrio MB", "TensorFlow MB"])
-    for name in chosen(READS if data.scale == 1 else READS[:1]):
+    for name in chosen(["raw", "mixed", "tokens", "large"] if data.scale == 1 else ["raw"]):
         reads = ("tfrio_read(workload)", "tensorflow_reads(workload)[0]")
         table.add(name, *(_peak(data.get(name), way) for way in reads))
     return table
@@ -59,7 +54,7 @@ def memory(data, clock, chosen):
 def shapes(data, clock, chosen):
     table = Table(
         "Reading other shapes, and real files",
-        ["Workload", "tfrio s", "TensorFlow s", "× TensorFlow"],
+        ["Workload", "tfrio s", "× TensorFlow"],
     )
     for name in chosen([*OTHER_SHAPES, *(CORPUS_FILES if data.corpus else ())]):
         table.add(name, *_beside_tensorflow(data.get(name), clock))
@@ -67,10 +62,10 @@ def shapes(data, clock, chosen):
 
 
 def write(data, clock, chosen):
-    header = ["Workload", "tfrio s", "TensorFlow s", "× TensorFlow", "Writer.write × TensorFlow"]
+    header = ["Workload", "tfrio s", "× TensorFlow", "Writer.write × TensorFlow"]
     table = Table("Writing", header)
     peers.start_tensorflow()
-    for name in chosen(WRITES + OTHER_SHAPES):
+    for name in chosen([*WRITES, *OTHER_SHAPES, "photo-jpeg", "photo-png"]):
         table.add(name, *_write_times(data.get(name), data.folder, clock))
     return table
 
@@ -85,7 +80,7 @@ def _write_times(workload, folder, clock):
 
     by_columns = partial(tfrio.write, paths[0], workload.columns, workload.schema)
     jobs = [by_columns, by_example, partial(peers.tensorflow_write, workload, paths[2])]
-    columns, examples, loop = clock.race(jobs, lambda way: paths[way].unlink(missing_ok=True))
+    columns, examples, loop = clock.race(jobs, removing(*paths))
 
     assert filecmp.cmp(paths[0], paths[1], shallow=False)
     if isinstance(image := workload.schema.get("image"), tfrio.Image):
@@ -96,4 +91,4 @@ def _write_times(workload, folder, clock):
         assert filecmp.cmp(paths[0], paths[2], shallow=False)
     for path in paths:
         path.unlink()
-    return columns, loop, loop / columns, loop / examples
+    return columns, loop / columns, loop / examples

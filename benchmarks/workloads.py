@@ -45,24 +45,38 @@ def _ragged(values_for, lengths):
     return Ragged(values_for(offsets[-1]), offsets)
 
 
+def _labels(rng, n):
+    return rng.integers(0, 1000, n)
+
+
 def _integers(names):
     return {name: Array("int64") for name in names}
 
 
 def raw(rng, n, size=3072):
-    columns = {"image": rng.integers(0, 256, (n, size), np.uint8), "label": rng.integers(0, 10, n)}
+    """A label takes one byte or two, so the records differ in length."""
+    columns = {"image": rng.integers(0, 256, (n, size), np.uint8), "label": _labels(rng, n)}
     return Workload(columns, {"image": Array("uint8", (size,)), "label": Array("int64")})
+
+
+def named(rng, n):
+    workload = raw(rng, n)
+    names = [b"class_%d/%d.jpg" % pair for pair in enumerate(workload.columns["label"].tolist())]
+    workload.columns["name"] = rng.permutation(np.array(names, object))
+    workload.schema["name"] = Bytes()
+    return workload
 
 
 def digits(rng, n):
     sizes = {"height": np.full(n, 32), "width": np.full(n, 32), "depth": np.full(n, 3)}
-    numbers = sizes | {f"digit{i}": rng.integers(0, 11, n) for i in range(6)}
+    numbers = sizes | {f"digit{i}": rng.integers(0, 11, n) for i in range(5)}
+    numbers["label"] = _labels(rng, n)
     columns = {"image_raw": rng.integers(0, 256, (n, 3072), np.uint8), **numbers}
     return Workload(columns, {"image_raw": Array("uint8", (3072,)), **_integers(numbers)})
 
 
 def small(rng, n):
-    columns = {"text": _strings(rng, n, 150, 400), "label": rng.integers(0, 1000, n)}
+    columns = {"text": _strings(rng, n, 150, 400), "label": _labels(rng, n)}
     return Workload(columns, {"text": Bytes(), "label": Array("int64")})
 
 
@@ -89,7 +103,7 @@ def embedding(rng, n):
 def large(rng, n):
     columns = {
         "encoded": _strings(rng, n, 50_000, 170_000),
-        "label": rng.integers(0, 1000, n),
+        "label": _labels(rng, n),
         "name": np.array([b"n%08d.jpg" % i for i in range(n)], object),
     }
     return Workload(columns, {"encoded": Bytes(), "label": Array("int64"), "name": Bytes()}, 64)
@@ -130,21 +144,30 @@ def strings(rng, n):
     return Workload({"words": words}, {"words": Bytes((None,))})
 
 
-def _photos(rng, n, format):
-    """Smooth colour with grain, 375×500, which compresses about as a photograph does."""
+def _generated_photo(rng, size):
+    """Smooth colour with grain, which compresses about as a photograph does."""
+    coarse = PIL.Image.fromarray(rng.integers(20, 236, (24, 32, 3), np.uint8))
+    smooth = np.asarray(coarse.resize(size, PIL.Image.Resampling.BICUBIC), np.int16)
+    return np.clip(smooth + rng.integers(-6, 7, (*size[::-1], 1)), 0, 255).astype(np.uint8)
 
-    def photo():
-        coarse = PIL.Image.fromarray(rng.integers(20, 236, (24, 32, 3), np.uint8))
-        smooth = np.asarray(coarse.resize((500, 375), PIL.Image.Resampling.BICUBIC), np.int16)
-        return np.clip(smooth + rng.integers(-6, 7, (375, 500, 1)), 0, 255).astype(np.uint8)
 
-    columns = {"image": np.stack([photo() for _ in range(n)]), "label": rng.integers(0, 1000, n)}
-    return Workload(columns, {"image": Image((375, 500, 3), format), "label": Array("int64")}, 32)
+def photos(rng, n, format, corpus, size=(500, 375)):
+    """The photographs of the chess file in turn, resized. With no corpus, generated pictures."""
+    if corpus:
+        files = tfrio.read(Path(corpus) / CORPUS_FILES["chess"], {"image/encoded": Bytes()})
+        opened = [PIL.Image.open(io.BytesIO(file)) for file in files["image/encoded"][:n]]
+        pictures = [np.asarray(image.convert("RGB").resize(size)) for image in opened]
+    else:
+        pictures = [_generated_photo(rng, size) for _ in range(min(n, 32))]
+    columns = {"image": np.stack(pictures)[np.arange(n) % len(pictures)], "label": _labels(rng, n)}
+    schema = {"image": Image((*size[::-1], 3), format), "label": Array("int64")}
+    return Workload(columns, schema, 32)
 
 
 # Each workload's maker, and its number of records in a full run.
 MAKERS = {
     "raw": (raw, 50_000),
+    "named": (named, 50_000),
     "digits": (digits, 50_000),
     "small": (small, 200_000),
     "table": (table, 100_000),
@@ -157,8 +180,9 @@ MAKERS = {
     "wide": (wide, 20_000),
     "sequences": (sequences, 30_000),
     "strings": (strings, 100_000),
-    "photo-jpeg": (lambda rng, n: _photos(rng, n, "jpeg"), 400),
-    "photo-png": (lambda rng, n: _photos(rng, n, "png"), 100),
+    "photo-jpeg": (partial(photos, format="jpeg"), 400),
+    "photo-jpeg-large": (partial(photos, format="jpeg", size=(1024, 768)), 100),
+    "photo-png": (partial(photos, format="png"), 100),
 }
 
 
@@ -184,9 +208,18 @@ class Data:
         workload.path = path
         return workload
 
+    def head(self, name, count):
+        """The first records of a workload, for peers that are too slow for all of it."""
+        whole = self.get(name)
+        part = Workload({k: column[:count] for k, column in whole.columns.items()}, whole.schema)
+        part.path = f"{whole.path}.head"
+        tfrio.write(part.path, part.columns, part.schema)
+        return part
+
     def _seeded(self, name, path):
         maker, count = MAKERS[name]
         maker = partial(maker, path=self.mnist) if name == "mnist" else maker
+        maker = partial(maker, corpus=self.corpus) if name.startswith("photo") else maker
         rng = np.random.default_rng(0)
         workload = maker(rng, max(int(count * self.scale), 4))
         if name == "mixed" and not Path(path).exists():
