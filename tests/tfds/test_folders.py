@@ -102,3 +102,23 @@ def test_files_that_are_not_tfds_s_are_left_alone(folder):
         tfrio.read([folder / FIRST, folder / "mine.tfrecord"])
     (folder / "features.json").write_text('["a", "list"]')
     assert ids(folder / FIRST) == ("int64", [0, 1, 2])
+
+
+def test_a_template_may_give_each_split_a_folder(folder):
+    (folder / "train").mkdir()
+    for number, name in enumerate((FIRST, SECOND)):
+        (folder / name).rename(folder / "train" / f"data.tfrecord-0000{number}")
+    template = "{SPLIT}/data.{FILEFORMAT}-{SHARD_INDEX}"
+    change_info(folder, lambda info: info["splits"][0].update(filepathTemplate=template))
+    assert ids(folder, split="train") == ids(folder / "train") == ("int32", [0, 1, 2, 3, 4])
+    assert ids(folder / "train" / "data.tfrecord-00001") == ("int32", [3, 4])
+
+
+@pytest.mark.parametrize("split", [None, "train"])
+def test_a_folder_above_the_versions_names_them(tmp_path, split):
+    for version in ("1.0.0", "1.10.0"):
+        shutil.copytree(FOLDER, tmp_path / "sample" / "small" / version)
+    with pytest.raises(tfrio.Error, match=r"one of 1\.0\.0, 1\.10\.0$"):
+        tfrio.open(tmp_path / "sample" / "small", split=split)
+    with pytest.raises(tfrio.Error, match=r"one of small/1\.0\.0, small/1\.10\.0$"):
+        tfrio.open(tmp_path / "sample", split=split)

@@ -1,6 +1,7 @@
-"""The decoder for TFDS features that fields alone cannot read.
+"""The decoder for the TFDS features that a field alone cannot read.
 
-The column of a TFDS feature, from the columns of its stored parts.
+The schema reads each stored key. This decoder then inflates tensors, gives them their stored
+shapes, divides flat values into nested sequences, and stacks the frames of videos.
 """
 
 from __future__ import annotations
@@ -22,10 +23,21 @@ from tfrio._example.images import decode_image
 from tfrio._limits import MAX_ARRAY_BYTES
 from tfrio._row_errors import BadRows, blaming, reject
 from tfrio._tfds.features import Dims, Feature, Unknown, is_assembled, parts_of
-from tfrio._wire.ranges import Spans, Values, owners
+from tfrio._wire.ranges import Spans, Values, object_array, owners
 from tfrio.errors import LimitError, SchemaError
 from tfrio.ragged import Ragged
 from tfrio.schema._fields import Schema, fits_shape, is_fixed
+
+
+def needs_decoder(feature: Feature | Unknown) -> bool:
+    """Whether reading a feature takes more than its fields."""
+    return isinstance(feature, Unknown) or is_assembled(feature) or _has_unsized_frames(feature)
+
+
+def _has_unsized_frames(feature: Feature) -> bool:
+    """Whether it is a video, or a sequence of images, whose size features.json leaves open."""
+    is_frames = feature.encoding == "image" and len(feature.lengths) == 1
+    return is_frames and not is_fixed(feature.shape)
 
 
 class TfdsDecoder(SchemaDecoder):
@@ -48,6 +60,8 @@ class TfdsDecoder(SchemaDecoder):
                 column = assemble(feature, parts) if is_assembled(feature) else parts[feature.name]
             except BadRows as bad:
                 raise naming(bad, feature.name) from None
+            if _has_unsized_frames(feature):
+                column = object_array([_clip(feature, frames) for frames in column])
             decoded[feature.name] = column
         stored = self._as_stored.decode(payloads) if self.has_unknown else {}
         for label, column in stored.items():
@@ -79,8 +93,15 @@ def _divided(decoded: DecodedColumns) -> tuple[DecodedColumns, DecodedColumns]:
     return {name: column for name, column in decoded.items() if name not in unknown}, unknown
 
 
+def _clip(feature: Feature, frames: Values) -> Values:
+    """One record's frames as one array, unless they differ in size."""
+    if not len(frames):
+        return np.empty([0, *(size or 0 for size in feature.shape)], feature.dtype)
+    return np.stack(list(frames)) if len({frame.shape for frame in frames}) == 1 else frames
+
+
 def assemble(feature: Feature, columns: DecodedColumns) -> Column:
-    """Rejects the records whose parts disagree or do not decode."""
+    """A feature's column, from those of its keys. Rejects records that do not decode."""
     parts = parts_of(feature)
     column = columns[parts.values]
     if feature.encoding != "none":
@@ -101,7 +122,7 @@ def _unsigned(signed: Values) -> Values:
 
 
 def _decoded(feature: Feature, encoded: Ragged, shapes: Ragged | None) -> Column:
-    """From each record's encoded items, with their shapes if those are stored."""
+    """The column for each record's encoded items, given their shapes if those are stored."""
     counts = encoded.lengths
     expected = (*feature.lengths, 1)[0] if len(feature.lengths) < 2 else None
     if expected is not None:

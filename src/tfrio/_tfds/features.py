@@ -1,17 +1,17 @@
-"""features.json: a tree of TFDS features, as a flat list of leaves.
+"""Reading features.json: its tree of features becomes a list of leaves, and each leaf fields.
 
 A node is `{"pythonClassName": ..., <kind>: <content>}`, or in old files `{"type": ..., "content":
 ...}`. Integers may be strings. Dicts join their names with "/", and a sequence adds a leading
 dimension to every leaf under it. Nothing that the file names is imported.
 
-Where TFDS stores a feature `k`, as ordinary fields.
+TFDS stores the leaf `k` under these keys:
 
     k                          the values of all its items; one bytes value an item if encoded
     k/value, k/shape           in place of `k`, when two or more dimensions vary
     k/ragged_flat_values       in place of `k`, in a sequence of sequences
     k/ragged_row_lengths_<n>   beside that: the inner sequences' lengths, outermost first
 
-Most features are one field that gives the finished column. The rest are assembled from parts.
+One field reads most leaves. For the rest, a field reads each key, and `decoder` assembles them.
 """
 
 from __future__ import annotations
@@ -46,13 +46,14 @@ _NUMBER_DTYPES = {np.dtype(code).name for code in "?bhiqBHIQefdFD"}
 
 
 class Feature(NamedTuple):
-    """One leaf.
+    """One leaf of the tree.
 
     Attributes:
-        lengths: Those of the sequences that it is in, outermost first.
+        lengths: The lengths of the sequences that it is in, outermost first.
         dtype: A numpy dtype's name, "string" or "text".
-        shape: One item's.
+        shape: The shape of one item of those sequences.
         encoding: "none" (a list of values), "bytes", "zlib" or "image".
+        label_file: If it may have class names, the name of their file, without the suffix.
     """
 
     name: str
@@ -61,6 +62,7 @@ class Feature(NamedTuple):
     shape: Dims = ()
     encoding: str = "none"
     optional: bool = False
+    label_file: str = ""
 
 
 class Unknown(NamedTuple):
@@ -76,16 +78,21 @@ def is_features(document: Any) -> bool:
     return bool(keys & {"pythonClassName", "featuresDict"}) or keys >= {"type", "content"}
 
 
-def leaves(node: Any, name: str = "", lengths: Dims = ()) -> Iterator[Feature | Unknown]:
-    """The leaves under a node. A malformed one raises whatever its misuse does."""
-    class_name = str(node.get("pythonClassName", node.get("type")))
-    kind, content = _kind_and_content(node, class_name)
+def leaves(
+    node: Any, keys: tuple[str, ...] = (), lengths: Dims = ()
+) -> Iterator[Feature | Unknown]:
+    """The leaves under the node that `keys` lead to.
+
+    A malformed node raises a built-in error such as `KeyError`, which the caller reports.
+    """
+    class_name, name = class_of(node), "/".join(keys)
+    kind, content = kind_and_content(node)
     prefix = f"{name}/" if name else ""
     if kind == "featuresDict":
         for child, child_node in content.get("features", {}).items():
-            yield from leaves(child_node, prefix + child, lengths)
+            yield from leaves(child_node, (*keys, child), lengths)
     elif kind == "sequence":
-        yield from leaves(content["feature"], name, (*lengths, _size(content.get("length"))))
+        yield from leaves(content["feature"], keys, (*lengths, _size(content.get("length"))))
     elif kind == "translation":
         if content.get("variableLanguagesPerExample") or class_name.endswith("VariableLanguages"):
             content, lengths = {"languages": ["language", "translation"]}, (*lengths, None)
@@ -93,10 +100,23 @@ def leaves(node: Any, name: str = "", lengths: Dims = ()) -> Iterator[Feature | 
             yield Feature(prefix + language, lengths, "text")
     else:
         feature = _leaf(kind, content, name, lengths)
+        if feature and (kind == "classLabel" or class_name.endswith("LabeledImage")):
+            feature = feature._replace(label_file=label_file(keys))
         yield feature if feature and _is_decodable(feature) else Unknown(name, class_name)
 
 
-def _kind_and_content(node: Any, class_name: str) -> tuple[str | None, Any]:
+def label_file(keys: tuple[str, ...]) -> str:
+    """The name that TFDS gives a feature's label file, without the suffix."""
+    return "-".join(key.replace("/", ".") for key in keys)
+
+
+def class_of(node: Any) -> str:
+    return str(node.get("pythonClassName", node.get("type")))
+
+
+def kind_and_content(node: Any) -> tuple[str | None, Any]:
+    """A node's kind and its settings, from either form of the file. None for a custom class."""
+    class_name = class_of(node)
     for known in _KINDS_BY_CLASS.values():
         if known in node:
             return known, node[known]
@@ -140,7 +160,7 @@ def _size(value: Any) -> int | None:
 
 
 def _is_decodable(feature: Feature) -> bool:
-    _, lengths, dtype, shape, encoding, _ = feature
+    _, lengths, dtype, shape, encoding, *_ = feature
     if encoding == "image":  # Pillow would narrow 16-bit colour
         is_grey = shape[2:] == (1,) and dtype in ("uint16", "float32")
         return len(shape) in (2, 3) and (dtype == "uint8" or is_grey)
@@ -159,8 +179,8 @@ class Parts(NamedTuple):
 
 
 def is_assembled(feature: Feature) -> bool:
-    """Whether no one field can read the feature."""
-    _, lengths, dtype, shape, encoding, _ = feature
+    """Whether the feature must be put together from the columns of its stored keys."""
+    _, lengths, dtype, shape, encoding, *_ = feature
     if len(lengths) > 1 or encoding == "zlib":
         return True
     if encoding == "image":

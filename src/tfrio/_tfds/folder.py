@@ -1,38 +1,34 @@
-"""What the JSON files of one TFDS folder say: its splits' shards, and its features.
+"""The files that describe one TFDS folder.
 
-TFDS's part in `open`: choosing a folder's split, and describing the shards that were found.
+dataset_info.json     the splits, and the name and number of records of each shard
+features.json         the features
+<name>.labels.txt     the class names of one feature, one to a line
 """
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import islice
 from typing import Any
 
+from tfrio._hints import hinted
 from tfrio._limits import parse_json
-from tfrio._records.data_file import DataFile, ReadOptions
-from tfrio._records.manifest import HOW_TO_IGNORE, read_json
-from tfrio._records.matching import Folder
-from tfrio._row_errors import UsageError
-from tfrio._storage import StorageOptions, locate
-from tfrio._storage.names import natural_key
-from tfrio._storage.store import File, Store
+from tfrio._records.manifest import read_json
+from tfrio._storage import File, Store, natural_key
 from tfrio._tfds.features import Feature, Unknown, fields_of, is_features, leaves
+from tfrio._tfds.splits import Shards
+from tfrio._warnings import warn
 from tfrio.errors import Error, FormatError, LimitError
 
-INFO, FEATURES = "dataset_info.json", "features.json"
+INFO, FEATURES, LABELS = "dataset_info.json", "features.json", ".labels.txt"
+USUAL_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
 USUAL_NAME = re.compile(r"[^-]+-(?P<split>.+)\.tfrecord-[0-9]{5,}(-of-[0-9]{5,})?")
 
-_USUAL_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
+_VERSION = re.compile(r"[0-9]+\.[0-9]+\.[0-9]+")
 _MAX_NAME = 255
 _MAX_SHARDS = 1 << 20
-
-# Each shard's file name, and its number of records if that is listed.
-Shards = dict[str, int | None]
 
 
 class TfdsFolder:
@@ -43,20 +39,44 @@ class TfdsFolder:
         self.path = path
 
     @cached_property
+    def document(self) -> Any:
+        """The content of features.json, or None."""
+        with self._using(FEATURES):
+            document = self._json(FEATURES)
+            return document if is_features(document) else None
+
+    @cached_property
     def features(self) -> list[Feature | Unknown] | None:
-        with self._document(FEATURES) as document:
-            if not is_features(document):
-                return None
-            found = list(leaves(document))
+        if self.document is None:
+            return None
+        with self._using(FEATURES):
+            found = list(leaves(self.document))
             for feature in found:
                 if isinstance(feature, Feature):
                     fields_of(feature)  # checks its shape against the limits
             return found
 
     @cached_property
+    def class_names(self) -> dict[str, list[str]]:
+        """The names in each feature's label file. As in TFDS, blank lines do not count."""
+        names = {}
+        for feature in self.features or ():
+            if not isinstance(feature, Feature) or not _is_inside(feature.label_file):
+                continue
+            if file := self._file(feature.label_file + LABELS):
+                try:
+                    lines = read_json(file).decode("utf-8-sig").split("\n")
+                except (LimitError, UnicodeError):
+                    warn(f"{file.path} is too large or is not UTF-8, so its names are not used")
+                    continue
+                names[feature.name] = [line.strip() for line in lines if line.strip()]
+        return names
+
+    @cached_property
     def listed_splits(self) -> dict[str, Shards]:
         """The splits for which dataset_info.json lists shards."""
-        with self._document(INFO) as info:
+        with self._using(INFO):
+            info = self._json(INFO)
             splits = info.get("splits") if isinstance(info, dict) else None
             if not isinstance(splits, list) or not any("shardLengths" in s for s in splits):
                 return {}
@@ -70,32 +90,63 @@ class TfdsFolder:
     def listed_shards(self) -> Shards:
         return {name: n for shards in self.listed_splits.values() for name, n in shards.items()}
 
+    @cached_property
+    def _names(self) -> list[str]:
+        return self.store.names(self.path) or []
+
     def named_splits(self) -> dict[str, Shards]:
-        """The splits by the names of the files alone."""
-        names = self.store.names(self.path) or []
+        """The splits that the names of the files show, for when dataset_info.json is not used."""
         splits: dict[str, Shards] = {}
-        for name in sorted(names, key=natural_key) if INFO in names or FEATURES in names else ():
-            if found := USUAL_NAME.fullmatch(name):
-                splits.setdefault(found["split"], {})[name] = None
+        if INFO in self._names or FEATURES in self._names:
+            for name in sorted(self._names, key=natural_key):
+                if found := USUAL_NAME.fullmatch(name):
+                    splits.setdefault(found["split"], {})[name] = None
         return splits
 
-    @contextmanager
-    def _document(self, name: str) -> Iterator[Any]:
-        """The JSON in a file, or None. What goes wrong in using it is blamed on the file."""
+    def versions(self, depth: int) -> list[str]:
+        """The TFDS folders up to `depth` levels below, such as "1.0.0" or "config/1.0.0"."""
+        found = []
+        for name in sorted(self._names, key=natural_key):
+            below = TfdsFolder(self.store, self.store.join(self.path, name))
+            if _VERSION.fullmatch(name):
+                found += [name] if below._file(INFO) or below._file(FEATURES) else []
+            elif depth > 1 and not self._file(name):
+                found += [f"{name}/{version}" for version in below.versions(depth - 1)]
+        return found
+
+    def _file(self, name: str) -> File | None:
         path = self.store.join(self.path, name)
         info = self.store.info(path)
+        return File(self.store, path, info) if info and info.kind == "file" else None
+
+    def _json(self, name: str) -> Any:
+        file = self._file(name)
+        return file and parse_json(read_json(file))
+
+    @contextmanager
+    def _using(self, name: str) -> Iterator[None]:
+        """Turn any error from a malformed JSON file into one that names the file."""
         try:
-            is_file = info is not None and info.kind == "file"
-            yield parse_json(read_json(File(self.store, path, info))) if info and is_file else None
+            yield
         except (Error, AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
             cause = error.args[0] if isinstance(error, Error) else f"malformed ({error!r:.80})"
             kind = LimitError if isinstance(error, LimitError) else FormatError
-            raise kind(f"it cannot be used: {cause}; {HOW_TO_IGNORE}", path=path) from None
+            advice = "{} reads the files as they are"
+            message = hinted(f"it cannot be used: {cause}", advice, "manifest=False")
+            raise kind(message, path=self.store.join(self.path, name)) from None
+
+
+def _is_inside(path: str) -> bool:
+    """Whether a relative path, with "/" between its parts, stays inside the folder."""
+    is_plain = len(path) <= _MAX_NAME - len(LABELS) and not re.search(r"[\\\0]|^.:", path)
+    return is_plain and not {"", ".", ".."} & set(path.split("/"))
 
 
 def _shards(dataset: str, split: Any) -> Shards:
-    lengths = split.get("shardLengths", [])
-    template = split.get("filepathTemplate") or _USUAL_TEMPLATE
+    lengths = [int(length) for length in split.get("shardLengths", [])]
+    if min(lengths, default=0) < 0:
+        raise ValueError("a shard's length is negative")
+    template = split.get("filepathTemplate") or USUAL_TEMPLATE
     for variable, value in {
         "{SHARD_X_OF_Y}": "{SHARD_INDEX}-of-{NUM_SHARDS}",
         "{NUM_SHARDS}": f"{len(lengths):05d}",
@@ -106,90 +157,16 @@ def _shards(dataset: str, split: Any) -> Shards:
         if max(len(template), len(value)) > _MAX_NAME:
             raise ValueError("a name is too long")
         template = template.replace(variable, value)
-    if len(template) > _MAX_NAME or set(template) & set("/\\\0"):
+    if not _is_inside(template):
         raise ValueError(f"{template!r:.40} is not a file's name")
     digits = max(len(str(len(lengths))), 5)
     return {
-        template.replace("{SHARD_INDEX}", str(number).zfill(digits)): int(length)
+        template.replace("{SHARD_INDEX}", str(number).zfill(digits)): length
         for number, length in enumerate(lengths)
     }
 
 
-# A remote store is asked about TFDS only where the names make it likely.
-_RECORD_FILE = re.compile(r"\.(tf)?records?\b|-of-[0-9]|[*?]")
-_NUMBERED = re.compile(r"[0-9]{5}")
+def __getattr__(name: str) -> Any:
+    from tfrio._tfds import sources
 
-_MOST_NAMED = 1000  # missing shards
-
-
-class TfdsSources:
-    """The TFDS folders that one call of `open` meets. Each one's JSON is read once.
-
-    Attributes:
-        missing: An error for each absent shard, if damage is being skipped.
-    """
-
-    def __init__(
-        self, options: ReadOptions, use_manifests: bool, storage_options: StorageOptions
-    ) -> None:
-        self.missing: list[Error] = []
-        self._options = options
-        self._use_manifests = use_manifests
-        self._storage_options = storage_options
-        self._folders: dict[str, TfdsFolder] = {}
-
-    def with_split(self, source: Any, split: str | None) -> Any:
-        """The source, with the shards of one split in place of each TFDS folder."""
-        if isinstance(source, list | tuple):
-            return [self.with_split(item, split) for item in source]
-        if isinstance(source, str | os.PathLike):
-            store, path = locate(source, self._storage_options)
-            may_be_folder = store.is_local or split or not _RECORD_FILE.search(store.split(path)[1])
-            if may_be_folder and (info := store.info(path)) and info.kind == "folder":
-                folder = self._folder(store, path)
-                listed = folder.listed_splits if self._use_manifests else {}
-                if splits := listed or folder.named_splits():
-                    return self._paths(folder, _chosen(splits, split, path))
-        if split is not None:
-            raise UsageError(f"split= needs a TFDS folder, and {source!r:.200} is not one")
-        return source
-
-    def describe(self, data: DataFile) -> list[Feature | Unknown] | None:
-        """A file's features, if it is a TFDS shard. It is also told how many records it has."""
-        store = data.file.source
-        if not self._use_manifests or not isinstance(store, Store):
-            return None
-        path, name = store.split(data.path)
-        is_usual = USUAL_NAME.fullmatch(name) is not None
-        if not (is_usual or path in self._folders or (store.is_local and _NUMBERED.search(name))):
-            return None
-        folder = self._folder(store, path)
-        data.expected_records = folder.listed_shards.get(name)
-        return folder.features if is_usual or data.expected_records is not None else None
-
-    def _folder(self, store: Store, path: str) -> TfdsFolder:
-        path = store.split(store.join(path, "_"))[0]  # as its files' paths spell it
-        return self._folders.setdefault(path, TfdsFolder(store, path))
-
-    def _paths(self, tfds: TfdsFolder, shards: Shards) -> list[str]:
-        folder = Folder(tfds.store, tfds.path, self._options)
-        paths = [folder.path_of(name) for name in shards if folder.file(name)]
-        absent = (name for name in shards if not folder.file(name))
-        for error in map(folder.missing_shard, islice(absent, _MOST_NAMED)):
-            if not self._options.skips or not paths:
-                raise error
-            self.missing.append(error)
-        return paths
-
-
-def _chosen(splits: dict[str, Shards], split: str | None, path: str) -> Shards:
-    names = ", ".join(map(repr, sorted(splits)[:50]))
-    if split is None and len(splits) > 1:
-        message = f"it has the splits {names}: choose one with split=, or read them all by a glob"
-        raise UsageError(message, path=path)
-    if split is not None and split not in splits:
-        raise UsageError(f"it has no split {split!r}, only {names}", path=path)
-    shards = next(iter(splits.values())) if split is None else splits[split]
-    if not shards:
-        raise FileNotFoundError(f"{path}: the split has no shards")
-    return shards
+    return getattr(sources, name) if name == "TfdsSources" else object.__getattribute__(0, name)
