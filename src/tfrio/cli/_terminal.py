@@ -10,7 +10,11 @@ from typing import BinaryIO
 
 import click
 
+from tfrio import Dataset
+from tfrio._dataset.plan import Run
+from tfrio._dataset.progress import metered_blocks
 from tfrio._warnings import printable
+from tfrio._wire.block import Block
 
 
 def shows_progress() -> bool:
@@ -50,3 +54,16 @@ def standard_output(*, is_text: bool) -> Iterator[BinaryIO]:
 def counted(number: int, noun: str) -> str:
     """As in "1 file" and "1,797 records"."""
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+class Watched(Dataset):
+    """A dataset whose whole passes show a bar, if stderr is a terminal. Its views show none."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        super().__init__(dataset._plan, dataset._settings)
+        self._dataset = dataset
+
+    def _blocks(self, run: Run, start: int = 0) -> Iterator[Block]:
+        if start:
+            return super()._blocks(run, start)
+        return metered_blocks(self._dataset, run, shows_progress())

@@ -18,9 +18,8 @@ from tfrio.cli._options import (
     skip_option,
     source_argument,
 )
-from tfrio.cli._progress import Watched
 from tfrio.cli._reporting import with_flags
-from tfrio.cli._terminal import counted, remark, say, shows_progress, standard_output
+from tfrio.cli._terminal import Watched, counted, remark, say, shows_progress, standard_output
 
 _DAMAGE_FOUND = 1
 _SOMETHING_LOST = 3

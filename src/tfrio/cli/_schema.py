@@ -9,9 +9,8 @@ import click
 
 import tfrio
 from tfrio.cli._options import columns_option, file_options, skip_option, source_argument
-from tfrio.cli._progress import Watched
-from tfrio.cli._schema.tensorflow_code import dataset_lines, parser_lines, quoted
-from tfrio.cli._terminal import say
+from tfrio.cli._tensorflow_code import dataset_lines, parser_lines, quoted
+from tfrio.cli._terminal import Watched, say
 from tfrio.schema import to_json
 from tfrio.schema._fields import Schema, leaf_of
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import tfrio
+from tfrio._example.pictures import Example, image_feature, picture_of
 from tfrio._records.publish import Destination
 from tfrio._storage import locate
 from tfrio.cli._options import (
@@ -20,12 +21,10 @@ from tfrio.cli._options import (
     skip_option,
     source_argument,
 )
-from tfrio.cli._show.labels import boxes_of, caption_of, label_feature
-from tfrio.cli._show.pictures import Example, image_feature, picture_of
 from tfrio.cli._terminal import counted, remark, standard_output
 
 if TYPE_CHECKING:
-    from tfrio.cli._show.sheet import Tile
+    from tfrio.cli._sheet import Tile
 
 _FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
 _MOST_RECORDS = 400  # the largest sheet stays under Pillow's limit on pixels
@@ -67,7 +66,7 @@ def show(
       tfrio show train.tfrecord -o sheet.png
       tfrio show train.tfrecord -n 100 --image depth --label scene
     """
-    from tfrio.cli._show.sheet import draw_sheet  # Pillow is slow to load, and --help needs none
+    from tfrio.cli._sheet import draw_sheet  # Pillow is slow to load, and --help needs none
 
     format = "PNG" if output == "-" else _FORMATS.get(PurePath(output).suffix.lower())
     if format is None:
@@ -90,7 +89,7 @@ def _tiles(
     examples: Iterable[Example], path: str, image: str | None, label: str | None
 ) -> tuple[list[Tile], str]:
     """A tile for each example, and a sentence on what they show."""
-    from tfrio.cli._show.sheet import Tile
+    from tfrio.cli._sheet import Tile, boxes_of, caption_of, label_feature
 
     is_chosen = image is not None
     tiles, seen = [], set[str]()

@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
+from tfrio._example.content import Look, look_of, look_of_payload
 from tfrio._example.decode.schemaless import Label
 from tfrio._example.feature_lists import BYTES, FLOAT, INT, MIXED, Lists, Stored, TooSparse, Wanted
 from tfrio._example.parse import parse
 from tfrio._row_errors import BadRows
 from tfrio._wire.ranges import Flags, Spans, Values, offsets_from_lengths
-from tfrio.cli._inspect.looks import Look, look_of, look_of_payload
 from tfrio.schema._fields import Array, Field, Schema, Steps, leaf_of, stored_key
 
 KINDS = {BYTES: "bytes", FLOAT: "float", INT: "int64"}
