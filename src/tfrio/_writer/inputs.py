@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfrio._columns import Batch, Column
+from tfrio._dataset.dataset import Dataset
 from tfrio._example.encode.from_values import BYTES_TYPES, is_pillow_image
 from tfrio._example.proto_bytes import serialise_message
 from tfrio._wire.block import BLOCK_BYTES
@@ -24,8 +25,8 @@ def _is_from(package: str, value: Any) -> bool:
 
 def is_arrow(data: Any) -> bool:
     """Whether it is an Arrow table, record batch or stream of them, from pyarrow or elsewhere."""
-    if not hasattr(data, "__arrow_c_stream__"):
-        return False
+    if not hasattr(data, "__arrow_c_stream__") or isinstance(data, Dataset):
+        return False  # a Dataset's records are copied as they are, not converted
     return hasattr(data, "schema") and not _is_from("pandas", data)
 
 
