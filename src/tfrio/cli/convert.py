@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+import tfrio.convert
 from tfrio.cli._options import (
     as_source,
     columns_option,
@@ -16,9 +17,10 @@ from tfrio.cli._options import (
     schema_option,
     skip_option,
 )
+from tfrio.cli._reporting import flags_of, with_flags
 from tfrio.cli._terminal import counted, remark, shows_progress, standard_output
+from tfrio.convert._formats import READABLE, WRITABLE, Misuse
 
-_WRITABLE = ["tfrecord", "npz", "npy", "parquet", "jsonl", "csv", "images"]
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 
 
@@ -53,10 +55,10 @@ def _delimiter(text: str) -> str:
 @click.option(
     "--from",
     "from_format",
-    type=click.Choice([*_WRITABLE, "cifar", "idx"]),
+    type=click.Choice(READABLE),
     help="SRC's format, if its name does not tell.",
 )
-@click.option("--to", "to_format", type=click.Choice(_WRITABLE), help="Likewise for DEST.")
+@click.option("--to", "to_format", type=click.Choice(WRITABLE), help="Likewise for DEST.")
 @columns_option
 @schema_option
 @click.option("--float32", is_flag=True, help="Narrow float64 to TensorFlow's float lists.")
@@ -86,6 +88,16 @@ def _delimiter(text: str) -> str:
     help="CSV: the header's line, or 0 for none.",
 )
 @click.option("--missing", multiple=True, metavar="TEXT", help="CSV: a cell such as NA is empty.")
+@click.option(
+    "--embed", multiple=True, metavar="COLUMN", help="Store the files that this column names."
+)
+@click.option("--images", metavar="DIR", help="Where the files of annotations or --embed are.")
+@click.option(
+    "--label-map", metavar="FILE", help="Detection: a label_map.pbtxt that fixes the ids."
+)
+@click.option("--image", metavar="KEY", help="The feature that holds the images to export.")
+@click.option("--label", metavar="KEY", help="The feature that holds their classes.")
+@click.option("--tfds-split", metavar="NAME", help="Which split of a TFDS folder to read.")
 @skip_option
 @file_options
 @overwrite_option
@@ -99,13 +111,11 @@ def convert(src: tuple[str, ...], dest: str, **options: Any) -> None:
     Examples:
       tfrio convert digits.npz digits.tfrecord --shards 4
       tfrio convert photos/ {split}.tfrecord --shuffle 0 --split train=0.9,test=0.1
+      tfrio convert annotations.json train.record --from coco --images images/
       tfrio convert train.tfrecord train.parquet --columns id,label
       tfrio convert 'parts/*.gz' all.tfrecord --max-bytes 200MB
       tfrio cat a.tfrecord | tfrio convert --from jsonl - b.tfrecord
     """
-    import tfrio.convert
-    from tfrio.convert._formats import Misuse
-
     is_text = options["to_format"] in ("jsonl", "csv") and options["compression"] in (
         "auto",
         "none",
@@ -117,10 +127,6 @@ def convert(src: tuple[str, ...], dest: str, **options: Any) -> None:
                 as_source(*src), out, progress=shows_progress() and not is_shown, **options
             )
         except Misuse as error:
-            raise click.UsageError(re.sub(r"(\w+)=(?!\S)", _as_flag, error.args[0])) from None
+            raise click.UsageError(with_flags(error.args[0], flags_of(convert))) from None
         for path, count in written.items() if dest != "-" else ():
             remark(f"Wrote {counted(count, 'record')} to {path}")
-
-
-def _as_flag(argument: re.Match[str]) -> str:
-    return "--" + argument[1].removesuffix("_format").replace("_", "-")

@@ -16,6 +16,8 @@ import tarfile
 import tempfile
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from typing import IO, Any
 
 import numpy as np
@@ -31,11 +33,23 @@ MAX_BATCH_BYTES = 2**28  # CIFAR-100's training batch takes 155 MB
 ARCHIVE_SUFFIXES = (".tar.gz", ".tgz", ".tar")
 
 _LABELS = {"labels": "label", "fine_labels": "label", "coarse_labels": "coarse_label"}
+_MOST_MEMBERS = 20  # CIFAR-10's archive has 9, and twice that if a Mac packed it
 _IMAGE_BYTES = 3 * 32 * 32
 
 
 def is_batch_name(name: str) -> bool:
     return bool(re.fullmatch(r"data_batch_\d+|test_batch|train|test", name))
+
+
+def is_cifar(path: str) -> bool:
+    """Whether a file is a pickled dict, or a tar file with a batch among its first members."""
+    if not path.lower().endswith(".tar"):
+        with open(path, "rb") as file:
+            return bool(re.match(rb"\x80[\x02-\x05][}\x95]", file.read(3)))
+    with suppress(tarfile.TarError, EOFError, zlib.error), tarfile.open(path) as archive:
+        first = islice(archive, _MOST_MEMBERS)
+        return any(item.isfile() and is_batch_name(os.path.basename(item.name)) for item in first)
+    return False
 
 
 def read_cifar(source: str | os.PathLike[str], split: str | None = None) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""`convert`. Everything passes through TFRecord, so each format is read once and written once.
+"""`convert`. Everything passes through TFRecord, so each format needs one reader and one writer.
 
 other format -> Table -+-> TFRecord, if nothing more is asked
                        +-> a temporary file -+
@@ -9,32 +9,26 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import tfrio
 from tfrio import Dataset
-from tfrio._dataset.open import with_stored_parts
-from tfrio._dataset.plan import OnError
+from tfrio._hints import hinted
 from tfrio._limits import MAX_IMAGE_PIXELS, MAX_RECORD_BYTES
-from tfrio._records.schemas import SchemaLike, given_schema
+from tfrio._reading import OnError, SchemaLike, given_schema, with_stored_parts
 from tfrio._row_errors import whole_number
-from tfrio._storage import StorageOptions
-from tfrio._storage.compression import checked_compression
-from tfrio._storage.objects import name_of
+from tfrio._storage import PathLike, StorageOptions, checked_compression, locate
 from tfrio._warnings import warn
-from tfrio.convert import _formats, _tfrecord
-from tfrio.convert._destinations import (
-    PLACEHOLDER,
-    Target,
-    check_split,
-    dest_of,
-    refuse_existing,
-    split_sizes,
-)
-from tfrio.convert._files import find_inputs, is_path
-from tfrio.convert._formats import Misuse
-from tfrio.convert._table import Options, Table, with_schema
-from tfrio.convert._tfrecord import Scratch, scratch_for, trimmed
+from tfrio.convert import _destinations, _formats, _tfrecord
+from tfrio.convert._destinations import PLACEHOLDER, display_name
+from tfrio.convert._files import find_inputs, is_folder, is_path
+from tfrio.convert._formats import FORMATS, TFRECORD, Format, Misuse, Writes
+from tfrio.convert._table import Options, Table
+from tfrio.convert._tfrecord import Scratch, scratch_for
+from tfrio.schema._fields import Schema
+
+_MAX_JPEG_SIDE = 65500
 
 
 def convert(
@@ -63,24 +57,33 @@ def convert(
     overwrite: bool = False,
     progress: bool = False,
     storage_options: StorageOptions = None,
+    images: PathLike | None = None,
+    label_map: PathLike | None = None,
+    embed: Iterable[str] = (),
+    image: str | None = None,
+    label: str | None = None,
+    tfds_split: str | None = None,
 ) -> dict[str, int]:
     """Convert a dataset from one format to another, in bounded memory.
 
     Args:
         src: A path, glob, folder, URL or binary file object, or a list of these.
         dest: A path, URL or binary file object. Each file appears whole or not at all.
-        from_format, to_format: "tfrecord", "npz", "npy", "parquet", "jsonl", "csv" or "images", and
-            to read also "cifar" or "idx". By default they go by name.
+        from_format, to_format: "tfrecord", "npz", "npy", "parquet", "jsonl", "csv", "images",
+            "coco", "voc", "yolo" or "webdataset"; to read also "cifar" or "idx"; to write also
+            "tfds". By default they go by name.
         columns: Keep only these features.
-        schema: Fields for some or all of a source's columns; or how to decode a TFRecord source.
+        schema: Fields for some or all of a source's columns. For a TFRecord source, the schema to
+            decode it with, or "auto" to infer one from its contents.
         float32: Store float64 columns as the float32 lists that TensorFlow code expects.
         shuffle: A seed. The shuffle is global, and comes before the split.
         split: Shares that add up to 1, as in `{"train": 0.9, "test": 0.1}`. Each name replaces
             `{split}` in `dest`; without that, `a.tfrecord` gives `a-train.tfrecord`.
         shards, max_bytes, compression: As for `tfrio.write`.
         resize: Re-encode a folder's images at this width and height.
-        encoding: Of a CSV or JSON Lines source. UTF-8 by default.
-        delimiter: Between CSV cells. By default it is found on reading, and a comma on writing.
+        encoding: Of a text source. UTF-8 by default.
+        delimiter: Between CSV cells. By default it is the header's on reading, and a comma on
+            writing.
         decimal: A CSV source's decimal mark, "." or ",", if its numbers leave that open.
         header_line: The line of a CSV source's header, from 1; or 0 if it has none.
         missing: Cells such as "NA" that stand for no value, as an empty cell does.
@@ -88,147 +91,239 @@ def convert(
         overwrite: Replace a destination that exists. Otherwise that is a `FileExistsError`.
         progress: Show a progress bar on stderr.
         storage_options: For fsspec, when `src` or `dest` is a URL.
+        images: The folder of the files that annotations or `embed` columns name.
+        label_map: A `label_map.pbtxt` that fixes the class ids of a detection set.
+        embed: Columns of paths. Each path is replaced by the bytes of its file.
+        image, label: The features that hold the image and its class, for formats that need them.
+        tfds_split: Which split of a TFDS folder to read, as `tfrio.open`'s `split`.
 
     Returns:
         The number of records that went to each destination.
     """
     sources = list(src) if isinstance(src, list | tuple) else [src]
-    given = given_schema(schema, storage_options)
-    names = None if columns is None else _strings(columns)
     options = Options(
-        given or {}, names, resize, encoding, delimiter, decimal, header_line, _strings(missing)
+        columns=None if columns is None else _strings(columns),
+        float32=float32,
+        resize=resize,
+        encoding=encoding,
+        delimiter=delimiter,
+        decimal=decimal,
+        header_line=header_line,
+        missing=_strings(missing),
+        images=images,
+        label_map=label_map,
+        embed=_strings(embed),
+        image=image,
+        label=label,
+        tfds_split=tfds_split,
+        shards=shards,
+        max_bytes=max_bytes,
+        compression=checked_compression(compression),
+        overwrite=overwrite,
+        progress=progress,
+        storage_options=storage_options,
     )
-    from_format = from_format or _formats.source_format(sources)
-    compression = checked_compression(compression)
-    is_laid_out = bool(shards or max_bytes or split) or compression != "auto"
-    to_format = to_format or _formats.dest_format(
-        dest, from_format == "tfrecord" and not is_laid_out
-    )
-    target = Target(to_format, shards, max_bytes, compression, delimiter, storage_options)
-    target.check(dest)
-    check_reading(from_format, to_format, options, float32)
-    shuffle = None if shuffle is None else whole_number("shuffle", shuffle)
+    source = _formats.source_format(sources, from_format)
+    is_laid_out = bool(shards or max_bytes or split) or options.compression != "auto"
+    may_be_images = bool(image or label) or (source is TFRECORD and not is_laid_out)
+    target = _formats.dest_format(dest, to_format, may_be_images)
+    _check_options_apply(options, source, target)
+    _check_values(options)
+    _check_destination(dest, target, options)
     if split is not None:
-        check_split(split)
+        _destinations.check_split(split)
+    seed = None if shuffle is None else whole_number("shuffle", shuffle)
 
-    def dests_of(parts: Iterable[str | None]) -> list[Any]:
-        dests = [dest_of(dest, part, target.format) for part in parts]
-        for each in () if overwrite else dests:
-            refuse_existing(each, storage_options)
+    with scratch_for(display_name(sources[0]), progress) as scratch:
+        job = _Conversion(dest, target, options, seed, split, scratch)
+        if source is not TFRECORD:
+            return job.from_table(sources, source, schema)
+        return job.from_tfrecord(
+            sources if len(sources) > 1 else sources[0],
+            schema,
+            on_error=on_error,
+            manifest=manifest,
+            max_record_bytes=max_record_bytes,
+        )
+
+
+@dataclass
+class _Conversion:
+    """One call of `convert`, after its arguments have been checked."""
+
+    dest: Any
+    target: Format
+    options: Options
+    seed: int | None
+    shares: Mapping[str, float] | None
+    scratch: Scratch
+
+    @property
+    def is_reordered(self) -> bool:
+        return self.seed is not None or self.shares is not None
+
+    def from_tfrecord(self, source: Any, schema: SchemaLike, **open_options: Any) -> dict[str, int]:
+        options = self.options
+        dests = self._dests(self.shares or ())
+        opened = tfrio.open(
+            source,
+            schema,
+            split=options.tfds_split,
+            columns=options.columns,
+            storage_options=options.storage_options,
+            **open_options,
+        )
+        self.options = replace(options, source=opened)
+        dataset = with_stored_parts(opened)
+        is_read_once = self.target is TFRECORD and options.columns is None and not options.shards
+        if self.is_reordered or not is_read_once:
+            dataset = self.scratch.rereadable(dataset, must_seek=self.is_reordered)
+        if self.target.copies_payloads and options.columns is not None:
+            dataset = self.scratch.trimmed(dataset, options.columns)
+        return self._write(self._splits(dataset, {}), dests)
+
+    def from_table(self, sources: list[Any], source: Format, schema: SchemaLike) -> dict[str, int]:
+        options = replace(self.options, schema=_declared(schema, self.options))
+        keeps_parts = source.has_parts and not self.shares and self._has_room_for_parts()
+        # A source's own splits are not known until it has been looked at.
+        dests = {} if keeps_parts else self._dests(self.shares or ())
+        is_member = None if source.reads_folder else source.matches
+        inputs = find_inputs(sources, is_member, self.scratch.folder, options.storage_options)
+        table = _formats.load(source.reader)(inputs, options)
+        table = _tfrecord.with_fields(table, options, warns=self.target.copies_payloads)
+        if keeps_parts:
+            dests = self._dests(table.parts)
+        else:
+            self._warn_of_mixing(table, source)
+
+        if self.target is TFRECORD and not self.is_reordered and len(dests) == 1:
+            [dest] = dests.values()
+            _tfrecord.write_table(table, dest, self.scratch.origin, options)
+            written = {display_name(dest): table.count}
+        else:
+            parts = table.parts if keeps_parts else {}
+            written = self._write(self._splits(self.scratch.holding(table), parts), dests)
+        if self.target is TFRECORD:
+            _destinations.write_beside(table.beside, list(dests.values()), options)
+        return written
+
+    def _has_room_for_parts(self) -> bool:
+        return (
+            _destinations.has_placeholder(self.dest)
+            or is_folder(self.dest)
+            or self.target.writes is Writes.FOLDER_OF_SPLITS
+        )
+
+    def _dests(self, splits: Iterable[str]) -> dict[str | None, Any]:
+        """Where each split goes. All are checked before any is written."""
+        names: list[str | None] = list(splits) or [None]
+        dests = {name: _destinations.dest_of(self.dest, name, self.target) for name in names}
+        for dest in () if self.options.overwrite else dests.values():
+            _destinations.refuse_existing(dest, self.options.storage_options)
         return dests
 
-    # CIFAR brings its own splits, which are not known until it has been looked over.
-    may_divide = from_format == "cifar" and not split and is_path(dest)
-    may_divide = may_divide and (PLACEHOLDER in os.fspath(dest) or _formats.is_folder(dest))
-    dests = [] if may_divide else dests_of(split or [None])
-    origin = _name(sources[0])
-    is_reordered = shuffle is not None or split is not None
-    parts: dict[str, int] = {}
-
-    with scratch_for(origin, progress) as scratch:
-        if from_format == "tfrecord":
-            dataset = tfrio.open(
-                sources if len(sources) > 1 else sources[0],
-                given,
-                columns=names,
-                on_error=on_error,
-                manifest=manifest,
-                max_record_bytes=max_record_bytes,
-                storage_options=storage_options,
-            )
-            dataset = _prepared(with_stored_parts(dataset), names, target, is_reordered, scratch)
-        else:
-            member_test = _formats.member_test(from_format)
-            inputs = find_inputs(sources, member_test, scratch.folder, storage_options)
-            table = _formats.reader(from_format)(inputs, options)
-            table = _tfrecord.with_fields(table, options, float32, warns=to_format == "tfrecord")
-            if may_divide:
-                parts = table.parts
-                dests = dests_of(parts)
-            else:
-                _warn_of_mixing(table, origin, from_format == "images" and bool(split), shuffle)
-            if to_format == "tfrecord" and not is_reordered and len(dests) == 1:
-                _tfrecord.write_table(table, dests[0], origin, progress, **target.layout)
-                return {_name(dests[0]): table.count}
-            dataset = scratch.holding(table)
-
-        dataset = target.described(dataset)
+    def _splits(self, dataset: Dataset, parts: Mapping[str, int]) -> dict[str | None, Dataset]:
+        """The source's own parts are shuffled one by one. Shares are cut after the shuffle."""
+        if not self.target.copies_payloads:
+            dataset = _tfrecord.described(dataset, self.target.needs_schema)
         if parts:
-            pieces = [_shuffled(piece, shuffle) for piece in _cut(dataset, parts.values())]
-        elif split:
-            pieces = _cut(_shuffled(dataset, shuffle), split_sizes(split, dataset.count()).values())
-        else:
-            pieces = [_shuffled(dataset, shuffle)]
-        return {
-            _name(each): target.write(piece, each, progress)
-            for each, piece in zip(dests, pieces, strict=True)
-        }
+            return {name: self._shuffled(part) for name, part in _cut(dataset, parts).items()}
+        if self.shares:
+            sizes = _destinations.split_sizes(self.shares, dataset.count())
+            return _cut(self._shuffled(dataset), sizes)
+        return {None: self._shuffled(dataset)}
+
+    def _shuffled(self, dataset: Dataset) -> Dataset:
+        return dataset if self.seed is None else dataset.shuffle(self.seed)
+
+    def _write(
+        self, splits: Mapping[str | None, Dataset], dests: Mapping[str | None, Any]
+    ) -> dict[str, int]:
+        return _destinations.write_splits(splits, dests, self.target, self.options)
+
+    def _warn_of_mixing(self, table: Table, source: Format) -> None:
+        if len(table.parts) > 1:
+            told = ", which the feature 'split' tells apart" if "split" in table.schema else ""
+            warn(
+                f"{self.scratch.origin} holds {' and '.join(table.parts)}{told}; "
+                f"put {PLACEHOLDER} in the destination to write each on its own"
+            )
+        if source.name == "images" and self.shares and self.seed is None:
+            cause = "the images come class by class, so each split has other classes"
+            warn(hinted(cause, "add {}", "shuffle="))
 
 
-def _prepared(
-    dataset: Dataset, columns: list[str] | None, target: Target, must_seek: bool, scratch: Scratch
-) -> Dataset:
-    """A TFRecord source, able to be read as often as the target needs. A plain copy needs once."""
-    is_copy = target.format == "tfrecord"
-    if must_seek or columns is not None or target.shards or not is_copy:
-        dataset = scratch.rereadable(dataset, must_seek)
-    if is_copy and columns is not None:
-        return with_schema(scratch.holding(trimmed(dataset, columns)), dataset.schema)
-    return dataset
-
-
-def _warn_of_mixing(table: Table, origin: str, splits_images: bool, shuffle: int | None) -> None:
-    if len(table.parts) > 1:
-        warn(
-            f"{origin} holds {' and '.join(table.parts)}, which the feature 'split' tells apart; "
-            f"put {PLACEHOLDER} in the destination to write each on its own"
-        )
-    if splits_images and shuffle is None:
-        warn("the images come class by class, so each split has other classes: add shuffle=")
+def _declared(schema: SchemaLike, options: Options) -> Schema:
+    """The user's fields for a source that is not TFRecord. Its other fields are always inferred."""
+    if isinstance(schema, str) and schema == "auto" and not os.path.isfile(schema):
+        return {}
+    return given_schema(schema, options.storage_options) or {}
 
 
 def _strings(given: Iterable[str]) -> list[str]:
     return [given] if isinstance(given, str) else list(dict.fromkeys(given))
 
 
-def _name(dest: Any) -> str:
-    return os.fspath(dest) if is_path(dest) else name_of(dest)
-
-
-def _shuffled(dataset: Dataset, seed: int | None) -> Dataset:
-    return dataset if seed is None else dataset.shuffle(seed)
-
-
-def _cut(dataset: Dataset, sizes: Iterable[int]) -> list[Dataset]:
-    pieces, start = [], 0
-    for size in sizes:
-        pieces.append(dataset.skip(start).take(size))
+def _cut(dataset: Dataset, sizes: Mapping[str, int]) -> dict[str | None, Dataset]:
+    pieces: dict[str | None, Dataset] = {}
+    start = 0
+    for name, size in sizes.items():
+        pieces[name] = dataset.skip(start).take(size)
         start += size
     return pieces
 
 
-def check_reading(format: str, to_format: str, options: Options, float32: bool) -> None:
-    """An option that would do nothing is refused."""
-    if format not in _formats.READABLE:
-        raise Misuse(f"from_format= is one of {', '.join(_formats.READABLE)}, not {format!r}")
-    applies = {
-        "resize": format == "images",
-        "encoding": format in ("csv", "jsonl"),
-        "delimiter": "csv" in (format, to_format),
-        **dict.fromkeys(("decimal", "header_line", "missing"), format == "csv"),
-    }
-    for name, does_apply in applies.items():
-        if not does_apply and getattr(options, name) not in (None, []):
-            raise Misuse(f"{name}= does not apply to a {format} source")
-    if float32 and format == "tfrecord":
-        raise Misuse("float32= does not apply to a tfrecord source")
+# The checks below run before any work is done.
+
+
+def _check_options_apply(options: Options, source: Format, target: Format) -> None:
+    """Refuse an option that would do nothing."""
+    for name, value in vars(options).items():
+        readers = [f.name for f in FORMATS.values() if name in f.read_options]
+        writers = [f.name for f in FORMATS.values() if name in f.write_options]
+        is_unset = value is None or value is False or value in ([], "auto")
+        if is_unset or not (readers or writers) or source.name in readers or target.name in writers:
+            continue
+        if name == "compression":
+            raise Misuse(f"{target.name} does not take {value} compression")
+        uses = [f"reading {', '.join(readers)}"] * bool(readers)
+        uses += [f"writing {', '.join(writers)}"] * bool(writers)
+        advice = "{} does not apply" if readers else "{} is for another destination"
+        cause = f"this converts {source.name} to {target.name}"
+        raise Misuse(hinted(cause, f"{advice} (use it for {' or '.join(uses)})", f"{name}="))
+    if options.images is not None and "embed" in source.read_options and not options.embed:
+        advice = "{} goes with {}, which names the column of paths"
+        raise Misuse(hinted(f"the source is {source.name}", advice, "images=", "embed="))
+
+
+def _check_values(options: Options) -> None:
     if options.decimal not in (None, ".", ","):
-        raise Misuse("decimal= is a point or a comma")
+        cause = f"{options.decimal!r} is not a decimal mark"
+        raise Misuse(hinted(cause, "{} is a point or a comma", "decimal="))
     if (mark := options.delimiter) is not None and (len(mark) != 1 or mark in '"\r\n'):
-        raise Misuse("delimiter= is one character, and not a quote or a line ending")
+        advice = "{} is one character, and not a quote or a line ending"
+        raise Misuse(hinted(f"{mark!r} cannot separate cells", advice, "delimiter="))
     if options.header_line is not None:
         whole_number("header_line", options.header_line)
     if options.resize is not None:
         width, height = (whole_number("resize", side, 1) for side in options.resize)
-        if width * height > MAX_IMAGE_PIXELS or max(width, height) > 65500:
-            raise Misuse(f"resize= is past {MAX_IMAGE_PIXELS} pixels, or 65500 to a side")
+        if width * height > MAX_IMAGE_PIXELS or max(width, height) > _MAX_JPEG_SIDE:
+            advice = f"{{}} takes at most {MAX_IMAGE_PIXELS} pixels, and {_MAX_JPEG_SIDE} to a side"
+            raise Misuse(hinted(f"{width}x{height} is too large", advice, "resize="))
+
+
+def _check_destination(dest: Any, target: Format, options: Options) -> None:
+    limits = [name for name in ("shards", "max_bytes") if getattr(options, name) is not None]
+    for name in limits:
+        whole_number(name, getattr(options, name), 1)
+        if not is_path(dest):
+            raise Misuse(hinted("a stream is one file", "{} is for writing to a path", f"{name}="))
+    if len(limits) > 1:
+        advice = "give {} or {} but not both"
+        raise Misuse(hinted("two options set the shards' sizes", advice, "shards=", "max_bytes="))
+    if target is not TFRECORD and options.compression not in ("auto", "gzip", None):
+        raise Misuse(f"{target.name} does not take {options.compression} compression")
+    is_local = is_path(dest) and locate(dest, options.storage_options)[0].is_local
+    if target.writes_folder and not is_local:
+        raise Misuse(f"the format {target.name} is written to a local folder")
+    _formats.load(target.writer)  # its extra may be missing

@@ -15,20 +15,35 @@ from dataclasses import dataclass
 from typing import IO, Any
 
 from tfrio import FormatError, LimitError
-from tfrio._records.publish import Destination
 from tfrio._row_errors import UsageError
-from tfrio._storage import StorageOptions, locate
-from tfrio._storage.compression import Deflating
-from tfrio._storage.names import natural_key
-from tfrio._storage.objects import ObjectSink, name_of
-from tfrio._storage.store import Sink
+from tfrio._storage import Deflating, ObjectSink, Sink, StorageOptions, locate, name_of, natural_key
+from tfrio._writing import Destination
 
 MAX_LINE_CHARACTERS = 2**28
+CLUTTER = (".ds_store", "thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r")
 _BUFFER_BYTES = 1 << 18
 
 
 def is_path(where: Any) -> bool:
     return isinstance(where, str | os.PathLike)
+
+
+def is_folder(dest: Any) -> bool:
+    return is_path(dest) and (os.fspath(dest).endswith(("/", os.sep)) or os.path.isdir(dest))
+
+
+def is_clutter(name: str) -> bool:
+    """Whether a file is hidden, or was left there by an operating system."""
+    return name.startswith(".") or name.lower() in CLUTTER
+
+
+def files_under(folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
+    """The files in and under a folder, in natural order. Links are followed, but not in circles."""
+    if (real := os.path.realpath(folder)) in above:
+        return
+    for entry in sorted(os.scandir(folder), key=lambda entry: natural_key(entry.name)):
+        if not is_clutter(entry.name):
+            yield from files_under(entry.path, (*above, real)) if entry.is_dir() else [entry.path]
 
 
 @dataclass(frozen=True)
@@ -121,7 +136,8 @@ class _Readable(io.RawIOBase):
 
 
 class _Writable(io.RawIOBase):
-    def __init__(self, sink: Sink, is_terminal: bool) -> None:
+    def __init__(self, sink: Sink, name: str, is_terminal: bool) -> None:
+        self.name = name
         self.sink: Sink | None = sink
         self._is_terminal = is_terminal
 
@@ -144,7 +160,7 @@ def write_whole(
 
     def fill(sink: Sink, is_terminal: bool = False) -> None:
         deflating = Deflating(ObjectSink(sink), "gzip") if gzipped else None
-        raw = _Writable(deflating or sink, is_terminal)
+        raw = _Writable(deflating or sink, os.fspath(dest) if is_path(dest) else "", is_terminal)
         file = io.BufferedWriter(raw, _BUFFER_BYTES)
         try:
             write(file)

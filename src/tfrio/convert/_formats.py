@@ -1,132 +1,253 @@
-"""The formats, and telling them by name."""
+"""The table of formats, and the rules that tell a format from a name.
+
+`convert` and the command take everything that they know about formats from `FORMATS`. To add a
+converter, write one module and add its row. A reader is a function
+
+    read(inputs: list[Input], options: Options) -> Table
+
+and `Writes` lists the forms that a writer can take.
+"""
 
 from __future__ import annotations
 
 import os
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
 from importlib import import_module
 from typing import Any
 
+from tfrio._hints import hinted
 from tfrio._row_errors import UsageError
-from tfrio.convert._cifar import ARCHIVE_SUFFIXES, is_batch_name
-from tfrio.convert._files import is_path
-from tfrio.convert._images_reading import files_under, is_image_name
-
-WRITABLE = ("tfrecord", "npz", "npy", "parquet", "jsonl", "csv", "images")
-READABLE = (*WRITABLE, "cifar", "idx")
-
-_READERS = {
-    "npz": "_numpy.read_npz",
-    "npy": "_numpy.read_npy",
-    "parquet": "_parquet.read",
-    "jsonl": "_jsonl.read",
-    "csv": "_csv.read",
-    "images": "_images_reading.read",
-    "cifar": "_cifar.read",
-    "idx": "_idx.read",
-}
-_WRITERS = {
-    "npz": "_numpy.write_npz",
-    "npy": "_numpy.write_npy",
-    "parquet": "_parquet.write",
-    "jsonl": "_jsonl.write",
-    "csv": "_csv.write",
-}
-_NAMES = {
-    "npz": r"\.npz$",
-    "npy": r"\.npy$",
-    "parquet": r"\.(parquet|parq|pq)$",
-    "jsonl": r"\.(jsonl|ndjson|json)(\.gz)?$",
-    "csv": r"\.(csv|tsv)(\.gz)?$",
-    "idx": r"idx\d-[a-z]+(\.gz)?$|\.idx\d?(\.gz)?$",
-}
-_SURELY_TFRECORD = r"\.tfr|\.rec|-of-\d+(\.gz)?$"
-_TFRECORD_NAME = r"tfr|\.rec|-of-\d|\{shard|^[^.]*(\.\d+)?(\.(gz|zlib|zz))?$"
+from tfrio.convert._files import files_under, is_folder, is_path
 
 
 class Misuse(UsageError):
-    """Arguments that do not go together, whatever the data."""
+    """Arguments that do not go together, whatever the data. The command exits with 2."""
 
 
-def _by_name(name: str) -> str | None:
-    return next((format for format, ends in _NAMES.items() if re.search(ends, name, re.I)), None)
+class Writes(Enum):
+    """What a format's writer is given. Its dataset has a schema, and can be read many times."""
+
+    FILE = auto()
+    """`write(dataset, file, options)` fills one binary file, which `convert` then publishes."""
+    FILES = auto()
+    """`write(dataset, dest, options) -> int` writes to a path, URL or stream. It returns the number
+    of records that it wrote, as the next two do."""
+    FOLDER = auto()
+    """`write(dataset, folder, options) -> int` makes a local folder. Each split gets its own."""
+    FOLDER_OF_SPLITS = auto()
+    """`write({name: dataset}, folder, options) -> {name: int}` puts all splits in one local folder.
+    If the data is not split, the one name is None."""
 
 
-def member_test(format: str) -> Callable[[str], bool] | None:
-    """Which of a folder's files are of a format. None if the folder itself is the source."""
-    if format == "images":
-        return None
-    return is_batch_name if format == "cifar" else lambda name: _by_name(name) == format
+@dataclass(frozen=True)
+class Format:
+    """One row of the table.
+
+    Attributes:
+        files: A regular expression that finds the names of its files, in any letter case. A format
+            without one has to be asked for by name.
+        reader, writer: "module.function" in this package. The module is imported on first use.
+        read_options, write_options: The arguments of `convert` that it takes as a source and as a
+            destination, beyond those that every format takes. The others are refused.
+        reads_folder: The reader is given a folder itself, and not the format's files in it.
+        has_parts: A source may come with splits of its own, in `Table.parts`.
+        copies_payloads: The writer copies records without decoding them.
+        needs_schema: If False, the writer also takes records that no schema fits.
+        suffix: For a file that `convert` names itself, if it is not the format's name.
+    """
+
+    name: str
+    files: str | None = None
+    reader: str | None = None
+    writer: str | None = None
+    writes: Writes = Writes.FILE
+    read_options: tuple[str, ...] = ()
+    write_options: tuple[str, ...] = ()
+    reads_folder: bool = False
+    has_parts: bool = False
+    copies_payloads: bool = False
+    needs_schema: bool = True
+    suffix: str | None = None
+
+    def matches(self, file_name: str) -> bool:
+        return bool(self.files and re.search(self.files, file_name, re.IGNORECASE))
+
+    @property
+    def writes_folder(self) -> bool:
+        return self.writes in (Writes.FOLDER, Writes.FOLDER_OF_SPLITS)
 
 
-def reader(format: str) -> Any:
-    """The function that makes a `Table` of a format's files."""
-    return _function(_READERS[format])
+_SHARDS = ("shards", "max_bytes")
+_TABLE = ("float32", "embed", "images")
+_TEXT = (*_TABLE, "encoding")
+_DETECTION = ("images", "label_map")
+
+_ROWS = [
+    Format(
+        "tfrecord",  # read by `tfrio.open`
+        r"\.tfr|\.rec|-of-\d+(\.gz)?$",
+        writer="_tfrecord.write",
+        writes=Writes.FILES,
+        read_options=("tfds_split",),
+        write_options=(*_SHARDS, "compression"),
+        copies_payloads=True,
+    ),
+    Format("npz", r"\.npz$", "_numpy.read_npz", "_numpy.write_npz", read_options=_TABLE),
+    Format("npy", r"\.npy$", "_numpy.read_npy", "_numpy.write_npy", read_options=_TABLE),
+    Format(
+        "parquet", r"\.(parquet|parq|pq)$", "_parquet.read", "_parquet.write", read_options=_TABLE
+    ),
+    Format(
+        "jsonl",
+        r"\.(jsonl|ndjson|json)(\.gz)?$",
+        "_jsonl.read",
+        "_jsonl.write",
+        read_options=_TEXT,
+        write_options=("compression",),
+        needs_schema=False,
+    ),
+    Format(
+        "csv",
+        r"\.(csv|tsv)(\.gz)?$",
+        "_csv.read",
+        "_csv.write",
+        read_options=(*_TEXT, "delimiter", "decimal", "header_line", "missing"),
+        write_options=("compression", "delimiter"),
+    ),
+    Format(
+        "images",
+        r"\.(jpg|jpeg|jpe|jfif|png|gif|bmp|webp)$",
+        "_images_reading.read",
+        "_images_writing.write",
+        Writes.FOLDER,
+        read_options=("float32", "resize"),
+        write_options=("image", "label"),
+        reads_folder=True,
+    ),
+    Format(
+        "cifar",
+        r"\.(tar\.gz|tgz)$|^cifar-100?-python\.tar$|^(data_batch_\d+|test_batch|train|test)$",
+        "_cifar.read",
+        read_options=("float32",),
+        has_parts=True,
+    ),
+    Format("idx", r"idx\d-[a-z]+(\.gz)?$|\.idx\d?(\.gz)?$", "_idx.read", read_options=("float32",)),
+    *(
+        Format(
+            name,
+            reader=f"_{name}.read",
+            writer=f"_{name}.write",
+            writes=Writes.FOLDER,
+            read_options=(*_DETECTION, "float32", *text_options),
+            write_options=("label_map", "image"),
+            reads_folder=True,
+            has_parts=True,
+        )
+        for name, text_options in (("coco", ["encoding"]), ("voc", []), ("yolo", ["encoding"]))
+    ),
+    Format(
+        "webdataset",
+        r"\.(tar|tar\.gz|tgz)$",
+        "_webdataset.read",
+        "_webdataset.write",
+        Writes.FILES,
+        read_options=("float32",),
+        write_options=(*_SHARDS, "compression", "image", "label"),
+        suffix="tar",
+    ),
+    Format(
+        "tfds",  # read as tfrecord
+        writer="_tfds.write",
+        writes=Writes.FOLDER_OF_SPLITS,
+        write_options=(*_SHARDS, "image", "label"),
+        copies_payloads=True,
+    ),
+]
+
+FORMATS = {format.name: format for format in _ROWS}
+TFRECORD = FORMATS["tfrecord"]
+READABLE = tuple(format.name for format in _ROWS if format.reader or format is TFRECORD)
+WRITABLE = tuple(format.name for format in _ROWS if format.writer)
+
+# A destination with no suffix is TFRecord too.
+_TFRECORD_DESTINATION = r"tfr|\.rec|-of-\d|\{shard|^[^.]*(\.\d+)?(\.(gz|zlib|zz))?$"
 
 
-def writer(format: str) -> Any:
-    """The function that writes a `Dataset` to a file of a format."""
-    return _function(_WRITERS[format])
+def load(function: str | None) -> Callable[..., Any]:
+    """A row's reader or writer. This raises `ImportError` if it needs an extra that is missing."""
+    module, _, name = str(function).rpartition(".")
+    found: Callable[..., Any] = getattr(import_module(f"tfrio.convert.{module}"), name)
+    return found
 
 
-def _function(name: str) -> Any:
-    """Parquet's module needs an extra, so each is imported when it is used."""
-    module, _, function = name.partition(".")
-    return getattr(import_module(f"tfrio.convert.{module}"), function)
-
-
-def source_format(sources: list[Any]) -> str:
-    """TFRecord files go by any name, so that is what an unknown name is taken for."""
-    found = sorted(set(map(_format_of, sources)))
+def source_format(sources: list[Any], asked: str | None) -> Format:
+    """The format that was asked for, or else the one that the sources' own names give."""
+    if asked:
+        return _asked_for(asked, READABLE, "from_format=")
+    found = sorted({_format_of(source).name for source in sources})
     if len(found) != 1:
         raise Misuse(f"give sources of one format, not {' and '.join(found) or 'none'}")
-    return found[0]
+    return FORMATS[found[0]]
 
 
-def _format_of(source: Any) -> str:
-    path = os.path.expanduser(source) if is_path(source) else ""
-    if os.path.isdir(path):
-        return _folder_format(path)
-    name = os.path.basename(path)
-    if name.lower().endswith(ARCHIVE_SUFFIXES) or _is_cifar_batch(path):
-        return "cifar"
-    return _by_name(name) or ("images" if is_image_name(name) else "tfrecord")
-
-
-def _is_cifar_batch(path: str) -> bool:
-    """CIFAR-100's are named just `train` and `test`, so they must also start as a pickle does."""
-    if not is_batch_name(os.path.basename(path)) or not os.path.isfile(path):
-        return False
-    with open(path, "rb") as file:
-        return "batch" in path or bool(re.match(rb"\x80[\x02-\x05][}\x95]", file.read(3)))
-
-
-def _folder_format(folder: str) -> str:
-    names = sorted(name for name in os.listdir(folder) if name[0] not in "._")
-    files = [name for name in names if os.path.isfile(os.path.join(folder, name))]
-    if any(re.search(_SURELY_TFRECORD, name) and not _by_name(name) for name in files):
-        return "tfrecord"
-    if any(_is_cifar_batch(os.path.join(folder, name)) for name in files):
-        return "cifar"
-    if any(map(is_image_name, files_under(folder))):
-        return "images"
-    found = {format for name in files if not name.endswith(".json") and (format := _by_name(name))}
-    if len(found) > 1:
-        raise Misuse(f"{folder} holds {' and '.join(sorted(found))}: pick one with from_format=")
-    return found.pop() if found else "tfrecord"
-
-
-def is_folder(dest: Any) -> bool:
-    return is_path(dest) and (os.fspath(dest).endswith(("/", os.sep)) or os.path.isdir(dest))
-
-
-def dest_format(dest: Any, may_be_images: bool) -> str:
+def dest_format(dest: Any, asked: str | None, may_be_images: bool) -> Format:
+    """The format that was asked for, or else the one that the destination's name gives."""
+    if asked:
+        return _asked_for(asked, WRITABLE, "to_format=")
     if is_folder(dest):
-        return "images" if may_be_images else "tfrecord"
+        return FORMATS["images"] if may_be_images else TFRECORD
     name = os.path.basename(dest) if is_path(dest) else ""
-    if (format := _by_name(name)) in WRITABLE:
-        return str(format)
-    if not re.search(_TFRECORD_NAME, name, re.I):
-        raise Misuse(f"{name} names no format to write: set to_format= to {', '.join(WRITABLE)}")
-    return "tfrecord"
+    for format in map(FORMATS.__getitem__, WRITABLE):
+        if format is not TFRECORD and not format.writes_folder and format.matches(name):
+            return format
+    if not re.search(_TFRECORD_DESTINATION, name, re.IGNORECASE):
+        advice = f"set {{}} to one of {', '.join(WRITABLE)}"
+        raise Misuse(hinted(f"{name} names no format to write", advice, "to_format="))
+    return TFRECORD
+
+
+def _asked_for(name: str, choices: tuple[str, ...], option: str) -> Format:
+    if name not in choices:
+        advice = f"{{}} is one of {', '.join(choices)}"
+        raise Misuse(hinted(f"{name!r} is not a format that works here", advice, option))
+    return FORMATS[name]
+
+
+def _format_of(source: Any) -> Format:
+    """TFRecord files can have any name, so a name that says nothing means TFRecord."""
+    path = os.path.expanduser(source) if is_path(source) else ""
+    return _folder_format(path) if os.path.isdir(path) else _file_format(path) or TFRECORD
+
+
+def _file_format(path: str) -> Format | None:
+    """By the file's own name. CIFAR shares `train`, `test` and `.tar`, so those are looked into."""
+    name = os.path.basename(path)
+    found = [format for format in _ROWS if format.matches(name)]
+    if name.lower() in ("train", "test") or found == [FORMATS["webdataset"]]:
+        is_cifar = os.path.isfile(path) and load("_cifar.is_cifar")(path)
+        found = [FORMATS["cifar"]] if is_cifar else [f for f in found if f.name != "cifar"]
+    return next((format for format in found if format is not TFRECORD), found[0] if found else None)
+
+
+def _folder_format(folder: str) -> Format:
+    """A folder with TFRecord files in it is TFRecord. Any other must hold just one format.
+
+    `.json` files and names that start with an underscore are taken for metadata.
+    """
+
+    def formats_of(paths: Any) -> dict[str, str]:
+        """One file of each format."""
+        data = (p for p in paths if os.path.basename(p)[0] not in "._" and not p.endswith(".json"))
+        return {format.name: path for path in data if (format := _file_format(path))}
+
+    own = (entry.path for entry in os.scandir(folder) if entry.is_file())
+    if TFRECORD.name in formats_of(own):
+        return TFRECORD
+    found = formats_of(files_under(folder))
+    if len(found) > 1:
+        listed = " and ".join(f"{n} ({os.path.relpath(found[n], folder)})" for n in sorted(found))
+        raise Misuse(hinted(f"{folder} holds {listed}", "choose one with {}", "from_format="))
+    return FORMATS[next(iter(found), TFRECORD.name)]

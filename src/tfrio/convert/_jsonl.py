@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from copy import deepcopy
+from itertools import chain, islice
 from typing import IO, Any
 
 from tfrio import Bytes, Dataset, FormatError, LimitError, SchemaError, Steps
 from tfrio._columns import Batch, dicts_of
-from tfrio._dataset.open import with_stored_parts
-from tfrio._example.decode.schemaless import STEPS_SUFFIX
 from tfrio._limits import MAX_JSON_DEPTH
+from tfrio._reading import STEPS_SUFFIX, Block, Pass, Wanted, columns_of, parse, with_stored_parts
+from tfrio._row_errors import BadRows
 from tfrio.convert._files import Input
 from tfrio.convert._inference import ColumnSurvey, as_column
 from tfrio.convert._json_values import dumps, has_values, json_column, loads, tagged_bytes
@@ -20,7 +21,6 @@ from tfrio.convert._table import (
     TEXT_CHUNK_BYTES,
     Options,
     Table,
-    batches_or_payloads,
     in_chunks,
     with_schema,
 )
@@ -48,12 +48,16 @@ def jsonl_lines(dataset: Dataset) -> Iterator[str]:
     schema = dataset.schema
     shown: set[str] = set()
     stored = dataset if schema is None else with_schema(dataset, undecoded(schema))
-    is_wholly_raw = schema is None and dataset._settings.columns is None
-    are_payloads, found = batches_or_payloads(stored, may_be_other=is_wholly_raw)
-    if are_payloads:
-        yield from (dumps({_PAYLOAD: tagged_bytes(payload)}) for payload in found)
+    reading = Pass(stored)  # just one, so that a stream works too
+    blocks = filter(len, reading.blocks())
+    first = list(islice(blocks, 1))
+    if schema is None and columns_of(dataset) is None and first and not _is_example(first[0]):
+        payloads = (
+            payload for block in chain(first, blocks) for payload in block.payloads.tolist()
+        )
+        yield from (dumps({_PAYLOAD: tagged_bytes(payload)}) for payload in payloads)
         return
-    for batch, count in found:
+    for batch, count in reading.column_batches(chain(first, blocks)):
         shown.update(name for name, column in batch.items() if has_values(column))
         for start in range(0, count, ROWS_AT_ONCE):
             stop = min(start + ROWS_AT_ONCE, count)
@@ -65,7 +69,16 @@ def jsonl_lines(dataset: Dataset) -> Iterator[str]:
                 yield dumps(row if schema else {n: v for n, v in row.items() if v is not None})
 
 
-def write(dataset: Dataset, file: IO[bytes]) -> None:
+def _is_example(block: Block) -> bool:
+    """Whether the block's first record is an Example or a SequenceExample."""
+    try:
+        parse(block.payloads[:1], Wanted(set(), set()))
+    except BadRows:
+        return False
+    return True
+
+
+def write(dataset: Dataset, file: IO[bytes], options: Options) -> None:
     for line in jsonl_lines(dataset):
         file.write(f"{line}\n".encode())
 

@@ -329,7 +329,7 @@ class _Feature:
                 yield put_together(arrays, ["sizes"], min(step, sizes.shape[0] - start))
 
 
-def write_npz(dataset: Dataset, file: IO[bytes]) -> None:
+def write_npz(dataset: Dataset, file: IO[bytes], options: Options) -> None:
     with tempfile.TemporaryDirectory(prefix="tfrio-") as folder:
         features = _features(dataset, folder)
         with zipfile.ZipFile(file, "w") as archive:
@@ -357,7 +357,7 @@ def _member(name: str, layer: str, features: dict[str, _Feature]) -> zipfile.Zip
     return zipfile.ZipInfo(f"{key}.npy")
 
 
-def write_npy(dataset: Dataset, file: IO[bytes]) -> None:
+def write_npy(dataset: Dataset, file: IO[bytes], options: Options) -> None:
     names = list(dataset.schema or {})
     if len(names) != 1:
         found = ", ".join(map(repr, names[:20])) or "none"

@@ -33,7 +33,7 @@ def reader_of(dataset: Dataset) -> Any:
     )
 
 
-def write(dataset: Dataset, file: IO[bytes]) -> None:
+def write(dataset: Dataset, file: IO[bytes], options: Options) -> None:
     reader = reader_of(dataset)
     with pq.ParquetWriter(file, reader.schema) as writer:
         for group in in_chunks(((batch, batch.nbytes) for batch in reader), _ROW_GROUP_BYTES):

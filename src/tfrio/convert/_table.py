@@ -1,41 +1,60 @@
-"""What passes between the formats: a `Table` on the way in, and a `Dataset` on the way out."""
+"""What passes between `convert` and the formats.
+
+A reader is given `Options` and returns a `Table`. A writer is given a `Dataset` and `Options`.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import closing
-from copy import copy
-from dataclasses import dataclass, field, replace
-from itertools import chain, islice
+from dataclasses import dataclass, field
 from typing import Any
 
 from tfrio import Dataset, SchemaError, Steps
 from tfrio._columns import Batch
-from tfrio._example.feature_lists import Wanted
-from tfrio._example.parse import parse
-from tfrio._row_errors import BadRows
+from tfrio._reading import column_batches as batches_of  # noqa: F401
+from tfrio._reading import with_schema as with_schema
+from tfrio._storage import PathLike, StorageOptions
 from tfrio.schema._fields import Field, Schema, leaf_of
 
-CHUNK_BYTES = 1 << 23  # of arrays that are read at once
-TEXT_CHUNK_BYTES = 1 << 20  # of text, which takes many times that as Python objects
-ROWS_AT_ONCE = 512  # that are turned into Python objects, to be written as text
+CHUNK_BYTES = 1 << 23  # how much array data is read at once
+TEXT_CHUNK_BYTES = 1 << 20  # less for text, which takes many times its size as Python objects
+ROWS_AT_ONCE = 512  # how many rows become Python objects at once, to be written as text
 
 
 @dataclass(frozen=True)
 class Options:
-    """What a reader is told. `convert` describes each."""
+    """The arguments of `convert` that formats need. Its docstring describes them.
+
+    Attributes:
+        schema: The fields that the user declared for a source that is not TFRecord.
+        source: A TFRecord source as it was opened. A writer may be given a temporary copy of it.
+    """
 
     schema: Schema = field(default_factory=dict)
     columns: Sequence[str] | None = None
+    float32: bool = False
     resize: tuple[int, int] | None = None
     encoding: str | None = None
     delimiter: str | None = None
     decimal: str | None = None
     header_line: int | None = None
     missing: Sequence[str] = ()
+    images: PathLike | None = None
+    label_map: PathLike | None = None
+    embed: Sequence[str] = ()
+    image: str | None = None
+    label: str | None = None
+    tfds_split: str | None = None
+    shards: int | None = None
+    max_bytes: int | None = None
+    compression: str | None = "auto"
+    overwrite: bool = False
+    progress: bool = False
+    storage_options: StorageOptions = None
+    source: Dataset | None = None
 
     def chosen(self, names: Collection[str], path: str) -> list[str]:
-        """The columns to read, of those that a source has."""
+        """The columns to read, of the `names` that the source at `path` has."""
         for name in self.columns or ():
             if name not in names:
                 known = ", ".join(map(repr, list(names)[:20]))
@@ -45,13 +64,17 @@ class Options:
 
 @dataclass
 class Table:
-    """A source that has been looked over, and whose rows are still to be read.
+    """A source whose fields and length are known, and whose rows are still to be read.
 
     Attributes:
-        batches: Columns of a few megabytes, each with its number of rows.
+        batches: Dicts of columns of a few megabytes, each with its number of rows.
         parts: The names and sizes of the source's own splits, in order, if it has any.
         payloads: Records that are not Examples, in place of batches.
-        is_inferred: Whether the dtypes were chosen here, and not by the source.
+        is_inferred: Whether the reader chose the dtypes, because the source does not state them.
+        class_names: The names of each label feature's classes, for the manifest.
+        beside: Small files, by name, to write in the folder of a TFRecord destination.
+        counts: The number of rows from each input, where the inputs' rows follow one another.
+            No batch then holds rows of two inputs.
     """
 
     schema: Schema
@@ -60,42 +83,9 @@ class Table:
     parts: dict[str, int] = field(default_factory=dict)
     payloads: Iterable[bytes] = ()
     is_inferred: bool = False
-
-
-def with_schema(dataset: Dataset, schema: Schema | None, columns: Any = None) -> Dataset:
-    """The same records, decoded another way."""
-    view = copy(dataset)
-    view._settings = replace(dataset._settings, schema=schema, columns=columns)
-    return view
-
-
-def batches_of(dataset: Dataset) -> Iterator[tuple[Batch, int]]:
-    """Batches that are bounded in bytes, however large the records are."""
-    yield from batches_or_payloads(dataset)[1]
-
-
-def batches_or_payloads(dataset: Dataset, may_be_other: bool = False) -> tuple[bool, Iterator[Any]]:
-    """False and the batches; or, if the first record is some other message, True and the payloads.
-
-    The records are read once, so a stream works too.
-    """
-    run, decoder = dataset._run(), dataset._decoder(by_example=True)
-    blocks = filter(len, dataset._blocks(run))
-    first = list(islice(blocks, 1))
-    every = chain(first, blocks)
-    try:
-        if may_be_other and first:
-            parse(first[0].payloads[:1], Wanted(set(), set()))
-    except BadRows:
-        return True, (payload for block in every for payload in block.payloads.tolist())
-
-    def batches() -> Iterator[tuple[Batch, int]]:
-        with closing(run.losses):
-            for piece in dataset._decoding(decoder, run, may_divide=True).pieces(every):
-                yield decoder.batch(piece.columns, len(piece.positions)), len(piece.positions)
-        decoder.finish()
-
-    return False, batches()
+    class_names: dict[str, list[str]] = field(default_factory=dict)
+    beside: dict[str, bytes] = field(default_factory=dict)
+    counts: Sequence[int] = ()
 
 
 def with_leaf(field: Field, change: Callable[[Any], Field]) -> Field:

@@ -1,10 +1,10 @@
-"""TFRecord's side of a conversion: writing a `Table`, and describing or trimming a `Dataset`."""
+"""TFRecord's side of a conversion: writing a `Table` or a `Dataset`, and temporary copies."""
 
 from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,31 +12,42 @@ from typing import Any
 import numpy as np
 
 import tfrio
-from tfrio import Array, Dataset, Error, SchemaError, Steps
-from tfrio._dataset.open import with_stored_parts
-from tfrio._dataset.progress import progress_bar
-from tfrio._example.decode.decoder import DecodedColumns, SchemaDecoder
-from tfrio._example.decode.schemaless import STEPS_SUFFIX
-from tfrio._example.encode.serialise import serialise
-from tfrio._example.feature_lists import MIXED, TooSparse, Wanted
-from tfrio._example.parse import parse
+from tfrio import Array, Dataset, Error, FormatError, SchemaError, Steps, _reading
+from tfrio._columns import Spans, object_array
+from tfrio._hints import hinted
+from tfrio._reading import (
+    MIXED,
+    STEPS_SUFFIX,
+    DecodedColumns,
+    Progress,
+    SchemaDecoder,
+    TooSparse,
+    Wanted,
+    with_schema,
+)
 from tfrio._row_errors import BadRows
 from tfrio._warnings import warn
-from tfrio._wire.ranges import Spans, object_array
-from tfrio._writer.job import WriteOptions, even_sizes
-from tfrio._writer.write import writing
-from tfrio.convert._table import Options, Table, with_leaf, with_schema
-from tfrio.schema._fields import Schema, leaf_of, stored_key
+from tfrio._writing import WriteOptions, even_sizes, serialise, writing
+from tfrio.convert._table import Options, Table
+from tfrio.schema._fields import Schema, leaf_of, replace_leaf, stored_key
 
 
-def write_table(
-    table: Table, dest: Any, origin: str, progress: bool, shards: int | None = None, **options: Any
-) -> None:
-    """A row that does not fit is blamed on `origin`."""
-    sizes = even_sizes(table.count, shards) if shards else []
+def write(dataset: Dataset, dest: Any, options: Options) -> int:
+    """Copy the payloads untouched."""
+    progress = Progress(options.progress)
+    tfrio.write(
+        dest, _reading.watched(dataset, progress), shards=options.shards, **_layout(options)
+    )
+    return progress.records
+
+
+def write_table(table: Table, dest: Any, origin: str, options: Options) -> None:
+    """Encode a table's rows. An error in one of them names `origin`, where the row came from."""
+    sizes = even_sizes(table.count, options.shards) if options.shards else []
+    layout = WriteOptions(class_names=table.class_names, **_layout(options))
     with (
-        writing(dest, table.schema, WriteOptions(**options), sizes) as job,
-        progress_bar(progress, table.count) as advance,
+        writing(dest, table.schema, layout, sizes) as job,
+        _reading.progress_bar(options.progress, table.count) as advance,
     ):
         for columns, count in table.batches:
             try:
@@ -49,10 +60,15 @@ def write_table(
             job.add_payload(payload)
             advance(1)
         if job.encoder.count != table.count:
-            raise tfrio.FormatError("it changed while it was being read", path=origin)
+            raise FormatError("it changed while it was being read", path=origin)
 
 
-def with_fields(table: Table, options: Options, float32: bool, warns: bool) -> Table:
+def _layout(options: Options) -> dict[str, Any]:
+    names = ("max_bytes", "compression", "storage_options")
+    return {name: getattr(options, name) for name in names}
+
+
+def with_fields(table: Table, options: Options, warns: bool) -> Table:
     """The table with the user's fields in place of its own, and float64 narrowed if they asked."""
     declared = options.schema
     for name in options.columns or declared:
@@ -62,122 +78,44 @@ def with_fields(table: Table, options: Options, float32: bool, warns: bool) -> T
             )
     schema = {name: declared.get(name, field) for name, field in table.schema.items()}
     wide = [name for name in schema if name not in declared and _is_float64(leaf_of(schema[name]))]
-    for name in wide if float32 else ():
-        schema[name] = with_leaf(
-            schema[name], lambda leaf: leaf._replace(dtype="f4", encoding=None)
-        )
+    for name in wide if options.float32 else ():
+        schema[name] = replace_leaf(schema[name], dtype="f4", encoding=None)
     unexpected = [name for name in wide if table.is_inferred or not leaf_of(schema[name]).shape]
-    if unexpected and warns and not float32:
-        warn(
-            f"stored as raw bytes, so that no digit is lost: float64 "
-            f"{', '.join(map(repr, unexpected[:10]))}; --float32, or float32=True, gives the "
-            "floats that TensorFlow code expects"
-        )
-    return replace(table, schema=schema)
+    if unexpected and warns and not options.float32:
+        names = ", ".join(map(repr, unexpected[:10]))
+        cause = f"stored as raw bytes, so that no digit is lost: float64 {names}"
+        warn(hinted(cause, "{} gives the floats that TensorFlow code expects", "float32=True"))
+    class_names = {name: names for name, names in table.class_names.items() if name in schema}
+    return replace(table, schema=schema, class_names=class_names)
 
 
 def _is_float64(leaf: Any) -> bool:
     return isinstance(leaf, Array) and leaf.dtype == np.float64
 
 
-def described(dataset: Dataset) -> Dataset:
-    """The dataset under its own schema, or else under the one that its records show."""
-    if dataset.schema is not None:
+def described(dataset: Dataset, is_required: bool = True) -> Dataset:
+    """The dataset with its own schema, or else with the one that `infer_schema` finds.
+
+    Args:
+        is_required: If False, records that no schema fits are returned without one.
+    """
+    columns = _reading.columns_of(dataset)
+    try:
+        if dataset.schema is not None:
+            return dataset
+        found = tfrio.infer_schema(dataset)
+    except (FormatError, SchemaError):
+        if is_required or columns is not None:
+            raise
         return dataset
-    found = tfrio.infer_schema(dataset)
-    for name in (columns := dataset._settings.columns) or ():
+    for name in columns or ():
         if name not in found:
-            raise SchemaError("columns= names it, but no record has it", feature=name)
+            raise _never_seen(name)
     return with_schema(dataset, found if columns is None else {n: found[n] for n in columns})
 
 
-@dataclass
-class Scratch:
-    """A folder for one conversion of the source named `origin`."""
-
-    folder: str
-    origin: str
-    progress: bool
-
-    def holding(self, table: Table) -> Dataset:
-        write_table(table, path := self._new_path(), self.origin, self.progress)
-        return tfrio.open(path)
-
-    def rereadable(self, dataset: Dataset, must_seek: bool) -> Dataset:
-        """The dataset, or a copy of its payloads. Damage that is skipped is reported only once."""
-        files = [data.file for data in dataset._plan.data_files().values()]
-        settings = dataset._settings
-        is_fit = settings.on_error == "raise" and all(file.info.kind == "file" for file in files)
-        can_seek = all(f.source.is_local for f in files) and not dataset._plan.why_not_indexable()
-        if is_fit and (can_seek or not must_seek):
-            return dataset
-        tfrio.write(path := self._new_path(), with_schema(dataset, None), progress=self.progress)
-        return with_schema(tfrio.open(path), dataset.schema, settings.columns)
-
-    def _new_path(self) -> str:
-        return os.path.join(tempfile.mkdtemp(dir=self.folder), "copy.tfrecord")
-
-
-@contextmanager
-def scratch_for(origin: str, progress: bool) -> Iterator[Scratch]:
-    """An error in a temporary copy is blamed on the source."""
-    with tempfile.TemporaryDirectory(prefix="tfrio-") as folder:
-        try:
-            yield Scratch(folder, origin, progress)
-        except Error as error:
-            if error.path is None or error.path.startswith(folder):
-                error.path, error.offset = origin, None
-            raise
-
-
-class _Trimmer(SchemaDecoder):
-    """Decodes each record to one value: its new payload."""
-
-    def __init__(self, wanted: Wanted) -> None:
-        super().__init__({})
-        self._kept = wanted
-        self.seen: set[str] = set()
-
-    def decode(self, payloads: Spans) -> DecodedColumns:
-        stored = parse(payloads, self._kept)
-        steps = [lists.steps for lists in stored.feature_lists.values()]
-        if any(lists.kind == MIXED for lists in (*stored.features.values(), *steps)):
-            if len(payloads) > 1:
-                raise TooSparse  # fewer records at once will agree on their kinds
-            raise BadRows.each({0: SchemaError("the steps of a feature list differ in kind")})
-        self.seen.update(key for key, lists in stored.features.items() if lists.kind)
-        for key in (
-            key for key, s in stored.feature_lists.items() if s.valid is None or s.valid.any()
-        ):
-            self.seen.update((key, key + STEPS_SUFFIX))
-        found: Any = serialise(stored).payloads.tolist() if len(payloads) else []
-        return {"payload": object_array(found)}
-
-
-def trimmed(dataset: Dataset, columns: list[str]) -> Table:
-    """The dataset's payloads without the features that it does not decode."""
-    schema = dataset.schema
-    keys = {*columns, *(name.removesuffix(STEPS_SUFFIX) for name in columns)}
-    trimmer = _Trimmer(Wanted(set(columns), keys) if schema is None else _wanted(schema))
-
-    def payloads() -> Iterator[bytes]:
-        for piece in dataset._pieces(trimmer, dataset._run()):
-            yield from piece.columns["payload"]
-        for name in columns if schema is None else ():
-            if name not in trimmer.seen:
-                raise SchemaError("columns= names it, but no record has it", feature=name)
-
-    return Table({}, dataset.count(), (), payloads=payloads())
-
-
-def _wanted(schema: Schema) -> Wanted:
-    features: set[str] = set()
-    lists: set[str] = set()
-    for name, field in schema.items():
-        if sizes := [s for s in leaf_of(field).shape if isinstance(s, str) and s not in schema]:
-            raise SchemaError(f"its shape needs {sizes[0]!r}: add that to columns=", feature=name)
-        (lists if isinstance(field, Steps) else features).add(stored_key(name, field))
-    return Wanted(features, lists)
+def _never_seen(name: str) -> SchemaError:
+    return SchemaError(hinted("no record has it", "check {}", "columns="), feature=name)
 
 
 def arrow_batches(dataset: Dataset) -> Any:
@@ -188,4 +126,98 @@ def arrow_batches(dataset: Dataset) -> Any:
     """
     from tfrio.convert._parquet import reader_of
 
-    return reader_of(described(with_stored_parts(dataset)))
+    return reader_of(described(_reading.with_stored_parts(dataset)))
+
+
+@dataclass
+class Scratch:
+    """A temporary folder, for data that has to be read twice or out of order.
+
+    Attributes:
+        origin: The name of the source that is being converted.
+    """
+
+    folder: str
+    origin: str
+    progress: bool
+
+    def holding(self, table: Table) -> Dataset:
+        path = self._new_path()
+        write_table(table, path, self.origin, Options(progress=self.progress))
+        return tfrio.open(path)
+
+    def rereadable(self, dataset: Dataset, must_seek: bool) -> Dataset:
+        """The dataset, or a copy of its payloads. With a copy, skipped damage is reported once."""
+        files = _reading.files_of(dataset).values()
+        is_fit = not _reading.skips_damage(dataset) and all(file.can_reread for file in files)
+        can_seek = all(file.is_local for file in files) and _reading.has_random_access(dataset)
+        if is_fit and (can_seek or not must_seek):
+            return dataset
+        tfrio.write(path := self._new_path(), with_schema(dataset, None), progress=self.progress)
+        return with_schema(tfrio.open(path), dataset.schema, _reading.columns_of(dataset))
+
+    def trimmed(self, dataset: Dataset, columns: Sequence[str]) -> Dataset:
+        """A copy with only the features that the dataset decodes, exactly as they are stored."""
+        schema = dataset.schema
+        keys = {*columns, *(name.removesuffix(STEPS_SUFFIX) for name in columns)}
+        trimmer = _Trimmer(Wanted(set(columns), keys) if schema is None else _wanted(schema))
+
+        def payloads() -> Iterator[bytes]:
+            for block in _reading.decoded_blocks(dataset, trimmer):
+                yield from block.columns["payload"]
+            for name in columns if schema is None else ():
+                if name not in trimmer.seen:
+                    raise _never_seen(name)
+
+        names = dataset.class_names
+        table = Table({}, dataset.count(), (), payloads=payloads(), class_names=names)
+        return with_schema(self.holding(table), schema)
+
+    def _new_path(self) -> str:
+        return os.path.join(tempfile.mkdtemp(dir=self.folder), "copy.tfrecord")
+
+
+@contextmanager
+def scratch_for(origin: str, progress: bool) -> Iterator[Scratch]:
+    """A `Scratch` that is removed at the end. An error in a copy names the source instead."""
+    with tempfile.TemporaryDirectory(prefix="tfrio-") as folder:
+        try:
+            yield Scratch(folder, origin, progress)
+        except Error as error:
+            if error.path is None or error.path.startswith(folder):
+                error.path, error.offset = origin, None
+            raise
+
+
+class _Trimmer(SchemaDecoder):
+    """Decodes each record to one value: its payload without the features that are not wanted."""
+
+    def __init__(self, wanted: Wanted) -> None:
+        super().__init__({})
+        self._kept = wanted
+        self.seen: set[str] = set()
+
+    def decode(self, payloads: Spans) -> DecodedColumns:
+        stored = _reading.parse(payloads, self._kept)
+        steps = [lists.steps for lists in stored.feature_lists.values()]
+        if any(lists.kind == MIXED for lists in (*stored.features.values(), *steps)):
+            if len(payloads) > 1:
+                raise TooSparse  # asks for fewer records at once, which will agree on their types
+            raise BadRows.each({0: SchemaError("the steps of a feature list differ in type")})
+        self.seen.update(key for key, lists in stored.features.items() if lists.kind)
+        for key, feature_list in stored.feature_lists.items():
+            if feature_list.valid is None or feature_list.valid.any():
+                self.seen.update((key, key + STEPS_SUFFIX))
+        found: Any = serialise(stored).payloads.tolist() if len(payloads) else []
+        return {"payload": object_array(found)}
+
+
+def _wanted(schema: Schema) -> Wanted:
+    features: set[str] = set()
+    lists: set[str] = set()
+    for name, field in schema.items():
+        if sizes := [s for s in leaf_of(field).shape if isinstance(s, str) and s not in schema]:
+            message = hinted(f"its shape needs {sizes[0]!r}", "add that to {}", "columns=")
+            raise SchemaError(message, feature=name)
+        (lists if isinstance(field, Steps) else features).add(stored_key(name, field))
+    return Wanted(features, lists)

@@ -132,8 +132,10 @@ def _values(
     return values
 
 
-def write(dataset: Dataset, file: IO[bytes], delimiter: str = ",") -> None:
+def write(dataset: Dataset, file: IO[bytes], options: Options) -> None:
     """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
+    is_tabbed = file.name.lower().removesuffix(".gz").endswith(".tsv")
+    delimiter = options.delimiter or ("\t" if is_tabbed else ",")
     schema = dataset.schema or {}
     dataset = with_schema(dataset, undecoded(schema))
     single = _single_valued(dataset)
