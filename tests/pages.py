@@ -16,13 +16,15 @@ ROOT = Path(__file__).parents[1]
 
 
 def blocks_of(page):
-    return re.findall(r"^```(python|sh|console)\n(.*?)^```", page.read_text(), re.M | re.S)
+    return re.findall(r"^```(python|sh|console)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
 
 
 def pages(with_extras):
     found = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     return [
-        p for p in found if blocks_of(p) and p.read_text().startswith("<!-- extras") == with_extras
+        p
+        for p in found
+        if blocks_of(p) and p.read_text("utf-8").startswith("<!-- extras") == with_extras
     ]
 
 
@@ -44,7 +46,8 @@ def run_page(page, folder):
         text if kind == "python" else f"_shell({kind!r}, {text!r})"
         for kind, text in blocks_of(page)
     ]
-    (folder / "page.py").write_text("\n".join(["from tests.pages import shell as _shell", *steps]))
+    program = "\n".join(["from tests.pages import shell as _shell", *steps])
+    (folder / "page.py").write_text(program, "utf-8")
     programs = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     modules = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
     environment = {**os.environ, "PATH": programs, "PYTHONPATH": modules}

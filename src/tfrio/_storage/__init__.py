@@ -11,11 +11,13 @@ import re
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
+from tfrio._row_errors import UsageError
 from tfrio._storage.compression import Deflating, checked_compression
 from tfrio._storage.local import LocalStore
 from tfrio._storage.names import SetName, backup_name, is_companion, natural_key
 from tfrio._storage.objects import ObjectSink, name_of
 from tfrio._storage.store import File, Info, Sink, Store, write_file
+from tfrio._warnings import printable, warn
 
 __all__ = [
     "Deflating",
@@ -40,15 +42,48 @@ PathLike: TypeAlias = str | os.PathLike[str]
 StorageOptions: TypeAlias = Mapping[str, Any] | None
 
 _URL = re.compile(r"[a-zA-Z][\w+.-]+(://|::[\w:]+://)")
+# `pathlib.Path` turns gs://b/x into gs:/b/x, or gs:\b\x. A single letter is a Windows drive.
+_ONE_SLASH = re.compile(r"((?:\w+::)*[a-zA-Z][\w+.-]+:)[/\\](.*)", re.DOTALL)
+_FILE_URL = re.compile(r"file:(?://(?:localhost(?=/))?|(?=[/\\]))", re.IGNORECASE)
 
 
 def locate(where: PathLike, storage_options: StorageOptions = None) -> tuple[Store, str]:
     """The store for a path or URL, and the path within it."""
-    path = os.fsdecode(where).removeprefix("file://")
+    path = os.fsdecode(where)
+    if scheme := _FILE_URL.match(path):
+        return LocalStore(), _path_from_file_url(path[scheme.end() :])
     if not _URL.match(path):
+        _check_is_not_a_url(path)
         return LocalStore(), os.path.expanduser(path)
     from tfrio._storage.remote import RemoteStore
     from tfrio._storage.web import WebStore
 
-    is_web = path.startswith(("http://", "https://"))
-    return (WebStore if is_web else RemoteStore)(path, storage_options), path
+    if path.startswith(("http://", "https://")):
+        return WebStore(path, storage_options), path
+    return RemoteStore(path, storage_options), path
+
+
+def _path_from_file_url(path: str) -> str:
+    """Escapes such as %20 are decoded, unless a file or folder has them in its real name."""
+    from urllib.parse import unquote
+
+    if os.name == "nt":  # a drive, as in file:///C:/x, or a server, as in file://server/share/x
+        path = re.sub(r"^[/\\](?=[a-zA-Z]:)", "", path)
+        path = re.sub(r"^(?=[\w-][\w.-]+/)", "//", path)
+    escaped = re.match(r".*%[^/]*", path)
+    is_literal = escaped is None or os.path.lexists(escaped[0])
+    return os.path.expanduser(path if is_literal else unquote(path, errors="surrogateescape"))
+
+
+def _check_is_not_a_url(path: str) -> None:
+    """Refuse a URL with one slash. If a local folder really has the scheme's name, only warn."""
+    if not (found := _ONE_SLASH.fullmatch(path)):
+        return
+    url = f"{found[1]}//" + found[2].replace("\\", "/")
+    message = (
+        "this looks like a URL with one slash, which is what pathlib.Path makes of a URL: give "
+        f"the string {printable(url)}, or an absolute path if you mean a local folder"
+    )
+    if not os.path.isdir(found[1]):
+        raise UsageError(message, path=path)
+    warn(f"{path} is taken as a local path, but {message}")

@@ -1,4 +1,8 @@
-"""gzip and zlib: one stream over the whole file, which may come in several members."""
+"""Reading and writing gzip and zlib.
+
+The whole file is compressed, not each record. A file may hold several compressed streams end to
+end, which gzip calls members. They are read as one.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +28,7 @@ _OUTPUT_BYTES = 1 << 20
 
 
 def checked_compression(name: str | None) -> str | None:
-    """ "auto", "gzip", "zlib" or None, from any letter case and from TensorFlow's ""."""
+    """Returns "auto", "gzip", "zlib" or None. Letter case is ignored, and "" means None."""
     spelt = str(name).lower()
     if spelt in ("none", ""):
         return None
@@ -50,7 +54,7 @@ def _isal() -> Any:
 def inflating(
     open_stored: Callable[[], AbstractContextManager[Reader]], compression: str, can_reopen: bool
 ) -> Iterator[Reader]:
-    """The inflated bytes. A broken stream gives all that inflates, and then a `CorruptError`."""
+    """A reader of the inflated bytes. It reads up to any damage, and then raises `CorruptError`."""
     with closing(_pieces(open_stored, compression, can_reopen)) as pieces:
         yield _PieceReader(pieces)
 
@@ -58,7 +62,11 @@ def inflating(
 def _pieces(
     open_stored: Callable[[], AbstractContextManager[Reader]], compression: str, can_reopen: bool
 ) -> Any:
-    """isal is faster, but only zlib can be wound back to find where a stream breaks."""
+    """Inflate with isal if it is installed, because it is faster.
+
+    If the stream is broken, start again with zlib. Only its state can be copied, which is needed
+    to recover the bytes just before the damage.
+    """
     delivered = 0
     if can_reopen and (isal := _isal()):
         try:
@@ -88,7 +96,7 @@ def _inflate(stored: Reader, compression: str, library: Any) -> Iterator[bytes]:
                 piece = member.decompress(pending, _OUTPUT_BYTES)
             except library.error as error:
                 if before:
-                    yield _up_to_the_fault(before, pending)
+                    yield _inflate_up_to_damage(before, pending)
                 place = f" after member {members}" if members else ""
                 cause = str(error).rpartition(": ")[2]
                 raise CorruptError(f"the {compression} stream is broken{place} ({cause})") from None
@@ -102,8 +110,8 @@ def _inflate(stored: Reader, compression: str, library: Any) -> Iterator[bytes]:
         raise TruncatedError(f"the {compression} stream is cut short")
 
 
-def _up_to_the_fault(member: Any, compressed: bytes | memoryview) -> bytes:
-    """A failing call returns nothing, so feed it again a byte at a time."""
+def _inflate_up_to_damage(member: Any, compressed: bytes | memoryview) -> bytes:
+    """What inflates before the damage. A call that fails returns nothing, so go byte by byte."""
     inflated = bytearray()
     try:
         for at in range(len(compressed)):
@@ -134,7 +142,7 @@ class Deflating:
 
     Args:
         is_continued: The sink already holds members. TensorFlow takes an empty member for the end
-            of the file, so none is added unless it holds something.
+            of the file, so a member is added only if something is written.
     """
 
     def __init__(self, sink: Sink, compression: str, is_continued: bool = False) -> None:

@@ -1,24 +1,30 @@
-"""The local file system."""
+"""The local file system, on POSIX and on Windows."""
 
 from __future__ import annotations
 
+import errno
 import glob
 import os
 import shutil
 import stat
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from io import FileIO
 
 import numpy as np
 
 from tfrio._storage.objects import ObjectSink
-from tfrio._storage.store import Info, Reader, Sink, Store, fill
+from tfrio._storage.store import FileChangedError, FileGoneError, Info, Reader, Sink, Store, fill
 from tfrio._wire.ranges import Buffer, Ints, offsets_from_lengths
+
+# Windows cannot replace or delete an open file, and virus scanners open every new file briefly.
+_WINDOWS_PAUSES = (0.01, 0.04, 0.15, 0.3, 0.5)  # seconds before each new try
+_APPEND_SECONDS = 0.05  # how long an append may take to change the size, after changing the time
 
 
 class LocalStore(Store):
-    """Relative paths stay relative to the working folder of the moment when this was made."""
+    """Relative paths are resolved from the working folder at the time that the store was made."""
 
     is_local = True
 
@@ -40,8 +46,10 @@ class LocalStore(Store):
     def info(self, path: str) -> Info | None:
         try:
             found = os.stat(self._full(path))
-        except (FileNotFoundError, NotADirectoryError):
-            return None
+        except OSError as error:
+            if _is_absent(error):
+                return None
+            raise
         if not stat.S_ISREG(found.st_mode):
             return Info("folder" if stat.S_ISDIR(found.st_mode) else "stream")
         return Info("file", found.st_size, found.st_mtime, found.st_mtime_ns, found.st_ino)
@@ -49,27 +57,41 @@ class LocalStore(Store):
     def names(self, folder: str) -> list[str] | None:
         try:
             return os.listdir(self._full(folder))
-        except (FileNotFoundError, NotADirectoryError):
-            return []
         except PermissionError:  # its files may still be readable
             return None
+        except OSError as error:
+            if _is_absent(error):
+                return []
+            raise
 
     def glob(self, pattern: str) -> list[str]:
         return glob.glob(pattern, root_dir=self._base, recursive=True)
 
+    def _open(self, path: str, expected: Info | None) -> FileIO:
+        try:
+            return FileIO(self._full(path))
+        except FileNotFoundError as error:
+            if expected is None:
+                raise
+            raise FileGoneError.at(path) from error
+
     @contextmanager
-    def open(self, path: str, start: int, stop: int | None) -> Iterator[Reader]:
-        with FileIO(self._full(path)) as file:
+    def open(
+        self, path: str, start: int, stop: int | None, expected: Info | None = None
+    ) -> Iterator[Reader]:
+        with self._open(path, expected) as file:
             if start:
                 file.seek(start)
-            yield file
+            yield _CheckedReader(file, path, expected)
 
-    def read_ranges(self, path: str, starts: Ints, sizes: Ints, target: Buffer) -> int:
+    def read_ranges(
+        self, path: str, starts: Ints, sizes: Ints, target: Buffer, expected: Info | None = None
+    ) -> int:
         offsets = offsets_from_lengths(sizes)
         follows_last = np.append(False, starts[1:] == starts[:-1] + sizes[:-1])
         bounds = offsets[np.append(~follows_last, True)].tolist()
-        view = target.data
-        with FileIO(self._full(path)) as file:
+        view, filled = target.data, int(offsets[-1])
+        with self._open(path, expected) as file:
             descriptor, preadv = file.fileno(), getattr(os, "preadv", None)
             for start, at, end in zip(
                 starts[~follows_last].tolist(), bounds, bounds[1:], strict=False
@@ -78,8 +100,10 @@ class LocalStore(Store):
                     continue
                 file.seek(start)
                 if (count := fill(file, view[at:end])) < end - at:
-                    return int(at + count)
-        return int(offsets[-1])
+                    filled = at + count
+                    break
+            check_unchanged(file.fileno(), path, expected)
+        return filled
 
     def create(self, path: str, append: bool = False) -> Sink:
         os.makedirs(os.path.dirname(self._full(path)), exist_ok=True)
@@ -94,11 +118,16 @@ class LocalStore(Store):
     def rename(self, path: str, target: str) -> None:
         with suppress(FileNotFoundError):  # a private file stays private when it is rewritten
             shutil.copymode(self._full(target), self._full(path))
-        os.replace(self._full(path), self._full(target))
+        _retry_on_windows(os.replace, self._full(path), self._full(target))
 
     def delete(self, path: str) -> None:
         with suppress(FileNotFoundError):
-            os.unlink(self._full(path))
+            _retry_on_windows(os.unlink, self._full(path))
+
+    def check_replaceable(self, path: str) -> None:
+        if os.name == "nt":
+            with suppress(FileNotFoundError):  # this changes nothing, but needs the same access
+                _retry_on_windows(os.rename, self._full(path), self._full(path))
 
     def sync_folder(self, folder: str) -> None:
         if os.name == "posix":
@@ -109,8 +138,54 @@ class LocalStore(Store):
                 os.close(descriptor)
 
 
+def _is_absent(error: OSError) -> bool:
+    """Windows gives EINVAL for a name that no file can have, such as one with `*` or `?`."""
+    is_impossible = os.name == "nt" and error.errno == errno.EINVAL
+    return is_impossible or isinstance(error, FileNotFoundError | NotADirectoryError)
+
+
+def _retry_on_windows(change: Callable[..., None], *paths: str) -> None:
+    if os.name != "nt":
+        change(*paths)
+        return
+    for pause in (*_WINDOWS_PAUSES, None):
+        try:
+            change(*paths)
+            return
+        except PermissionError as error:
+            if pause is None:
+                message = "Windows cannot replace or delete a file that is open or read-only"
+                raise PermissionError(errno.EACCES, message, paths[-1]) from error
+            time.sleep(pause)
+
+
+def check_unchanged(descriptor: int, path: str, expected: Info | None) -> None:
+    """Raise unless an open file is the expected one, either as it was or with more appended."""
+    if expected is None or expected.size is None:
+        return
+    found = os.fstat(descriptor)
+    if found.st_size == expected.size and found.st_mtime_ns != expected.version:
+        time.sleep(_APPEND_SECONDS)
+        found = os.fstat(descriptor)
+    is_same = found.st_size == expected.size and found.st_mtime_ns == expected.version
+    if found.st_ino != expected.inode or not (is_same or found.st_size > expected.size):
+        raise FileChangedError.at(path)
+
+
+class _CheckedReader:
+    """Checks the file after every read, because another program may overwrite it in place."""
+
+    def __init__(self, file: FileIO, path: str, expected: Info | None) -> None:
+        self._file, self._path, self._expected = file, path, expected
+
+    def readinto(self, target: memoryview) -> int:
+        count = self._file.readinto(target)
+        check_unchanged(self._file.fileno(), self._path, self._expected)
+        return count
+
+
 class _LocalSink(ObjectSink):
-    """Unbuffered, so a forked child holds no bytes that it could write a second time."""
+    """It has no buffer, so a forked child cannot write buffered bytes a second time."""
 
     def close(self, sync: bool = False) -> None:
         if sync:

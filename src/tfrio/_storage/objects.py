@@ -1,4 +1,4 @@
-"""Binary file objects that the user opened. They are never closed here."""
+"""Reading from and writing to binary file objects that the user opened. tfrio never closes them."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ from tfrio._row_errors import UsageError
 from tfrio._storage.store import Info, Reader, Source, fill
 from tfrio._wire.ranges import Buffer, Ints
 
-# Two passes over one object may run on different threads. One lock serves all, so objects pickle.
+# Two passes may read one object from different threads. The lock is global because a lock kept in
+# a source would stop it from being pickled.
 _SEEK_LOCK = threading.RLock()
 
 
@@ -52,10 +53,14 @@ class _Seekable(Source):
             return Info("file", self._file.tell() - self._origin)
 
     @contextmanager
-    def open(self, path: str, start: int, stop: int | None) -> Iterator[Reader]:
+    def open(
+        self, path: str, start: int, stop: int | None, expected: Info | None = None
+    ) -> Iterator[Reader]:
         yield _Cursor(self._file, self._origin + start)
 
-    def read_ranges(self, path: str, starts: Ints, sizes: Ints, target: Buffer) -> int:
+    def read_ranges(
+        self, path: str, starts: Ints, sizes: Ints, target: Buffer, expected: Info | None = None
+    ) -> int:
         at = 0
         for start, size in zip(starts.tolist(), sizes.tolist(), strict=True):
             count = fill(_Cursor(self._file, self._origin + start), target.data[at : at + size])
@@ -66,6 +71,8 @@ class _Seekable(Source):
 
 
 class _Cursor:
+    """A reader with its own position in a shared object."""
+
     def __init__(self, file: Any, position: int) -> None:
         self._file = file
         self._position = position
@@ -79,7 +86,7 @@ class _Cursor:
 
 
 class _OneShot(Source):
-    """A pipe or the like. Its first bytes can be looked at before it is read."""
+    """An object that cannot seek, such as a pipe. `read_head` keeps what it reads for `open`."""
 
     allows_threads = False
 
@@ -91,7 +98,7 @@ class _OneShot(Source):
     def info(self, path: str) -> Info:
         return Info("stream")
 
-    def read_head(self, path: str, size: int) -> bytes:
+    def read_head(self, path: str, size: int, expected: Info | None = None) -> bytes:
         while self._head_read is None and len(self._head) < size:
             more = memoryview(bytearray(size - len(self._head)))
             if not (count := _read_into(self._file, more)):
@@ -100,7 +107,9 @@ class _OneShot(Source):
         return bytes(self._head[:size])
 
     @contextmanager
-    def open(self, path: str, start: int, stop: int | None) -> Iterator[Reader]:
+    def open(
+        self, path: str, start: int, stop: int | None, expected: Info | None = None
+    ) -> Iterator[Reader]:
         if self._head_read is not None:
             raise UsageError("the stream has been read, and cannot go back to its start", path=path)
         self._head_read = 0
@@ -114,7 +123,9 @@ class _OneShot(Source):
             return len(head)
         return _read_into(self._file, target)
 
-    def read_ranges(self, path: str, starts: Ints, sizes: Ints, target: Buffer) -> int:
+    def read_ranges(
+        self, path: str, starts: Ints, sizes: Ints, target: Buffer, expected: Info | None = None
+    ) -> int:
         raise UsageError("a stream cannot seek", path=path)
 
 
@@ -129,7 +140,7 @@ class ObjectSink:
         while rest:
             count = self._file.write(rest)
             if count is None and not isinstance(self._file, io.RawIOBase):
-                return  # it does not count, so it took everything
+                return  # this object returns no count, so it always writes everything
             if not count:
                 raise OSError(errno.EIO, "the destination accepts no more bytes")
             rest = rest[count:]

@@ -22,7 +22,7 @@ import numpy as np
 
 from tfrio._row_errors import UsageError, import_extra
 from tfrio._storage.names import SetName
-from tfrio._storage.store import Info, Reader, Sink, Store
+from tfrio._storage.store import FileChangedError, Info, Reader, Sink, Store
 from tfrio._threads import map_ahead
 from tfrio._wire.ranges import Buffer, Ints, copy_ranges, offsets_from_lengths
 
@@ -189,12 +189,14 @@ class RemoteStore(Store):
         """Make sure that what has been fetched so far came from the expected file."""
         check_is_same(path, self._expected(path), self._look(path))
 
-    def read_head(self, path: str, size: int) -> bytes:
+    def read_head(self, path: str, size: int, expected: Info | None = None) -> bytes:
         end = self._end(path, size)
         return self._fetch(path, 0, end) if end else b""
 
     @contextmanager
-    def open(self, path: str, start: int, stop: int | None) -> Iterator[Reader]:
+    def open(
+        self, path: str, start: int, stop: int | None, expected: Info | None = None
+    ) -> Iterator[Reader]:
         def fetch(start: int, stop: int) -> bytes:
             content = self._fetch(path, start, stop)
             self._confirm(path)
@@ -202,7 +204,9 @@ class RemoteStore(Store):
 
         yield _ChunkReader(fetch, start, self._end(path, stop))
 
-    def read_ranges(self, path: str, starts: Ints, sizes: Ints, target: Buffer) -> int:
+    def read_ranges(
+        self, path: str, starts: Ints, sizes: Ints, target: Buffer, expected: Info | None = None
+    ) -> int:
         ends = np.minimum(starts + sizes, self._end(path, None))
         starts, ends = starts[starts < ends], ends[starts < ends]
         if not len(starts):
@@ -272,7 +276,7 @@ def check_is_same(path: str, expected: Info, found: Info) -> None:
     """Raise if two looks at a file disagree on anything that both of them saw."""
     pairs = (expected.size, found.size), (expected.version, found.version)
     if any(None not in pair and pair[0] != pair[1] for pair in pairs):
-        raise OSError(errno.ESTALE, "The file has changed since it was opened; open it again", path)
+        raise FileChangedError.at(path)
 
 
 def _first_of(entry: Mapping[str, Any], keys: tuple[str, ...]) -> Any:

@@ -1,7 +1,12 @@
-"""What tfrio needs from a place that holds files, and one file in such a place."""
+"""The interface that every store has, and `File`, which is one version of one file in a store.
+
+A `Source` can be read. A `Store` can also be listed and written to. Read through a `File`: it
+raises `FileChangedError` if the file at its path is no longer the one that was opened.
+"""
 
 from __future__ import annotations
 
+import errno
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -12,11 +17,37 @@ import numpy as np
 
 from tfrio._threads import Workers
 from tfrio._wire.ranges import Buffer, Ints
+from tfrio.errors import Error
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _REQUESTS_AT_ONCE = 16
+
+
+class FileChangedError(Error, OSError):
+    """A file was changed or replaced after it was opened.
+
+    It is not a `CorruptError`, because `on_error="skip"` must not skip it as damage.
+    """
+
+    @staticmethod
+    def at(path: str) -> FileChangedError:
+        error = FileChangedError(
+            "the file has changed since it was opened: open it again", path=path
+        )
+        error.errno = errno.ESTALE
+        return error
+
+
+class FileGoneError(FileChangedError, FileNotFoundError):
+    """A file was deleted or renamed after it was opened."""
+
+    @staticmethod
+    def at(path: str) -> FileGoneError:
+        error = FileGoneError("the file has gone since it was opened: open it again", path=path)
+        error.errno = errno.ENOENT
+        return error
 
 
 class Reader(Protocol):
@@ -37,16 +68,18 @@ class Sink(Protocol):
         """Finish the file; with `sync`, so that it survives a power cut."""
 
     def abandon(self) -> None:
-        """Let go of the file without finishing it. Never raises."""
+        """Stop writing, and leave the file unfinished. Never raises."""
 
 
 class Info(NamedTuple):
     """What is at a path. A "stream", such as a pipe, can be read once, from its start.
 
     Attributes:
-        size: None where the store cannot tell.
-        version: Anything that differs once the file has been changed or replaced.
-        inode: Where the store has one, a number that differs once the file has been replaced.
+        size: None if the store cannot tell.
+        version: A value that changes when the content does, such as an ETag or a time.
+        inode: For a local file, a number that changes when the file is replaced.
+        is_inflated: The store holds the file gzipped (`Content-Encoding: gzip`), and reading it
+            gives the inflated bytes.
     """
 
     kind: Literal["file", "folder", "stream"]
@@ -54,23 +87,28 @@ class Info(NamedTuple):
     modified: float | None = None
     version: Any = None
     inode: int | None = None
+    is_inflated: bool = False
 
 
 class Source(ABC):
-    """The reading half of a store. Paths are as the user wrote them, with any URL scheme."""
+    """Something that files can be read from. Paths keep their URL scheme.
+
+    The reading methods take the `Info` that the file is `expected` to have, and raise
+    `FileChangedError` if it has another.
+    """
 
     is_local = False  # whether many small reads are cheap
     allows_threads = True
 
     @abstractmethod
     def info(self, path: str) -> Info | None:
-        """None if nothing is there."""
+        """What is at the path now, or None if nothing is."""
 
     def expect(self, path: str, info: Info) -> None:  # noqa: B027
         """Hold reads of a file to this version of it, in a source that has just been unpickled."""
 
     def map(self, request: Callable[[T], R], items: Sequence[T]) -> list[R]:
-        """Several requests at once, where each is a round trip. None outlasts a failure."""
+        """`request(item)` for each item, in threads if remote. All have ended when this does."""
         if self.is_local or len(items) < 2 or not (self.allows_threads and Workers.is_available()):
             return [request(item) for item in items]
         from concurrent.futures import ThreadPoolExecutor
@@ -83,17 +121,21 @@ class Source(ABC):
         return True
 
     @abstractmethod
-    def open(self, path: str, start: int, stop: int | None) -> AbstractContextManager[Reader]:
+    def open(
+        self, path: str, start: int, stop: int | None, expected: Info | None = None
+    ) -> AbstractContextManager[Reader]:
         """Stream a file from `start`. Nothing at or past `stop` will be asked for."""
 
     @abstractmethod
-    def read_ranges(self, path: str, starts: Ints, sizes: Ints, target: Buffer) -> int:
-        """Read rising ranges into `target`, end to end. Returns less if the file ends first."""
+    def read_ranges(
+        self, path: str, starts: Ints, sizes: Ints, target: Buffer, expected: Info | None = None
+    ) -> int:
+        """Read ascending ranges into `target`, end to end, and return how many bytes there were."""
 
-    def read_head(self, path: str, size: int) -> bytes:
+    def read_head(self, path: str, size: int, expected: Info | None = None) -> bytes:
         """The first `size` bytes, or all that there are. It works where seeking does not."""
         target = memoryview(bytearray(size))
-        with self.open(path, 0, size) as reader:
+        with self.open(path, 0, size, expected) as reader:
             return bytes(target[: fill(reader, target)])
 
 
@@ -114,7 +156,7 @@ class Store(Source):
 
     @abstractmethod
     def names(self, folder: str) -> list[str] | None:
-        """The names in a folder: none if it is absent, and None if the store cannot list."""
+        """The names in a folder: `[]` if it does not exist, and None if it cannot be listed."""
 
     @abstractmethod
     def glob(self, pattern: str) -> list[str]: ...
@@ -125,15 +167,18 @@ class Store(Source):
 
     @abstractmethod
     def copy(self, path: str, target: str) -> None:
-        """Make a second name for a file that will not be changed."""
+        """Copy a file that will not be changed afterwards, so a hard link will do."""
 
     @abstractmethod
     def rename(self, path: str, target: str) -> None:
-        """Move a file, over any that is there."""
+        """Move a file, replacing any that is at `target`."""
 
     @abstractmethod
     def delete(self, path: str) -> None:
         """Remove a file, if it is there."""
+
+    def check_replaceable(self, path: str) -> None:
+        """Raise if the file cannot be replaced or deleted now, as on Windows while it is open."""
 
     def sync_folder(self, folder: str) -> None:
         """Make the renames so far survive a power cut."""
@@ -141,7 +186,7 @@ class Store(Source):
 
 @dataclass
 class File:
-    """A file to read, as it was last seen."""
+    """One version of a file: the one that `info` describes. A local file may have grown since."""
 
     source: Source
     path: str
@@ -156,13 +201,19 @@ class File:
         is_sized = self.info.kind == "file" and self.info.size is not None
         return is_sized and self.source.can_seek(self.path)
 
+    def open(self, start: int = 0, stop: int | None = None) -> AbstractContextManager[Reader]:
+        return self.source.open(self.path, start, stop, self.info)
+
+    def read_ranges(self, starts: Ints, sizes: Ints, target: Buffer) -> int:
+        return self.source.read_ranges(self.path, starts, sizes, target, self.info)
+
     def head(self, size: int) -> bytes:
         size = size if self.info.size is None else min(size, self.info.size)
-        return self.source.read_head(self.path, size) if size else b""
+        return self.source.read_head(self.path, size, self.info) if size else b""
 
     def read(self, start: int, size: int) -> bytes:
         target = np.empty(size, np.uint8)
-        found = self.source.read_ranges(self.path, np.array([start]), np.array([size]), target)
+        found = self.read_ranges(np.array([start], np.int64), np.array([size], np.int64), target)
         return target[:found].tobytes()
 
 
@@ -175,7 +226,7 @@ def fill(reader: Reader, target: memoryview) -> int:
 
 
 def write_file(store: Store, path: str, write: Callable[[Sink], None], sync: bool = False) -> None:
-    """Create a file, and have `write` fill it."""
+    """Create a file, and call `write` to fill it."""
     sink = store.create(path)
     try:
         write(sink)

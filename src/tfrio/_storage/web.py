@@ -65,7 +65,9 @@ class WebStore(RemoteStore):
         """Each response has been checked already."""
 
     @contextmanager
-    def open(self, path: str, start: int, stop: int | None) -> Iterator[Reader]:
+    def open(
+        self, path: str, start: int, stop: int | None, expected: Info | None = None
+    ) -> Iterator[Reader]:
         with closing(_Download(self._fs, path, self._expected(path), start, stop)) as download:
             yield download
 
@@ -74,7 +76,7 @@ class WebStore(RemoteStore):
         with self.open(path, start, stop) as reader:
             return bytes(target[: fill(reader, target)])
 
-    def read_head(self, path: str, size: int) -> bytes:
+    def read_head(self, path: str, size: int, expected: Info | None = None) -> bytes:
         known = self._expected(path).size
         return self._fetch(path, 0, size if known is None else min(size, known))
 
