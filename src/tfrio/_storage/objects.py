@@ -94,6 +94,17 @@ class _OneShot(Source):
         self._file = file
         self._head = bytearray()
         self._head_read: int | None = None  # None until the stream is opened
+        self._keeps = False
+
+    @contextmanager
+    def rewinding(self) -> Iterator[None]:
+        is_unread = self._keeps = self._head_read is None
+        try:
+            yield
+        finally:
+            self._keeps = False
+            if is_unread:
+                self._head_read = None
 
     def info(self, path: str) -> Info:
         return Info("stream")
@@ -121,7 +132,11 @@ class _OneShot(Source):
             target[: len(head)] = head
             self._head_read = at + len(head)
             return len(head)
-        return _read_into(self._file, target)
+        count = _read_into(self._file, target)
+        if self._keeps:
+            self._head += target[:count]
+            self._head_read = at + count
+        return count
 
     def read_ranges(
         self, path: str, starts: Ints, sizes: Ints, target: Buffer, expected: Info | None = None

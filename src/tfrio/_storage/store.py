@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import errno
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
@@ -115,6 +115,11 @@ class Source(ABC):
 
         with ThreadPoolExecutor(_REQUESTS_AT_ONCE, "tfrio") as pool:
             return list(pool.map(request, items))
+
+    @contextmanager
+    def rewinding(self) -> Iterator[None]:
+        """Keep what is read from a pipe in this block, so that it can be read again afterwards."""
+        yield
 
     def can_seek(self, path: str) -> bool:
         """Whether `read_ranges`, and `open` at an offset, work."""
