@@ -106,13 +106,38 @@ def valid_rows(column: Column) -> Flags:
     return np.ones(len(column), np.bool_) if is_missing is None else ~is_missing
 
 
+def has_present_rows(rows: Ragged) -> bool:
+    """Whether any row is present."""
+    if rows._sparse:
+        return len(rows._sparse[0]) > 0
+    return len(rows) > 0 if rows._valid is None else bool(np.count_nonzero(rows._valid))
+
+
+def numbered_rows(rows: Ragged) -> tuple[Ints, Ragged]:
+    """The numbers of the present rows, and those rows. Takes no time for missing ones if sparse."""
+    present, offsets = rows._present()
+    return present, Ragged._of(rows.values, offsets)
+
+
+def compacted(rows: Ragged) -> Ragged:
+    """The same rows, in the sparse form if most of them are missing."""
+    if rows._valid is None or not _is_sparse(int(np.count_nonzero(rows._valid)), len(rows)):
+        return rows
+    return Ragged._scattered(rows.values, len(rows), *rows._present())
+
+
+def _is_sparse(present: int, rows: int) -> bool:
+    """Whether the sparse form takes under a quarter of the memory of the general one."""
+    return 8 * present < rows
+
+
 def present_rows(column: Column) -> Column:
     """The column without its missing rows, and without a mask. A `Ragged` shares its values."""
     is_missing = missing_rows(column)
     if isinstance(column, Ragged):
         if is_missing is None:
             return column
-        return ragged_of_counts(column.values, column.lengths[~is_missing])
+        return ragged_of_counts(column.values, np.diff(column._present()[1]))
     values = column.data if is_masked(column) else column
     return values if is_missing is None else values[~is_missing]
 
@@ -190,13 +215,20 @@ def split(column: Column, start: int, size: int, count: int) -> Iterable[Column]
     if isinstance(column, Ragged) and (width := column._width) is not None:
         values = split(column.values, start * width, size * width, count)
         return map(Ragged._even, values, repeat(size), repeat(width))
+    if isinstance(column, Ragged) and column._sparse:
+        parts = [gap_like(column, size)] * count
+        for part in set(((column._sparse[0] - start) // size).tolist()):
+            if 0 <= part < count:
+                parts[part] = column[start + part * size : start + (part + 1) * size]
+        return parts
     return (column[at : at + size] for at in range(start, start + count * size, size))
 
 
 def join(columns: Sequence[Column]) -> Column:
     """The columns' rows in turn. The dtype comes from the columns that are not empty."""
     first = columns[0]
-    if not isinstance(first, Ragged):
+    if not all(isinstance(column, Ragged) for column in columns):
+        columns = [_as_objects(c) if isinstance(c, Ragged) else c for c in columns]
         filled = [column for column in columns if len(column)] or columns[:1]
         if not any(map(is_masked, columns)):
             return np.concatenate(filled)
@@ -210,20 +242,31 @@ def join(columns: Sequence[Column]) -> Column:
     return Ragged._of(values, offsets, np.concatenate([column.valid for column in columns]))
 
 
+def _as_objects(rows: Ragged) -> Values:
+    """The rows as an object array of arrays.
+
+    A field such as `Array("uint8", "shape")` gives a `Ragged` where `shape` holds one size, and an
+    object array where it holds several. If the two meet, the object array can hold both.
+    """
+    return object_array(list(rows))
+
+
 def gap_like(column: Ragged, count: int) -> Ragged:
     """`count` missing rows that can be joined to `column`."""
-    return Ragged._of(column.values[:0], np.zeros(count + 1, np.int64), np.zeros(count, np.bool_))
+    return Ragged._scattered(column.values[:0], count, np.zeros(0, np.int64), np.zeros(1, np.int64))
 
 
 def join_pieces(pieces: Sequence[tuple[dict[Any, Column], int]]) -> dict[Any, Column]:
     """Join (columns, row count) pieces. Without a schema, a piece may lack a column."""
+    first = pieces[0][0]
     if len(pieces) == 1:
-        return pieces[0][0]
-    models = {label: column for columns, _ in pieces for label, column in columns.items()}
-    return {
-        label: join([c[label] if label in c else gap_like(model, count) for c, count in pieces])
-        for label, model in models.items()
-    }
+        return first
+    if all(columns.keys() == first.keys() for columns, _ in pieces):
+        return {label: join([columns[label] for columns, _ in pieces]) for label in first}
+    table = GrowingTable()
+    for columns, count in pieces:
+        table.add(columns, count)
+    return table.finish()
 
 
 def copy_of(column: Column) -> Column:
@@ -255,7 +298,7 @@ def integer_bytes_in(column: Column) -> int:
 
 
 class _GrowingArray:
-    """Grows by `realloc`, which moves pages instead of copying them."""
+    """An array that grows at its end, by `realloc`, which moves pages instead of copying them."""
 
     def __init__(self, expected_rows: int) -> None:
         self._expected_rows = expected_rows
@@ -288,45 +331,118 @@ class GrowingColumn:
     def __init__(self, expected_rows: int = 0) -> None:
         self.rows = 0
         self._expected_rows = expected_rows
-        self._data = _GrowingArray(expected_rows)  # the rows, or a Ragged's lengths
-        self._flags = _GrowingArray(expected_rows)  # a mask, or a Ragged's valid
-        self._values: GrowingColumn | None = None
-        self._width: int | None = None  # while a Ragged's rows are all present and this long
-        self._is_masked = False
+        self._data = _GrowingArray(expected_rows)
+        self._mask: _GrowingArray | None = None
+        self._ragged: _GrowingRagged | None = None
 
     def add(self, piece: Column) -> None:
-        if isinstance(piece, Ragged):
-            self._add_ragged(piece)
+        if isinstance(piece, Ragged) and not self._data.rows:
+            self._ragged = self._ragged or _GrowingRagged(self._expected_rows)
+            self._ragged.add(piece)
         elif is_masked(piece):
-            self._is_masked = True
+            self._mask = self._mask or _GrowingArray(self._expected_rows)
             self._data.add(piece.data)
-            self._flags.add(np.ma.getmaskarray(piece))
+            self._mask.add(np.ma.getmaskarray(piece))
         else:
-            self._data.add(piece)
+            if self._ragged:
+                self._data.add(_as_objects(self._ragged.finish()))
+                self._ragged = None
+            self._data.add(_as_objects(piece) if isinstance(piece, Ragged) else piece)
         self.rows += len(piece)
 
-    def _add_ragged(self, piece: Ragged) -> None:
-        if self._values is None:
-            # Only one value to a row is safe to expect: wide first rows may be followed by none.
-            self._values = GrowingColumn(self._expected_rows if piece._width == 1 else 0)
-        self._values.add(piece.values)
-        if not self.rows:
-            self._width = piece._width
-        elif not len(piece):
-            return
-        elif self._width is not None and piece._width != self._width:
-            self._data.add(np.broadcast_to(np.int64(self._width), self.rows))
-            self._flags.add(np.broadcast_to(True, self.rows))
-            self._width = None
-        if self._width is None:
-            self._data.add(piece.lengths)
-            self._flags.add(piece.valid)
+    def add_missing(self, count: int) -> None:
+        """Add missing rows to a column that is a `Ragged`."""
+        if count:
+            self._ragged = self._ragged or _GrowingRagged(self._expected_rows)
+            self._ragged.add_missing(count)
+            self.rows += count
 
     def finish(self) -> Any:
+        if self._ragged:
+            return self._ragged.finish()
+        data = self._data.finish()
+        return np.ma.MaskedArray(data, self._mask.finish()) if self._mask else data
+
+
+class _GrowingRagged:
+    """Collects the pieces of a `Ragged`. A missing row takes no memory."""
+
+    def __init__(self, expected_rows: int) -> None:
+        self._rows = 0
+        self._expected_rows = expected_rows
+        self._values: GrowingColumn | None = None
+        self._width: int | None = None  # while the rows are all present and this long
+        self._lengths = _GrowingArray(0)  # of the present rows, once there is no `_width`
+        self._present: _GrowingArray | None = None  # their numbers, once a row is missing
+
+    def add(self, piece: Ragged) -> None:
         if self._values is None:
-            data = self._data.finish()
-            return np.ma.MaskedArray(data, self._flags.finish()) if self._is_masked else data
+            # Reserve room only for one value in each row. If the first rows are wide, later ones
+            # may be empty, and the reserve could be far more than the whole column needs.
+            is_one_each = piece._width == 1 and not self._rows
+            self._values = GrowingColumn(self._expected_rows if is_one_each else 0)
+        self._values.add(piece.values)
+        if not self._rows:
+            self._width = piece._width
+        if len(piece) and (self._width is None or piece._width != self._width):
+            self._start_lists(has_missing=not piece._is_complete())
+            if self._present:
+                present, offsets = piece._present()
+                self._present.add(present + self._rows)
+                self._lengths.add(offsets[1:] - offsets[:-1])
+            else:
+                self._lengths.add(piece.lengths)
+        self._rows += len(piece)
+
+    def add_missing(self, count: int) -> None:
+        self._start_lists(has_missing=True)
+        self._rows += count
+
+    def _start_lists(self, has_missing: bool) -> None:
+        """List the lengths, and if need be the numbers, of the rows so far."""
         if self._width is not None:
-            return Ragged._even(self._values.finish(), self.rows, self._width)
-        offsets = offsets_from_lengths(self._data.finish())
-        return Ragged._of(self._values.finish(), offsets, self._flags.finish())
+            self._lengths.add(np.broadcast_to(np.int64(self._width), self._rows))
+            self._width = None
+        if has_missing and not self._present:
+            self._present = _GrowingArray(0)
+            self._present.add(np.arange(self._rows, dtype=np.int64))
+
+    def finish(self) -> Ragged:
+        assert self._values is not None
+        values = self._values.finish()
+        if self._width is not None or not self._rows:
+            return Ragged._even(values, self._rows, self._width or 0)
+        offsets = offsets_from_lengths(self._lengths.finish())
+        if not self._present:
+            return Ragged._of(values, offsets)
+        present = self._present.finish()
+        rows = Ragged._scattered(values, self._rows, present, offsets)
+        if _is_sparse(len(present), self._rows):
+            return rows
+        return Ragged._of(values, rows.offsets, rows.valid)
+
+
+class GrowingTable:
+    """Collects pieces of several columns. A piece may lack a column that is a `Ragged`.
+
+    Each piece is copied as it comes, so the pieces and their sum are never held at once.
+    """
+
+    def __init__(self, expected_rows: int = 0) -> None:
+        self.rows = 0
+        self._expected_rows = expected_rows
+        self._columns: dict[Any, GrowingColumn] = {}
+
+    def add(self, columns: Mapping[Any, Column], count: int) -> None:
+        for label, piece in columns.items():
+            if label not in self._columns:
+                self._columns[label] = GrowingColumn(self._expected_rows)
+            column = self._columns[label]
+            column.add_missing(self.rows - column.rows)
+            column.add(piece)
+        self.rows += count
+
+    def finish(self) -> dict[Any, Column]:
+        for column in self._columns.values():
+            column.add_missing(self.rows - column.rows)
+        return {label: column.finish() for label, column in self._columns.items()}

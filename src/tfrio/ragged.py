@@ -27,13 +27,17 @@ class Ragged:
         valid: Which rows are present; all by default. A missing row has no items.
     """
 
-    # Rows of one length are common and are cut by the thousand, so they keep a `_width` in place
-    # of offsets. `_valid` is None while every row is present.
-    __slots__ = ("_offsets", "_rows", "_valid", "_width", "values")
+    # The rows are described in one of three ways, and `offsets` and `valid` work for all of them:
+    #   even     `_width` items in each row. Such columns are common, and this form is quick to cut.
+    #   sparse   `_sparse` holds the numbers of the present rows, and the offsets of those alone.
+    #            Missing rows then take no memory, which matters when there are thousands of keys.
+    #   general  `_offsets`, and `_valid` unless every row is present.
+    __slots__ = ("_offsets", "_rows", "_sparse", "_valid", "_width", "values")
     values: Any
     _offsets: Ints | None
     _valid: Flags | None
     _width: int | None
+    _sparse: tuple[Ints, Ints] | None
     _rows: int
 
     def __init__(self, values: Any, offsets: ArrayLike, valid: ArrayLike | None = None) -> None:
@@ -42,7 +46,7 @@ class Ragged:
         if bounds.ndim != 1 or not len(bounds) or bounds.dtype.kind not in "iu":
             raise ValueError("offsets must be n+1 integers")
         self._offsets = bounds.astype(np.int64, copy=False)
-        self._rows, self._width = len(bounds) - 1, None
+        self._rows, self._width, self._sparse = len(bounds) - 1, None, None
         if bounds[0] != 0 or bounds[-1] != len(self.values) or (self.lengths < 0).any():
             raise ValueError(f"offsets must rise from 0 to len(values), {len(self.values)}")
         self._valid = None if valid is None else np.asarray(valid, np.bool_)
@@ -56,7 +60,7 @@ class Ragged:
         """From parts that are known to agree."""
         self = cls.__new__(cls)
         self.values, self._offsets, self._valid = values, offsets, valid
-        self._rows, self._width = len(offsets) - 1, None
+        self._rows, self._width, self._sparse = len(offsets) - 1, None, None
         return self
 
     @classmethod
@@ -64,18 +68,41 @@ class Ragged:
         """From `rows` present rows of `width` items each."""
         self = cls.__new__(cls)
         self.values, self._rows, self._width = values, rows, width
-        self._offsets = self._valid = None
+        self._offsets = self._valid = self._sparse = None
         return self
+
+    @classmethod
+    def _scattered(cls, values: Any, rows: int, present: Ints, offsets: Ints) -> Ragged:
+        """From the rising numbers of the present rows, and the offsets of those rows alone."""
+        self = cls.__new__(cls)
+        self.values, self._rows, self._sparse = values, rows, (present, offsets)
+        self._offsets = self._valid = self._width = None
+        return self
+
+    def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
+        for name, value in ({"_sparse": None} | state[1]).items():  # older pickles lack it
+            setattr(self, name, value)
 
     def _over(self, values: Any) -> Ragged:
         """The same rows over other values, one for one."""
         if self._width is not None:
             return Ragged._even(values, self._rows, self._width)
+        if self._sparse:
+            return Ragged._scattered(values, self._rows, *self._sparse)
         return Ragged._of(values, self.offsets, self._valid)
 
     def _is_complete(self) -> bool:
         """Whether every row is present."""
+        if self._sparse:
+            return len(self._sparse[0]) == self._rows
         return self._valid is None or every(self._valid)
+
+    def _present(self) -> tuple[Ints, Ints]:
+        """The numbers of the present rows, and the offsets of those rows alone."""
+        if self._sparse:
+            return self._sparse
+        present = np.flatnonzero(self.valid)
+        return present, np.append(self.offsets[present], self.offsets[-1])
 
     @classmethod
     def from_rows(cls, rows: Iterable[Any]) -> Ragged:
@@ -100,6 +127,9 @@ class Ragged:
     @property
     def offsets(self) -> Ints:
         """Where each row starts in `values`, then where the last one ends."""
+        if self._sparse:
+            present, offsets = self._sparse
+            return np.repeat(offsets, np.diff(present, prepend=-1, append=self._rows))
         if self._offsets is None:
             self._offsets = np.arange(self._rows + 1, dtype=np.int64) * (self._width or 0)
         return self._offsets
@@ -107,6 +137,10 @@ class Ragged:
     @property
     def valid(self) -> Flags:
         """Which rows are present. A row that is empty is present."""
+        if self._sparse:
+            valid = np.zeros(self._rows, np.bool_)
+            valid[self._sparse[0]] = True
+            return valid
         if self._valid is None:
             self._valid = np.ones(self._rows, np.bool_)
         return self._valid
@@ -114,7 +148,8 @@ class Ragged:
     @property
     def lengths(self) -> Ints:
         """The number of items in each row."""
-        return self.offsets[1:] - self.offsets[:-1]
+        offsets = self.offsets
+        return offsets[1:] - offsets[:-1]
 
     def __len__(self) -> int:
         return self._rows
@@ -126,16 +161,16 @@ class Ragged:
         return self._marking_missing(values[a:b] for a, b in pairwise(self.offsets.tolist()))
 
     def _marking_missing(self, rows: Iterator[Any]) -> Iterator[Any]:
-        if self._valid is None:
+        if self._is_complete():
             return rows
-        return (row if ok else None for row, ok in zip(rows, self._valid.tolist(), strict=True))
+        return (row if ok else None for row, ok in zip(rows, self.valid.tolist(), strict=True))
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice) and index.step in (None, 1):
             start, stop, _ = index.indices(self._rows)
             return self._cut(start, max(start, stop))
         if isinstance(index, slice) or np.ndim(index):
-            rows = np.arange(self._rows)[index]
+            rows = np.arange(self._rows, dtype=np.int64)[index]
             lengths = self.lengths[rows]
             values = self.values[expand_ranges(self.offsets[rows], lengths)]
             return Ragged._of(values, offsets_from_lengths(lengths), self.valid[rows])
@@ -143,6 +178,9 @@ class Ragged:
         if not -self._rows <= row < self._rows:
             raise IndexError(f"row {row} is outside {self._rows} rows")
         row %= self._rows
+        if self._sparse:
+            one = self._cut(row, row + 1)
+            return one.values if one._is_complete() else None
         if self._valid is not None and not self._valid[row]:
             return None
         return self.values[self.offsets[row] : self.offsets[row + 1]]
@@ -150,6 +188,12 @@ class Ragged:
     def _cut(self, start: int, stop: int) -> Ragged:
         if (width := self._width) is not None:
             return Ragged._even(self.values[start * width : stop * width], stop - start, width)
+        if self._sparse:
+            present, offsets = self._sparse
+            low, high = present.searchsorted((start, stop))
+            values, offsets = self.values[offsets[low] : offsets[high]], offsets[low : high + 1]
+            present = present[low:high] - start
+            return Ragged._scattered(values, stop - start, present, offsets - offsets[0])
         offsets = self.offsets[start : stop + 1]
         first = offsets[0]
         valid = None if self._valid is None else self._valid[start:stop]
@@ -176,7 +220,7 @@ class Ragged:
         values = values.to_padded(fill) if isinstance(values, Ragged) else values
         lengths = self.lengths
         width = int(lengths.max(initial=0)) if length is None else length
-        if values.dtype.kind in "SU":  # which would cut a longer fill short
+        if values.dtype.kind in "SU":  # fixed-width strings would cut a longer fill short
             values = values.astype(object)
         if values.dtype.kind in "biu" and not _is_exactly(fill, values.dtype):
             raise ValueError(f"the fill value {fill!r} does not fit {values.dtype}")
@@ -185,7 +229,7 @@ class Ragged:
         kept = np.minimum(lengths, width)
         if length is not None:
             values = values[expand_ranges(self.offsets[:-1], kept)]
-        padded[np.arange(width) < kept[:, None]] = (
+        padded[np.arange(width, dtype=np.int64) < kept[:, None]] = (
             values.filled(fill) if hasattr(values, "mask") else values
         )
         return padded
@@ -199,7 +243,7 @@ class Ragged:
         return values.reshape(self._rows, width, *values.shape[1:])
 
     def _compare(self, other: object) -> Any:
-        """Left to Python, `batch["label"] == 3` would be one False, whatever the rows hold."""
+        """Refuse `batch["label"] == 3`, which Python would answer with a single False."""
         if isinstance(other, int | float | str | bytes | np.generic):
             raise TypeError(
                 "a Ragged cannot be compared with a value: compare its .values, or get plain "
@@ -235,6 +279,7 @@ def _as_items(items: Any) -> Values | Ragged:
         array = np.array(items)
     except ValueError:  # uneven further down
         return Ragged.from_rows(items)
-    # Objects, because an "S" array loses trailing NULs, and floats the last digits of 2**63 + 1.
+    # Use objects where numpy would lose something: an "S" array drops trailing NULs, and integers
+    # as large as 2**63 + 1 become floats.
     is_rounded = array.dtype.kind == "f" and len(items) and all(type(i) is int for i in items)
     return np.array(items, object) if array.dtype.kind in "SU" or is_rounded else array

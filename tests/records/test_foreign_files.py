@@ -2,6 +2,7 @@ import bz2
 import io
 import lzma
 import pickle
+import struct
 import tarfile
 
 import numpy as np
@@ -28,6 +29,10 @@ def as_tar(file):
         archive.addfile(member, io.BytesIO(framed(b"a")))
 
 
+def as_hadoop(plain_size, chunk):
+    return struct.pack(">II", plain_size, len(chunk)) + chunk
+
+
 FOREIGN = [
     ("Git LFS pointer", LFS_POINTER),
     ("CSV", b"id,label\n1,cat\n2,dog\n"),
@@ -48,6 +53,18 @@ FOREIGN = [
     ("tar archive", saved(as_tar)),
     ("xz", lzma.compress(framed(b"a"))),
     ("bzip2", bz2.compress(framed(b"a"))),
+    ("Snappy", as_hadoop(19, b"\x13\x48" + framed(b"abc"))),
+    ("Snappy", as_hadoop(300_000, b"\x80\x80\x0d\x48" + framed(b"abc"))),  # one chunk of several
+    ("LZ4", as_hadoop(19, b"\xf0\x04" + framed(b"abc"))),
+    ("Snappy", b"\xff\x06\x00\x00sNaPpY\x01\x17\x00\x00" + bytes(4) + framed(b"abc")),
+    ("LZ4", bytes.fromhex("04224d18604082130000800a") + framed(b"abc")),
+    ("LZMA", lzma.compress(framed(b"a"), lzma.FORMAT_ALONE)),
+    ("7z", b"7z\xbc\xaf\x27\x1c\x00\x04" + bytes(range(24))),
+    ("Avro", b"Obj\x01\x04\x14avro.codec\x08null"),
+    ("SequenceFile", b"SEQ\x06\x19org.apache.hadoop.io.Text"),
+    ("SQLite", b"SQLite format 3\x00\x10\x00\x01\x01"),
+    ("RecordIO", bytes.fromhex("0a23d7ce18000000") + bytes(24)),
+    ("safetensors", (56).to_bytes(8, "little") + b'{"x":{"dtype":"U8","shape":[0]}}'),
     ("gzip data", compressed(compressed(framed(b"a"), "gzip"), "gzip")),
     ("pickle", pickle.dumps({"a": list(range(9))})),
     ("not a TFRecord file", b"\xff" * 8 + b"\x01\x02\x03\x04" + bytes(30)),

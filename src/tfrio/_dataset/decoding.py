@@ -9,20 +9,24 @@ from typing import NamedTuple
 import numpy as np
 
 from tfrio._columns import bytes_in, integer_bytes_in
-from tfrio._dataset.plan import Run
+from tfrio._dataset.files import FileRange, Files
+from tfrio._dataset.plan import Losses, Plan, Run
 from tfrio._example.decode.decoder import DecodedColumns, Decoder
-from tfrio._example.decode.schemaless import MixedKinds
-from tfrio._example.feature_lists import TooSparse
-from tfrio._example.parse import template
+from tfrio._example.decode.schemaless import STEPS_SUFFIX, MixedKinds, no_such_column
+from tfrio._example.feature_lists import TooSparse, Wanted
+from tfrio._example.parse import parse, template
 from tfrio._records.framer import Loss
 from tfrio._row_errors import BadRows
 from tfrio._threads import map_ahead
+from tfrio._warnings import warn
 from tfrio._wire.block import Block
 from tfrio._wire.framing import FRAME_BYTES
 from tfrio._wire.ranges import Ints
 from tfrio.errors import Error, LimitError
 
 _MOST_PIECE_BYTES = 1 << 24  # once decoded, which can be far more than the block
+
+_SEARCH_BYTES = 1 << 28  # of records that `check_columns_exist` looks through
 
 # Images and tensors come in smaller pieces, so that every thread has one (`png`, `photo-jpeg`).
 _THREAD_PIECE_BYTES = 1 << 22
@@ -42,6 +46,32 @@ class DecodedBlock(NamedTuple):
     positions: Ints
     block: Block
     losses: list[Loss]
+
+
+def check_columns_exist(plan: Plan, names: Iterable[str]) -> None:
+    """Raise if no record in the plan's files has one of these columns.
+
+    A record that is fetched alone may lack a feature that others have, so its own keys cannot show
+    that a name is misspelt. The search stops as soon as every name is found. If it reaches
+    `_SEARCH_BYTES` first, it can only warn.
+    """
+    unseen, keys = list(names), set[str]()
+    records = size = 0
+    files = Files([FileRange(data, number) for number, data in plan.data_files().items()])
+    try:
+        for block in files.blocks(Run(Losses("raise"))):
+            keys |= parse(block.payloads, Wanted(set(), set())).all_keys()
+            unseen = [n for n in unseen if keys.isdisjoint((n, n.removesuffix(STEPS_SUFFIX)))]
+            records, size = records + len(block), size + int(block.payloads.sizes.sum())
+            if not unseen:
+                return
+            if size > _SEARCH_BYTES:
+                warn(str(no_such_column(unseen[0], keys, f"none of the first {records} records")))
+                return
+    except (Error, BadRows):
+        return  # the search cannot go on, and damage elsewhere must not fail the caller's record
+    if unseen:
+        raise no_such_column(unseen[0], keys)
 
 
 class DecodeLoop:

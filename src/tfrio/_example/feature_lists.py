@@ -72,11 +72,19 @@ class StepLists:
 
 @dataclass(slots=True)
 class Stored:
-    """`count` records: their features (or context) and their feature lists, by stored key."""
+    """`count` records: their features (or context) and their feature lists, by stored key.
+
+    Attributes:
+        other_keys: The keys that some record has, but that were not asked for.
+    """
 
     count: int
     features: dict[str, Lists]
     feature_lists: dict[str, StepLists]
+    other_keys: Set[str] = frozenset()
+
+    def all_keys(self) -> set[str]:
+        return {*self.features, *self.feature_lists, *self.other_keys}
 
 
 class Wanted(NamedTuple):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfrio._hints import hinted
 from tfrio._records.manifest import Tally
 from tfrio._records.recover import Recovery
 from tfrio._records.window import Pace, Window
@@ -116,7 +117,11 @@ class Framer:
             raise self._cut_short(HEADER_BYTES, "a header")
         if length > self.max_record_bytes:
             raise LimitError(
-                f"claims {length} bytes, past max_record_bytes={self.max_record_bytes}"
+                hinted(
+                    f"claims {length} bytes, past the limit of {self.max_record_bytes}",
+                    "it is set by {}",
+                    f"max_record_bytes={self.max_record_bytes}",
+                )
             )
         try:
             has_record = window.require(length + FRAME_BYTES)

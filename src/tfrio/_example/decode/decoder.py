@@ -1,20 +1,31 @@
-"""Payloads to columns by a schema, and what every decoder offers.
+"""Decoding by a schema: from payloads, through the stored lists, to one column for each field.
 
-Stored lists to columns, as a field describes them. Rows that do not fit are rejected.
+Rows that do not fit their field are rejected with `BadRows`. The `Decoder` protocol is what the
+reading loop asks of any decoder.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import Any, Protocol, TypeAlias
+from functools import cache
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
-from tfrio._columns import Batch, Column, examples_of
+from tfrio._columns import (
+    Batch,
+    Column,
+    examples_of,
+    insert_missing,
+    missing_rows,
+    present_rows,
+    ragged_of_counts,
+    with_values,
+)
 from tfrio._example.decode.images import load_images
-from tfrio._example.decode.missing import with_defaults, with_gaps
-from tfrio._example.decode.shapes import Sizes, size_field
+from tfrio._example.decode.missing import with_defaults
+from tfrio._example.decode.shapes import Sizes, size_field, sizes_in
 from tfrio._example.decode.values import load_array, load_strings
 from tfrio._example.feature_lists import (
     BYTES,
@@ -26,16 +37,13 @@ from tfrio._example.feature_lists import (
     Stored,
     Wanted,
     list_kind,
-    missing_rows,
     no_values,
-    present_rows,
-    ragged_of_counts,
     with_encoding,
-    with_values,
     written_kind,
 )
 from tfrio._example.parse import parse
-from tfrio._row_errors import BadRows, blaming, reject
+from tfrio._hints import hinted
+from tfrio._row_errors import BadRows, blaming, nearest_keys, reject
 from tfrio._wire.ranges import Flags, Spans, owners
 from tfrio.errors import Error, SchemaError
 from tfrio.ragged import Ragged
@@ -51,8 +59,10 @@ from tfrio.schema._fields import (
     stored_key,
 )
 
-# Decoded columns under a decoder's own labels, which `batch` and `examples` turn into names.
+# Decoded columns. Each decoder chooses the keys; `batch` and `examples` turn them into names.
 DecodedColumns: TypeAlias = dict[Any, Column]
+
+Form = TypeVar("Form", Lists, StepLists)
 
 
 class Decoder(Protocol):
@@ -93,9 +103,14 @@ class SchemaDecoder:
         self._size_fields = {name: size_field(known.get(name)) for name in sorted(named)}
         fields = [*schema.items(), *self._size_fields.items()]
         keys = [(stored_key(name, field), isinstance(field, Steps)) for name, field in fields]
+        # Each key is looked for in both of a record's maps, so that a feature list that is declared
+        # as a feature (or the reverse) is not taken for missing. A key that the schema has in both
+        # forms is looked for only where it is wanted.
+        declared = {(stored_key(n, f), isinstance(f, Steps)) for n, f in known.items()}
+        self._unsure = {key for key, is_steps in keys if (key, not is_steps) not in declared}
         self._wanted = Wanted(
-            {key for key, is_steps in keys if not is_steps},
-            {key for key, is_steps in keys if is_steps},
+            {key for key, is_steps in keys if not is_steps} | self._unsure,
+            {key for key, is_steps in keys if is_steps} | self._unsure,
         )
         self.row_bytes = sum(map(_least_bytes, leaves))
         self.expands = any(isinstance(f, Image) or f.encoding == "tensor" for f in leaves)
@@ -110,15 +125,17 @@ class SchemaDecoder:
         name = ""
         try:
             for name, size in self._size_fields.items():
-                column = load(size, _feature(stored, stored_key(name, size)), {})
-                sizes[name] = np.ma.filled(column.astype(np.int64), -1).ravel()
+                sizes[name] = sizes_in(load(size, _feature(stored, stored_key(name, size)), {}))
             for name, field in self._schema.items():
                 key = stored_key(name, field)
+                if key in self._unsure:
+                    _check_form(stored, key, field)
                 if isinstance(field, Steps):
-                    steps = stored.feature_lists.get(key) or StepLists.missing(stored.count)
+                    steps = stored.feature_lists.get(key) or _absent(stored, key, field, StepLists)
                     columns[name] = load_steps(field, steps, sizes)
                 else:
-                    columns[name] = load(leaf_of(field), _feature(stored, key), sizes)
+                    lists = stored.features.get(key) or _absent(stored, key, field, Lists)
+                    columns[name] = load(leaf_of(field), lists, sizes)
         except BadRows as bad:
             raise naming(bad, name) from None
         return columns
@@ -154,13 +171,51 @@ def _feature(stored: Stored, key: str) -> Lists:
     return stored.features.get(key) or Lists.missing(stored.count)
 
 
+def _check_form(stored: Stored, key: str, field: Field) -> None:
+    """Reject the records that have the key only as a feature list, if it is declared as a feature.
+
+    And the reverse.
+    """
+    is_steps = isinstance(field, Steps)
+    if key not in (stored.features if is_steps else stored.feature_lists):
+        return
+    has_feature = _feature(stored, key).rows.valid
+    steps = stored.feature_lists.get(key) or StepLists.missing(stored.count)
+    has_steps = np.ones(stored.count, np.bool_) if steps.valid is None else steps.valid
+    if is_steps:
+        message = "it is stored as a feature, not as a feature list: declare it without Steps"
+        reject(has_feature & ~has_steps, lambda _: SchemaError(message))
+    else:
+        message = (
+            "it is stored as a feature list: declare it with Steps(field), "
+            "where the field describes one step"
+        )
+        reject(has_steps & ~has_feature, lambda _: SchemaError(message))
+
+
+def _absent(stored: Stored, key: str, field: Field, form: type[Form]) -> Form:
+    """The lists for a key that no record of the block has, if the field allows that."""
+    if field.default is None and not field.optional and stored.count:
+        nearest = cache(lambda: nearest_keys(key, stored.all_keys()))
+        raise BadRows(np.arange(stored.count, dtype=np.int64), lambda _: _missing_error(nearest()))
+    return form.missing(stored.count)
+
+
 def _least_bytes(field: Leaf) -> int:
     itemsize = field.dtype.itemsize if isinstance(field, Array | Image) else 8
     fixed = math.prod(size for size in field.shape if isinstance(size, int))
     return max(fixed, int(np.size(field.default))) * itemsize
 
 
-_MISSING = "it is missing, and its field has no default= and is not optional=True"
+def _missing_error(nearest: str = "") -> SchemaError:
+    cause = "it is missing, and its field has no default and is not optional"
+    return SchemaError(
+        hinted(
+            f"{cause} ({nearest})" if nearest else cause,
+            "if it may be missing, give the field default= or optional=True",
+            command='if it may be missing, give the field "default" or "optional" in the schema',
+        )
+    )
 
 
 def load(field: Leaf, lists: Lists, sizes: Sizes) -> Column:
@@ -172,7 +227,7 @@ def load(field: Leaf, lists: Lists, sizes: Sizes) -> Column:
         column = _load_present(field, kind, rows, sizes)
         if not field.optional or field.default is not None:
             return column
-        return with_gaps(column, np.zeros(len(rows), np.bool_))  # the type follows the schema
+        return insert_missing(column, np.zeros(len(rows), np.bool_))  # masked, as in other blocks
     _check_may_be_missing(field, is_missing)
     present = np.flatnonzero(~is_missing)
     with blaming(present.take):
@@ -206,12 +261,12 @@ def _load_present(field: Leaf, kind: int, rows: Ragged, sizes: Sizes) -> Column:
 
 def _check_may_be_missing(field: Field, is_missing: Flags) -> None:
     if field.default is None and not field.optional:
-        reject(is_missing, lambda _: SchemaError(_MISSING))
+        reject(is_missing, lambda _: _missing_error())
 
 
 def _filled(field: Field, column: Column, is_missing: Flags) -> Column:
     if field.default is None:
-        return with_gaps(column, is_missing)
+        return insert_missing(column, is_missing)
     return with_defaults(column, is_missing, field)
 
 

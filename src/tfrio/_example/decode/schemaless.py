@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfrio._columns import Batch, dicts_of
+from tfrio._columns import (
+    Batch,
+    compacted,
+    dicts_of,
+    has_present_rows,
+    missing_rows,
+    numbered_rows,
+    ragged_of_counts,
+    with_values,
+)
 from tfrio._example.decode.decoder import DecodedColumns, naming
 from tfrio._example.feature_lists import (
     BYTES,
@@ -19,12 +28,10 @@ from tfrio._example.feature_lists import (
     NO_KIND,
     Lists,
     Wanted,
-    missing_rows,
-    ragged_of_counts,
-    with_values,
 )
 from tfrio._example.parse import parse
-from tfrio._row_errors import BadRows, blaming, reject
+from tfrio._hints import hinted
+from tfrio._row_errors import BadRows, blaming, reject, with_nearest_keys
 from tfrio._warnings import warn
 from tfrio._wire.ranges import Ints, Spans, Values, owners
 from tfrio.errors import SchemaError
@@ -32,6 +39,7 @@ from tfrio.ragged import Ragged
 
 STEPS_SUFFIX = "/steps"
 
+_MOST_OTHER_KEYS = 10_000  # that are remembered, to suggest for a misspelt column
 _KINDS_BY_DTYPE = {"O": BYTES, "f": FLOAT, "i": INT}
 
 
@@ -47,7 +55,7 @@ class MixedKinds(BadRows):
 
 
 def names_of(labels: Collection[Label]) -> dict[Label, str]:
-    """Each label's name, in order. A feature list gives way to a feature of the same key."""
+    """Each label's name, in order. If a feature has its key, a feature list gets "/steps" added."""
     names = {label: label.key for label in labels if not label.is_steps}
     taken = set(names.values())
     for label in sorted(label for label in labels if label.is_steps):
@@ -76,13 +84,22 @@ def kind_of(label: Label, column: Ragged) -> int:
     return _KINDS_BY_DTYPE[lists.values.dtype.kind]
 
 
+def wanted_of(columns: Sequence[str] | None) -> Wanted:
+    """The stored keys that these column names may stand for."""
+    if columns is None:
+        return Wanted()
+    keys = {*columns, *(name.removesuffix(STEPS_SUFFIX) for name in columns)}
+    return Wanted(keys, keys)
+
+
 class SchemalessDecoder:
     """Decodes every feature, or those in `columns`, to a `Ragged` of int64, float32 or bytes.
 
     A batch has the features that its own records have, so it does not depend on the blocks.
 
     Args:
-        by_example: Nothing is put in one column, so a feature's kind may change between records.
+        by_example: The caller wants examples, not columns, so a feature's kind may change between
+            records.
     """
 
     row_bytes = 0
@@ -92,13 +109,13 @@ class SchemalessDecoder:
         self._columns = columns
         self._by_example = by_example
         self._kinds: dict[Label, int] = {}
-        self._wanted = Wanted()
-        if columns is not None:
-            keys = {*columns, *(name.removesuffix(STEPS_SUFFIX) for name in columns)}
-            self._wanted = Wanted(keys, keys)
+        self._wanted = wanted_of(columns)
+        self._other_keys: set[str] = set()  # for the message about a column that no record has
 
     def decode(self, payloads: Spans) -> DecodedColumns:
         stored = parse(payloads, self._wanted)
+        if len(self._other_keys) < _MOST_OTHER_KEYS:
+            self._other_keys |= stored.other_keys
         decoded = {}
         for key, lists in stored.features.items():
             if lists.kind != NO_KIND:
@@ -109,12 +126,12 @@ class SchemalessDecoder:
             if missing_rows(steps) is not None:  # as in TensorFlow, a step with no kind is empty
                 steps = ragged_of_counts(steps.values, steps.lengths)
             decoded[Label(key, True)] = ragged_of_counts(steps, np.diff(found.offsets), found.valid)
-        return decoded
+        return {label: compacted(column) for label, column in decoded.items()}
 
     def _rows(self, label: Label, lists: Lists) -> Ragged:
         if lists.kind == MIXED:
             kinds = lists.row_kinds()
-            _reject_other_kinds(label, kinds, self._kinds.get(label) or kinds[kinds != NO_KIND][0])
+            reject_other_kinds(label, kinds, self._kinds.get(label) or kinds[kinds != NO_KIND][0])
         if lists.kind == BYTES:
             return with_values(lists.rows, lists.rows.values.objects())
         return lists.rows
@@ -126,7 +143,7 @@ class SchemalessDecoder:
             if kind and known and kind != known and not self._by_example:
                 column = decoded[label]
                 has_kind = column.lengths > 0 if label.is_steps else column.valid
-                _reject_other_kinds(label, has_kind * np.uint8(kind), known)
+                reject_other_kinds(label, has_kind * np.uint8(kind), known)
         self._kinds.update(
             {label: kind or self._kinds.get(label, 0) for label, kind in kinds.items()}
         )
@@ -138,7 +155,7 @@ class SchemalessDecoder:
         )
 
     def batch(self, decoded: DecodedColumns, count: int) -> Batch:
-        present = {label: c for label, c in decoded.items() if c._valid is None or c._valid.any()}
+        present = {label: c for label, c in decoded.items() if not count or has_present_rows(c)}
         if self._columns is None:
             return self._named(present)
         # What was asked for is always there, if only as missing rows.
@@ -147,43 +164,62 @@ class SchemalessDecoder:
 
     def examples(self, decoded: DecodedColumns, count: int) -> Iterator[dict[str, Any]]:
         if _shares_a_key(decoded):  # each example is named by what it has itself
-            rows = dicts_of(list(decoded), list(decoded.values()), count)
-            return (self._named({k: v for k, v in row.items() if v is not None}) for row in rows)
+            return map(self._named, _present_values(decoded, count))
         batch = self._named(decoded)
-        examples = dicts_of(list(batch), list(batch.values()), count)
         if all(missing_rows(column) is None for column in batch.values()):
-            return examples
-        return ({name: v for name, v in example.items() if v is not None} for example in examples)
+            return dicts_of(list(batch), list(batch.values()), count)
+        return iter(_present_values(batch, count))
 
     def whole(self, decoded: DecodedColumns) -> Batch:
-        if decoded or self._columns:
-            self._check_columns_were_seen(must=True)
+        if unseen := self.unseen_columns():
+            raise self._unseen_error(unseen[0])
         return self._named({label: _tightened(label, column) for label, column in decoded.items()})
 
     def finish(self) -> None:
-        self._check_columns_were_seen(must=False)
+        for name in self.unseen_columns():
+            warn(str(self._unseen_error(name)))
 
-    def _check_columns_were_seen(self, must: bool) -> None:
-        seen = names_of(self._kinds).values()
-        for name in self._columns or ():
-            if name not in seen:
-                error = SchemaError("columns= names it, but no record has it", feature=name)
-                if must:
-                    raise error
-                warn(str(error))
+    def unseen_columns(self) -> list[str]:
+        """The names in `columns` that no record has had so far."""
+        seen = set(names_of(self._kinds).values()) if self._columns else set()
+        return [name for name in self._columns or () if name not in seen]
+
+    def _unseen_error(self, name: str) -> SchemaError:
+        return no_such_column(name, [*self._other_keys, *(label.key for label in self._kinds)])
+
+
+def no_such_column(name: str, keys: Iterable[str], records: str = "no record") -> SchemaError:
+    """The error for a name in `columns=` that is not among the keys."""
+    message = with_nearest_keys(f"it is among the chosen columns, but {records} has it", name, keys)
+    return SchemaError(message, feature=name)
+
+
+def _present_values(columns: DecodedColumns, count: int) -> list[dict[Any, Any]]:
+    """For each record, a dict of the values that it has. Missing values take no time."""
+    examples: list[dict[Any, Any]] = [{} for _ in range(count)]
+    for label, column in columns.items():
+        numbers, rows = numbered_rows(column)
+        for number, row in zip(numbers.tolist(), rows, strict=True):
+            examples[number][label] = row
+    return examples
 
 
 def _shares_a_key(labels: Collection[Label]) -> bool:
     return any(label.is_steps and Label(label.key, False) in labels for label in labels)
 
 
-def _reject_other_kinds(label: Label, kinds: Values, expected: int) -> None:
+def reject_other_kinds(label: Label, kinds: Values, expected: int) -> None:
     try:
         reject(
             (kinds != expected) & (kinds != NO_KIND),
             lambda i: SchemaError(
-                f"it is {KIND_NAMES[kinds[i]]} here and {KIND_NAMES[expected]} in earlier records, "
-                "which cannot share a column; iterate by example, or leave it out with columns="
+                hinted(
+                    f"it is {KIND_NAMES[kinds[i]]} here and {KIND_NAMES[expected]} in earlier "
+                    "records, which cannot share a column",
+                    "iterate by example, or leave it out with {}",
+                    "columns=",
+                    command="leave it out with --columns",
+                )
             ),
         )
     except BadRows as bad:
@@ -199,8 +235,9 @@ def length_range(lists: Ragged) -> tuple[int, int]:
     """The least and greatest length among one or more rows. A missing row counts as empty."""
     if lists._width is not None:
         return lists._width, lists._width
-    lengths: Ints = lists.lengths
-    return int(lengths.min()), int(lengths.max())
+    lengths: Ints = (numbered_rows(lists)[1] if lists._sparse else lists).lengths
+    least = int(lengths.min()) if len(lengths) == len(lists) else 0
+    return least, int(lengths.max(initial=0))
 
 
 def _tightened(label: Label, column: Ragged) -> Any:

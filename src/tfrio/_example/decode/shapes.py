@@ -1,6 +1,10 @@
-"""Giving each row's values its field's shape, and the column the type that the shape implies.
+"""Giving each row's values its field's shape.
 
-Lists of lists that are stored flat, with the inner lists' lengths in another feature.
+The shape also fixes the type of the column. A fixed shape gives a plain array. If only the first
+dimension varies, the column is a `Ragged`. Otherwise it is an object array of arrays.
+
+A dimension may be the name of another feature, which holds its size in each record. If that feature
+holds several values, the name stands for that many dimensions.
 """
 
 from __future__ import annotations
@@ -11,25 +15,37 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from tfrio._columns import Column
+from tfrio._columns import Column, rows_of
+from tfrio._limits import MAX_RANK
 from tfrio._row_errors import BadRows, blaming, reject
-from tfrio._wire.ranges import Ints, Values, object_array, offsets_from_lengths, owners
-from tfrio.errors import Error, SchemaError
+from tfrio._wire.ranges import Values, object_array, offsets_from_lengths, owners
+from tfrio.errors import Error, LimitError, SchemaError
 from tfrio.ragged import Ragged
 from tfrio.schema._fields import Array, Field, Shape, fits_shape, is_fixed
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-# The features that shapes name, for each row. -1 where a row lacks it.
-Sizes: TypeAlias = dict[str, Ints]
+# For each feature that a shape names: an object array with each row's tuple of sizes, or with None
+# where the row lacks the feature.
+Sizes: TypeAlias = dict[str, Values]
 
 
 def size_field(declared: Field | None) -> Array:
-    """How to read a feature that a shape names: as the schema says, if that is one integer."""
-    if isinstance(declared, Array) and declared.dtype.kind in "iu" and declared.shape in ((), (1,)):
+    """How to read a feature that a shape names: as the schema says, if that is as integers."""
+    if (
+        isinstance(declared, Array)
+        and declared.dtype.kind in "iu"
+        and (declared.shape == (None,) or (len(declared.shape) < 2 and is_fixed(declared.shape)))
+    ):
         return declared._replace(optional=True)
-    return Array("int64", encoding="list", optional=True, key=declared.key if declared else None)
+    return Array("int64", (None,), "list", optional=True, key=declared.key if declared else None)
+
+
+def sizes_in(column: Column) -> Values:
+    """The column of a `size_field`, as an entry of `Sizes`."""
+    rows = rows_of(column if isinstance(column, Ragged) or column.ndim > 1 else column[:, None])
+    return object_array([None if row is None else tuple(row.tolist()) for row in rows])
 
 
 def for_each(convert: Callable[[T], R], items: Sequence[T]) -> list[R]:
@@ -47,11 +63,18 @@ def for_each(convert: Callable[[T], R], items: Sequence[T]) -> list[R]:
 
 
 def shape_of_row(shape: Shape, sizes: Sizes, row: int) -> tuple[Any, ...]:
-    """The shape with each named dimension replaced by its size in that row."""
-    for name in shape:
-        if isinstance(name, str) and sizes[name][row] < 0:
-            raise SchemaError(f"its shape names {name!r}, which is missing or negative")
-    return tuple(int(sizes[size][row]) if isinstance(size, str) else size for size in shape)
+    """The shape with each name replaced by the sizes that the named feature holds in that row."""
+    dims: list[int | None] = []
+    for size in shape:
+        if not isinstance(size, str):
+            dims.append(size)
+        elif (named := sizes[size][row]) is None or min(named, default=0) < 0:
+            raise SchemaError(f"its shape names {size!r}, which is missing or negative")
+        else:
+            dims += named
+    if len(dims) > MAX_RANK:
+        raise LimitError(f"a shape of {len(dims)} dimensions is past the limit of {MAX_RANK}")
+    return tuple(dims)
 
 
 def count_error(shape: Shape, found: int, unit_bytes: int = 0) -> SchemaError:
@@ -59,13 +82,16 @@ def count_error(shape: Shape, found: int, unit_bytes: int = 0) -> SchemaError:
     needed = math.prod(size for size in shape if isinstance(size, int)) * (unit_bytes or 1)
     amount = f"{needed}" if is_fixed(shape) else f"a multiple of {needed}"
     unit = "byte" if unit_bytes else "value"
-    return SchemaError(
-        f"the shape {shape} needs {amount} {unit}{'s' * (needed != 1)}, found {found}"
-    )
+    message = f"the shape {shape} needs {amount} {unit}{'s' * (needed != 1)}, found {found}"
+    if not found:
+        message += f"; for a list that may be empty, use the shape {(None, *shape[1:])}"
+    elif not shape and not unit_bytes:
+        message += "; for a list of any length, use the shape (None,)"
+    return SchemaError(message)
 
 
 def shaped(items: Ragged, shape: Shape, sizes: Sizes, unit_bytes: int = 0) -> Column:
-    """The column for rows of flat values. `unit_bytes` words the errors in bytes."""
+    """The column for rows of flat values. With `unit_bytes`, errors count bytes."""
 
     def misfit(row: int, row_shape: Shape = shape) -> SchemaError:
         return count_error(row_shape, int(items.lengths[row]) * (unit_bytes or 1), unit_bytes)
@@ -109,7 +135,7 @@ def checked_shapes(arrays: list[Values], shape: Shape, sizes: Sizes) -> list[Val
 
 def stacked(arrays: list[Values], shape: Shape, dtype: np.dtype[Any]) -> Column:
     """One array for each row, as a column."""
-    if not is_fixed(shape[1:]):
+    if not is_fixed(shape[1:]) or any(array.ndim != len(shape) for array in arrays):
         return object_array(arrays)
     dims: Any = shape
     if is_fixed(shape):

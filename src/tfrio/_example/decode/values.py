@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tfrio._columns import Column
+from tfrio._columns import Column, ragged_of_counts, with_values
 from tfrio._example.decode.shapes import (
     Sizes,
     checked_shapes,
@@ -16,7 +16,7 @@ from tfrio._example.decode.shapes import (
     shaped,
     stacked,
 )
-from tfrio._example.feature_lists import BYTES, ragged_of_counts, with_values
+from tfrio._example.feature_lists import BYTES
 from tfrio._example.tensors import decode_tensor
 from tfrio._row_errors import blaming, reject
 from tfrio._wire.ranges import Spans, Values, object_array, offsets_from_lengths, owners
@@ -82,7 +82,7 @@ def _raw_items(field: Array, rows: Ragged) -> Ragged:
     if rows._width == 1:
         byte_counts = spans.sizes
     else:
-        _check_one_value_to_an_item(field, rows)
+        _check_parts(field, rows)
         byte_counts = np.diff(offsets_from_lengths(spans.sizes)[rows.offsets])
     if itemsize > 1:
         is_cut = byte_counts % itemsize != 0
@@ -96,19 +96,26 @@ def _raw_items(field: Array, rows: Ragged) -> Ragged:
     return with_values(items, items.values.astype(field.dtype, copy=False))
 
 
-def _check_one_value_to_an_item(field: Array, rows: Ragged) -> None:
-    """Several raw values are read only as the items along the first dimension, one in each."""
-    if not field.shape or not is_fixed(field.shape[1:]):
-        only_values(rows, "a raw array")
-        return
-    inner: Any = field.shape[1:]
-    sizes = rows.values.sizes
-    is_one_of_several = np.repeat(rows.lengths > 1, rows.lengths)
+def _check_parts(field: Array, rows: Ragged) -> None:
+    """Check the rows that hold a raw array in several bytes values.
+
+    A row's values must be all single bytes, all single numbers, or all items along the first
+    dimension. Anything else is more likely a list of separate things than one array.
+    """
+    allowed = {1, field.dtype.itemsize}
+    choices = "one for each byte or number"
+    if len(field.shape) > 1 and is_fixed(field.shape[1:]):
+        inner: Any = field.shape[1:]
+        allowed.add(math.prod(inner) * field.dtype.itemsize)
+        choices += f", or one for each item of shape {inner}"
+    sizes, counts = rows.values.sizes, rows.lengths
+    first_sizes = sizes[np.repeat(rows.offsets[:-1], counts)]
+    is_misfit = ~np.isin(sizes, list(allowed)) | (sizes != first_sizes)
     with blaming(lambda items: owners(rows.offsets, items)):
         reject(
-            is_one_of_several & (sizes != math.prod(inner) * field.dtype.itemsize),
+            is_misfit & np.repeat(counts > 1, counts),
             lambda i: SchemaError(
-                f"a raw array is one bytes value, or one for each item of shape {inner}; "
+                f"a raw array is one bytes value, or {choices}; "
                 f"found several, one of {sizes[i]} bytes"
             ),
         )

@@ -84,6 +84,7 @@ def merge(count: int, parts: list[tuple[Ints, Stored]]) -> Stored:
         count,
         {key: _merge_lists(count, found) for key, found in features.items()},
         {key: _merge_steps(count, found) for key, found in feature_lists.items()},
+        {key for _, stored in parts for key in stored.other_keys},
     )
 
 

@@ -37,6 +37,7 @@ class EntryTable(NamedTuple):
     starts: Ints
     ends: Ints
     cells: Ints
+    other_keys: Set[str] = frozenset()
 
     @classmethod
     def of(cls, keys: list[str], starts: Ints, ends: Ints, cells: Ints) -> EntryTable:
@@ -68,13 +69,16 @@ def find_entries(data: Buffer, starts: Ints, ends: Ints, wanted: Set[str] | None
             # These entries will not be read, but a second key in one would count: allow one field.
             reject(read_bounds(data, key_ends)[1] != entries.ends)
 
+    others = {key for key in keys if key is not None and key not in chosen}
     if numbers is None:
-        return _shared_table(chosen, key_ends.reshape(count, -1), entries.ends.reshape(count, -1))
+        table = _shared_table(chosen, key_ends.reshape(count, -1), entries.ends.reshape(count, -1))
+        return table._replace(other_keys=others)
     if wanted is None:
         TooSparse.check(len(chosen), count, len(numbers))
     rows = np.full(len(keys), -1)
     rows[list(chosen.values())] = np.arange(len(chosen))
-    return _scattered_table(list(chosen), rows.take(numbers), key_ends, entries)
+    table = _scattered_table(list(chosen), rows.take(numbers), key_ends, entries)
+    return table._replace(other_keys=others)
 
 
 def _shared_keys(data: Buffer, entries: Items, words: list[Values]) -> list[str | None] | None:

@@ -22,11 +22,17 @@ from tfrio._example.feature_lists import (
     Wanted,
     common_kind,
 )
+from tfrio._hints import hinted
 from tfrio._row_errors import BadRows
 from tfrio._wire.ranges import Spans, offsets_from_lengths
 from tfrio.errors import Error, FormatError
 
 _KINDS = {None: NO_KIND} | {name: kind for kind, name in KIND_NAMES.items()}
+_NOT_AN_EXAMPLE = hinted(
+    "the payload is not a well-formed Example or SequenceExample",
+    "records() gives the raw bytes",
+    command="`tfrio inspect` says what it looks like",
+)
 
 
 def parse(payloads: Sequence[bytes], wanted: Wanted) -> Stored:
@@ -35,19 +41,17 @@ def parse(payloads: Sequence[bytes], wanted: Wanted) -> Stored:
     errors: dict[int, Error] = {}
     for row, payload in enumerate(payloads):
         if (record := _read_record(payload)) is None:
-            errors[row] = FormatError(
-                "the payload is not a well-formed Example or SequenceExample; "
-                "records() gives the raw bytes"
-            )
+            errors[row] = FormatError(_NOT_AN_EXAMPLE)
         records.append(record)
     if errors:
         raise BadRows.each(errors)
-    features = _by_key([record.features for record in records], wanted.features)
-    feature_lists = _by_key([record.feature_lists for record in records], wanted.feature_lists)
+    features, others = _by_key([r.features for r in records], wanted.features)
+    feature_lists, other_lists = _by_key([r.feature_lists for r in records], wanted.feature_lists)
     return Stored(
         len(records),
         {key: _lists(values) for key, values in features.items()},
         {key: _step_lists(values) for key, values in feature_lists.items()},
+        others | other_lists,
     )
 
 
@@ -75,13 +79,17 @@ def _is_other_message(record: Any) -> bool:
     return has_unknown or not all(entry.HasField("value") for entry in [*entries, *list_entries])
 
 
-def _by_key(maps: list[Any], wanted: Set[str] | None) -> dict[str, list[Any]]:
-    """Each key's value in each record, or None. Of duplicate keys, the last wins."""
+def _by_key(maps: list[Any], wanted: Set[str] | None) -> tuple[dict[str, list[Any]], set[str]]:
+    """Each wanted key's value in each record, or None; and the other keys.
+
+    If a record has a key twice, the last one counts.
+    """
     dicts = [{entry.key: entry.value for entry in entries.entry} for entries in maps]
-    keys = dict.fromkeys(key for found in dicts for key in found if wanted is None or key in wanted)
+    every_key = dict.fromkeys(key for found in dicts for key in found)
+    keys = [key for key in every_key if wanted is None or key in wanted]
     if wanted is None:
         TooSparse.check(len(keys), len(dicts), sum(map(len, dicts)))
-    return {key: [found.get(key) for found in dicts] for key in keys}
+    return {key: [found.get(key) for found in dicts] for key in keys}, every_key.keys() - keys
 
 
 def _lists(features: list[Any]) -> Lists:
@@ -99,7 +107,9 @@ def _lists(features: list[Any]) -> Lists:
         values = np.array(flat, "<u4").view("<f4")
     else:
         values = np.array(flat, np.int64)
-    return Lists.of_counts(kind, values, np.array([len(row) for row in rows]), kinds != NO_KIND)
+    return Lists.of_counts(
+        kind, values, np.array([len(row) for row in rows], np.int64), kinds != NO_KIND
+    )
 
 
 def _step_lists(feature_lists: list[Any]) -> StepLists:

@@ -49,10 +49,11 @@ def parse(data: Buffer, starts: Ints, ends: Ints, wanted: Wanted) -> Stored | No
     if len(starts) < _FEW_RECORDS:
         return None
     try:
-        features = _follow(data, starts, ends, _layout(data, starts, ends), wanted.features)
+        entries = _layout(data, starts, ends)
+        features = _follow(data, starts, ends, entries, wanted.features)
     except _NotAlike:
         return None
-    return Stored(len(starts), features, {})
+    return Stored(len(starts), features, {}, {entry.key for entry in entries} - features.keys())
 
 
 def width_of(payloads: Spans) -> int:

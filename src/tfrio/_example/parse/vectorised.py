@@ -42,6 +42,7 @@ def parse(payloads: Spans, wanted: Wanted) -> Stored:
         reject(context_ends > ends)
         lists_starts = enter_only(data, context_ends, ends, FIELD_2)
         table = find_entries(data, lists_starts, ends, wanted.feature_lists)
+        stored.other_keys = table.other_keys
         for key, cells in zip(table.keys, table.cells, strict=True):
             stored.feature_lists[key] = _read_steps(data, table.starts[cells], table.ends[cells])
     elif alike := template.parse(data, context_starts, ends, wanted):
@@ -49,6 +50,7 @@ def parse(payloads: Spans, wanted: Wanted) -> Stored:
 
     table = find_entries(data, context_starts, context_ends, wanted.features)
     stored.features = dict(zip(table.keys, read_features(data, table, FIELD_2), strict=True))
+    stored.other_keys |= table.other_keys
     return stored
 
 
