@@ -13,6 +13,7 @@ import pytest
 
 import tfrio
 from tests.support import example, framed
+from tfrio._transform import processes
 from tfrio._transform.processes import mapping
 
 
@@ -27,6 +28,7 @@ def out(tmp_path):
     return tmp_path / "out" / "out.tfrecord"
 
 
+@pytest.mark.posix
 def test_order_and_batches_do_not_depend_on_workers(source, out):
     def fn(batch):
         time.sleep(0.02 * (batch["id"][0] == 0))
@@ -41,6 +43,7 @@ def test_order_and_batches_do_not_depend_on_workers(source, out):
     assert not multiprocessing.active_children()
 
 
+@pytest.mark.posix
 def test_a_view_is_resharded(source, out, capsys):
     view = tfrio.open(source).shuffle(1).take(50)
     tfrio.transform(view, out, lambda b: b["id"] % 2 == 0, workers=2, shards=4, progress=True)
@@ -51,6 +54,7 @@ def test_a_view_is_resharded(source, out, capsys):
     assert "100%" in capsys.readouterr().err
 
 
+@pytest.mark.posix
 def test_a_dataset_can_replace_itself(source):
     tfrio.transform(source, source, lambda b: {"id": b["id"] + 1}, workers=2, max_records=60)
     assert tfrio.read(source)["id"].tolist() == list(range(1, 101))
@@ -67,6 +71,7 @@ def throw(error):
     raise error
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize(
     ("fail", "kind", "text"),
     [
@@ -89,6 +94,7 @@ def test_a_failed_worker_leaves_the_old_dataset(source, out, fail, kind, text):
     assert not multiprocessing.active_children()
 
 
+@pytest.mark.posix
 def test_a_slow_batch_does_not_let_the_others_pile_up():
     taken = []
 
@@ -103,6 +109,7 @@ def test_a_slow_batch_does_not_let_the_others_pile_up():
     assert max(leads) < 10
 
 
+@pytest.mark.posix
 def test_workers_draw_different_random_numbers(source, out):
     np.random.seed(0)
     tfrio.transform(
@@ -111,6 +118,7 @@ def test_workers_draw_different_random_numbers(source, out):
     assert len(set(tfrio.read(out)["r"])) == 4
 
 
+@pytest.mark.posix
 def test_a_workers_warning_comes_once(source, out):
     def fn(batch):
         warnings.warn("take care", stacklevel=1)
@@ -121,6 +129,7 @@ def test_a_workers_warning_comes_once(source, out):
     assert sum(warning.category is UserWarning for warning in caught) == 1
 
 
+@pytest.mark.posix
 def test_a_bad_record_is_located_or_skipped(path, out):
     path.write_bytes(framed(example(id=[0]), example(id=[1]), example(id=[b"x"]), example(id=[3])))
     schema = {"id": tfrio.Array("int64", encoding="list")}
@@ -140,3 +149,11 @@ def test_spawned_workers_need_a_function_that_pickles(source, out, monkeypatch):
         tfrio.transform(source, out, lambda b: b, workers=2)
     tfrio.transform(source, out, dict, batch_size=30, workers=2)
     assert tfrio.read(out)["id"].tolist() == list(range(100))
+
+
+@pytest.mark.posix
+def test_workers_that_stand_still_are_reported(source, out, monkeypatch):
+    monkeypatch.setattr(processes, "_PATIENCE", 0.05)
+    with pytest.warns(UserWarning, match="doing no work.*workers=1"):
+        tfrio.transform(source, out, lambda b: time.sleep(0.6) or b, workers=2)
+    assert len(tfrio.open(out)) == 100

@@ -14,15 +14,12 @@ from contextlib import closing
 from typing import Any
 
 from tfrio._columns import Batch
-from tfrio._dataset import open
 from tfrio._dataset.dataset import Dataset
-from tfrio._dataset.plan import Effort
-from tfrio._dataset.progress import progress_bar
-from tfrio._records.schemas import SchemaLike, given_schema
+from tfrio._dataset.open import open
+from tfrio._reading import Block, Pass, check_ends, known_length, progress_bar
 from tfrio._row_errors import UsageError, whole_number
-from tfrio._wire.block import Block
-from tfrio._writer.job import WriteOptions
-from tfrio._writer.write import write, writing
+from tfrio._writer.write import write
+from tfrio._writing import SchemaLike, WriteOptions, given_schema, writing
 
 
 def transform(
@@ -72,21 +69,21 @@ def transform(
     if shards is not None and whole_number("shards", shards, 1) and options.has_limit:
         raise UsageError("give shards, or max_records and max_bytes, but not both")
     if not isinstance(source, Dataset):
-        source = open.open(source, storage_options=options.storage_options)
-    source._check_ends("transform()")
+        source = open(source, storage_options=options.storage_options)
+    check_ends(source, "transform()")
     step = Step(source, fn, columns, given_schema(schema, options.storage_options) or {})
 
     def run(dest: Any, options: WriteOptions) -> None:
-        output, reader = OutputSchema(source.schema), source._run(size)
+        output, reader = OutputSchema(source.schema), Pass(source, size)
         warned: set[tuple[type[Warning], str]] = set()
         with (
             mapping(step, workers) as results_of,  # first, so that no thread or file is forked
             writing(dest, {}, options) as job,
-            progress_bar(progress, source._plan.length(Effort.KNOWN)) as advance,
+            progress_bar(progress, known_length(source)) as advance,
             closing(reader.losses),
         ):
-            job.add_payloads(Block.of([]).payloads)  # only `copied_schema` speaks for what follows
-            for result in results_of(_regrouped(source._blocks(reader), size)):
+            job.add_payloads(Block.of([]).payloads)  # the schema is set below, not inferred
+            for result in results_of(_batches(reader, size)):
                 for loss in result.losses:
                     reader.losses.report(loss)
                 for category, message in result.warnings:
@@ -105,19 +102,11 @@ def transform(
         return
     with tempfile.TemporaryDirectory() as folder:  # even shards need the count before they start
         run(whole := os.path.join(folder, "whole.tfrecord"), WriteOptions())
-        write(dest, open.open(whole), shards=shards, **writer_options)
+        write(dest, open(whole), shards=shards, **writer_options)
 
 
-def _regrouped(blocks: Iterable[Block], size: int) -> Iterator[Block]:
-    """Blocks of `size` records, each in a buffer of its own, so that it is cheap to send."""
-    held: list[Block] = []
-    room = size
-    for block in blocks:
-        while len(block) >= room:
-            yield Block.join([*held, block[:room]])
-            block, held, room = block[room:], [], size
-        if len(block):
-            held.append(Block.join([block]))  # a view may have kept little of a large buffer
-            room -= len(block)
-    if held:
-        yield Block.join(held)
+def _batches(reader: Pass, size: int) -> Iterator[Block]:
+    """Each batch is copied into a buffer of its own, so that only its bytes go to a worker."""
+    for block in reader.block_batches():
+        for start in range(0, len(block), size):
+            yield Block.join([block[start : start + size]])

@@ -12,6 +12,7 @@ from tfrio._example.encode.from_values import is_pillow_image
 from tfrio._example.feature_lists import MIXED, Stored, missing_rows, present_rows, with_encoding
 from tfrio._example.inference import schema_of_stored
 from tfrio._example.resolve_encodings import resolve_encodings
+from tfrio._hints import hinted
 from tfrio._wire.block import Block
 from tfrio.errors import SchemaError
 from tfrio.ragged import Ragged
@@ -19,15 +20,15 @@ from tfrio.schema._fields import (
     Array,
     Field,
     Image,
-    Leaf,
     Schema,
-    Shape,
     Steps,
     Text,
     fits_shape,
     leaf_of,
+    replace_leaf,
     stored_key,
 )
+from tfrio.schema._widening import widen
 
 
 class Fields(NamedTuple):
@@ -36,7 +37,7 @@ class Fields(NamedTuple):
     Attributes:
         known: Fields from the source's schema, the user or the function's values.
         guessed: Fields that fit what passed through from a source with no schema.
-        only_empty: Stand-ins for new features that held only empty lists, and so have no kind.
+        only_empty: Provisional fields for new features that held only empty lists, of no type.
     """
 
     known: Schema
@@ -56,7 +57,7 @@ def fields_of_stored(stored: Stored) -> Schema:
             lists = stored.features[name]
             rows, is_optional = present_rows(lists.rows), missing_rows(lists.rows) is not None
         if lists.kind and lists.kind != MIXED and len(rows):
-            field = _with_leaf(field, shape=tight_shape(*length_range(rows)))
+            field = replace_leaf(field, shape=tight_shape(*length_range(rows)))
             fields[name] = with_encoding(field._replace(optional=is_optional))
     return fields
 
@@ -93,7 +94,7 @@ def inherited_field(old: Field, column: Column) -> Field | None:
 def without_named_sizes(field: Field) -> Field:
     """An image holds its own size, so it can do without features that may be out of date."""
     shape = tuple(size if isinstance(size, int) else None for size in leaf_of(field).shape)
-    return _with_leaf(field, shape=shape)
+    return replace_leaf(field, shape=shape)
 
 
 def _inherited_image(old: Image, values: list[Any], is_dense: bool) -> Field | None:
@@ -120,13 +121,13 @@ def _inherited_image(old: Image, values: list[Any], is_dense: bool) -> Field | N
 
 
 class OutputSchema:
-    """Widens as the batches come, so that it reads them all."""
+    """A schema that is widened by each batch, so that it reads them all."""
 
     def __init__(self, source: Schema | None) -> None:
         self._source = source
         self._fields: Schema | None = None
         self._last: Fields | None = None
-        self._absent: set[str] = set()  # from some batch
+        self._absent: set[str] = set()  # the features that some batch lacks
         self._only_empty: Schema = {}
         self._is_needed = source is not None
         self._conflict: SchemaError | None = None
@@ -168,31 +169,9 @@ class OutputSchema:
         return dict(sorted(fields.items(), key=lambda item: places.get(item[0], len(places))))
 
 
-def _with_leaf(field: Field, **changes: Any) -> Field:
-    if isinstance(field, Steps):
-        return field._replace(field=field.field._replace(**changes))
-    return field._replace(**changes)
-
-
 def _common(name: str, one: Field, other: Field) -> Field:
-    """The field that reads what was written under either."""
-    if one == other:
-        return one
-    is_optional = one.optional or other.optional
-    if (shape := _common_shape(leaf_of(one), leaf_of(other))) is not None:
-        widened = [_with_leaf(f, shape=shape)._replace(optional=is_optional) for f in (one, other)]
-        if widened[0] == widened[1]:
-            return widened[0]
-    raise SchemaError(
-        f"it is {one!r} in one batch of the output and {other!r} in another: have fn return one "
-        "dtype and shape, or give its field in schema=",
-        feature=name,
-    )
-
-
-def _common_shape(one: Leaf, other: Leaf) -> Shape | None:
-    if len(one.shape) != len(other.shape):  # a single value is stored as a list of one
-        return (None,) if len(one.shape) + len(other.shape) == 1 else None
-    shape = tuple(a if a == b else None for a, b in zip(one.shape, other.shape, strict=True))
-    holds_own_shape = isinstance(one, Image) or one.encoding == "tensor"
-    return shape if holds_own_shape or one.shape[1:] == other.shape[1:] else None
+    if (field := widen(one, other, scalar_as_list=True)) is None:
+        cause = f"it is {one!r} in one batch of the output and {other!r} in another"
+        advice = "have fn return one dtype and shape, or give its field in {}"
+        raise SchemaError(hinted(cause, advice, "schema="), feature=name)
+    return field

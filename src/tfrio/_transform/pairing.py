@@ -1,50 +1,131 @@
-"""Which input row each of a function's output rows is. None wherever there is doubt.
+"""Which input row each row of the function's result is.
 
-Copying columns, and telling which of their rows are the same to the bit.
+Features that the function does not see follow those rows. The rule, in order:
+
+1. Columns that still know their input rows (see `tracing.py`) decide. They must agree.
+2. Otherwise, as many rows as came in are paired by position. If the function was seen to reorder a
+   column, that may be wrong, and the user is warned.
+3. Anything else is an error. So is a column that is returned sorted, under its own name.
 """
 
 from __future__ import annotations
 
-import operator
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from itertools import repeat
 from typing import Any
 
 import numpy as np
 
-from tfrio._columns import Batch, Column, rows_of
-from tfrio._transform.tracing import is_computed, trace_of, untraced
-from tfrio._wire.ranges import Ints, object_array
+from tfrio._columns import Batch, Column, Ints, copy_of, rows_of
+from tfrio._row_errors import UsageError
+from tfrio._transform.tracing import RowLog, is_among, trace_of, traced, untraced
+from tfrio._warnings import warn
 from tfrio.ragged import Ragged
 
 
-def pair(before: Batch, returned: Batch, count: int, new_count: int, is_hint: bool) -> Ints | None:
-    """By the columns' traces where they have any.
+class Pairing:
+    """Gives the function a copy of one batch, and then finds the input rows of its result.
 
-    Equal values can be chance, so they count only if the answer `is_hint`, and will be checked.
+    Args:
+        hidden: The name of a feature that the function does not see, if there is one.
     """
-    traces = {name: rows for name, c in returned.items() if (rows := trace_of(c)) is not None}
-    own = [rows for name, rows in traces.items() if name in before] or list(traces.values())
-    if not all(np.array_equal(rows, own[0]) for rows in own[1:]):
-        return None
-    after = {name: untraced(column) for name, column in returned.items() if name in before}
-    if own or count == new_count:
-        rows = own[0] if own else np.arange(count)
-        is_moved = (
-            _is_reordered(before[name][rows], column)
-            for name, column in after.items()
-            if not is_computed(returned[name])
-        )
-        return None if any(is_moved) else rows
 
-    return _by_values(before, after) if is_hint else None
+    def __init__(self, batch: Batch, count: int, hidden: str | None) -> None:
+        self._before = batch
+        self._count = count
+        self._hidden = hidden
+        self._log = RowLog()
+        self.given = {name: copy_of(column) for name, column in batch.items()}
+        if hidden is not None:
+            rows = np.arange(count, dtype=np.int64)
+            self.given = {name: traced(c, rows, self._log) for name, c in self.given.items()}
+        self._copies = dict(self.given)  # the function may change the dict that it gets
+
+    def rows_of(self, table: Any, columns: Batch, count: int) -> Ints | None:
+        """The input row of each of the `count` rows of `table`, whose `columns` these are.
+
+        With no hidden feature, the rows only save encoding unchanged values again, and the caller
+        checks them. They are then found from the values, and None means that they were not.
+        """
+        if self._hidden is None:
+            kept = {name: column for name, column in columns.items() if name in self._before}
+            if count != self._count:
+                return _by_values(self._before, kept)
+            is_moved = any(_holds_moved_values(self._before[n], c) for n, c in kept.items())
+            return None if is_moved else np.arange(count, dtype=np.int64)
+
+        is_reordered = self._log.is_reordered or _has_other_index(table)
+        traces = {name: rows for name, c in columns.items() if (rows := trace_of(c)) is not None}
+        own = [rows for name, rows in traces.items() if name in self._before]
+        first, *others = own or list(traces.values()) or [np.arange(self._count, dtype=np.int64)]
+        is_sorted = any(
+            is_among(c, self._log.sorted) for n, c in columns.items() if n in self._before
+        )
+        if is_sorted or len(first) != count or not all(np.array_equal(first, r) for r in others):
+            raise UsageError(
+                f"fn returned {count} rows for {self._count}, and it is not clear which is which, "
+                f"so the features that it does not see, such as {self._hidden!r}, cannot follow "
+                "them: return a mask or an index array, or index every column with the same one, "
+                "as in batch[name][rows]; or let fn see every feature"
+            )
+        untracked = {name: untraced(c) for name, c in columns.items() if name not in traces}
+        if (is_reordered and not traces) or self._values_moved(untracked, first, not traces):
+            warn(
+                "fn seems to reorder rows in a way that tfrio cannot follow, so the features that "
+                "it does not see are paired with its rows by position. If it does reorder them, "
+                "return an index array instead, or let fn see every feature"
+            )
+        return first
+
+    def _values_moved(self, untracked: Batch, rows: Ints, by_position: bool) -> bool:
+        """Whether the values show a move that tracing missed, in a result or in place."""
+        for name, column in untracked.items():
+            sources = self._before if by_position else self._before.keys() & {name}
+            olds = [self._before[source][rows] for source in sources]
+            if any(_holds_moved_values(old, column) for old in olds) and not any(
+                is_same(old, column) for old in olds
+            ):
+                return True
+        seen = self._log.computed + self._log.moved
+        return any(
+            _holds_moved_values(self._before[name], untraced(column), may_repeat=False)
+            for name, column in self._copies.items()
+            if not is_among(column, seen)
+        )
+
+
+def _has_other_index(table: Any) -> bool:
+    """Whether it is a DataFrame, or holds a Series, whose index is not 0 to n-1."""
+    for part in table.values() if isinstance(table, Mapping) else [table]:
+        if hasattr(part, "iloc") and not np.array_equal(part.index, np.arange(len(part))):
+            return True
+    return False
+
+
+def _holds_moved_values(before: Column, after: Column, may_repeat: bool = True) -> bool:
+    """Whether `after` has the old values in another order.
+
+    With `may_repeat`, values drawn with repeats count too, if the old ones all differ.
+    """
+    if _is_plain(before) and _is_plain(after) and before.shape[1:] != after.shape[1:]:
+        if before.size != after.size:
+            return False
+        after = after.reshape(before.shape)
+    if _is_plain(before) and isinstance(after, np.ndarray) and after.dtype.kind in "iuf":
+        with np.errstate(invalid="ignore", over="ignore"):  # a trip through Python widens numbers
+            narrowed = after.astype(before.dtype) if before.dtype.kind in "iuf" else after
+        after = narrowed if np.array_equal(narrowed, after, equal_nan=True) else after
+    if is_same(before, after):
+        return False
+    old, new = Counter(row_keys(before)), Counter(row_keys(after))
+    return old == new or (may_repeat and len(old) == len(before) and new.keys() <= old.keys())
 
 
 def _by_values(before: Batch, after: Batch) -> Ints | None:
-    """Goes by the columns that hold only old values, and so seem to have been left alone."""
+    """The rows that the columns with only old values point to, if they point to just one set."""
     left_alone = []
-    rows = None  # by the first column that is enough alone; those that agree with it add nothing
+    rows = None  # by the first column that settles them; others that agree add nothing
     for name, column in after.items():
         if rows is None or not is_same(before[name][rows], column):
             old, new = row_keys(before[name]), row_keys(column)
@@ -55,18 +136,6 @@ def _by_values(before: Batch, after: Batch) -> Ints | None:
         return None
     olds, news = zip(*left_alone, strict=True)
     return _only_match(list(zip(*olds, strict=True)), list(zip(*news, strict=True)))
-
-
-def _is_reordered(before: Column, after: Column) -> bool:
-    """Whether these are the old values in other places, and not plainly a relabelling of them."""
-    if is_same(before, after):
-        return False
-    old, new = row_keys(before), row_keys(after)
-    distinct = len(set(old))
-    if Counter(old) != Counter(new):  # they may still have been drawn, with repeats
-        moved = sum(map(operator.ne, old, new))
-        return distinct == len(old) > 8 and set(new) <= set(old) and 2 * moved > len(old)
-    return distinct == len(old) or len(set(zip(old, new, strict=True))) > distinct
 
 
 def _only_match(old: Sequence[Hashable], new: Sequence[Hashable]) -> Ints | None:
@@ -89,17 +158,6 @@ def _earliest(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[int]:
     return rows
 
 
-def copy_of(column: Column) -> Column:
-    """A copy that shares nothing that can be edited."""
-    if isinstance(column, Ragged):
-        return Ragged._of(copy_of(column.values), column.offsets.copy(), column.valid.copy())
-    if not isinstance(column, np.ndarray):
-        return column
-    if column.dtype != object or set(map(type, column.flat)) <= {bytes, str, type(None)}:
-        return column.copy()
-    return object_array([copy_of(item) for item in column.flat]).reshape(column.shape)
-
-
 def is_same(one: Column, other: Column) -> bool:
     """Whether every row has the same dtype, shape and bits."""
     if isinstance(one, Ragged) and isinstance(other, Ragged):
@@ -115,7 +173,7 @@ def is_same(one: Column, other: Column) -> bool:
 
 
 def row_keys(column: Column) -> list[Hashable]:
-    """For each row, something that is equal just where the rows are, in any form of column."""
+    """A hashable value for each row. Two are equal exactly when their rows are."""
     if _is_plain(column) and column.size:
         rows = np.ascontiguousarray(column).reshape(len(column), -1)
         contents = rows.view(f"V{rows[0].nbytes}").ravel().tolist()

@@ -16,19 +16,23 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from multiprocessing.connection import wait
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
 from tfrio._row_errors import UsageError
 from tfrio._threads import default_threads
+from tfrio._warnings import warn
 from tfrio.errors import Error
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _AHEAD = 3  # results for each worker that may wait behind a slow one
-_HUNG_UP = (EOFError, ConnectionError, pickle.UnpicklingError)  # the last, within a message
+_FORKED = getattr(multiprocessing.context, "ForkProcess", ())
+_PATIENCE = 8.0  # seconds between looks at workers that have not answered
+_HUNG_UP = (EOFError, ConnectionError, pickle.UnpicklingError)  # the last: cut inside a message
 
 
 class WorkerError(Error, RuntimeError):
@@ -87,6 +91,8 @@ def _serve(
     for other in inherited:  # or a worker would never see its parent go
         other.close()
     np.random.seed()  # or forked workers would all draw the same numbers
+    if torch := sys.modules.get("torch"):  # its pool of threads does not survive a fork
+        torch.set_num_threads(1)
     with suppress(*_HUNG_UP):
         while True:
             item = _receive(connection)
@@ -117,7 +123,7 @@ def _sendable(error: BaseException) -> BaseException:
         copy: BaseException = pickle.loads(pickle.dumps(error))
     except Exception:
         copy = WorkerError(f"{type(error).__name__}: {error}")
-    if not isinstance(error, Exception):  # such as SystemExit, which would pass for success
+    if not isinstance(error, Exception):  # SystemExit would look like success
         copy = WorkerError(f"a worker was stopped by {error!r}")
     copy.__notes__ = [f"In the worker:\n{told.rstrip()}"]
     return copy
@@ -142,12 +148,33 @@ def _results(processes: dict[socket.socket, Any], items: Iterable[Any]) -> Itera
             turn += 1
             continue
         ready: Any
-        for ready in wait(list(busy)):
+        for ready in _answering({connection: processes[connection] for connection in busy}):
             with _watching(processes[ready]):
                 done[busy.pop(ready)], error = _receive(ready)
             if error is not None:
                 raise error
             idle.append(ready)
+
+
+def _answering(busy: dict[Any, Any]) -> list[Any]:
+    """Wait for results. Say so if forked workers stand still, as they do on a lost thread pool."""
+    used = None
+    while not (ready := wait(list(busy), _PATIENCE)):
+        forked = [process for process in busy.values() if isinstance(process, _FORKED)]
+        before, used = used, [_processor_time(process.pid) for process in forked]
+        if forked and used == before:
+            warn(
+                "the workers are waiting and doing no work. If fn uses a library that starts "
+                "threads, such as TensorFlow, JAX or polars, it may hang in a forked process: pass "
+                'workers=1, or call multiprocessing.set_start_method("spawn") first'
+            )
+            return wait(list(busy))
+    return ready
+
+
+def _processor_time(pid: int) -> list[str]:
+    """The user and system time of a process. Only Linux forks, so /proc can tell."""
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
 
 
 @contextmanager

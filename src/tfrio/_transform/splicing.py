@@ -1,4 +1,8 @@
-"""A function's output to records, with the stored lists of whatever it left alone spliced in."""
+"""The function's result as records. What it did not change is copied, not encoded again.
+
+Copying the stored lists keeps every bit, which matters most for JPEGs and for features that the
+function never saw.
+"""
 
 from __future__ import annotations
 
@@ -16,10 +20,10 @@ from tfrio._example.encode.serialise import serialise
 from tfrio._example.feature_lists import MIXED, NO_KIND, Lists, StepLists, Stored, Wanted
 from tfrio._example.parse import merge, parse
 from tfrio._example.resolve_encodings import resolve_encodings
-from tfrio._row_errors import BadRows, UsageError
+from tfrio._row_errors import BadRows
 from tfrio._transform.fields import Fields, fields_of_stored, inherited_field, without_named_sizes
-from tfrio._transform.pairing import copy_of, is_same, pair, row_keys
-from tfrio._transform.tracing import traced, untraced
+from tfrio._transform.pairing import Pairing, is_same, row_keys
+from tfrio._transform.tracing import untraced
 from tfrio._wire.block import Frames
 from tfrio._wire.ranges import Ints, Spans, expand_ranges, offsets_from_lengths
 from tfrio._writer.inputs import as_columns
@@ -37,10 +41,10 @@ class Records(NamedTuple):
 
 
 class Splicer:
-    """One batch of input.
+    """Builds the output records for one batch of input.
 
     Args:
-        batch: The columns that the function is to see. They are never lent, only copies of them.
+        batch: The columns that the function is to see. It gets copies of them.
         schema: The source's, if it has one.
         declared: The fields that the user gave for the output.
     """
@@ -66,9 +70,11 @@ class Splicer:
     def _hidden(self) -> set[Label]:
         return self._features.keys() - {self._labels[name] for name in self._batch}
 
-    def batch_to_lend(self) -> Batch:
-        rows = np.arange(len(self._payloads)) if self._hidden else None
-        return {name: traced(copy_of(column), rows) for name, column in self._batch.items()}
+    @cached_property
+    def pairing(self) -> Pairing:
+        """Holds the copy of the batch that the function is given."""
+        hidden = min(self._hidden).key if self._hidden else None
+        return Pairing(self._batch, len(self._payloads), hidden)
 
     def records_at(self, rows: Ints) -> Records | None:
         """These records, whole."""
@@ -83,13 +89,11 @@ class Splicer:
     def records_from(self, table: Any) -> Records | None:
         """The records of the function's new batch."""
         returned, count = as_columns(table, self._declared)
-        if not returned and self._hidden:  # every column that it saw is dropped, and no row
+        if not returned and self._hidden:  # it dropped its columns, but keeps the rows
             count = len(self._payloads)
         if not count:
             return None
-        rows = pair(self._batch, returned, len(self._payloads), count, not self._hidden)
-        if rows is None and self._hidden:
-            raise self._unpaired(count)
+        rows = self.pairing.rows_of(table, returned, count)
         columns = {name: untraced(column) for name, column in returned.items()}
         origins = {name: self._origin(name, column, rows) for name, column in columns.items()}
         is_untouched = columns.keys() == self._batch.keys() and all(
@@ -118,19 +122,11 @@ class Splicer:
             raise bad.explain(0) from None
         return Records(frames, Fields(known | fields.known, guessed, fields.only_empty))
 
-    def _unpaired(self, count: int) -> UsageError:
-        return UsageError(
-            f"fn returned {count} rows for {len(self._payloads)}, and it is not clear which is "
-            f"which, so the features that it does not see, such as {min(self._hidden).key!r}, "
-            "cannot follow them: return a mask or an index array, or index every column with the "
-            "same one, as in batch[name][rows]; or let fn see every feature"
-        )
-
     def _origin(self, name: str, column: Column, rows: Ints | None) -> tuple[str, Ints] | None:
-        """The input column whose stored lists serve for this one, and the row for each of its own.
+        """The input column to copy this one from, and the input row for each of its rows.
 
-        Encoding an image may lose detail, so images go one by one, with -1 for those that changed,
-        and are followed to a new name.
+        None means that it must be encoded. Encoding an image may lose detail, so images are
+        compared one by one, with -1 for those that changed, and are found under a new name too.
         """
         images = [n for n in self._batch if n in self._schema and _is_image(self._schema[n])]
         for source in [name] if name in self._batch else images:
@@ -180,7 +176,7 @@ class Splicer:
     def _keep_sizes(
         self, known: Schema, columns: Batch, rows: Ints | None, features: Features
     ) -> None:
-        """A feature that holds the size of one that is kept cannot be dropped."""
+        """Keep the features that a kept feature's shape names, even if `fn` left them out."""
         for name, field in list(known.items()):
             for size in _size_names(field) & (self._batch.keys() - columns.keys()):
                 if rows is None:
@@ -205,7 +201,7 @@ class Splicer:
         for name, field in encoder.schema.items():
             if name in declared or _label(name, field) in encoded:
                 fields.known[name] = field
-            elif leaf_of(field).shape:  # and not only None, which says nothing
+            elif leaf_of(field).shape:  # a column of nothing but None gives no field at all
                 fields.only_empty[name] = field
         return encoded, fields
 

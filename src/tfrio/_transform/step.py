@@ -14,8 +14,9 @@ from tfrio._dataset.decoding import DecodeLoop
 from tfrio._dataset.plan import Losses, Run
 from tfrio._example.decode.decoder import Decoder, SchemaDecoder
 from tfrio._example.decode.schemaless import SchemalessDecoder
+from tfrio._reading import columns_of, files_of, skips_damage
 from tfrio._records.framer import Loss
-from tfrio._row_errors import UsageError
+from tfrio._row_errors import UsageError, with_nearest_keys
 from tfrio._transform.splicing import Records, Splicer
 from tfrio._warnings import printable
 from tfrio._wire.block import Block
@@ -35,6 +36,8 @@ class Result(NamedTuple):
 
 
 class _HeldLosses(Losses):
+    """Collects the skipped records, for the parent process to report."""
+
     def __init__(self, skips: bool) -> None:
         super().__init__("skip" if skips else "raise")
         self.held: list[Loss] = []
@@ -44,7 +47,7 @@ class _HeldLosses(Losses):
 
 
 class Step:
-    """Keeps nothing from one batch to the next, so the output does not depend on the workers."""
+    """The job for one batch. It keeps no state, so the output does not depend on the workers."""
 
     def __init__(
         self,
@@ -56,14 +59,15 @@ class Step:
         self._fn = fn
         self._declared = declared
         self._schema = source.schema
-        self._skips = source._settings.on_error != "raise"
-        self._paths = {number: data.path for number, data in source._plan.data_files().items()}
-        self._columns = source._settings.columns
+        self._skips = skips_damage(source)
+        self._paths = {number: file.path for number, file in files_of(source).items()}
+        self._columns = columns_of(source)
         if columns is not None:
             self._columns = [columns] if isinstance(columns, str) else list(columns)
         for name in self._columns or ():
             if self._schema is not None and name not in self._schema:
-                raise SchemaError("columns= names it, but the schema does not", feature=name)
+                message = "it is among the columns asked for, but not in the schema"
+                raise SchemaError(with_nearest_keys(message, name, self._schema), feature=name)
 
     def __call__(self, block: Block) -> Result:
         losses = _HeldLosses(self._skips)
@@ -88,7 +92,7 @@ class Step:
         payloads = block.payloads[np.concatenate([piece.positions for piece in pieces])]
         try:
             splicer = Splicer(payloads, batch, self._schema, self._declared)
-            returned = self._fn(splicer.batch_to_lend())
+            returned = self._fn(splicer.pairing.given)
             if returned is None:
                 return None
             if is_table(returned):
@@ -98,7 +102,7 @@ class Step:
             number, record, _ = block.origins[:, 0].tolist()
             path = printable(self._paths[number])
             error.add_note(f"In the batch that starts with record {record} of {path}")
-            if isinstance(error, StopIteration):  # which would pass for the end of the data
+            if isinstance(error, StopIteration):  # it would look like the end of the data
                 raise RuntimeError("fn raised StopIteration") from error
             raise
 
@@ -119,5 +123,5 @@ def _chosen_rows(returned: Any, count: int) -> Ints:
 
 
 def _is_masked_flags(returned: Any) -> bool:
-    """A test of an optional column gives these. A row with no value has not passed it."""
+    """Comparing an optional column gives a masked mask. Its missing rows count as False."""
     return isinstance(returned, np.ma.MaskedArray) and returned.dtype == np.bool_
