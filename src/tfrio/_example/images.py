@@ -1,14 +1,11 @@
-"""Encoded images, one at a time, through Pillow. Pixels are always (height, width, channels).
-
-Whether a PNG holds all the rows that it claims. Pillow fills in missing ones with zeros.
-
-signature (8) | length, "IHDR" (8) | width, height, depth, colour type, ..., interlace | chunks
-"""
+"""Encoding and decoding one image with Pillow. Pixels are always (height, width, channels)."""
 
 from __future__ import annotations
 
 import io
+import math
 import os
+import re
 import struct
 import zlib
 from collections.abc import Iterator
@@ -17,6 +14,8 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
+from tfrio._example import png
+from tfrio._example.fast_images import fast_pixels
 from tfrio._limits import MAX_IMAGE_PIXELS
 from tfrio._wire.ranges import Values
 from tfrio.errors import Error, LimitError, SchemaError
@@ -25,105 +24,277 @@ if TYPE_CHECKING:
     import PIL.Image
 
 
-PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
-MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}  # by number of channels
-# Smaller images spend their time in Pillow's Python, where threads only get in each other's way.
+PNG_SIGNATURE = png.SIGNATURE
+MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}  # Pillow's mode for each number of channels
+# Smaller images spend most of their time in Pillow's Python code, where threads do not help.
 THREADED_PIXEL_BYTES = 1 << 14
 
 _FORMATS = ("PNG", "JPEG", "GIF", "BMP", "WEBP")
-_PNG_DEPTH_AT = 24
+# Formats that are not read, by their first bytes, so that the error can name them.
+_OTHER_FORMATS = {
+    "TIFF": rb"II[*+]\0|MM\0[*+]",
+    "JPEG 2000": rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51",
+    "JPEG XL": rb"\0\0\0\x0cJXL |\xff\x0a",
+    "AVIF": rb".{4}ftypavi[fs]",
+    "HEIF": rb".{4}ftyp(he[iv][cxms]|m[is]f1)",
+    "DICOM": rb".{128}DICM",
+    "OpenEXR": rb"v/1\x01",
+    "Radiance HDR": rb"#\?(RADIANCE|RGBE)",
+    "Netpbm (PBM, PGM, PPM or PFM)": rb"P[1-7Ff]\s+[\d#W]",
+    "Photoshop PSD": rb"8BPS",
+    "ICO": rb"\0\0\x01\0[^\0]\0...\0[\0\x01]\0",
+    "QOI": rb"qoif",
+    "SVG": rb"\s*(<\?xml.{0,400})?<svg",
+}
+_PILLOW_FAILURES = (
+    OSError,
+    SyntaxError,
+    ValueError,
+    EOFError,
+    IndexError,
+    struct.error,
+    zlib.error,
+)
+_INDEXED_MODES = ("P", "1", "L", "LA", "I", "I;16")
 _JPEG_MAX_SIDE = 65500
 _JPEG_QUALITY = 95
 _GREY_WEIGHTS = np.array([9797, 19234, 3737], np.uint32)  # TensorFlow's, out of 2**15
 
 
+def is_pillow_image(value: Any) -> bool:
+    """Whether it is a Pillow image. This does not import Pillow."""
+    return any(cls.__module__ == "PIL.Image" for cls in type(value).__mro__)
+
+
 @contextmanager
-def open_image(value: bytes) -> Iterator[PIL.Image.Image]:
-    """An image with only its header read. Pillow's failures inside become tfrio's errors."""
+def open_image(file: bytes) -> Iterator[PIL.Image.Image]:
+    """The image, with only its header read. Pillow's errors in the block become tfrio's."""
     import PIL.Image
 
-    too_large = LimitError(f"the image is past the limit of {MAX_IMAGE_PIXELS} pixels")
+    content = png.without_metadata(file) if file.startswith(png.SIGNATURE) else file
     try:
-        with PIL.Image.open(io.BytesIO(value), formats=_FORMATS) as image:
+        with PIL.Image.open(io.BytesIO(content), formats=_FORMATS) as image:
             if image.width * image.height > MAX_IMAGE_PIXELS:
-                raise too_large
+                raise _too_large()
             yield image
     except Error:
         raise
     except (PIL.Image.DecompressionBombError, PIL.Image.DecompressionBombWarning):
-        raise too_large from None
+        raise _too_large() from None
     except PIL.UnidentifiedImageError:
-        raise SchemaError(
-            f"the {len(value)} bytes are not an encoded image ({', '.join(_FORMATS)}); "
-            'bare pixels are an Array("uint8", shape)'
-        ) from None
-    except (
-        OSError,
-        SyntaxError,
-        ValueError,
-        EOFError,
-        IndexError,
-        struct.error,
-        zlib.error,
-    ) as error:
+        raise _unreadable(file) from None
+    except _PILLOW_FAILURES as error:
         raise SchemaError(f"the image is damaged ({error})") from None
 
 
+def _too_large() -> LimitError:
+    return LimitError(f"the image is past the limit of {MAX_IMAGE_PIXELS} pixels")
+
+
+def other_format(file: bytes) -> str | None:
+    """The name of the file's image format, if it is a well-known one that tfrio does not read."""
+    matches = (n for n, start in _OTHER_FORMATS.items() if re.match(start, file[:512], re.DOTALL))
+    return next(matches, None)
+
+
+def _unreadable(file: bytes) -> SchemaError:
+    readable = ", ".join(_FORMATS)
+    if name := other_format(file):
+        return SchemaError(
+            f"the image's format is {name}, and tfrio decodes only {readable}: use Bytes()"
+        )
+    if file.startswith((png.SIGNATURE, b"\xff\xd8\xff")):
+        name = "PNG" if file.startswith(png.SIGNATURE) else "JPEG"
+        return SchemaError(
+            f"the {len(file)} bytes start as a {name}, but are not an encoded image that Pillow "
+            "reads: the header is damaged, or of an unusual kind"
+        )
+    return SchemaError(
+        f"the {len(file)} bytes are not an encoded image ({readable}); "
+        'bare pixels are an Array("uint8", shape)'
+    )
+
+
 def check_decodable(
-    image: PIL.Image.Image, value: bytes, size: tuple[Any, Any], dtype: np.dtype[Any]
+    image: PIL.Image.Image,
+    file: bytes,
+    size: tuple[Any, Any],
+    dtype: np.dtype[Any],
+    indices: bool = False,
 ) -> None:
-    """Refuse, from its header, an image of another size or one that decoding would narrow."""
-    found = (image.height, image.width)
-    if any(isinstance(want, int) and want != got for want, got in zip(size, found, strict=True)):
-        raise SchemaError(f"expected an image of height and width {size}, found {found}")
+    """Refuse, from its header, an image of the wrong size or one that cannot be decoded whole."""
+    check_size((image.height, image.width), size)
     if image.format != "MPO" and getattr(image, "is_animated", False):
         raise SchemaError("the image is animated, and only one frame would be kept: use Bytes()")
     if image.format == "PNG":
-        check_could_be_whole(value)
-    if image.format == "PNG" and value[_PNG_DEPTH_AT] == 16:
+        png.check_could_be_whole(file)
+    if image.format == "PNG" and file[png.DEPTH_AT] == 16:
         if not image.mode.startswith("I"):
             raise SchemaError("Pillow would narrow this 16-bit colour PNG to 8 bits: use Bytes()")
         if dtype != np.uint16:
             raise SchemaError('the PNG has 16 bits to a sample: use Image(dtype="uint16")')
+    if indices and image.mode not in _INDEXED_MODES:
+        raise SchemaError(f"indices=True needs a palette or grey image, and this is {image.mode}")
+
+
+def check_size(found: tuple[int, ...], size: tuple[Any, Any]) -> None:
+    """Refuse a height and width that differ from those in `size` that are numbers."""
+    if any(isinstance(want, int) and want != got for want, got in zip(size, found, strict=True)):
+        raise SchemaError(
+            f"expected an image of height and width {size}, found {found}; to scale images as "
+            'they are read, give the Image resize="crop" or resize="stretch"'
+        )
 
 
 def decode_image(
-    value: bytes, size: tuple[Any, Any], channels: int | None, dtype: np.dtype[Any]
+    file: bytes,
+    size: tuple[Any, Any],
+    channels: int | None,
+    dtype: np.dtype[Any],
+    *,
+    indices: bool = False,
+    resize: str | None = None,
+    out: Values | None = None,
 ) -> Values:
-    """The pixels of an encoded image, with `channels` channels, or with those that it stores."""
-    with open_image(value) as image:
-        check_decodable(image, value, size, dtype)
-        if image.format == "PNG":
-            last_row = image.crop((0, image.height - 1, *image.size)).tobytes()
-            check_is_whole(value, ends_in_zeros=not last_row.strip(b"\0"))
-        if image.mode.startswith("I"):
-            return with_channels(np.array(image, np.uint16)[..., None], channels)
-        if channels == 1:
-            image.draft("L", image.size)  # a JPEG's own luminance, as TensorFlow takes it
-        mode = _natural_mode(image, channels)
-        pixels = np.array(image if image.mode == mode else image.convert(mode))
-    pixels = with_channels(pixels.reshape(*pixels.shape[:2], -1), channels)
-    return pixels if dtype == np.uint8 else pixels.astype(np.uint16) * np.uint16(257)
+    """The pixels of an encoded image.
+
+    Args:
+        size: The height and width that it must have, or is resized to. None allows any.
+        channels: The number to convert to. None keeps those that the file has.
+        indices, resize: As for `Image`.
+        out: An array of the result's shape, to fill and return in place of a new one.
+    """
+    with open_image(file) as image:
+        check_decodable(image, file, (None, None) if resize else size, dtype, indices)
+        is_widened = dtype != np.uint8 and not indices and not image.mode.startswith("I")
+        # In one piece, libjpeg need never pause for more input, which some files do not allow.
+        image.decodermaxblock = len(file)  # type: ignore[attr-defined]
+        if resize:
+            pixels = _resized_pixels(image, file, size, channels, indices, resize)
+        elif indices:
+            pixels = _indices(_loaded(image, file), file)
+        else:
+            if channels == 1:
+                image.draft("L", image.size)  # a JPEG's own luminance, as TensorFlow takes it
+            found = fast_pixels(image, file, out)
+            pixels = _pixels(_loaded(image, file), channels) if found is None else found
+    pixels = with_channels(pixels, channels)
+    if is_widened:
+        pixels = pixels.astype(np.uint16) * np.uint16(257)
+    if out is None:
+        return np.require(pixels, dtype, ["C", "W"])
+    if pixels is not out:
+        out[...] = pixels
+    return out
 
 
-def encoded_shape(value: bytes) -> tuple[int, int, int]:
+def _loaded(image: PIL.Image.Image, file: bytes) -> PIL.Image.Image:
+    """The image, decoded. Only a PNG whose last row is blank could have rows missing."""
+    image.load()
+    if image.format == "PNG":
+        last_row = image.crop((0, image.height - 1, *image.size)).tobytes()
+        if file[png.INTERLACE_AT] or not last_row.strip(b"\0"):
+            png.check_is_whole(file)
+    return image
+
+
+def _pixels(image: PIL.Image.Image, channels: int | None) -> Values:
+    """A decoded file's pixels, with any palette looked up. They may be read-only."""
+    if image.mode.startswith("I"):
+        return np.array(image, np.uint16)[..., np.newaxis]
+    return np.atleast_3d(np.asarray(_converted(image, _natural_mode(image, channels))))
+
+
+def _converted(image: PIL.Image.Image, mode: str) -> PIL.Image.Image:
+    return image if image.mode == mode else image.convert(mode)
+
+
+def _indices(image: PIL.Image.Image, file: bytes) -> Values:
+    """A palette image's indices, or the numbers that a grey image stores."""
+    if image.mode in ("P", "1"):
+        return indices_of(image)
+    values = _pixels(image, 1)[..., :1]
+    if image.format == "PNG" and (depth := file[png.DEPTH_AT]) < 8:
+        return values // (255 // (2**depth - 1))  # Pillow has scaled them to 8 bits
+    return values
+
+
+def indices_of(image: PIL.Image.Image) -> Values:
+    """The stored numbers of an image in mode "P" or "1"."""
+    values = np.asarray(image)
+    return np.atleast_3d(values if image.mode == "P" else (values != 0).astype(np.uint8))
+
+
+def _resized_pixels(
+    image: PIL.Image.Image,
+    file: bytes,
+    size: tuple[int, int],
+    channels: int | None,
+    indices: bool,
+    resize: str,
+) -> Values:
+    """Decode an image, and scale it to `size`, a height and width."""
+    import PIL.Image
+
+    height, width = size
+    across, down = width / image.width, height / image.height
+    if resize == "crop":
+        across = down = max(across, down)
+    # libjpeg can decode at 1/2, 1/4 or 1/8 of the size, for less work. This picks the smallest that
+    # still has enough pixels. The scaled size may be fractional, while `image.size` is rounded up.
+    needed = math.ceil(image.width * across), math.ceil(image.height * down)
+    share_x, share_y = (
+        min(width / (image.width * across), 1),
+        min(height / (image.height * down), 1),
+    )
+    drafted = None if indices else image.draft("L" if channels == 1 else None, needed)
+    full_x, full_y = drafted[1][2:] if drafted else image.size
+    left, top = full_x * (1 - share_x) / 2, full_y * (1 - share_y) / 2
+    box = (left, top, full_x - left, full_y - top)
+
+    def scaled(plane: PIL.Image.Image) -> Values:
+        # A blend of two class ids would be a third class.
+        method = PIL.Image.Resampling.NEAREST if indices else PIL.Image.Resampling.BILINEAR
+        return np.atleast_3d(np.asarray(plane.resize((width, height), method, box)))
+
+    image = _loaded(image, file)
+    if indices:
+        return scaled(PIL.Image.fromarray(_indices(image, file)[..., 0].astype(np.int32)))
+    mode = _natural_mode(image, channels)
+    if mode == "I":
+        return scaled(PIL.Image.fromarray(np.array(image, np.float32))).round().astype(np.uint16)
+    if mode in ("L", "RGB"):
+        return scaled(_converted(image, mode))
+    # Given all the channels at once, Pillow would weight the colours by alpha.
+    return np.concatenate([scaled(plane) for plane in _converted(image, mode).split()], axis=2)
+
+
+def encoded_shape(file: bytes) -> tuple[int, int, int]:
     """The shape of an encoded image's pixels, from its header."""
-    with open_image(value) as image:
-        return image.height, image.width, len(_natural_mode(image, None))
+    with open_image(file) as image:
+        return shape_of(image)
+
+
+def shape_of(image: PIL.Image.Image) -> tuple[int, int, int]:
+    """The shape of `pixels_of(image)`."""
+    return image.height, image.width, len(_natural_mode(image, None))
 
 
 def pixels_of(image: PIL.Image.Image) -> Values:
     """A Pillow image's pixels, with any palette looked up. Deeper samples keep their type."""
     mode = _natural_mode(image, None)
-    return np.atleast_3d(np.asarray(image if mode in ("I", "F") else image.convert(mode)))
+    return np.atleast_3d(np.asarray(image if mode in ("I", "F") else _converted(image, mode)))
 
 
 def _natural_mode(image: PIL.Image.Image, channels: int | None) -> str:
+    """The mode that holds the image's pixels with no palette: "I", "F" or one of `MODES`."""
     if image.mode[0] in "IF":
         return image.mode[0]
-    is_keyed = "transparency" in image.info and (image.mode == "P" or channels in (2, 4))
+    if image.mode == "P":
+        return "RGBA" if image.has_transparency_data else "RGB"
+    has_clear_colour = "transparency" in image.info and channels in (2, 4)
     colours = "L" if image.mode in ("1", "L", "LA", "La") else "RGB"
-    return colours + "A" if is_keyed or image.mode.endswith(("A", "a")) else colours
+    return colours + "A" if has_clear_colour or image.mode.endswith(("A", "a")) else colours
 
 
 def with_channels(pixels: Values, channels: int | None) -> Values:
@@ -149,7 +320,7 @@ def check_encodable(shape: tuple[int, ...], dtype: np.dtype[Any], format: str) -
     if dtype == np.uint16 and channels != 1:
         raise SchemaError('Pillow writes 16-bit PNG for grey only: use Array("uint16", shape)')
     if height * width > MAX_IMAGE_PIXELS:
-        raise LimitError(f"the image is past the limit of {MAX_IMAGE_PIXELS} pixels")
+        raise _too_large()
     if format == "jpeg" and max(height, width) > _JPEG_MAX_SIDE:
         raise LimitError(f"a JPEG's sides are at most {_JPEG_MAX_SIDE} pixels, not {shape[:2]}")
 
@@ -166,51 +337,16 @@ def encode_image(pixels: Values, format: str, quality: int | None = None) -> byt
         return file.read()
 
 
+def encode_palette_image(image: PIL.Image.Image) -> bytes:
+    """An image in mode "P", as a PNG file with the same indices and palette."""
+    check_encodable((image.height, image.width, 1), np.dtype(np.uint8), "png")
+    # With a short palette, Pillow would use fewer bits and cut the indices that lie past its end.
+    image.save(file := io.BytesIO(), "png", bits=8)
+    return file.getvalue()
+
+
 def _memory_file(wants_descriptor: bool) -> BinaryIO:
-    """Pillow's JPEG encoder releases the GIL only when it writes to a descriptor (`photo-jpeg`)."""
+    """Pillow's JPEG encoder lets other threads run only while it writes to a file descriptor."""
     if wants_descriptor and hasattr(os, "memfd_create"):
         return open(os.memfd_create("image"), "w+b", buffering=0)
     return io.BytesIO()
-
-
-_SAMPLES = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}  # by colour type
-_INTERLACE_AT = 28
-# Each pass of an interlaced image: its first column and row, then the step across and down.
-_ADAM7 = [(0, 0, 8, 8), (4, 0, 8, 8), (0, 4, 4, 8), (2, 0, 4, 4), (0, 2, 2, 4), (1, 0, 2, 2)]
-_ADAM7 += [(0, 1, 1, 2)]
-_MOST_INFLATION = 1032  # of any deflate stream
-_TOO_SHORT = "the image is damaged (it has fewer rows than it claims)"
-
-
-def check_could_be_whole(png: bytes) -> None:
-    """Refuse, before anything is allocated, a file too small for its pixels."""
-    if _scanline_bytes(png) > _MOST_INFLATION * len(png):
-        raise SchemaError(_TOO_SHORT)
-
-
-def check_is_whole(png: bytes, ends_in_zeros: bool) -> None:
-    """Inflate it again, unless its last row shows that the stream got that far."""
-    if ends_in_zeros or png[_INTERLACE_AT]:
-        needed = _scanline_bytes(png)
-        if len(zlib.decompressobj().decompress(b"".join(_idat_chunks(png)), needed)) < needed:
-            raise SchemaError(_TOO_SHORT)
-
-
-def _scanline_bytes(png: bytes) -> int:
-    name, width, height, depth, colour = struct.unpack_from(">4sIIBB", png, 12)
-    if name != b"IHDR" or colour not in _SAMPLES:
-        raise SchemaError("the image is damaged (it does not start with a valid header)")
-    total = 0
-    for left, top, across, down in _ADAM7 if png[_INTERLACE_AT] else [(0, 0, 1, 1)]:
-        if bits := len(range(left, width, across)) * depth * _SAMPLES[colour]:
-            total += len(range(top, height, down)) * (1 + (bits + 7) // 8)
-    return total
-
-
-def _idat_chunks(png: bytes) -> Iterator[bytes]:
-    at = 8
-    while at + 8 <= len(png):
-        size, name = struct.unpack_from(">I4s", png, at)
-        if name == b"IDAT":
-            yield png[at + 8 : at + 8 + size]
-        at += size + 12

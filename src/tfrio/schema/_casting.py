@@ -1,4 +1,4 @@
-"""Changing a number's dtype without changing the number, beyond the rounding of floats."""
+"""Casting that refuses to wrap, overflow or truncate a value. Floats may still be rounded."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ from tfrio._row_errors import BadRows, reject
 from tfrio._wire.ranges import Values
 from tfrio.errors import SchemaError
 
-PART_MASKED = "only part of the value is masked; a feature is present or it is not"
+PART_MASKED = "only part of the value is masked; only a whole feature can be missing"
 
 
 def cast(values: Values, dtype: np.dtype[Any]) -> Values:
-    """`values` as `dtype`. Rejects, by flat position, those that would wrap, overflow or be cut."""
+    """`values` as `dtype`. Raises `BadRows` with the flat positions of any that do not fit."""
     if values.dtype == dtype:
         return values
     source, target = values.dtype.kind, dtype.kind
@@ -38,12 +38,34 @@ def cast(values: Values, dtype: np.dtype[Any]) -> Values:
         elif target in "Mm":
             is_lost = (result.astype(values.dtype) != values) & ~np.isnat(values)
         else:
-            # There and back is not enough alone: -1 survives a trip through uint64.
+            # Casting back is not a full test: -1 cast to uint64 and back is -1 again.
             is_lost = (result.astype(values.dtype) != values) | ((result < 0) != (values < 0))
-            if source == "f":  # nor where the cast saturates
+            if source == "f":  # a float past the range may be clamped, and so cast back unchanged
                 is_lost |= values >= float(integer_range(dtype)[1] + 1)
     reject(is_lost, lambda i: SchemaError(f"{values.flat[i]} does not fit {dtype}"))
     return result
+
+
+def check_is_numpy_dtype(dtype: np.dtype[Any]) -> None:
+    """Refuse a number type that another package has added to numpy, such as bfloat16."""
+    if dtype.isbuiltin == 2 and dtype.kind != "T":
+        raise SchemaError(f"cannot store the dtype {dtype}: cast it to one of numpy's own first")
+
+
+def from_tensor(value: Any) -> Values:
+    """A numpy array, or another library's tensor as one. Raises if its dtype cannot be stored."""
+    if not isinstance(value, np.ndarray):
+        if hasattr(value, "requires_grad") and hasattr(value, "detach"):  # PyTorch
+            value = value.detach().cpu()
+        try:
+            value = np.asarray(value)
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise SchemaError(
+                f"numpy cannot convert this {type(value).__name__} of dtype "
+                f"{getattr(value, 'dtype', 'unknown')} ({error}): cast it to another first"
+            ) from None
+    check_is_numpy_dtype(value.dtype)
+    return value
 
 
 def as_array(value: Any, dtype: DTypeLike | None = None) -> Values:
@@ -87,11 +109,14 @@ def cast_value(value: Any, dtype: np.dtype[Any]) -> Values:
 
 
 def _as_time(item: Any, dtype: np.dtype[Any]) -> Any:
-    """A time that numpy takes exactly. Left alone, it drops nanoseconds and wraps long spans."""
+    """A time in a form that numpy converts exactly.
+
+    numpy itself would drop the nanoseconds of a pandas time, and overflow on a long `timedelta`.
+    """
     spans, times = (datetime.timedelta, np.timedelta64), (datetime.date, np.datetime64)
     if item is None or (isinstance(item, spans if dtype.kind == "M" else times) and item == item):
         raise SchemaError(f"expected {dtype}, found {item!r:.40}")
-    if isinstance(item, str) and item.lower() == "nat":  # by itself it would have no unit
+    if isinstance(item, str) and item.lower() == "nat":  # NaT alone has no unit
         return np.array(item, dtype)[()]
     if hasattr(item, "to_numpy"):
         return item.to_numpy()

@@ -1,17 +1,20 @@
-"""The fields: what a feature means, and how it is stored. They describe; they do not convert."""
+"""The fields of a schema, which say what a feature means and how it is stored.
+
+A field is only a description. `_example/encode` and `_example/decode` do the converting.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tfrio._limits import MAX_ARRAY_BYTES, MAX_RANK
+from tfrio._limits import MAX_ARRAY_BYTES, MAX_IMAGE_PIXELS, MAX_RANK
 from tfrio.errors import LimitError, SchemaError
-from tfrio.schema._casting import cast_value
+from tfrio.schema._casting import cast_value, check_is_numpy_dtype
 
 Shape: TypeAlias = tuple[int | str | None, ...]
 ShapeLike: TypeAlias = int | Sequence[int | str | None]
@@ -67,10 +70,11 @@ class Array(Field):
     Args:
         dtype: A numpy number type, bool, datetime64 or timedelta64.
         shape: One example's shape. A dimension is a size, None if it varies, or the name of the
-            integer feature that holds it.
+            integer feature that holds it. A feature that holds several values stands for that
+            many dimensions.
         encoding: "list" (an int64_list or float_list), "raw" (little-endian bytes in C order) or
-            "tensor" (as `tf.io.serialize_tensor` writes). None follows the stored kind on reading,
-            and on writing picks one that loses nothing.
+            "tensor" (as `tf.io.serialize_tensor` writes). With None, reading accepts a list or raw
+            bytes, and writing picks an encoding that loses nothing.
         default: What a missing feature reads as. A scalar fills the shape.
         optional: A missing feature reads as None, or in a batch as a masked or invalid row.
         key: The stored key, if it is not the name in the schema.
@@ -156,9 +160,9 @@ class Text(_Strings):
 class Image(Field):
     """Encoded images, given and returned as arrays.
 
-    Bytes that are already an encoded image are stored untouched. Reading goes by content, and
-    converts to the declared channels. A batch is one array if the shape is fixed, and otherwise an
-    object array of arrays.
+    Bytes that are already an encoded image are stored untouched. Reading detects each file's
+    format, and converts to the declared channels. A batch is one array if the shape is fixed, and
+    otherwise an object array of arrays.
 
     Args:
         shape: `(height, width, channels)`, with None for what varies. `(height, width)` is grey
@@ -166,6 +170,11 @@ class Image(Field):
         format: "png" or "jpeg": how arrays are encoded.
         dtype: "uint8", or "uint16" for 16-bit grey PNG.
         quality: JPEG quality from 1 to 100; 95 by default, as in TensorFlow.
+        indices: Read a palette image's indices, or a grey image's values, as they are stored. This
+            is for masks of class ids. The result has one channel.
+        resize: Scale each image to the declared height and width as it is read. "stretch" scales
+            each side separately. "crop" keeps the proportions and takes the centre. Images of any
+            size can then be written, and are stored at that size.
         default, optional, key: As for `Array`.
     """
 
@@ -174,11 +183,15 @@ class Image(Field):
         "format": "png",
         "dtype": np.dtype("uint8"),
         "quality": None,
+        "indices": False,
+        "resize": None,
     }
     shape: Shape
     format: str
     dtype: np.dtype[Any]
     quality: int | None
+    indices: bool = False
+    resize: str | None = None
 
     def __init__(
         self,
@@ -187,6 +200,8 @@ class Image(Field):
         dtype: DTypeLike = "uint8",
         quality: int | None = None,
         *,
+        indices: bool = False,
+        resize: str | None = None,
         default: Any = None,
         optional: bool = False,
         key: str | None = None,
@@ -196,7 +211,8 @@ class Image(Field):
         format = str(format).lower().replace("jpg", "jpeg")
         _check_choice("format", format, ("png", "jpeg"))
         _check_choice("an image's dtype", item.name, ("uint8", "uint16"))
-        if not 2 <= len(dims) <= 4:
+        is_one_name = len(dims) == 1 and isinstance(dims[0], str)
+        if not 2 <= len(dims) <= 4 and not is_one_name:
             raise SchemaError(f"an image's shape is (height, width, channels), not {dims}")
         if len(dims) > 2 and isinstance(dims[-1], int):
             _check_choice("an image's channels", dims[-1], (1, 2, 3, 4))
@@ -204,8 +220,18 @@ class Image(Field):
             raise SchemaError("JPEG holds uint8 only")
         if quality is not None and (format != "jpeg" or quality not in range(1, 101)):
             raise SchemaError('quality is from 1 to 100, and needs format="jpeg"')
-        quality = quality and int(quality)
-        self._set(default, optional, key, shape=dims, format=format, dtype=item, quality=quality)
+        if not isinstance(indices, bool):
+            raise SchemaError(f"indices must be True or False, not {indices!r:.60}")
+        if indices and len(dims) > 2 and isinstance(dims[-1], int) and dims[-1] != 1:
+            raise SchemaError(f"indices=True gives one channel, not {dims[-1]}")
+        _check_choice("resize", resize, (None, "stretch", "crop"))
+        sides = dims[-3:][:2]
+        if resize and not all(isinstance(side, int) and side > 0 for side in sides):
+            raise SchemaError(f"resize needs a height and a width to scale to, not {sides}")
+        if resize and math.prod(cast("tuple[int, ...]", sides)) > MAX_IMAGE_PIXELS:
+            raise LimitError(f"the shape {dims} is past the limit of {MAX_IMAGE_PIXELS} pixels")
+        own = {"shape": dims, "format": format, "dtype": item, "quality": quality and int(quality)}
+        self._set(default, optional, key, **own, indices=indices, resize=resize)
 
     def _checked_default(self, default: Any) -> Any:
         return _fitted_default(cast_value(default, self.dtype), self.shape)
@@ -310,7 +336,7 @@ def fits_shape(actual: tuple[int, ...], shape: Shape) -> bool:
 
 
 def is_deducible(shape: Shape) -> bool:
-    """Whether the number of values is enough to tell the size of every `None` dimension."""
+    """Whether the number of values is enough to work out the size of every `None` dimension."""
     unknown = shape.count(None)
     return unknown == 0 or (unknown == 1 and 0 not in shape)
 
@@ -318,8 +344,8 @@ def is_deducible(shape: Shape) -> bool:
 def _check_deducible(shape: Shape, encoding: str | None) -> None:
     if encoding in ("list", "raw") and not is_deducible(shape):
         raise SchemaError(
-            f'the shape {shape} cannot be told from the number of values: use encoding="tensor", '
-            "or name the features that hold the sizes"
+            f"the shape {shape} cannot be worked out from the number of values: use "
+            'encoding="tensor", or name the features that hold the sizes'
         )
 
 
@@ -333,6 +359,7 @@ def _checked_dtype(dtype: DTypeLike) -> np.dtype[Any]:
         item: np.dtype[Any] = np.dtype(dtype)
     except (TypeError, ValueError, SyntaxError):
         raise SchemaError(f"{dtype!r:.60} is not a numpy dtype") from None
+    check_is_numpy_dtype(item)
     if dtype is None or item.kind not in "biufcMm":
         raise SchemaError(
             f"an Array holds numbers, not {dtype!r:.60}: use Bytes or Text for strings"
@@ -363,7 +390,7 @@ def _checked_shape(shape: ShapeLike, itemsize: int) -> Shape:
 
 
 def _fitted_default(default: Any, shape: Shape) -> Any:
-    """A scalar as it is, and anything else as a read-only array that fits the shape."""
+    """The default as a scalar if it is one, and otherwise as a read-only array of the shape."""
     least = [size if isinstance(size, int) else 0 for size in shape]
     if default.ndim and default.size == math.prod(least):  # a flat list of every value, or `[]`
         default = default.reshape(least)

@@ -2,8 +2,9 @@
 
     {"image": {"type": "array", "dtype": "uint8", "shape": [8, 8], "encoding": "raw"}}
 
-Each field is its `type` and its arguments. In a default, what JSON lacks is a string: bytes in
-base64, and times, complex numbers, NaN and infinity as numpy prints them.
+Each field is its `type` and its arguments. Arguments that are None or False are left out. A
+default that JSON has no type for is a string: bytes are in base64, and times, complex numbers, NaN
+and infinity are as numpy prints them.
 """
 
 from __future__ import annotations
@@ -56,7 +57,10 @@ def to_document(schema: Schema) -> dict[str, Any]:
 
 
 def from_document(document: Any, *, ignore_unknown: bool = False) -> Schema:
-    """The inverse of `to_document`. An unknown key is a typing slip, except in a manifest."""
+    """The inverse of `to_document`. An unknown key is an error, unless `ignore_unknown` is set.
+
+    Manifests set it, since a later version of tfrio may have added keys.
+    """
     if not isinstance(document, dict):
         raise SchemaError("a schema is a JSON object from names to fields")
     schema = {}

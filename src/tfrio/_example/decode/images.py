@@ -1,6 +1,7 @@
 """Image columns. Small PNGs are decoded together, and everything else one by one.
 
-Many small PNGs in one call to Pillow, whose cost per call would otherwise dominate.
+For a small image, calling Pillow costs more than the decoding. So small PNGs that have the same
+header and nothing but pixels are decoded in one call:
 
     signature (8) | IHDR chunk (25) | length, "IDAT" (8) | zlib stream | CRC (4) | IEND chunk (12)
 
@@ -16,18 +17,18 @@ from typing import Any
 
 import numpy as np
 
-from tfrio._columns import Column
-from tfrio._example.decode.shapes import Sizes, for_each, shape_of_row, shaped, stacked
+from tfrio._columns import Column, with_values
+from tfrio._example import png
+from tfrio._example.decode.shapes import Sizes, for_each, shape_of_row, shaped
 from tfrio._example.decode.values import only_values
-from tfrio._example.feature_lists import with_values
-from tfrio._example.images import MODES, PNG_SIGNATURE, decode_image, with_channels
+from tfrio._example.images import MODES, decode_image, with_channels
 from tfrio._row_errors import blaming
 from tfrio._wire.ranges import Flags, Spans, Values, object_array, owners, windows
 from tfrio.errors import SchemaError
 from tfrio.ragged import Ragged
 from tfrio.schema._fields import Image, Shape, fits_shape, is_fixed
 
-# With fewer images than this, decoding them together saves nothing (`png`).
+# With fewer images than this, decoding them together saves nothing in the "png" benchmark.
 _FEW_IMAGES = 4
 
 
@@ -47,49 +48,67 @@ def load_images(field: Image, rows: Ragged, sizes: Sizes) -> Column:
 
 def _decode(field: Image, shape: Shape, files: Spans, sizes: Sizes) -> Column:
     """One array for all the images if their shape is fixed, and otherwise an object array."""
+    dims: Any = shape
+    done, pixels = _small_pngs(field, shape, files) or (np.zeros(len(files), np.bool_), None)
+    if pixels is not None and is_fixed(shape) and done.all():
+        return pixels
+    column = (
+        np.empty((len(files), *dims), field.dtype)
+        if is_fixed(shape)
+        else np.empty(len(files), object)
+    )
+    if pixels is not None:
+        column[done] = pixels if is_fixed(shape) else object_array(list(pixels))
 
-    def decode_one(row: int) -> Values:
-        height, width, channels = (*shape_of_row(shape, sizes, row), 1)[:3]
-        if channels not in (None, 1, 2, 3, 4):
-            raise SchemaError(f"an image has 1 to 4 channels, not {channels}")
-        pixels = decode_image(
-            files[row : row + 1].tolist()[0], (height, width), channels, field.dtype
+    def decode_one(row_and_file: tuple[int, memoryview]) -> None:
+        row, file = row_and_file
+        row_shape = shape_of_row(shape, sizes, row)
+        if len(row_shape) not in (2, 3):
+            raise SchemaError(f"an image's shape is (height, width, channels), not {row_shape}")
+        height, width, channels = (*row_shape, 1)[:3]
+        if channels not in ((None, 1) if field.indices else (None, *MODES)):
+            raise SchemaError(f"the image cannot have {channels} channels")
+        out = np.atleast_3d(column[row]) if column.dtype != object else None
+        found = decode_image(
+            bytes(file),
+            (height, width),
+            channels,
+            field.dtype,
+            indices=field.indices,
+            resize=field.resize,
+            out=out,
         )
-        return pixels if len(shape) == 3 else pixels[..., 0]
+        if out is None:
+            column[row] = found if len(row_shape) == 3 else found[..., 0]
 
-    arrays: list[Any] = [None] * len(files)
-    if together := _decode_together(field, shape, files):
-        done, pixels = together
-        if len(done) == len(files) and is_fixed(shape):
-            return pixels
-        for row, image in zip(done.tolist(), pixels, strict=True):
-            arrays[row] = image
-    remaining = [row for row, image in enumerate(arrays) if image is None]
-    with blaming(np.array(remaining).take):
-        for row, image in zip(remaining, for_each(decode_one, remaining), strict=True):
-            arrays[row] = image
-    return stacked(arrays, shape, field.dtype) if is_fixed(shape) else object_array(arrays)
+    remaining = np.flatnonzero(~done)
+    with blaming(remaining.take):
+        for_each(decode_one, list(zip(remaining.tolist(), files[remaining].views(), strict=True)))
+    return column
 
 
-def _decode_together(field: Image, shape: Shape, files: Spans) -> tuple[Values, Values] | None:
-    """The rows that are small PNGs of the field's size, and their pixels."""
+def _small_pngs(field: Image, shape: Shape, files: Spans) -> tuple[Flags, Values] | None:
+    """Which files are small PNGs that already have the field's size, and their pixels."""
     dims: Any = (*shape, 1)[:3]
     if len(files) < _FEW_IMAGES or field.dtype != np.uint8 or any(isinstance(d, str) for d in dims):
         return None
     decoded = decode_small_pngs(files)
     if decoded is None or not fits_shape(decoded[1].shape[1:3], dims[:2]):
         return None
-    pixels = with_channels(decoded[1], dims[2])
-    return np.flatnonzero(decoded[0]), pixels if len(shape) == 3 else pixels[..., 0]
+    is_decoded, pixels = decoded
+    if field.indices and pixels.shape[-1] != 1:
+        return None
+    pixels = with_channels(pixels, dims[2])
+    return is_decoded, pixels if len(shape) == 3 else pixels[..., 0]
 
 
 _HEAD_BYTES = 33
 _STREAM_AT = _HEAD_BYTES + 8
 _IEND = b"\x00\x00\x00\x00IEND\xaeB`\x82"
 _OVERHEAD = _STREAM_AT + 4 + len(_IEND)
-_CHANNELS = {0: 1, 4: 2, 2: 3, 6: 4}  # by colour type; a palette is not here
+_CHANNELS = {0: 1, 4: 2, 2: 3, 6: 4}  # by colour type; palette images go one by one
 
-# Up to about 100×100 RGB. Past it Pillow's cost per call no longer matters, and threads do.
+# Up to about 100×100 RGB. For larger images, Pillow's cost per call no longer matters.
 _MAX_SCANLINE_BYTES = 1 << 15
 
 
@@ -105,8 +124,8 @@ def decode_small_pngs(images: Spans) -> tuple[Flags, Values] | None:
         return None
     head = images.data[images.starts[0] :][:_HEAD_BYTES].tobytes()
     size, name, width, height, depth, colour, *methods, crc = struct.unpack(">I4sII5BI", head[8:])
-    is_sound = head.startswith(PNG_SIGNATURE) and crc == zlib.crc32(head[12:-4])
-    if not is_sound or (size, name, depth) != (13, b"IHDR", 8) or any(methods):
+    is_intact = head.startswith(png.SIGNATURE) and crc == zlib.crc32(head[12:-4])
+    if not is_intact or (size, name, depth) != (13, b"IHDR", 8) or any(methods):
         return None
     channels = _CHANNELS.get(colour, 0)
     row_bytes = 1 + width * channels

@@ -43,13 +43,18 @@ from tfrio._example.images import (
     THREADED_PIXEL_BYTES,
     check_decodable,
     check_encodable,
+    check_size,
     encode_image,
+    encode_palette_image,
+    indices_of,
+    is_pillow_image,
     open_image,
     pixels_of,
 )
 from tfrio._example.tensors import encode_tensor
 from tfrio._row_errors import BadRows
 from tfrio._threads import map_ahead
+from tfrio._warnings import warn
 from tfrio._wire.ranges import Spans, Values, object_array, offsets_from_lengths
 from tfrio.errors import SchemaError
 from tfrio.ragged import Ragged
@@ -74,10 +79,6 @@ BYTES_TYPES = (bytes, bytearray, memoryview)
 _MAY_HOLD_BUFFERS = (list, tuple, bytearray, memoryview)
 
 _SHORT_STRING = 256  # joining these is quicker than asking each for its length (`strings`)
-
-
-def is_pillow_image(value: Any) -> bool:
-    return any(cls.__module__ == "PIL.Image" for cls in type(value).__mro__)
 
 
 def unmasked(value: Any) -> Any:
@@ -176,21 +177,43 @@ def _strings_cell(field: Bytes | Text, value: Any) -> Cell:
 
 
 def _image_cell(field: Image, shape: Shape, value: Any) -> Cell:
+    if len(shape) < 3 and any(isinstance(size, str) for size in shape):
+        shape = (
+            None,
+            None,
+            None,
+        )  # a name may stand for several dimensions; `sizes.py` checks them
+    size: Any = (None, None) if field.resize else shape[:2]
+    channels = 1 if field.indices or len(shape) == 2 else shape[2]
+    if is_pillow_image(value):
+        value = _from_pillow(field, value)
+        channels = (
+            1 if field.indices else None
+        )  # like a file, it keeps its channels until it is read
     if isinstance(value, BYTES_TYPES):
         file = bytes(value)
         with open_image(file) as image:
-            check_decodable(image, file, (shape[0], shape[1]), field.dtype)
+            check_decodable(image, file, size, field.dtype, field.indices)
         return file
-    if is_pillow_image(value):  # like a file, it keeps its channels until it is read
-        value, shape = pixels_of(value), (*shape[:2], None)
     if (pixels := as_array(value)).dtype.kind not in "iu":
         found = "text: pass a file's bytes" if isinstance(value, str) else pixels.dtype
         raise SchemaError(f"an image's pixels are {field.dtype}, not {found}")
     pixels = cast_value(pixels, field.dtype)
     pixels = pixels[..., np.newaxis] if pixels.ndim == 2 else pixels
-    _check_shape(pixels.shape, (*shape, 1)[:3])
+    if pixels.ndim == 3 and fits_shape(pixels.shape, (None, None, channels)):
+        check_size(pixels.shape[:2], size)
+    _check_shape(pixels.shape, (*size, channels))
     check_encodable(pixels.shape, field.dtype, field.format)
     return pixels.copy()
+
+
+def _from_pillow(field: Image, image: Any) -> Values | bytes:
+    """A Pillow image's pixels. A palette image becomes a PNG file at once, to keep its indices."""
+    if getattr(image, "is_animated", False) and image.format != "MPO":
+        warn(f"only the current frame of a {image.format} image with several frames is stored")
+    if image.mode == "P" and (field.indices or (field.format, field.dtype) == ("png", np.uint8)):
+        return encode_palette_image(image)
+    return indices_of(image) if field.indices and image.mode == "1" else pixels_of(image)
 
 
 def weight(cell: Cell) -> int:
