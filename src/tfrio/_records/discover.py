@@ -15,6 +15,7 @@ from enum import Enum, auto
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from tfrio._records.cache import cache_folder
 from tfrio._records.data_file import DataFile, ReadOptions
 from tfrio._records.manifest import ClassNames, Manifest, joined_class_names
 from tfrio._records.matching import Folder, Match, apply_manifest
@@ -68,11 +69,14 @@ def find(
     source: Any, options: ReadOptions, use_manifests: bool, storage_options: StorageOptions
 ) -> Found:
     """The files of a path, glob, folder, shard set, URL or file object, or of a list of these."""
+    options = options._replace(cache=cache_folder(options.cache))
     finder = _Finder(options, use_manifests, storage_options)
     finder.add(source)
     if not finder.found.files:
         raise FileNotFoundError("the source is an empty list")
     found = finder.found
+    for data in found.files:
+        data.pin()
     found.class_names = _common_class_names(finder.manifests.values())
     stored = {name for manifest in finder.manifests.values() for name in manifest.schema or ()}
     typed = os.fsdecode(source) if isinstance(source, str | os.PathLike) else None

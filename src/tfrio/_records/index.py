@@ -1,9 +1,8 @@
-"""Where each record of a plain file is: from its manifest, an index or a scan of its headers.
+"""Finding the offset of each record in a plain file: from the manifest, an index or a scan.
 
-Record indexes, as DALI and the `tfrecord` package keep them.
-
-One line for each record: its offset and its size with the frame, in decimal. The records b"" and
-b"abc" give "0 16\n16 19\n". An index is only a hint: one that does not fit its file is ignored.
+An index is the text file that DALI and the `tfrecord` package keep. It has one line for each
+record: its offset, and its size including the frame. The records b"" and b"abc" give the lines
+"0 16" and "16 19". An index is only a hint, and one that does not fit its file is ignored.
 """
 
 from __future__ import annotations
@@ -17,7 +16,7 @@ import numpy as np
 
 from tfrio._records.data_file import DataFile, Mark
 from tfrio._records.framer import Loss
-from tfrio._records.manifest import HOW_TO_IGNORE
+from tfrio._records.manifest import with_way_to_ignore
 from tfrio._storage.names import index_names
 from tfrio._storage.store import File, Sink, Store
 from tfrio._warnings import warn
@@ -33,7 +32,7 @@ from tfrio._wire.framing import (
 from tfrio._wire.ranges import Ints, new_buffer
 from tfrio.errors import CorruptError
 
-# Past this size, hopping from header to header beats reading the bytes between them.
+# Past this size, seeking from header to header is faster than reading the bytes between them.
 _HOP_BYTES = 1 << 16
 
 
@@ -52,6 +51,7 @@ class Locator:
         self._mark_records = np.zeros(1, np.int64)
         self._ends: Ints | None = None  # only where damage leaves gaps between records
         self.losses: list[Loss] = []
+        data.refresh()
         self.info = data.file.info
         if bounds is not None:
             self._bounds = bounds
@@ -60,18 +60,21 @@ class Locator:
         elif listed := data.listed:
             marks = [*map(Mark._make, listed.marks), Mark(listed.records, listed.length)]
             self._unscanned = dict(enumerate(pairwise(marks)))
-            self._mark_records = np.array([mark.record for mark in marks])
+            self._mark_records = np.array([mark.record for mark in marks], np.int64)
             self._bounds = np.zeros(listed.records + 1, np.int64)
         else:
-            self._bounds = scan_headers(data, Mark(0, 0), data.file.info.size or 0)
-            if data.entry or data.expected_records is not None:  # its end says if it is cut
+            self._bounds = scan_headers(data, Mark(0, 0), data.size or 0)
+            if data.entry or data.expected_records is not None:  # raises if it is cut short
                 deque(data.blocks(Mark(len(self), int(self._bounds[-1]))), 0)
 
     @classmethod
     def from_index(cls, data: DataFile) -> Locator | None:
-        """From an index, where one fits and would save a scan."""
+        """From an index, where one fits and would save a scan. A cached copy needs none."""
+        if data.is_cached:
+            return None
         if data.options.skips or (data.entry and (not data.is_whole or data.file.source.is_local)):
             return None
+        data.refresh()
         bounds = read_index(data.file)
         records = data.listed.records if data.listed else data.expected_records
         if bounds is None or records not in (None, len(bounds) - 1):
@@ -107,7 +110,7 @@ class Locator:
         start, end = marks
         bounds = scan_headers(self._data, start, end.offset)
         if len(bounds) - 1 != end.record - start.record:
-            message = f"the records are not where the manifest says; {HOW_TO_IGNORE}"
+            message = with_way_to_ignore("the records are not where the manifest says")
             raise CorruptError(
                 message, path=self._data.path, record=start.record, offset=start.offset
             )
@@ -122,34 +125,34 @@ class Locator:
             else:
                 starts.append(item.origins[2].copy())
                 sizes.append(item.payloads.sizes)
-        self._bounds = np.concatenate([*starts, [self._data.file.info.size or 0]])
+        self._bounds = np.concatenate([*starts, np.array([self._data.size or 0], np.int64)])
         if self.losses:
             self._ends = self._bounds[:-1] + np.concatenate(sizes) + FRAME_BYTES
 
 
 def scan_headers(data: DataFile, start: Mark, stop: int) -> Ints:
     """The n+1 offsets of the records from `start` to `stop`. Only the headers are checked."""
-    source, offset = data.file.source, start.offset
-    most = min(BLOCK_BYTES if source.is_local else 4 * BLOCK_BYTES, stop - offset)
+    is_local, offset = data.is_local, start.offset
+    most = min(BLOCK_BYTES if is_local else 4 * BLOCK_BYTES, stop - offset)
     buffer = new_buffer(most)
     found = [np.array([offset], np.int64)]
     size = most
     while offset < stop:
-        size = source.read_ranges(
-            data.path, np.array([offset]), np.array([min(size, stop - offset)]), buffer
+        size = data.read_ranges(
+            np.array([offset], np.int64), np.array([min(size, stop - offset)], np.int64), buffer
         )
         bounds = find_bounds(buffer, 0, size)
         length = checked_length(buffer.data) if size >= HEADER_BYTES else None
         if len(bounds) == 1 and length is not None and length <= stop - offset - FRAME_BYTES:
-            bounds = np.array([0, length + FRAME_BYTES])
+            bounds = np.array([0, length + FRAME_BYTES], np.int64)
         elif len(bounds) == 1 or not are_headers(buffer, bounds[:-1]).all():
             mark = Mark(start.record + sum(map(len, found)) - 1, offset)
-            # The framer words the error.
-            deque(data.blocks(mark, None if stop == data.file.info.size else stop), 0)
+            # Reading the record raises the error that describes the damage.
+            deque(data.blocks(mark, None if stop == data.size else stop), 0)
             raise CorruptError("the file changed while it was being read", path=data.path)
-        found.append(offset + bounds[1:])
+        found.append(offset + bounds[1:].astype(np.int64, copy=False))
         offset += int(bounds[-1])
-        is_hopping = source.is_local and bounds[-1] > _HOP_BYTES * (len(bounds) - 1)
+        is_hopping = is_local and bounds[-1] > _HOP_BYTES * (len(bounds) - 1)
         size = HEADER_BYTES if is_hopping else most
     return np.concatenate(found)
 
@@ -207,7 +210,7 @@ def _parse(index: File, size: int) -> Ints | None:
 
 
 def _has_huge_number(text: str) -> bool:
-    """Of 19 digits or more. The search is slow, so a run of that many is looked for first."""
+    """Whether a number has 19 digits or more. The regex is slow, so a quick test comes first."""
     has_run = "0" * 19 in text.translate(str.maketrans("123456789", "0" * 9))
     return has_run and re.search(r"[1-9][0-9]{18}", text) is not None
 
@@ -222,7 +225,8 @@ def _fits(bounds: Ints, index: File, file: File) -> bool:
     records = np.linspace(0, count - 1, checks).round().astype(np.int64)
     headers = new_buffer(checks * HEADER_BYTES)
     if checks:
-        file.source.read_ranges(file.path, bounds[records], np.full(checks, HEADER_BYTES), headers)
+        sizes = np.full(checks, HEADER_BYTES, np.int64)
+        file.source.read_ranges(file.path, bounds[records], sizes, headers)
     found = headers[: checks * HEADER_BYTES].view([("length", "<i8"), ("checksum", "<u4")])
     lengths = bounds[records + 1] - bounds[records] - FRAME_BYTES
     return bool(

@@ -1,8 +1,7 @@
-"""The manifest: a dataset's schema, and what each of its files held. docs/formats.md defines it.
+"""The manifest: a dataset's schema, and what each of its files holds. docs/formats.md defines it.
 
-A cheap fingerprint of a file's stored bytes: two small reads, and no times.
-
-The head is checksummed at several lengths, so that a shortened copy is still recognised.
+Each file's entry has a `Tally`, which is worked out from all of its records, and a `Fingerprint`,
+which two small reads can check. Neither uses file times, so a copy of a dataset still matches.
 """
 
 from __future__ import annotations
@@ -15,6 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from tfrio._hints import hinted
 from tfrio._limits import MAX_JSON_BYTES, parse_json
 from tfrio._storage.store import File
 from tfrio._wire.framing import FRAME_BYTES, HEADER_BYTES, checked_length, crc_function
@@ -25,7 +25,8 @@ from tfrio.schema._json import from_document, to_document
 
 SAMPLE_BYTES = 4096
 _PREFIXES = (HEADER_BYTES, 32, 64, 256, 1024, SAMPLE_BYTES)
-_TELLING_PREFIX = 256  # a shorter one is shared by any two files of the same features
+# Unrelated files with the same features often start alike, for up to this many bytes.
+_COMMON_PREFIX = 256
 
 
 class Likeness(Enum):
@@ -39,7 +40,10 @@ class Likeness(Enum):
 
 
 class Fingerprint(NamedTuple):
-    """A file's size, the (length, CRC-32C) of some of its prefixes, and the CRC-32C of its tail."""
+    """A file's size, the (length, CRC-32C) of some of its prefixes, and the CRC-32C of its tail.
+
+    Several prefixes are checksummed so that a copy that was cut short is still recognised.
+    """
 
     size: int
     head: list[tuple[int, int]]
@@ -55,12 +59,17 @@ class Fingerprint(NamedTuple):
         prefixes = [(n, crc(head[:n])) for n in sorted(lengths) if n <= len(head)]
         return cls(file.info.size or 0, prefixes, _tail_checksum(file, head) or 0)
 
+    def is_start_of(self, file: File) -> bool:
+        """Whether the file is the fingerprinted one, with or without more bytes at its end."""
+        start = replace(file, info=file.info._replace(size=self.size))
+        return (file.info.size or 0) >= self.size and self.compare(start) is Likeness.SAME
+
     def compare(self, file: File) -> Likeness:
         head, crc = file.head(SAMPLE_BYTES), crc_function()
         differing = [n for n, checksum in self.head if n <= len(head) and crc(head[:n]) != checksum]
         if differing:
-            is_akin = min(differing) > _TELLING_PREFIX or _tail_checksum(file, head) == self.tail
-            return Likeness.ALTERED if is_akin else Likeness.UNRELATED
+            is_related = min(differing) > _COMMON_PREFIX or _tail_checksum(file, head) == self.tail
+            return Likeness.ALTERED if is_related else Likeness.UNRELATED
         if file.info.size not in (None, self.size):
             return Likeness.SHORTER if (file.info.size or 0) < self.size else Likeness.LONGER
         is_same = _tail_checksum(file, head) in (None, self.tail)
@@ -68,7 +77,7 @@ class Fingerprint(NamedTuple):
 
 
 def _tail_checksum(file: File, head: bytes) -> int | None:
-    """None where the tail is out of reach."""
+    """None if the file cannot seek, or its size is unknown."""
     size = file.info.size
     if size == len(head):
         return crc_function()(head)
@@ -80,6 +89,12 @@ def _tail_checksum(file: File, head: bytes) -> int | None:
 VERSION = 1
 HOW_TO_IGNORE = "manifest=False reads the files as they are"
 
+
+def with_way_to_ignore(cause: str) -> str:
+    """A message that ends by saying how to read without the manifest."""
+    return hinted(cause, "{} reads the files as they are", "manifest=False")
+
+
 # Marks start close together and are thinned as a file grows, until they are this far apart.
 _MARKS = 32
 _LEAST_MARK_SPACING = 1 << 10
@@ -90,7 +105,7 @@ _MAX_DEFLATE_RATIO = 1032
 
 @dataclass
 class Tally:
-    """The running account of a file's records.
+    """Totals of a file's records, which are kept up to date as it is written or read.
 
     Attributes:
         length: Their bytes, before any compression.
@@ -105,14 +120,15 @@ class Tally:
 
     def add(self, bounds: Ints, checksums: Values) -> None:
         """Count records that follow the last, from their n+1 offsets in any buffer."""
-        starts = bounds[:-1] + (self.length - bounds[0])
+        starts = bounds[:-1].astype(np.int64, copy=False) + (self.length - int(bounds[0]))
         self.length += int(bounds[-1] - bounds[0])
         spacing = _LEAST_MARK_SPACING
         while spacing * _MARKS < self.length and spacing < _MOST_MARK_SPACING:
             spacing *= 2
         # A mark is the first record to start in each stretch of `spacing` bytes.
         firsts = np.searchsorted(
-            starts, np.arange(starts[0] // spacing, starts[-1] // spacing + 1) * spacing
+            starts,
+            np.arange(starts[0] // spacing, starts[-1] // spacing + 1, dtype=np.int64) * spacing,
         )
         new = list(zip((self.records + firsts).tolist(), starts[firsts].tolist(), strict=True))
         is_thinned = spacing == _MOST_MARK_SPACING and len(self.marks) > 2 * _MARKS
@@ -158,20 +174,24 @@ class Manifest:
 
     Attributes:
         is_open: The files are being written in place: they may have grown, and there may be more.
+        tfds_features: The features.json of the TFDS dataset that the records came from, as JSON
+            values. It is stored and given back unchanged.
     """
 
     schema: Schema | None
     entries: list[Entry]
     is_open: bool = False
     class_names: ClassNames = field(default_factory=dict)
+    tfds_features: Any = None
 
 
 def dump(manifest: Manifest) -> bytes:
     """A manifest's bytes. Marks are dropped if that is what it takes to stay within the limit."""
     head = {"version": VERSION, **({"open": True} if manifest.is_open else {})}
     schema = None if manifest.schema is None else to_document(manifest.schema)
-    names = {"class_names": manifest.class_names} if manifest.class_names else {}
-    start = json.dumps({**head, "schema": schema, **names}, allow_nan=False)[:-1]
+    notes = {"class_names": manifest.class_names, "tfds_features": manifest.tfds_features}
+    notes = {key: value for key, value in notes.items() if value}
+    start = json.dumps({**head, "schema": schema, **notes}, allow_nan=False)[:-1]
     for most_marks in (None, 1):
         entries = [
             replace(entry, tally=replace(entry.tally, marks=entry.tally.marks[:most_marks]))
@@ -187,7 +207,7 @@ def dump(manifest: Manifest) -> bytes:
 
 
 def _checksum(entries: list[Entry]) -> int:
-    """Guards the figures that `len()` and `skip()` use without reading the files."""
+    """Protects the counts and offsets that `len()` and `skip()` use without reading the files."""
     tallies = (entry.tally for entry in entries)
     figures = [n for t in tallies for n in (t.records, t.length, *chain.from_iterable(t.marks))]
     return crc_function()(np.array(figures, "<u8"))
@@ -225,7 +245,7 @@ def load(file: File) -> Manifest:
         return _from_document(parse_json(read_json(file)))
     except Error as error:
         kind = LimitError if isinstance(error, LimitError) else FormatError
-        message = f"the manifest cannot be used: {error.args[0]}; {HOW_TO_IGNORE}"
+        message = with_way_to_ignore(f"the manifest cannot be used: {error.args[0]}")
         raise kind(message, path=file.path, feature=error.feature) from None
 
 
@@ -245,7 +265,8 @@ def _from_document(document: Any) -> Manifest:
         raise FormatError("its counts do not match their checksum")
     schema = document.get("schema")
     fields = None if schema is None else from_document(schema, ignore_unknown=True)
-    return Manifest(fields, entries, document.get("open") is True, _class_names_from(document))
+    is_open, tfds_features = document.get("open") is True, document.get("tfds_features")
+    return Manifest(fields, entries, is_open, _class_names_from(document), tfds_features)
 
 
 def _class_names_from(document: Any) -> ClassNames:
@@ -281,7 +302,7 @@ def _entry_from(document: Any) -> Entry:
     is_sized = length <= size * _MAX_DEFLATE_RATIO if compression else length == size
     is_known = compression in (None, "gzip", "zlib")
     if not (is_known and is_sized and is_rising and points[0] == (0, 0)):
-        raise ValueError(f"the figures of {name!r:.40} disagree")
+        raise ValueError(f"the sizes and counts of {name!r:.40} disagree")
     tally = Tally(records, length, _natural(prints["records"]) % 2**32, marks)
     fingerprint = Fingerprint(size, _pairs(prints["head"]), _natural(prints["tail"]))
     return Entry(name, compression, tally, fingerprint)

@@ -7,12 +7,14 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
+from tfrio._hints import hinted
 from tfrio._records.manifest import read_json
 from tfrio._storage import PathLike, StorageOptions, locate
 from tfrio._storage.store import File
 from tfrio.errors import Error, SchemaError
-from tfrio.schema._fields import Field, Schema, Steps, checked_schema, leaf_of
+from tfrio.schema._fields import Field, Schema, checked_schema
 from tfrio.schema._json import from_json
+from tfrio.schema._widening import widen
 
 SchemaLike: TypeAlias = Mapping[str, Field] | PathLike | None
 
@@ -32,7 +34,7 @@ def given_schema(schema: SchemaLike, storage_options: StorageOptions) -> Schema 
 
 
 def common_schema(schemas: Sequence[Schema]) -> Schema:
-    """The schema that reads the records of all of these, which may differ as a writer's widens."""
+    """The narrowest schema that reads the records of all of these schemas."""
     distinct = list({id(schema): schema for schema in schemas}.values())
     common: Schema = {}
     for schema in distinct:
@@ -45,19 +47,8 @@ def common_schema(schemas: Sequence[Schema]) -> Schema:
 
 
 def _common_field(name: str, one: Field, other: Field) -> Field:
-    if one is other or one == other:
-        return one
-    is_optional = one.optional or other.optional
-    widened = []
-    for field in (one, other):
-        leaf = leaf_of(field)
-        if leaf.shape and leaf_of(one).shape[:1] != leaf_of(other).shape[:1]:
-            leaf = leaf._replace(shape=(None, *leaf.shape[1:]))
-        field = field._replace(field=leaf) if isinstance(field, Steps) else leaf
-        widened.append(field._replace(optional=is_optional))
-    if widened[0] != widened[1]:
-        raise SchemaError(
-            f"the files' manifests disagree: {one!r} and {other!r}; pass schema= or manifest=False",
-            feature=name,
-        )
-    return widened[0]
+    if (widened := widen(one, other)) is None:
+        cause = f"the files' manifests disagree: {one!r} and {other!r}"
+        advice = hinted(cause, "pass {} or {}", "schema=", "manifest=False")
+        raise SchemaError(advice, feature=name)
+    return widened
