@@ -9,13 +9,12 @@ With `cache=`, a compressed or remote file is read from a plain local copy, made
 
 from __future__ import annotations
 
-import errno
 import os
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from tfrio._hints import hinted
 from tfrio._limits import MAX_RECORD_BYTES
@@ -31,12 +30,14 @@ from tfrio._records.manifest import (
 )
 from tfrio._records.window import Pace, Window
 from tfrio._storage.compression import inflating
-from tfrio._storage.store import File, Reader, Sink, Store
+from tfrio._storage.store import File, FileChangedError, FileGoneError, Reader, Sink, Store
 from tfrio._warnings import warn
 from tfrio._wire.block import Block
 from tfrio._wire.ranges import Buffer, Ints
 from tfrio._wire.recognise import HEAD_BYTES, compression_of
 from tfrio.errors import CorruptError, Error, LimitError, TruncatedError
+
+T = TypeVar("T")
 
 
 class ReadOptions(NamedTuple):
@@ -60,12 +61,20 @@ class Mark(NamedTuple):
     offset: int
 
 
-class ChangedError(CorruptError, OSError):
-    """A writer replaced the data after it was opened. It is not damage, so it is never skipped."""
+# The stores raise `FileChangedError`, which the framer knows not to skip as damage. Once it is past
+# the framer, it becomes one of these, so that callers can catch it as a `CorruptError`.
+
+
+class ChangedError(CorruptError, FileChangedError):
+    """The data was replaced after it was opened."""
 
 
 class _GoneError(ChangedError, FileNotFoundError):
     """The file was deleted after it was opened."""
+
+
+class _CutError(ChangedError, TruncatedError):
+    """The file was cut short while it was being read."""
 
 
 @dataclass(eq=False)
@@ -97,9 +106,10 @@ class DataFile:
         """That of the stored file, whether or not it is cached."""
         if self.options.compression != "auto":
             return self.options.compression
-        if self.entry and self.is_whole:
+        if self.entry and self.is_whole and not self.file.info.is_inflated:
             return self.entry.compression
-        return compression_of(self.file.head(HEAD_BYTES))
+        with self._as_opened():
+            return compression_of(self.file.head(HEAD_BYTES))
 
     @property
     def can_be_cached(self) -> bool:
@@ -191,7 +201,8 @@ class DataFile:
         if self.entry or not isinstance(file.source, Store):
             return
         if file.source.is_local:
-            self._pinned = Fingerprint.of(file)
+            with suppress(PermissionError):  # reading it will say so
+                self._pinned = Fingerprint.of(file)
         elif self.is_cached and file.info.version is None:
             self._one_use_version = os.urandom(8).hex()
 
@@ -200,23 +211,16 @@ class DataFile:
         with self._as_opened():
             self._check_version()
 
-    def _check_version(self, is_held_open: bool = False) -> None:
-        """Raises a plain `OSError`, as remote stores do, which the framer cannot take for damage.
-
-        Args:
-            is_held_open: The file is open, so only changes made to it in place matter.
-        """
+    def _check_version(self) -> None:
         file = self.file
         if not file.source.is_local or (info := file.source.info(file.path)) == file.info:
             return
-        if is_held_open and (info is None or info.inode != file.info.inode):
-            return
         if info is None:
-            raise FileNotFoundError(errno.ENOENT, "No such file", file.path)
+            raise FileGoneError.at(file.path)
         now = DataFile(replace(file, info=info), self.options)
         if info.kind != "file" or not self._is_same_version(now):
-            raise OSError(errno.ESTALE, "The file has changed", file.path)
-        self.file, self.is_whole = now.file, now.is_whole
+            raise FileChangedError.at(file.path)
+        self.file, self.is_whole, self._copy = now.file, now.is_whole, None
         for stale in ("compression", "_slot"):
             vars(self).pop(stale, None)
 
@@ -236,42 +240,53 @@ class DataFile:
             if not now.is_whole:
                 return before.inode == after.inode  # it was cut short, which reading will report
             return is_unmodified or now.stored_digest() in (None, self.entry.tally.digest)
-        except ChangedError:
+        except FileChangedError:
             return False
 
     @contextmanager
     def _as_opened(self) -> Iterator[None]:
-        """Turn the `OSError` of a file that was replaced or deleted into a `ChangedError`."""
         try:
             yield
-        except OSError as error:
-            is_gone = isinstance(error, FileNotFoundError)
-            if isinstance(error, Error) or not (is_gone or error.errno == errno.ESTALE):
-                raise
-            kind, what = (_GoneError, "been deleted") if is_gone else (ChangedError, "changed")
-            changed = kind(f"the file has {what} since it was opened: open it again")
-            changed.path, changed.errno = self.path, error.errno
-            raise changed from None
+        except ChangedError:
+            raise
+        except FileChangedError as error:
+            raise self._changed(error) from None
+
+    def _changed(self, error: FileChangedError) -> ChangedError:
+        source, before = self.file.source, self.file.info
+        now = source.info(self.path) if source.is_local else None
+        kind = _GoneError if isinstance(error, FileNotFoundError) else ChangedError
+        if now and now.inode == before.inode and (now.size or 0) < (before.size or 0):
+            kind = _CutError
+        changed = kind(error.args[0], path=error.path)
+        changed.errno = error.errno
+        return changed
 
     # Reading
 
     def read_ranges(self, starts: Ints, sizes: Ints, target: Buffer) -> int:
-        """Read rising ranges of a file that `can_seek` into `target`, end to end.
+        """Read ascending ranges of a file that `can_seek` into `target`, end to end.
 
         Returns the number of bytes read, which is less than asked for if the file ends first.
         """
-        file = self.plain_file()
-        with self._as_opened():
+        return self.with_plain_file(lambda file: file.read_ranges(starts, sizes, target))
+
+    def with_plain_file(self, read: Callable[[File], T]) -> T:
+        """Call `read` on the file to seek in, and make sure that it read the opened version."""
+        try:
             try:
-                count = file.source.read_ranges(file.path, starts, sizes, target)
-            except FileNotFoundError:
-                if file is self.file:
+                result = read(self.plain_file())
+            except FileChangedError:
+                # Perhaps only the file's time has changed, or the cache has been cleared.
+                if not self.is_local:
                     raise
-                self._copy = None  # the cache has been cleared
-                file = self.plain_file()
-                count = file.source.read_ranges(file.path, starts, sizes, target)
+                self._check_version()
+                self._copy = None
+                result = read(self.plain_file())
             self._check_version()
-        return count
+        except FileChangedError as error:
+            raise self._changed(error) from None
+        return result
 
     @contextmanager
     def stored_bytes(self) -> Iterator[Reader]:
@@ -281,8 +296,10 @@ class DataFile:
 
     @contextmanager
     def _open(self, file: File, start: int, stop: int | None) -> Iterator[Reader]:
-        with file.source.open(file.path, start, stop) as reader:
-            self._check_version()  # only after opening does this prove which version is open
+        with file.open(start, stop) as reader:
+            # The store takes a longer file with the same inode for one that has grown. But a new
+            # file may have been given the inode of a deleted one.
+            self._check_version()
             yield reader
 
     def blocks(
@@ -322,8 +339,9 @@ class DataFile:
         with self._as_opened(), self._window(copy, start.offset, stop, copy_to) as window:
             framer = Framer(window, self.path, number, start.record, limit, is_known, tally)
             for item in framer.blocks(pace, self.options.skips or is_checked_copy):
-                self._check_version(is_held_open=copy is None)
                 if isinstance(item, Loss):
+                    if isinstance(item.error, FileChangedError):
+                        raise item.error
                     if is_checked_copy and not isinstance(item.error, LimitError):
                         raise self.blame_copy(item.error)
                     if not self.options.skips:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import io
 import re
+from bisect import bisect_right
 from collections import deque
 from itertools import pairwise
 
@@ -48,7 +49,7 @@ class Locator:
     def __init__(self, data: DataFile, bounds: Ints | None = None) -> None:
         self._data = data
         self._unscanned: dict[int, tuple[Mark, Mark]] = {}
-        self._mark_records = np.zeros(1, np.int64)
+        self._mark_records = [0]
         self._ends: Ints | None = None  # only where damage leaves gaps between records
         self.losses: list[Loss] = []
         data.refresh()
@@ -60,7 +61,7 @@ class Locator:
         elif listed := data.listed:
             marks = [*map(Mark._make, listed.marks), Mark(listed.records, listed.length)]
             self._unscanned = dict(enumerate(pairwise(marks)))
-            self._mark_records = np.array([mark.record for mark in marks], np.int64)
+            self._mark_records = [mark.record for mark in marks]
             self._bounds = np.zeros(listed.records + 1, np.int64)
         else:
             self._bounds = scan_headers(data, Mark(0, 0), data.size or 0)
@@ -69,9 +70,9 @@ class Locator:
 
     @classmethod
     def from_index(cls, data: DataFile) -> Locator | None:
-        """From an index, where one fits and would save a scan. A cached copy needs none."""
+        """From an index, where one fits and would save a scan. A cached copy is scanned instead."""
         if data.is_cached:
-            return None
+            return None if data.listed else cls(data)
         if data.options.skips or (data.entry and (not data.is_whole or data.file.source.is_local)):
             return None
         data.refresh()
@@ -103,6 +104,14 @@ class Locator:
         starts = self._bounds[records]
         ends = self._bounds[records + 1] if self._ends is None else self._ends[records]
         return starts, ends - starts
+
+    def span(self, record: int) -> tuple[int, int]:
+        """`spans` for one record, without the cost of making arrays."""
+        if self._unscanned:
+            self._scan(bisect_right(self._mark_records, record) - 1)
+        start = self._bounds.item(record)
+        end = self._bounds.item(record + 1) if self._ends is None else self._ends.item(record)
+        return start, end - start
 
     def _scan(self, stretch: int) -> None:
         if (marks := self._unscanned.get(stretch)) is None:
@@ -226,7 +235,7 @@ def _fits(bounds: Ints, index: File, file: File) -> bool:
     headers = new_buffer(checks * HEADER_BYTES)
     if checks:
         sizes = np.full(checks, HEADER_BYTES, np.int64)
-        file.source.read_ranges(file.path, bounds[records], sizes, headers)
+        file.read_ranges(bounds[records], sizes, headers)
     found = headers[: checks * HEADER_BYTES].view([("length", "<i8"), ("checksum", "<u4")])
     lengths = bounds[records + 1] - bounds[records] - FRAME_BYTES
     return bool(

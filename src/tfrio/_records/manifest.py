@@ -16,7 +16,7 @@ import numpy as np
 
 from tfrio._hints import hinted
 from tfrio._limits import MAX_JSON_BYTES, parse_json
-from tfrio._storage.store import File
+from tfrio._storage.store import File, FileChangedError
 from tfrio._wire.framing import FRAME_BYTES, HEADER_BYTES, checked_length, crc_function
 from tfrio._wire.ranges import Ints, Values
 from tfrio.errors import Error, FormatError, LimitError
@@ -243,6 +243,8 @@ def load(file: File) -> Manifest:
     """The manifest in a file. Every error says how to read without it."""
     try:
         return _from_document(parse_json(read_json(file)))
+    except FileChangedError:
+        raise
     except Error as error:
         kind = LimitError if isinstance(error, LimitError) else FormatError
         message = with_way_to_ignore(f"the manifest cannot be used: {error.args[0]}")
