@@ -10,7 +10,9 @@ import tfrio
 from tests.cli.running import PROGRAM, on_terminal, refusal, run
 from tests.pages import ROOT
 from tests.support import example, framed
+from tfrio._hints import hinted
 from tfrio.cli import main
+from tfrio.cli._reporting import flags_of, with_flags
 
 READERS = ["inspect", "schema", "count", "head", "cat", "show"]
 HOSTILE = "\x1b]0;x\x07\x9b2J\u202e\r\n\x7f"
@@ -92,7 +94,8 @@ def test_advice_on_the_manifest_names_a_flag_that_works(path):
 
 def test_other_advice_names_flags_too(path):
     path.write_bytes(framed(example(x=[1], y=[1]), example(x=[1.0], y=[1])))
-    assert "--max-record-bytes 5" in refusal("count", path, "--max-record-bytes", 5)
+    line = refusal("count", path, "--max-record-bytes", 5)
+    assert "limit of 5" in line and line.endswith("--max-record-bytes")
     assert refusal("schema", path).endswith("; leave it out with --columns")
     assert '"x"' not in run("schema", path, "--columns", "y").stdout
     path.write_bytes(framed(b"\x28\x01"))
@@ -103,7 +106,10 @@ def test_advice_names_only_flags_that_the_command_has():
     tfrio.write("a", {"x": np.arange(2)})
     tfrio.write("b", {"x": np.ones(2, np.float32)})
     assert refusal("cat", "a", "b").endswith("; pass --schema or --no-manifest")
-    assert refusal("schema", "a", "b").endswith("; pass --no-manifest")
+    assert refusal("schema", "a", "b").endswith("; pass --schema or --no-manifest")
+    message = hinted("it exists", "pass {}", "overwrite=True")
+    assert with_flags(message, flags_of(main.commands["show"])) == "it exists; pass --overwrite"
+    assert with_flags(message, flags_of(main.commands["cat"])) == "it exists"
 
 
 @pytest.mark.parametrize("command", [*READERS, "verify"])
@@ -115,8 +121,9 @@ def test_advice_on_tfds_splits_works(tmp_path):
     for split in ("train", "test"):
         (tmp_path / f"d-{split}.tfrecord-00000-of-00001").write_bytes(framed(b""))
     (tmp_path / "features.json").write_text('{"featuresDict": {"features": {}}}')
-    glob = refusal("count", tmp_path).split("'")[-2]
-    assert run("count", glob.replace("FOLDER", str(tmp_path))).stdout == "1\n"
+    assert "--tfds-split" in refusal("count", tmp_path)
+    assert run("count", tmp_path, "--tfds-split", "train").stdout == "1\n"
+    assert run("verify", tmp_path, "--tfds-split", "all").stdout.startswith("2 records")
 
 
 @pytest.mark.parametrize("command", ["inspect", "schema", "count", "head", "cat", "verify"])

@@ -15,8 +15,32 @@ and holds for as long as the column keeps its type. Without it, a list of lists 
 parts of a struct are the features `a/b`, times are in UTC, and a time of day counts from midnight.
 """
 
-from tfrio._arrow.exporting import to_arrow
+from tfrio._arrow.exporting import data_frame, to_arrow
 from tfrio._arrow.importing import from_arrow, implied_schema
-from tfrio._arrow.types import arrow_schema
+from tfrio._arrow.types import (
+    METADATA_KEY,
+    ArrowField,
+    ArrowType,
+    arrow_schema,
+    implied_field,
+    is_binary,
+    pa,
+    portable,
+    recorded_field,
+)
 
-__all__ = ["arrow_schema", "from_arrow", "implied_schema", "to_arrow"]
+__all__ = [
+    "METADATA_KEY",
+    "ArrowField",
+    "ArrowType",
+    "arrow_schema",
+    "data_frame",
+    "from_arrow",
+    "implied_field",
+    "implied_schema",
+    "is_binary",
+    "pa",
+    "portable",
+    "recorded_field",
+    "to_arrow",
+]

@@ -1,4 +1,4 @@
-"""Columns to Arrow arrays."""
+"""Columns to Arrow arrays, and an Arrow table to a DataFrame."""
 
 from __future__ import annotations
 
@@ -8,10 +8,11 @@ import numpy as np
 
 from tfrio._arrow.layouts import list_array
 from tfrio._arrow.types import ArrowArray, ArrowType, is_list, pa
-from tfrio._columns import Batch, Column, is_masked
+from tfrio._columns import Batch, Column, is_masked, missing_rows, ragged_of_offsets
 from tfrio._wire.ranges import Flags, Values, offsets_from_lengths
 from tfrio.errors import SchemaError
 from tfrio.ragged import Ragged
+from tfrio.schema._fields import Schema
 
 
 def to_arrow(batch: Batch, schema: Any) -> Any:
@@ -26,6 +27,35 @@ def to_arrow(batch: Batch, schema: Any) -> Any:
     return pa.RecordBatch.from_arrays(arrays, schema=schema)
 
 
+def data_frame(table: Any, fields: Schema) -> Any:
+    """A table of `arrow_schema(fields)` as a pandas DataFrame.
+
+    An optional integer or boolean gets one of pandas' nullable dtypes, such as Int64. By default
+    Arrow would turn such integers into floats, which rounds those above 2**53.
+    """
+    import pandas as pd
+
+    def nullable(arrow: ArrowType) -> Any:
+        if pa.types.is_integer(arrow):
+            return pd.api.types.pandas_dtype(str(arrow).replace("int", "Int").replace("u", "U"))
+        return pd.BooleanDtype() if pa.types.is_boolean(arrow) else None
+
+    def converted(names: list[str], **options: Any) -> Any:
+        return table.select(names).to_pandas(
+            integer_object_nulls=True, date_as_object=False, **options
+        )
+
+    def is_nullable(name: str) -> bool:
+        has_nulls = fields[name].optional or table[name].null_count
+        return bool(has_nulls) and nullable(table[name].type) is not None
+
+    masked = dict.fromkeys(filter(is_nullable, fields))
+    frame = converted([name for name in fields if name not in masked])
+    if not masked:
+        return frame
+    return pd.concat([frame, converted(list(masked), types_mapper=nullable)], axis=1)[list(fields)]
+
+
 def _array(column: Column, arrow: ArrowType) -> ArrowArray:
     if isinstance(column, pa.Array):
         return column
@@ -33,7 +63,10 @@ def _array(column: Column, arrow: ArrowType) -> ArrowArray:
         return list_array(_array(column.values, arrow.value_type), column.offsets, ~column.valid)
     if pa.types.is_struct(arrow):
         return _tensors(column, arrow)
-    is_missing = _missing_rows(column)
+    if is_list(arrow) and column.dtype == object and column.ndim == 1:
+        return _flattened_rows(column, arrow)  # their whole shape is in another feature
+    # Among single strings, Arrow itself finds the None.
+    is_missing = None if column.dtype == object and column.ndim == 1 else missing_rows(column)
     values = column.data if is_masked(column) else column
     if not is_list(arrow):
         return _scalars(values, is_missing, arrow)
@@ -45,20 +78,10 @@ def _array(column: Column, arrow: ArrowType) -> ArrowArray:
     items = _array(present.reshape(len(present) * width, *values.shape[2:]), arrow.value_type)
     if pa.types.is_fixed_size_list(arrow):
         return pa.FixedSizeListArray.from_arrays(items, width)
-    lengths = np.full(len(values), width) if is_missing is None else width * ~is_missing
+    lengths = np.full(len(values), width, np.int64)
+    if is_missing is not None:
+        lengths[is_missing] = 0
     return list_array(items, offsets_from_lengths(lengths), is_missing)
-
-
-def _missing_rows(column: Column) -> Flags | None:
-    """None if no row is, and for lone strings, among which Arrow itself finds the None."""
-    is_shaped_strings = column.dtype == object and column.ndim > 1
-    if not column.size or not (is_masked(column) or is_shaped_strings):
-        return None
-    first_items = column.reshape(len(column), -1)[:, 0]
-    is_missing: Flags = (
-        np.ma.getmaskarray(first_items) if is_masked(column) else first_items == None  # noqa: E711
-    )
-    return is_missing if is_missing.any() else None
 
 
 def _scalars(values: Values, is_missing: Flags | None, arrow: ArrowType) -> ArrowArray:
@@ -69,15 +92,23 @@ def _scalars(values: Values, is_missing: Flags | None, arrow: ArrowType) -> Arro
     return counts.cast(f"int{arrow.bit_width}").view(arrow)
 
 
+def _flattened_rows(column: Values, arrow: ArrowType) -> ArrowArray:
+    """An object array of arrays, as a list of the values of each, in C order."""
+    arrays = [array for array in column if array is not None]
+    if not arrays:
+        return pa.nulls(len(column), arrow)
+    sizes = np.array([0 if array is None else array.size for array in column], np.int64)
+    items = _array(np.concatenate(arrays, axis=None), arrow.value_type)
+    return list_array(items, offsets_from_lengths(sizes), missing_rows(column))
+
+
 def _tensors(column: Values, arrow: ArrowType) -> ArrowArray:
-    """An object array of arrays, which differ in shape."""
+    """An object array of arrays that differ in shape, as `struct<data, shape>`."""
     arrays = [array for array in column if array is not None]
     if not arrays:
         return pa.nulls(len(column), arrow)
     is_missing = np.array([array is None for array in column])
-    sizes = np.array([0 if array is None else array.size for array in column])
-    data = Ragged._of(np.concatenate(arrays, axis=None), offsets_from_lengths(sizes))
     dims = np.array([array.shape for array in arrays], np.int64)
-    shapes = Ragged._of(dims.ravel(), offsets_from_lengths(dims.shape[1] * ~is_missing))
-    parts = [_array(part, field.type) for part, field in zip((data, shapes), arrow, strict=True)]
+    shapes = ragged_of_offsets(dims.ravel(), offsets_from_lengths(dims.shape[1] * ~is_missing))
+    parts = [_flattened_rows(column, arrow[0].type), _array(shapes, arrow[1].type)]
     return pa.StructArray.from_arrays(parts, fields=list(arrow), mask=pa.array(is_missing))

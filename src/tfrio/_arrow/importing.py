@@ -20,8 +20,7 @@ from tfrio._arrow.types import (
     pa,
     recorded_field,
 )
-from tfrio._columns import Batch, Column
-from tfrio._example.decode.missing import with_gaps
+from tfrio._columns import Batch, Column, insert_missing, ragged_of_offsets
 from tfrio._example.decode.shapes import count_error, for_each
 from tfrio._row_errors import BadRows, blaming, reject
 from tfrio._wire.ranges import Values, object_array, owners
@@ -102,7 +101,7 @@ def _column(array: ArrowArray, field: Field, recorded: Field | None) -> Column:
         steps, offsets = list_parts(array)
         with blaming(lambda bad: owners(offsets, bad)):
             values = _column(steps, leaf, recorded and leaf_of(recorded))
-        return Ragged._of(values, offsets, ~nulls_in(array))
+        return ragged_of_offsets(values, offsets, ~nulls_in(array))
     if pa.types.is_struct(array.type):
         return _tensors(array, leaf)
     if isinstance(leaf, Array) and is_binary(array.type) and is_fixed(leaf.shape):
@@ -135,14 +134,14 @@ def _values(array: ArrowArray, leaf: Leaf, shape: Shape, has_nat: bool) -> Colum
     width = 2 if is_complex else shape[0] if shape else None
     lengths = np.diff(offsets)[~is_missing]
     if not isinstance(width, int) or isinstance(items, Ragged) or (lengths != width).any():
-        return Ragged._of(items, offsets, ~is_missing)
+        return ragged_of_offsets(items, offsets, ~is_missing)
     if array.null_count and (items.dtype == object or 0 in (width, *items.shape[1:])):
-        return Ragged._of(items, offsets, ~is_missing)  # a mask could not mark these rows
+        return ragged_of_offsets(items, offsets, ~is_missing)  # a mask could not mark these rows
     rows = items.reshape(len(lengths), width, *items.shape[1:])
     if is_complex:
         rows = np.ascontiguousarray(rows, np.result_type(rows, np.float32))
         rows = rows.view(np.result_type(rows, np.complex64))[:, 0]
-    return with_gaps(rows, is_missing) if array.null_count else rows
+    return insert_missing(rows, is_missing) if array.null_count else rows
 
 
 def _scalars(array: ArrowArray, leaf: Leaf, has_nat: bool) -> Column:
@@ -188,7 +187,7 @@ def _raw_arrays(array: ArrowArray, leaf: Array) -> Column:
         reject(sizes != size, lambda i: count_error(shape, int(sizes[i]), leaf.dtype.itemsize))
     values = spans.joined()
     rows = values.view(leaf.dtype.newbyteorder("<")).reshape(len(spans), *shape)
-    return with_gaps(rows, is_missing) if array.null_count else rows
+    return insert_missing(rows, is_missing) if array.null_count else rows
 
 
 def _tensors(array: ArrowArray, leaf: Leaf) -> Values:

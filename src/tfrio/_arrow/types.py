@@ -11,9 +11,18 @@ import numpy as np
 from tfrio._limits import parse_json
 from tfrio._row_errors import import_extra
 from tfrio.errors import SchemaError
-from tfrio.schema._fields import Array, Bytes, Field, Schema, Steps, Text, is_fixed, leaf_of
+from tfrio.schema._fields import (
+    Array,
+    Bytes,
+    Field,
+    Schema,
+    Steps,
+    Text,
+    is_fixed,
+    leaf_of,
+    undecoded_field,
+)
 from tfrio.schema._json import from_document, to_document
-from tfrio.schema._undecoded import undecoded_field
 
 pa = import_extra("pyarrow", "arrow")
 

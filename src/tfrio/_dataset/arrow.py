@@ -1,28 +1,63 @@
-"""A dataset as Arrow record batches. Importing it imports pyarrow."""
+"""A dataset as Arrow record batches, and as a DataFrame. Importing this module imports pyarrow."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from typing import Any
+from weakref import WeakKeyDictionary
 
-from tfrio._arrow import arrow_schema, to_arrow
+from tfrio._arrow import arrow_schema, data_frame, pa, to_arrow
 from tfrio._arrow.strings import arrow_strings
+from tfrio._dataset.auto import Selection, with_auto_schema
 from tfrio._dataset.dataset import Dataset
+from tfrio._dataset.open import with_stored_parts
 from tfrio._example.decode.decoder import DecodedColumns, SchemaDecoder
 from tfrio._example.feature_lists import Stored
-from tfrio.schema._fields import Schema, stored_key
-from tfrio.schema._undecoded import undecoded
+from tfrio._row_errors import import_extra
+from tfrio.schema._fields import Schema, stored_key, undecoded
+
+# DuckDB asks for the stream several times in one query, and inference should run only once.
+_typed: WeakKeyDictionary[Dataset, Dataset] = WeakKeyDictionary()
+
+
+def to_pandas(dataset: Dataset) -> Any:
+    """Every record, as one DataFrame."""
+    import_extra("pandas", "pandas")
+    dataset._check_ends("to_pandas()")
+    typed, schema = _with_schema(dataset)
+    table = pa.Table.from_batches(record_batches(typed, schema), arrow_schema(schema))
+    return data_frame(table, schema)
+
+
+def arrow_stream(dataset: Dataset, requested_schema: object = None) -> object:
+    """A capsule of Arrow's C stream interface. Batches are read as the consumer asks for them."""
+    typed, schema = _with_schema(dataset)
+    reader = pa.RecordBatchReader.from_batches(arrow_schema(schema), record_batches(typed, schema))
+    return reader.__arrow_c_stream__(requested_schema)
 
 
 def record_batches(dataset: Dataset, schema: Schema) -> Iterator[Any]:
     """Batches of `arrow_schema(schema)`, each of about a block, however large the records are."""
-    target = arrow_schema(schema)
-    for piece in dataset._pieces(_ArrowDecoder(undecoded(schema)), dataset._run()):
+    target, fields = arrow_schema(schema), undecoded(schema)
+    make = dataset._settings.decoder
+    decoder = (make if isinstance(make, Selection) else Selection(fields))(fields, _ArrowDecoder)
+    for piece in dataset._pieces(decoder, dataset._run()):
         yield to_arrow(piece.columns, target)
+
+
+def _with_schema(dataset: Dataset) -> tuple[Dataset, Schema]:
+    typed = _typed.get(dataset) or with_stored_parts(with_auto_schema(dataset))
+    if typed is not dataset:
+        _typed[dataset] = typed
+    return typed, typed.schema or {}
 
 
 class _ArrowDecoder(SchemaDecoder):
     """Gives strings as Arrow arrays where it can."""
+
+    def __init__(self, schema: Schema, others: Schema | None = None) -> None:
+        super().__init__(schema, others)
+        self._all_fields = (others or {}) | schema
 
     def load(self, stored: Stored) -> DecodedColumns:
         strings = {
@@ -30,4 +65,4 @@ class _ArrowDecoder(SchemaDecoder):
             for name, field in self._schema.items()
         }
         rest = {name: field for name, field in self._schema.items() if strings[name] is None}
-        return strings | SchemaDecoder(rest).load(stored)
+        return strings | SchemaDecoder(rest, self._all_fields).load(stored)

@@ -1,35 +1,29 @@
-"""`open`, `read` and `infer_schema`."""
+"""`open`, `read` and `infer_schema`: finding a source's files, and choosing their schema."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from copy import copy
+import os
+from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from tfrio._columns import Batch
+from tfrio._dataset.auto import Selection, chosen, survey_of, with_auto_schema
 from tfrio._dataset.dataset import Dataset, Settings
 from tfrio._dataset.files import FileRange, Files
-from tfrio._dataset.plan import OnError, check_on_error
+from tfrio._dataset.plan import Effort, OnError, check_on_error
 from tfrio._example.decode.decoder import SchemaDecoder
-from tfrio._example.decode.schemaless import SchemalessDecoder
-from tfrio._example.inference import Survey
 from tfrio._limits import MAX_RECORD_BYTES
 from tfrio._records.data_file import ReadOptions
 from tfrio._records.discover import Found, find
 from tfrio._records.schemas import SchemaLike, common_schema, given_schema
 from tfrio._row_errors import whole_number
-from tfrio._storage import StorageOptions
-from tfrio._storage.compression import checked_compression
+from tfrio._storage import PathLike, StorageOptions, checked_compression
 from tfrio._tfds.decoder import TfdsDecoder
-from tfrio._tfds.features import Feature, Unknown, fields_of, is_assembled
-from tfrio._tfds.folder import TfdsSources
+from tfrio._tfds.sources import Description, TfdsSources
 from tfrio._warnings import warn
 from tfrio.errors import SchemaError
-from tfrio.schema._fields import Schema
-
-T = TypeVar("T")
+from tfrio.schema._fields import Schema, undecoded
 
 
 def open(
@@ -44,6 +38,7 @@ def open(
     max_record_bytes: int = MAX_RECORD_BYTES,
     threads: int | None = None,
     storage_options: StorageOptions = None,
+    cache: PathLike | None = None,
 ) -> Dataset:
     """Find a source's files, and return a lazy `Dataset` of their records.
 
@@ -52,9 +47,13 @@ def open(
             these.
         schema: A dict of fields, or the path of its JSON or of a manifest. By default that of the
             manifest, or of TFDS's features.json. With none, each feature is a 1-D array of int64,
-            float32 or bytes.
-        split: Which split of a TFDS folder to read. Needed if it has several.
-        columns: Decode only these features.
+            float32 or bytes. "auto" is the default schema if there is one, and otherwise
+            `infer_schema(source, content=True)`: from every record up to 256 MB of files, and from
+            a sample beyond that. A later record that does not fit, or has a new key, is an error.
+        split: What to read of a TFDS folder, such as "train" or "train[:10%]+test". Needed if it
+            has several splits.
+        columns: Decode only these features. "steps" also stands for "steps/reward" and the like,
+            if there is a schema.
         compression: "auto" goes by content. Or "gzip", "zlib" or None.
         on_error: "raise"; "skip", which passes over damage and warns of it; or a function, which
             is handed each `Damage` in place of the warning.
@@ -62,30 +61,27 @@ def open(
         max_record_bytes: A longer record is a `LimitError`.
         threads: For reading ahead and decoding. By default one for each core, up to 8.
         storage_options: For fsspec, when the source is a URL.
+        cache: A folder for plain local copies of compressed or remote files, which gives them
+            random access and the global shuffle.
     """
     check_on_error(on_error)
     limit = whole_number("max_record_bytes", max_record_bytes)
     threads = None if threads is None else whole_number("threads", threads, 1)
     names = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
-    given = given_schema(schema, storage_options)
+    given = None if is_auto(schema) else given_schema(schema, storage_options)
 
-    options = ReadOptions(checked_compression(compression), limit, on_error != "raise")
+    options = ReadOptions(checked_compression(compression), limit, on_error != "raise", cache)
     tfds = TfdsSources(options, manifest, storage_options)
     found = find(tfds.with_split(source, split), options, manifest, storage_options)
-    settings = Settings(given, names, on_error, threads, [*tfds.missing, *found.missing])
-    described = [
-        None if schema or data.entry else tfds.describe(data)
-        for data, schema in zip(found.files, found.schemas, strict=True)
-    ]
-    if given is None and any(described):
-        settings = _with_tfds_features(settings, found, described)
-    else:
-        fields = _listed_schema(found) if given is None else given
-        settings = replace(settings, schema=fields)
-        if isinstance(fields, dict) and names is not None:
-            decoder = partial(SchemaDecoder, others=fields)
-            settings = replace(settings, schema=_chosen(fields, names), decoder=decoder)
-    return Dataset(Files([FileRange(data, n) for n, data in enumerate(found.files)]), settings)
+    described = tfds.description(found)
+    missing = [*tfds.missing, *found.missing]
+    settings = Settings(None, names, on_error, threads, missing, class_names=found.class_names)
+    if isinstance(described, Description):
+        settings = replace(settings, class_names=described.class_names)
+    fields = (described or _listed_schema(found)) if given is None else given
+    settings = _with_fields(settings, fields)
+    dataset = Dataset(Files([FileRange(data, n) for n, data in enumerate(found.files)]), settings)
+    return with_auto_schema(dataset) if is_auto(schema) else dataset
 
 
 def read(source: Any, schema: SchemaLike = None, **open_options: Any) -> Batch:
@@ -93,35 +89,45 @@ def read(source: Any, schema: SchemaLike = None, **open_options: Any) -> Batch:
     return open(source, schema, **open_options).read()
 
 
-def infer_schema(source: Any, *, limit: int | None = None) -> Schema:
+def infer_schema(source: Any, *, limit: int | None = None, content: bool = False) -> Schema:
     """The tightest schema that fits the records of a source or a `Dataset`, or its first `limit`.
 
-    It goes by the records alone, so its fields are int64, float32 and `Bytes`. The richer schema of
-    a manifest is `open(source).schema`.
+    It goes by the records alone. The schema of a manifest is `open(source).schema`.
+
+    Args:
+        content: Without it the fields are int64, float32 and `Bytes`. With it, bytes are `Text`, an
+            `Image` or a tensor if every value is one, and a feature that has one value wherever it
+            is present is a scalar. An image's size is fixed only if all records were seen and
+            agree.
     """
     dataset = source if isinstance(source, Dataset) else open(source)
-    dataset = dataset if limit is None else dataset.take(whole_number("limit", limit))
-    dataset._check_ends("infer_schema()")
-    survey = Survey()
-    for piece in dataset._pieces(SchemalessDecoder(dataset._settings.columns), dataset._run()):
-        survey.add(piece.columns, len(piece.positions))
-    return survey.schema()
+    seen = dataset if limit is None else dataset.take(whole_number("limit", limit))
+    seen._check_ends("infer_schema()")
+    survey = survey_of(seen, content)
+    is_complete = limit is None or survey.records < limit
+    is_complete = is_complete or dataset._plan.length(Effort.KNOWN) == limit
+    return survey.schema(optional_scalars=content, is_complete=is_complete)
 
 
-def with_stored_parts(dataset: Dataset) -> Dataset:
-    """The dataset, with batches that are just what its schema describes, as an export needs.
+def is_auto(schema: SchemaLike) -> bool:
+    """Whether a `schema=` argument asks for inference. A schema file named "auto" comes first."""
+    return isinstance(schema, str) and schema == "auto" and not os.path.isfile(schema)
 
-    Only TFDS's differ: features are not assembled, and fields are inferred for unknown ones.
-    """
-    schema = dataset.schema
-    if schema is None or not isinstance(decoder := dataset._decoder(), TfdsDecoder):
-        return dataset
-    view = copy(dataset)
-    view._settings = replace(dataset._settings, columns=None, decoder=SchemaDecoder)
-    if decoder.has_unknown:
-        schema |= {key: f for key, f in infer_schema(view).items() if decoder.is_unknown(key)}
-    view._settings = replace(view._settings, schema=schema)
-    return view
+
+def _with_fields(settings: Settings, fields: Description | Schema | SchemaError | None) -> Settings:
+    """The settings with their schema and decoder, for the features that `columns` selects."""
+    if fields is None or isinstance(fields, SchemaError):
+        return replace(settings, schema=fields)
+    features: dict[str, Any] = fields.features if isinstance(fields, Description) else fields
+    selected = chosen(features, settings.columns, features, "the schema has no such feature")
+    if settings.columns is not None:
+        settings = replace(settings, columns=list(selected))
+    if isinstance(fields, Description):
+        schema, decoder = fields.decoding(selected)
+        return replace(settings, schema=schema, decoder=decoder)
+    if settings.columns is not None:  # a shape may name a feature that is not selected
+        settings = replace(settings, decoder=Selection(fields))
+    return replace(settings, schema=selected)
 
 
 def _listed_schema(found: Found) -> Schema | SchemaError | None:
@@ -140,33 +146,28 @@ def _listed_schema(found: Found) -> Schema | SchemaError | None:
         return error
 
 
-def _with_tfds_features(
-    settings: Settings, found: Found, described: list[list[Feature | Unknown] | None]
-) -> Settings:
-    distinct = {id(features): features for features in described}.values()
-    if len({frozenset(features or ()) for features in distinct}) > 1:
-        message = "the files do not share one features.json; pass schema= or manifest=False"
-        return replace(settings, schema=SchemaError(message, path=found.files[0].path))
-    features = _chosen({leaf.name: leaf for leaf in described[0] or ()}, settings.columns).values()
-    schema: Schema = {}
-    for feature in features:
-        if isinstance(feature, Feature):
-            schema |= fields_of(feature)
-        else:
-            warn(
-                f"the TFDS feature {feature.name!r} ({feature.class_name:.100}) cannot be decoded, "
-                "so it is given as it is stored"
-            )
-    if all(isinstance(feature, Feature) and not is_assembled(feature) for feature in features):
-        return replace(settings, schema=schema)
-    return replace(settings, schema=schema, decoder=partial(TfdsDecoder, list(features)))
+# The same records, with less decoding
 
 
-def _chosen(schema: dict[str, T], names: Sequence[str] | None) -> dict[str, T]:
-    if names is None:
-        return schema
-    for name in names:
-        if name not in schema:
-            known = ", ".join(map(repr, list(schema)[:20]))
-            raise SchemaError(f"columns= names it, but the schema has only {known}", feature=name)
-    return {name: schema[name] for name in names}
+def with_stored_parts(dataset: Dataset) -> Dataset:
+    """The dataset, with batches that hold just what its schema describes, as an export needs.
+
+    This changes only TFDS datasets: a feature that is stored in several parts is not put together,
+    and fields are inferred for features that tfrio cannot decode.
+    """
+    schema = dataset.schema
+    if schema is None or not isinstance(decoder := dataset._decoder(), TfdsDecoder):
+        return dataset
+    settings = replace(dataset._settings, columns=None, decoder=SchemaDecoder)
+    if decoder.has_unknown:
+        inferred = infer_schema(Dataset(dataset._plan, settings))
+        schema |= {key: field for key, field in inferred.items() if decoder.is_unknown(key)}
+    return Dataset(dataset._plan, replace(settings, schema=schema))
+
+
+def with_encoded_images(dataset: Dataset) -> Dataset:
+    """The dataset, with its images left as bytes, unless TFDS's decoder needs their pixels."""
+    schema = dataset.schema
+    if schema is None or isinstance(dataset._decoder(), TfdsDecoder):
+        return dataset
+    return Dataset(dataset._plan, replace(dataset._settings, schema=undecoded(schema)))

@@ -1,71 +1,168 @@
-"""The tightest schema for the records seen."""
+"""The tightest schema for the records seen.
+
+A `Survey` takes parsed records, block by block, and keeps a few facts about each feature. It is the
+one analysis behind `infer_schema`, "auto", `tfrio inspect`, the notebook view and Spark's columns.
+Its memory does not grow with the number of records.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from tfrio._example.decode.decoder import DecodedColumns
-from tfrio._example.decode.schemaless import (
-    Label,
-    kind_of,
-    length_range,
-    names_of,
-    tight_shape,
-    value_lists,
-)
-from tfrio._example.feature_lists import BYTES, FLOAT, NO_KIND, Stored
-from tfrio.schema._fields import Array, Bytes, Field, Schema, Shape, Steps
+from tfrio._columns import known_width
+from tfrio._example.content import Content
+from tfrio._example.decode.schemaless import Label, names_of, tight_shape
+from tfrio._example.feature_lists import BYTES, FLOAT, MIXED, NO_KIND, Lists, StepLists, Stored
+from tfrio._wire.ranges import Values
+from tfrio.schema._fields import Array, Bytes, Field, Leaf, Schema, Shape, Steps
 
 
-@dataclass
-class _Seen:
-    kind: int = NO_KIND
-    records: int = 0
-    lengths: tuple[int, int] | None = None
+class Extent:
+    """The least and greatest of the numbers seen, or None before there are any."""
+
+    def __init__(self) -> None:
+        self.bounds: tuple[Any, Any] | None = None
+
+    def add(self, numbers: Values) -> None:
+        if len(numbers):
+            ends = (numbers.min(), numbers.max(), *(self.bounds or ()))
+            self.bounds = min(ends), max(ends)
+
+
+class FeatureSurvey:
+    """The facts about one feature, or one feature list.
+
+    Attributes:
+        records: How many records have it.
+        kinds: How many of its lists are of each kind.
+        lengths: The number of values in a list. A feature list has one list for each step.
+        steps: The number of steps in a record, for a feature list.
+    """
+
+    def __init__(self, content: Content | None = None) -> None:
+        self.records = 0
+        self.kinds: Counter[int] = Counter()
+        self.lengths, self.steps = Extent(), Extent()
+        self._content = content
+        self._has_untyped_step = False
+
+    def add(self, found: Lists | StepLists) -> None:
+        if isinstance(found, Lists):
+            self.records += self._add_lists(found)
+            return
+        counts = np.diff(found.offsets)
+        counts = counts if found.valid is None else counts[found.valid]
+        self.records += len(counts)
+        self.steps.add(counts)
+        self._has_untyped_step |= self._add_lists(found.steps) < len(found.steps.rows)
+
+    def _add_lists(self, lists: Lists) -> int:
+        """Returns how many of the lists are present."""
+        rows = lists.rows
+        if lists.kind in (NO_KIND, MIXED):
+            kinds = lists.row_kinds()
+            self.kinds.update(kinds[kinds != NO_KIND].tolist())
+            return int(np.count_nonzero(kinds))
+        width = known_width(rows)
+        lengths = rows.lengths[rows.valid] if width is None else np.full(1, width, np.int64)
+        present = len(lengths) if width is None else len(rows)
+        self.kinds[lists.kind] += present
+        self.lengths.add(lengths[:present])
+        self._add_values(lists.kind, rows.values)
+        return present
+
+    def _add_values(self, kind: int, values: Any) -> None:
+        if kind == BYTES and self._content:
+            self._content.add(values)
+
+    def shape(self) -> Shape:
+        """The tightest shape for the lists that are present. A step with no type is empty."""
+        if self.lengths.bounds is None or self._has_untyped_step:
+            return (None,)
+        return tight_shape(*map(int, self.lengths.bounds))
+
+    def leaf(self, shape: Shape, is_complete: bool) -> Leaf:
+        """The field for one list of this shape."""
+        kind = next(iter(self.kinds), NO_KIND)
+        if kind == BYTES and self._content:
+            return self._content.field(shape, is_complete)
+        return _plain_leaf(kind, shape)
 
 
 class Survey:
-    """Takes pieces from a `SchemalessDecoder`, and keeps only each feature's kind and lengths."""
+    """The facts about every feature of the records seen.
 
-    def __init__(self) -> None:
-        self._records = 0
-        self._seen: dict[Label, _Seen] = {}
+    Args:
+        content: Also find out whether each feature's bytes are text, images or tensors.
+    """
 
-    def add(self, decoded: DecodedColumns, count: int) -> None:
-        self._records += count
-        for label, column in decoded.items():
-            seen = self._seen.setdefault(label, _Seen())
-            seen.kind = kind_of(label, column) or seen.kind
-            seen.records += int(np.count_nonzero(column.valid))
-            if len(lists := value_lists(label, column)):
-                lengths = (*length_range(lists), *(seen.lengths or ()))
-                seen.lengths = min(lengths), max(lengths)
+    def __init__(self, content: bool = False) -> None:
+        self.records = 0
+        self.features: dict[Label, FeatureSurvey] = {}
+        self._content = content
 
-    def schema(self) -> Schema:
-        return {name: self._field(label, name) for label, name in names_of(self._seen).items()}
+    def add(self, features: dict[Label, Lists | StepLists], count: int) -> None:
+        """Take in `count` more records."""
+        self.records += count
+        for label, found in features.items():
+            if label not in self.features:
+                self.features[label] = self._new_feature(label)
+            self.features[label].add(found)
 
-    def _field(self, label: Label, name: str) -> Field:
-        seen = self._seen[label]
-        is_optional = seen.records < self._records
-        is_open = seen.lengths is None or (is_optional and not label.is_steps)
-        shape = (None,) if is_open or seen.lengths is None else tight_shape(*seen.lengths)
-        return _field(label, name, seen.kind, shape, is_optional)
+    def _new_feature(self, label: Label) -> FeatureSurvey:
+        return FeatureSurvey(Content() if self._content else None)
+
+    def schema(self, *, optional_scalars: bool = False, is_complete: bool = True) -> Schema:
+        """The tightest schema. Each feature must be of one kind.
+
+        Args:
+            optional_scalars: A feature that is sometimes missing, and otherwise has one value, is
+                an optional scalar. Without this it is an optional list.
+            is_complete: Every record was seen, so images that agree in size can have it fixed.
+        """
+        schema = {}
+        for label, name in names_of(self.features).items():
+            feature = self.features[label]
+            is_optional = feature.records < self.records
+            shape = feature.shape()
+            if is_optional and not label.is_steps and (shape or not optional_scalars):
+                shape = (None,)
+            schema[name] = _field(label, name, feature.leaf(shape, is_complete), is_optional)
+        return schema
+
+
+def features_of(stored: Stored) -> Iterator[tuple[Label, Lists | StepLists]]:
+    """The features and feature lists that any of the records has. One with no type is missing."""
+    for key, lists in stored.features.items():
+        if lists.kind != NO_KIND:
+            yield Label(key, False), lists
+    for key, steps in stored.feature_lists.items():
+        yield Label(key, True), steps
+
+
+def lists_of(found: Lists | StepLists) -> Lists:
+    """The lists that hold the values: a feature's records, or a feature list's steps."""
+    return found if isinstance(found, Lists) else found.steps
 
 
 def schema_of_stored(stored: Stored) -> Schema:
     """A schema that reads these records whatever their lists' lengths."""
-    kinds = {Label(key, False): lists.kind for key, lists in stored.features.items() if lists.kind}
-    kinds |= {Label(key, True): lists.steps.kind for key, lists in stored.feature_lists.items()}
+    kinds = {label: lists_of(found).kind for label, found in features_of(stored)}
     return {
-        name: _field(label, name, kinds[label], (None,), False)
+        name: _field(label, name, _plain_leaf(kinds[label], (None,)), False)
         for label, name in names_of(kinds).items()
     }
 
 
-def _field(label: Label, name: str, kind: int, shape: Shape, is_optional: bool) -> Field:
-    field = Bytes(shape) if kind == BYTES else Array("float32" if kind == FLOAT else "int64", shape)
+def _plain_leaf(kind: int, shape: Shape) -> Leaf:
+    return Bytes(shape) if kind == BYTES else Array("float32" if kind == FLOAT else "int64", shape)
+
+
+def _field(label: Label, name: str, leaf: Leaf, is_optional: bool) -> Field:
     if label.is_steps:
-        return Steps(field, optional=is_optional, key=None if name == label.key else label.key)
-    return field._replace(optional=is_optional)
+        return Steps(leaf, optional=is_optional, key=None if name == label.key else label.key)
+    return leaf._replace(optional=is_optional)

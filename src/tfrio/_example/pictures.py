@@ -1,59 +1,72 @@
-"""Finding the picture in an example's feature, however it is stored."""
+"""Finding an example's picture and its label, however they are stored.
+
+`tfrio show`, the notebook view and the export to image files share these functions, so they agree.
+An example here is one dict from a `Dataset`, with or without a schema. A picture is one of:
+
+    an encoded image                  PNG, JPEG, GIF, BMP or WebP bytes
+    an array with a shape             from the schema, or from a serialised tensor
+    bare pixels or a list of numbers  with its shape in one feature, or its height and width in two
+"""
 
 from __future__ import annotations
 
 import base64
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from tfrio._example.images import decode_image, open_image
-from tfrio._example.tensors import decode_tensor
+from tfrio._example.content import tensor_in
+from tfrio._example.images import open_image
 from tfrio._wire.ranges import Values
 from tfrio.errors import Error
 from tfrio.ragged import Ragged
 
-Example = Mapping[str, Any]
+if TYPE_CHECKING:
+    import PIL.Image
+
+Example: TypeAlias = Mapping[str, Any]
+Picture: TypeAlias = bytes | Values  # an encoded image, or pixels as (height, width, channels)
+
+OBJECT_PREFIX = "image/object/"  # of the Object Detection API's boxes and their classes
 
 _IMAGE_NAME = re.compile(r"image|img|pixel|frame|rgb|photo|picture", re.I)
 _NOT_THE_PHOTO = re.compile(r"mask|segment|depth|label", re.I)
+_LABEL_NAMES = [  # the best first: words say more than numbers
+    r"(class|label)[/_](text|name)s?$",
+    r"(^|/)(label|class|target|category|y)s?$",
+    r"label",
+]
 _SIZE_NAMES = [("height", "width"), ("rows", "cols"), ("h", "w")]
-_RAW_DTYPES = {1: "u1", 2: "<u2", 4: "<f4", 8: "<f8"}  # by bytes to a sample
+_RAW_DTYPES = {1: "u1", 2: "<u2", 4: "<f4", 8: "<f8"}  # by the bytes in one sample
 _BASE64 = re.compile(rb"[\w+/-]+")
-_SMALLEST_SIDE = 4  # of an array that nothing but its shape marks as a picture
-_DIM = 64  # a uint8 picture that stays under this is brightened
+_SMALLEST_SIDE = 4  # of an array that only its shape marks as a picture
+_DIM = 64  # an 8-bit picture whose values all stay under this is brightened
+_LARGEST_SMOOTHED = 2048  # a picture with a longer side has pixels left out before it is smoothed
+
+
+# Which features
 
 
 def image_feature(example: Example) -> str | None:
     """The feature most likely to be the example's picture, if any holds one."""
-    by_promise = sorted(
+    best_first = sorted(
         example, key=lambda name: (bool(_NOT_THE_PHOTO.search(name)), not _IMAGE_NAME.search(name))
     )
-    return next((name for name in by_promise if picture_of(example, name) is not None), None)
+    return next((name for name in best_first if picture_of(example, name) is not None), None)
 
 
-def picture_of(example: Example, name: str, is_chosen: bool = False) -> Values | None:
-    """A feature as uint8 (height, width, 1 or 3), or None. Of several images, it is the first.
+def label_feature(example: Example, class_names: Mapping[str, Sequence[str]]) -> str | None:
+    """The feature most likely to be the picture's label: by its name, or else one with classes."""
+    names = [name for name in example if not name.startswith(OBJECT_PREFIX)]
+    matches = [name for pattern in _LABEL_NAMES for name in names if re.search(pattern, name, re.I)]
+    return next(iter(matches or [name for name in names if name in class_names]), None)
 
-    Args:
-        is_chosen: The user says that it is an image, so flat values may be taken for a square.
-    """
-    value = example.get(name)
-    while isinstance(value, Ragged) or (isinstance(value, np.ndarray) and value.dtype == object):
-        value = value[0] if len(value) else None
-    is_promised = is_chosen or bool(_IMAGE_NAME.search(name.replace("image/object/", "")))
-    array = _from_bytes(value) if isinstance(value, bytes) else value
-    if isinstance(array, bytes | np.ndarray) and np.ndim(array) < 2:
-        array = _folded(array, _stated_size(example, name), is_promised)
-    if not isinstance(array, np.ndarray) or array.dtype.kind not in "biuf" or not array.size:
-        return None
-    pixels = _channels_last(array)
-    is_evident = is_promised or isinstance(value, bytes) or min(pixels.shape[:2]) >= _SMALLEST_SIDE
-    return _visible(pixels) if is_evident else None
+
+# Their values
 
 
 def flat_values(value: Any) -> Values:
@@ -65,30 +78,75 @@ def flat_values(value: Any) -> Values:
     return np.ravel(() if value is None else value)
 
 
-def _from_bytes(value: bytes) -> Values | bytes:
-    """The array in an encoded image or a serialised tensor, and otherwise the bytes."""
-    with suppress(Error), open_image(value) as image:
-        if image.mode.startswith("I"):
-            return decode_image(value, (None, None), 1, np.dtype(np.uint16))
-        return np.asarray(image.convert("RGB"))
-    with suppress(Error):
-        return decode_tensor(value)
-    return value
+def class_name(value: Any, names: Sequence[str]) -> Any:
+    """The name of the class with this number, or the value itself if it has no name."""
+    is_named = isinstance(value, int | np.integer) and 0 <= value < len(names)
+    return names[value] if is_named else value
 
 
-def _stated_size(example: Example, name: str) -> tuple[int, int] | None:
-    """The height and width in features such as `image/height`, `image_height` or `height`."""
+def picture_of(example: Example, name: str, is_chosen: bool = False) -> Picture | None:
+    """A feature's picture exactly as it is stored, or None. Of several frames, it is the first.
+
+    Args:
+        is_chosen: The user says that it is an image, so flat values may be taken for a square.
+    """
+    value = example.get(name)
+    items = None
+    while isinstance(value, Ragged) or (isinstance(value, np.ndarray) and value.dtype == object):
+        items, value = value, value[0] if len(value) else None
+    is_promised = is_chosen or bool(_IMAGE_NAME.search(name.replace(OBJECT_PREFIX, "")))
+    array = value
+    if isinstance(value, bytes):
+        with suppress(Error), open_image(value):
+            return value
+        if len(value) == 1 and isinstance(items, np.ndarray):  # one bytes value for each sample
+            array = b"".join(items)
+        elif (tensor := tensor_in(value)) is not None:
+            array = tensor
+    if isinstance(array, bytes) or (isinstance(array, np.ndarray) and array.ndim == 1):
+        array = _with_shape(array, example, name, is_promised)
+    if not isinstance(array, np.ndarray) or array.dtype.kind not in "biuf":
+        return None
+    if not array.size or array.ndim < 2:
+        return None
+    pixels = _channels_last(array)
+    is_evident = is_promised or isinstance(value, bytes) or min(pixels.shape[:2]) >= _SMALLEST_SIDE
+    return pixels if is_evident else None
+
+
+def _with_shape(flat: Picture, example: Example, name: str, is_promised: bool) -> Values | None:
+    """Bare pixels or flat numbers, in the shape that other features give them."""
     prefixes = [name[: match.end()] for match in re.finditer(r"[/_]", name)]
     for prefix in [f"{name}/", f"{name}_", *reversed(prefixes), "", "image/", "image_", "img_"]:
-        for pair in _SIZE_NAMES:
-            sides = [flat_values(example.get(prefix + side)) for side in pair]
-            if all(s.size == 1 and s.dtype.kind in "iu" and s[0] > 0 for s in sides):
-                return int(sides[0][0]), int(sides[1][0])
-    return None
+        shape = _sizes(example, f"{prefix}shape")
+        if 2 <= len(shape) <= 4 and (pixels := _reshaped(flat, shape)) is not None:
+            return pixels
+        for height, width in _SIZE_NAMES:
+            match _sizes(example, prefix + height), _sizes(example, prefix + width):
+                case [rows], [columns]:
+                    return _folded(flat, (rows, columns), is_promised)
+    return _folded(flat, None, is_promised)
 
 
-def _folded(flat: Values | bytes, size: tuple[int, int] | None, is_promised: bool) -> Values | None:
-    """Flat numbers or bare pixels as (height, width, channels), if their number fits."""
+def _sizes(example: Example, name: str) -> list[int]:
+    """A feature's values, if they are a few positive integers."""
+    values = flat_values(example.get(name))
+    are_sizes = values.dtype.kind in "iu" and len(values) <= 4 and (values > 0).all()
+    return list(map(int, values)) if are_sizes else []
+
+
+def _reshaped(flat: Picture, shape: list[int]) -> Values | None:
+    """The values in a known shape, which also tells how many bytes each one takes."""
+    count = math.prod(shape)
+    if isinstance(flat, bytes):
+        if len(flat) % count or len(flat) // count not in _RAW_DTYPES:
+            return None
+        flat = np.frombuffer(flat, _RAW_DTYPES[len(flat) // count])
+    return flat.reshape(shape) if flat.size == count else None
+
+
+def _folded(flat: Picture, size: tuple[int, int] | None, is_promised: bool) -> Values | None:
+    """The values as (height, width, channels), if their number fits `size`, or else a square."""
     if isinstance(flat, bytes):
         if size and len(flat) == 4 * math.prod(size) and _BASE64.fullmatch(flat):
             flat = base64.urlsafe_b64decode(flat)  # RGB, as Google's TFRecorder stores it
@@ -108,7 +166,10 @@ def _folded(flat: Values | bytes, size: tuple[int, int] | None, is_promised: boo
 
 
 def _are_floats(pixels: Values) -> bool:
-    """Four bytes to a pixel are RGBA or one float32. Colours read as floats are of wild size."""
+    """Whether four bytes for each pixel are one float32, rather than RGBA.
+
+    Colours that are read as floats come out extremely large or small.
+    """
     if pixels.dtype != np.uint8 or pixels.shape[-1] != 4:
         return False
     with np.errstate(invalid="ignore"):
@@ -117,11 +178,41 @@ def _are_floats(pixels: Values) -> bool:
 
 
 def _channels_last(array: Values) -> Values:
-    """(height, width, 1 or 3), from channels first or last, and from the first of many frames."""
+    """(height, width, 1 to 4), from channels first or last, and from the first of many frames."""
     array = array[(0,) * (array.ndim - 3)] if array.ndim > 2 else array[..., None]
     if array.shape[-1] > 4:
         array = np.moveaxis(array if len(array) <= 4 else array[:1], 0, -1)
-    return array[..., : 3 if array.shape[-1] >= 3 else 1]
+    return array
+
+
+# Thumbnails
+
+
+def thumbnail(picture: Picture, side: int) -> PIL.Image.Image | None:
+    """The picture in RGB for a person to look at, at most `side` pixels long. None if damaged."""
+    import PIL.Image
+
+    try:
+        pixels = _sampled_pixels(picture, side) if isinstance(picture, bytes) else picture
+    except Error:
+        return None
+    step = math.ceil(max(pixels.shape[:2]) / _LARGEST_SMOOTHED)
+    colours = _visible(pixels[::step, ::step, : 3 if pixels.shape[-1] >= 3 else 1])
+    image = PIL.Image.fromarray(np.broadcast_to(colours, (*colours.shape[:2], 3)))
+    image.thumbnail((side, side))
+    return image
+
+
+def _sampled_pixels(encoded: bytes, side: int) -> Values:
+    """Enough pixels for a thumbnail. Only Pillow's own copy of a large image is ever full size."""
+    import PIL.Image
+
+    with open_image(encoded) as opened:
+        opened.draft(None, (side, side))  # a JPEG can be decoded at a fraction of its size
+        step = math.ceil(max(opened.size) / _LARGEST_SMOOTHED)
+        size = math.ceil(opened.width / step), math.ceil(opened.height / step)
+        image = opened.resize(size, PIL.Image.Resampling.NEAREST)
+        return np.atleast_3d(np.asarray(image if image.mode[0] == "I" else image.convert("RGB")))
 
 
 def _visible(pixels: Values) -> Values:
@@ -129,6 +220,8 @@ def _visible(pixels: Values) -> Values:
     if pixels.dtype.kind in "iu" and pixels.min() >= 0 and _DIM <= pixels.max() <= 255:
         return pixels.astype(np.uint8)
     with np.errstate(all="ignore"):
-        levels = np.nan_to_num(pixels.astype(np.float64), posinf=0, neginf=0)
+        levels = np.nan_to_num(pixels.astype(np.float64), copy=False, posinf=0, neginf=0)
         levels -= min(levels.min(), 0)
-        return np.asarray(np.nan_to_num(levels / levels.max() * 255).round(), np.uint8)
+        levels /= levels.max() or 1
+        levels *= 255
+        return np.asarray(np.nan_to_num(levels, copy=False).round(out=levels), np.uint8)

@@ -1,7 +1,8 @@
-"""Running figures for every feature of the records seen. Memory does not grow with the records.
+"""What `tfrio inspect` reports: a `Survey` with the range of each feature's numbers and the look
+of its bytes.
 
-It works on lists as they are stored, and not on a dataset's columns, so that it can describe what
-no column could hold: other messages, and features whose kind changes.
+It parses the payloads itself, so that it can also describe what no column could hold: records that
+are not Examples, and features whose kind changes.
 """
 
 from __future__ import annotations
@@ -13,29 +14,18 @@ from typing import Any
 import numpy as np
 
 from tfrio._example.content import Look, look_of, look_of_payload
-from tfrio._example.decode.schemaless import Label
-from tfrio._example.feature_lists import BYTES, FLOAT, INT, MIXED, Lists, Stored, TooSparse, Wanted
+from tfrio._example.decode.schemaless import Label, names_of
+from tfrio._example.feature_lists import BYTES, FLOAT, INT, MIXED, Stored, TooSparse, Wanted
+from tfrio._example.inference import Extent, FeatureSurvey, Survey, features_of
 from tfrio._example.parse import parse
 from tfrio._row_errors import BadRows
 from tfrio._wire.ranges import Flags, Spans, Values, offsets_from_lengths
 from tfrio.schema._fields import Array, Field, Schema, Steps, leaf_of, stored_key
 
-KINDS = {BYTES: "bytes", FLOAT: "float", INT: "int64"}
+_KINDS = {BYTES: "bytes", FLOAT: "float", INT: "int64"}
 
 
-class Extent:
-    """The least and greatest of the numbers seen, or None before there are any."""
-
-    def __init__(self) -> None:
-        self.bounds: tuple[Any, Any] | None = None
-
-    def add(self, numbers: Values) -> None:
-        if len(numbers):
-            ends = (numbers.min(), numbers.max(), *(self.bounds or ()))
-            self.bounds = min(ends), max(ends)
-
-
-class Strings:
+class _Strings:
     """The sizes of byte strings, and the looks of a sample of them.
 
     Formats differ in their first byte. So the sample is the first string to start with each byte,
@@ -60,81 +50,112 @@ class Strings:
         for value in filled[np.union1d(new_rows[firsts], [len(filled) - 1])].tolist():
             self.looks.setdefault(*self._look(value))
 
+    def summary(self) -> dict[str, Any]:
+        return {
+            "value_bytes": _bounds(self.sizes),
+            "looks_like": list(self.looks),
+            "sample": next(filter(None, self.looks.values()), None),
+        }
 
-class FeatureProfile:
-    """One feature, or one feature list, whose `lengths` are then those of its steps."""
+
+class _FeatureProfile(FeatureSurvey):
+    """`field` is the feature's field in the schema, which says how to read raw bytes as numbers."""
 
     def __init__(self, field: Field | None) -> None:
-        self.field = field
-        self.records = 0
-        self.kinds: Counter[str] = Counter()
-        self.steps, self.lengths, self.numbers = Extent(), Extent(), Extent()
-        self.not_finite = 0
+        super().__init__()
+        self._field = field
+        self._numbers = Extent()
+        self._not_finite = 0
         leaf = field and leaf_of(field)
         is_raw = isinstance(leaf, Array) and leaf.encoding == "raw"
-        self.strings = Strings((lambda _: Look("raw")) if is_raw else look_of)
+        self._strings = _Strings((lambda _: Look("raw")) if is_raw else look_of)
         is_ordered = isinstance(leaf, Array) and leaf.dtype.kind in "iuf"
         self._raw_dtype = leaf.dtype if isinstance(leaf, Array) and is_raw and is_ordered else None
 
-    def add(self, lists: Lists) -> None:
-        row_kinds = lists.row_kinds()
-        self.kinds += Counter({name: int((row_kinds == k).sum()) for k, name in KINDS.items()})
-        if lists.kind not in KINDS:
-            return
-        values = lists.rows.values
-        self.lengths.add(lists.rows.lengths[lists.rows.valid])
-        if lists.kind != BYTES:
+    def _add_values(self, kind: int, values: Any) -> None:
+        if kind != BYTES:
             self._add_numbers(values)
             return
-        self.strings.add(values)
+        self._strings.add(values)
         if self._raw_dtype is not None and not (values.sizes % self._raw_dtype.itemsize).any():
             self._add_numbers(values.joined().view(self._raw_dtype.newbyteorder("<")))
 
     def _add_numbers(self, numbers: Values) -> None:
         if numbers.dtype.kind == "f" and not (is_finite := np.isfinite(numbers)).all():
-            self.not_finite += len(numbers) - int(is_finite.sum())
+            self._not_finite += len(numbers) - int(np.count_nonzero(is_finite))
             numbers = numbers[is_finite]
-        self.numbers.add(numbers)
+        self._numbers.add(numbers)
+
+    def summary(self, is_steps: bool, examples: int) -> dict[str, Any]:
+        kinds = {_KINDS[kind]: count for kind, count in self.kinds.most_common()}
+        return {
+            "kind": "mixed" if len(kinds) > 1 else next(iter(kinds), None),
+            "kinds": kinds,
+            "feature_list": is_steps,
+            "steps": _bounds(self.steps),
+            "lengths": _bounds(self.lengths),
+            "missing": (examples - self.records) / max(examples, 1),
+            "range": _bounds(self._numbers),
+            "not_finite": self._not_finite,
+            **self._strings.summary(),
+            "field": self._field and repr(self._field),
+        }
 
 
-class Profile:
-    """Every record so far.
-
-    Attributes:
-        messages: How many records are an "Example", a "SequenceExample" or "other".
-        others: The payloads that are neither.
-    """
+class Profile(Survey):
+    """Describes records of any sort. It lists a feature of `schema` even if no record has it."""
 
     def __init__(self, schema: Schema) -> None:
-        self.messages: Counter[str] = Counter()
-        self.features: dict[Label, FeatureProfile] = {}
-        self.sizes = Extent()
-        self.others = Strings(look_of_payload)
-        self._fields = {
-            Label(stored_key(name, field), isinstance(field, Steps)): field
+        super().__init__()
+        self._messages: Counter[str] = Counter()
+        self._sizes = Extent()
+        self._others = _Strings(look_of_payload)
+        self._profiles = {
+            Label(stored_key(name, field), isinstance(field, Steps)): _FeatureProfile(field)
             for name, field in schema.items()
         }
-        for label in self._fields:
-            self._feature(label)
+        self.features.update(self._profiles)
 
-    def add(self, payloads: Spans) -> None:
-        self.sizes.add(payloads.sizes)
+    def _new_feature(self, label: Label) -> FeatureSurvey:
+        return self._profiles.setdefault(label, _FeatureProfile(None))
+
+    def add_payloads(self, payloads: Spans) -> None:
+        self._sizes.add(payloads.sizes)
         for stored in self._parsed(payloads):
-            self._add_stored(stored)
+            # A key whose lists all lack a type is listed too.
+            every = {Label(key, False): lists for key, lists in stored.features.items()}
+            self.add(every | dict(features_of(stored)), stored.count)
+            is_sequence = np.zeros(stored.count, np.bool_)
+            for found in stored.feature_lists.values():
+                is_sequence |= True if found.valid is None else found.valid
+            sequences = int(np.count_nonzero(is_sequence))
+            self._messages += Counter(Example=stored.count - sequences, SequenceExample=sequences)
+
+    def summary(self) -> dict[str, Any]:
+        """The figures as JSON values, under the keys that `tfrio inspect --json` prints."""
+        return {
+            "record_bytes": _bounds(self._sizes),
+            "messages": dict(sorted(self._messages.items())),
+            "other": self._others.summary() if self._messages["other"] else None,
+            "features": {
+                name: self._profiles[label].summary(label.is_steps, self.records)
+                for label, name in names_of(self._profiles).items()
+            },
+        }
 
     def _parsed(self, payloads: Spans) -> Iterator[Stored]:
         """The Examples among the payloads, in groups whose kinds agree."""
         if not len(payloads):
             return
-        rows = np.arange(len(payloads))
+        rows = np.arange(len(payloads), dtype=np.int64)
         try:
             stored = parse(payloads, Wanted())
         except TooSparse:
             groups = np.array_split(rows, 2)
         except BadRows as bad:
             others = np.unique(bad.rows)
-            self.messages["other"] += len(others)
-            self.others.add(payloads[others])
+            self._messages["other"] += len(others)
+            self._others.add(payloads[others])
             groups = [np.delete(rows, others)]
         else:
             groups = _groups_by_kind(stored)
@@ -144,39 +165,25 @@ class Profile:
         for group in groups:
             yield from self._parsed(payloads[group])
 
-    def _add_stored(self, stored: Stored) -> None:
-        for key, lists in stored.features.items():
-            feature = self._feature(Label(key, False))
-            feature.records += int(np.count_nonzero(lists.row_kinds()))
-            feature.add(lists)
-        is_sequence = np.zeros(stored.count, np.bool_)
-        for key, found in stored.feature_lists.items():
-            is_present = np.ones(stored.count, np.bool_) if found.valid is None else found.valid
-            is_sequence |= is_present
-            feature = self._feature(Label(key, True))
-            feature.records += int(is_present.sum())
-            feature.steps.add(np.diff(found.offsets)[is_present])
-            feature.add(found.steps)
-        sequences = int(is_sequence.sum())
-        self.messages += Counter(Example=stored.count - sequences, SequenceExample=sequences)
-
-    def _feature(self, label: Label) -> FeatureProfile:
-        if label not in self.features:
-            self.features[label] = FeatureProfile(self._fields.get(label))
-        return self.features[label]
-
 
 def _groups_by_kind(stored: Stored) -> list[Values]:
     """The rows, divided so that records which differ in any feature's kind are apart."""
     has_kind: list[Flags] = []
     for lists in stored.features.values():
         if lists.kind == MIXED:
-            has_kind += [lists.row_kinds() == kind for kind in KINDS]
+            has_kind += [lists.row_kinds() == kind for kind in _KINDS]
     for found in stored.feature_lists.values():
         if found.steps.kind == MIXED:
-            steps_before = (offsets_from_lengths(found.steps.row_kinds() == k) for k in KINDS)
+            steps_before = (offsets_from_lengths(found.steps.row_kinds() == k) for k in _KINDS)
             has_kind += [np.diff(before[found.offsets]) > 0 for before in steps_before]
     if not has_kind:
-        return [np.arange(stored.count)]
+        return [np.arange(stored.count, dtype=np.int64)]
     _, group_of, sizes = np.unique(has_kind, axis=1, return_inverse=True, return_counts=True)
     return np.split(np.argsort(group_of.ravel(), kind="stable"), np.cumsum(sizes)[:-1])
+
+
+def _bounds(extent: Extent) -> list[float] | None:
+    """The ends as Python numbers. A float32 keeps its shortest digits: 0.1, not 0.10000000149."""
+    if extent.bounds is None:
+        return None
+    return [int(end) if end.dtype.kind in "iu" else float(str(end)) for end in extent.bounds]

@@ -11,69 +11,63 @@ import click
 import numpy as np
 
 import tfrio
-from tfrio._example.decode.schemaless import Label, names_of
-from tfrio._example.profile import Extent, FeatureProfile, Profile, Strings
+from tfrio._example.profile import Profile
+from tfrio._reading import blocks, files_of
 from tfrio._warnings import printable, warn
-from tfrio.cli._options import file_options, skip_option, source_argument
-from tfrio.cli._terminal import Watched, counted, say
+from tfrio.cli._options import reading_options, source_argument
+from tfrio.cli._terminal import counted, say, with_progress
 from tfrio.schema._fields import Schema
+
+Summary = dict[str, Any]
 
 
 @click.command()
 @source_argument
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
-@skip_option
-@file_options
+@reading_options
 def inspect(as_json: bool, **open_options: Any) -> None:
     """Describe the files, their records and every feature.
 
     Reads every record. For each feature it gives the stored kind, the number of values in a
     record, the share of records without it, the range of its numbers, what its bytes look like,
-    and its field in the manifest. Records that are not Examples are described too.
+    and its field in the schema. Records that are not Examples are described too.
 
     \b
     Examples:
       tfrio inspect train.tfrecord
       tfrio inspect 'data/train-*' --json | jq .records
     """
-    summary = summarise(Watched(tfrio.open(**open_options)))
-    say(*(json.dumps(summary, indent=2).splitlines() if as_json else lines_of(summary)))
+    summary = _summary(with_progress(tfrio.open(**open_options)))
+    say(*(json.dumps(summary, indent=2).splitlines() if as_json else _lines(summary)))
 
 
-Summary = dict[str, Any]
-
-
-def summarise(dataset: tfrio.Dataset) -> Summary:
-    """Read every record, and describe the files, the records and each feature."""
+def _summary(dataset: tfrio.Dataset) -> Summary:
+    """Read every record, and give the JSON values that `--json` prints."""
     profile = Profile(_listed_schema(dataset))
     records_by_file: Counter[int] = Counter()
-    for block in dataset._blocks(dataset._run()):
-        profile.add(block.payloads)
+    for block in blocks(dataset):
+        profile.add_payloads(block.payloads)
         numbers, counts = np.unique(block.origins[0], return_counts=True)
         records_by_file.update(dict(zip(numbers.tolist(), counts.tolist(), strict=True)))
 
     files: list[Summary] = [
         {
-            "path": data.path,
-            "bytes": data.file.info.size,
-            "compression": data.compression,
+            "path": file.path,
+            "bytes": file.size,
+            "compression": file.compression,
             "records": records_by_file[number],
         }
-        for number, data in dataset._plan.data_files().items()
+        for number, file in files_of(dataset).items()
     ]
     sizes = [file["bytes"] for file in files]
-    examples = profile.messages.total() - profile.messages["other"]
+    figures = profile.summary()
+    features = figures.pop("features")
     return {
         "records": records_by_file.total(),
         "bytes": None if None in sizes else sum(sizes),
-        "record_bytes": _bounds(profile.sizes),
-        "messages": dict(sorted(profile.messages.items())),
-        "other": _strings(profile.others) if profile.messages["other"] else None,
+        **figures,
         "files": files,
-        "features": {
-            name: _feature(label, profile.features[label], examples)
-            for label, name in names_of(profile.features).items()
-        },
+        "features": features,
     }
 
 
@@ -85,41 +79,13 @@ def _listed_schema(dataset: tfrio.Dataset) -> Schema:
         return {}
 
 
-def _feature(label: Label, feature: FeatureProfile, examples: int) -> Summary:
-    return {
-        "kind": "mixed" if len(feature.kinds) > 1 else next(iter(feature.kinds), None),
-        "kinds": dict(feature.kinds.most_common()),
-        "feature_list": label.is_steps,
-        "steps": _bounds(feature.steps),
-        "lengths": _bounds(feature.lengths),
-        "missing": (examples - feature.records) / max(examples, 1),
-        "range": _bounds(feature.numbers),
-        "not_finite": feature.not_finite,
-        **_strings(feature.strings),
-        "field": feature.field and repr(feature.field),
-    }
-
-
-def _strings(strings: Strings) -> Summary:
-    return {
-        "value_bytes": _bounds(strings.sizes),
-        "looks_like": list(strings.looks),
-        "sample": next(filter(None, strings.looks.values()), None),
-    }
-
-
-def _bounds(extent: Extent) -> list[float] | None:
-    """A float32 keeps its own shortest digits: 0.1, not 0.10000000149."""
-    if extent.bounds is None:
-        return None
-    return [int(end) if end.dtype.kind in "iu" else float(str(end)) for end in extent.bounds]
-
+# The summary, laid out for a person
 
 _HEADINGS = ("feature", "kind", "steps", "length", "missing", "range", "content", "field")
 _WIDEST_COLUMN = 60  # a longer cell pushes along its own row, not all the others
 
 
-def lines_of(summary: Summary) -> Iterator[str]:
+def _lines(summary: Summary) -> Iterator[str]:
     """A few lines on the whole, then a row for each feature."""
     files = summary["files"]
     more = f" and {len(files) - 1:,} more" if len(files) > 1 else ""

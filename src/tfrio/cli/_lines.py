@@ -14,9 +14,7 @@ import tfrio
 from tfrio._example.content import Look, look_of, look_of_payload
 from tfrio.cli._options import (
     columns_option,
-    file_options,
-    schema_option,
-    skip_option,
+    reading_options,
     source_argument,
 )
 from tfrio.cli._terminal import counted, standard_output
@@ -27,9 +25,7 @@ _ROOM = 60  # characters for one value, roughly
 @click.command()
 @source_argument
 @columns_option
-@schema_option
-@skip_option
-@file_options
+@reading_options
 def cat(**open_options: Any) -> None:
     """Print every record as a line of JSON, losing nothing.
 
@@ -56,9 +52,7 @@ def cat(**open_options: Any) -> None:
     help="How many records. 10 by default.",
 )
 @columns_option
-@schema_option
-@skip_option
-@file_options
+@reading_options
 def head(records: int, **open_options: Any) -> None:
     """Print the first records, with long values shortened.
 

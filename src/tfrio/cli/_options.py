@@ -28,7 +28,16 @@ source_argument = click.argument(
 )
 
 schema_option = click.option(
-    "--schema", metavar="FILE", help="A schema's JSON, as `tfrio schema` writes it."
+    "--schema",
+    metavar="FILE|auto",
+    help="A schema's JSON, as `tfrio schema` writes it. Or auto, to infer natural types.",
+)
+
+tfds_split_option = click.option(
+    "--tfds-split",
+    "split",
+    metavar="SPLIT",
+    help="What to read of a TFDS folder, such as train or 'train[:10%]+test'.",
 )
 
 columns_option = click.option(
@@ -63,6 +72,11 @@ def file_options(command: Command) -> Command:
         callback=lambda _, __, ignores: not ignores,
         help="Ignore the manifest beside the files.",
     )(command)
+
+
+def reading_options(command: Command) -> Command:
+    """Adds the flags of every command that looks inside the records."""
+    return schema_option(tfds_split_option(skip_option(file_options(command))))
 
 
 overwrite_option = click.option(

@@ -33,6 +33,10 @@ _ARGUMENT = re.compile(r"(?<!\S)([a-z_]+)=( or |(?=[ ,;]|$))")
 class ReportingGroup(click.Group):
     """Runs a subcommand so that a bad input ends in one sentence and exit code 1."""
 
+    def main(self, *args: Any, **options: Any) -> Any:  # type: ignore[override]
+        # On Windows click would expand a glob itself, and the manifest would be taken for data.
+        return super().main(*args, **{**options, "windows_expand_args": False})
+
     def invoke(self, ctx: click.Context) -> Any:
         def flags() -> dict[str, str]:
             return flags_of(self.commands.get(ctx.invoked_subcommand or "", self))

@@ -8,11 +8,16 @@ from typing import Any
 import click
 
 import tfrio
-from tfrio.cli._options import columns_option, file_options, skip_option, source_argument
+from tfrio._dataset.open import is_auto
+from tfrio.cli._options import columns_option, reading_options, source_argument
 from tfrio.cli._tensorflow_code import dataset_lines, parser_lines, quoted
-from tfrio.cli._terminal import Watched, say
+from tfrio.cli._terminal import say, with_progress
 from tfrio.schema import to_json
 from tfrio.schema._fields import Schema, leaf_of
+
+
+def _checked_limit(ctx: click.Context, flag: click.Parameter, text: str | None) -> Any:
+    return text if text in (None, "all") else click.IntRange(min=1).convert(text, flag, ctx)
 
 
 @click.command()
@@ -24,23 +29,32 @@ from tfrio.schema._fields import Schema, leaf_of
     help="JSON for --schema and schema= (the default), tfrio code, or TensorFlow code.",
 )
 @click.option(
-    "--limit", type=click.IntRange(min=1), metavar="N", help="Infer from the first N records only."
+    "--limit",
+    callback=_checked_limit,
+    metavar="N|all",
+    help="Infer from the first N records only. With all, --schema auto takes no sample.",
 )
 @columns_option
-@skip_option
-@file_options
-def schema(format: str, limit: int | None, **open_options: Any) -> None:
+@reading_options
+def schema(format: str, limit: Any, **open_options: Any) -> None:
     """Print a schema to save and edit, or code to paste.
 
     It is the manifest's schema if there is one, and otherwise the tightest that fits every record.
+    With --schema auto, that also tells text, images and tensors from other bytes.
 
     \b
     Examples:
       tfrio schema train.tfrecord > schema.json
+      tfrio schema train.tfrecord --schema auto --format python
       tfrio schema train.tfrecord --format tensorflow
     """
+    content = is_auto(open_options["schema"])
+    if content and limit is not None:  # the limit takes the place of the sample that "auto" takes
+        open_options["schema"] = None
     dataset = tfrio.open(**open_options)
-    fields = dataset.schema or tfrio.infer_schema(Watched(dataset), limit=limit)
+    fields = dataset.schema or tfrio.infer_schema(
+        with_progress(dataset), limit=None if limit == "all" else limit, content=content
+    )
     if format == "json":
         say(*to_json(fields).splitlines())
     elif format == "python":

@@ -1,75 +1,22 @@
-"""Drawing a contact sheet."""
+"""Drawing a contact sheet: pictures in rows, each with its boxes and over its caption."""
 
 from __future__ import annotations
 
 import math
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from tfrio._example.pictures import Example, flat_values
+from tfrio._example.pictures import OBJECT_PREFIX, Example, class_name, flat_values
 from tfrio._warnings import printable
-from tfrio._wire.ranges import Values
 
-_OBJECT = "image/object/"
 _EDGES = ("xmin", "ymin", "xmax", "ymax")
-_LABEL_NAMES = [  # the best first: words say more than numbers
-    r"(class|label)[/_](text|name)s?$",
-    r"(^|/)(label|class|target|category|y)s?$",
-    r"label",
-]
-_LONGEST = 60  # characters; the sheet cuts further, to what fits
-
-
-class Box(NamedTuple):
-    """Its edges are shares of the picture's width and height."""
-
-    left: float
-    top: float
-    right: float
-    bottom: float
-    name: str
-
-
-def label_feature(example: Example) -> str | None:
-    """The feature most likely to be the picture's label."""
-    names = [name for name in example if not name.startswith(_OBJECT)]
-    matches = (name for pattern in _LABEL_NAMES for name in names if re.search(pattern, name, re.I))
-    return next(matches, None)
-
-
-def caption_of(value: Any) -> str:
-    """A feature's first few values, as one short line."""
-    return ", ".join(map(_word, flat_values(value)[:10]))[:_LONGEST]
-
-
-def boxes_of(example: Example) -> list[Box]:
-    """The boxes under the Object Detection API's keys, each with its class's name or number."""
-    edges = [flat_values(example.get(f"{_OBJECT}bbox/{edge}")) for edge in _EDGES]
-    if any(edge.dtype.kind not in "iuf" or len(edge) != len(edges[0]) for edge in edges):
-        return []
-    corners = np.clip(np.nan_to_num(np.stack(edges, axis=1)), 0, 1).tolist()
-    texts, numbers = (
-        list(map(_word, classes)) if len(classes) == len(corners) else [""] * len(corners)
-        for classes in (flat_values(example.get(f"{_OBJECT}class/{k}")) for k in ("text", "label"))
-    )
-    return [
-        Box(min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1), text or number)
-        for (x0, y0, x1, y1), text, number in zip(corners, texts, numbers, strict=True)
-    ]
-
-
-def _word(value: Any) -> str:
-    if isinstance(value, bytes):
-        value = value[: 4 * _LONGEST].decode(errors="replace")
-    return printable((f"{value:.4g}" if isinstance(value, np.floating) else str(value))[:_LONGEST])
-
+_LONGEST = 60  # characters in a caption; the sheet cuts it further, to what fits
 
 # In pixels.
-_SMALLEST_CELL, _LARGEST_CELL, _CELL_WITH_BOXES = 64, 256, 416
+_SMALLEST_CELL, _LARGEST_CELL, CELL_WITH_BOXES = 64, 256, 416
 _USUAL_WIDTH = 800
 _GAP = 6
 _TEXT = 12
@@ -79,6 +26,16 @@ _PAPER, _INK, _BLANK = "white", "black", "#dddddd"
 _BOX_COLOURS = ("#ffd400", "#00e5ff", "#ff6ec7", "#7dff5a", "#ff9440", "#c0a0ff", "#ffffff")
 
 
+class Box(NamedTuple):
+    """The edges are fractions of the picture's width and height."""
+
+    left: float
+    top: float
+    right: float
+    bottom: float
+    name: str
+
+
 class Tile(NamedTuple):
     """One record on the sheet."""
 
@@ -86,21 +43,46 @@ class Tile(NamedTuple):
     caption: str
     boxes: list[Box]
 
-    @classmethod
-    def of(cls, pixels: Values | None, caption: str, boxes: list[Box]) -> Tile:
-        """Keeps no more of the pixels than a cell can show."""
-        if pixels is None:
-            return cls(None, caption, [])
-        image = Image.fromarray(np.broadcast_to(pixels, (*pixels.shape[:2], 3)))
-        image.thumbnail((_CELL_WITH_BOXES, _CELL_WITH_BOXES))
-        return cls(image, caption, boxes)
+
+def caption_of(value: Any, names: Sequence[str]) -> str:
+    """A feature's first few values, as one short line. `names` are those of its classes."""
+    return ", ".join(_words(flat_values(value)[:10], names))[:_LONGEST]
+
+
+def boxes_of(example: Example, class_names: Mapping[str, Sequence[str]]) -> list[Box]:
+    """The boxes under the Object Detection API's keys, each with its class's name or number."""
+    edges = [flat_values(example.get(f"{OBJECT_PREFIX}bbox/{edge}")) for edge in _EDGES]
+    if any(edge.dtype.kind not in "iuf" or len(edge) != len(edges[0]) for edge in edges):
+        return []
+    corners = np.clip(np.nan_to_num(np.stack(edges, axis=1)), 0, 1).tolist()
+
+    def classes(key: str) -> list[str]:
+        values = flat_values(example.get(key))
+        has_one_each = len(values) == len(corners)
+        return _words(values, class_names.get(key, ())) if has_one_each else [""] * len(corners)
+
+    texts, numbers = classes(f"{OBJECT_PREFIX}class/text"), classes(f"{OBJECT_PREFIX}class/label")
+    return [
+        Box(min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1), text or number)
+        for (x0, y0, x1, y1), text, number in zip(corners, texts, numbers, strict=True)
+    ]
+
+
+def _words(values: Any, names: Sequence[str]) -> list[str]:
+    return [_word(class_name(value, names)) for value in values]
+
+
+def _word(value: Any) -> str:
+    if isinstance(value, bytes):
+        value = value[: 4 * _LONGEST].decode(errors="replace")
+    return printable((f"{value:.4g}" if isinstance(value, np.floating) else str(value))[:_LONGEST])
 
 
 def draw_sheet(tiles: Sequence[Tile]) -> Image.Image:
     """The tiles in rows, each over its caption."""
     longest = max(max(tile.image.size) for tile in tiles if tile.image)
     has_boxes = any(tile.boxes for tile in tiles)
-    cell = _CELL_WITH_BOXES if has_boxes else min(max(longest, _SMALLEST_CELL), _LARGEST_CELL)
+    cell = CELL_WITH_BOXES if has_boxes else min(max(longest, _SMALLEST_CELL), _LARGEST_CELL)
     columns = min(max(math.ceil(math.sqrt(len(tiles))), _USUAL_WIDTH // cell), len(tiles))
     across, down = cell + _GAP, cell + _CAPTION + _GAP
     size = (_GAP + columns * across, _GAP + math.ceil(len(tiles) / columns) * down)

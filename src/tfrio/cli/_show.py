@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterable
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import tfrio
-from tfrio._example.pictures import Example, image_feature, picture_of
-from tfrio._records.publish import Destination
+from tfrio._dataset.open import with_encoded_images
+from tfrio._example.pictures import image_feature, label_feature, picture_of, thumbnail
+from tfrio._row_errors import with_nearest_keys
 from tfrio._storage import locate
+from tfrio._writing import Destination
 from tfrio.cli._options import (
-    file_options,
     overwrite_option,
+    reading_options,
     refuse_existing,
-    schema_option,
-    skip_option,
     source_argument,
 )
 from tfrio.cli._terminal import counted, remark, standard_output
@@ -50,16 +49,14 @@ _MOST_RECORDS = 400  # the largest sheet stays under Pillow's limit on pixels
 @click.option("--image", metavar="FEATURE", help="The feature to draw.")
 @click.option("--label", metavar="FEATURE", help="The feature to write under each picture.")
 @overwrite_option
-@schema_option
-@skip_option
-@file_options
+@reading_options
 def show(
     output: str, records: int, image: str | None, label: str | None, overwrite: bool, **options: Any
 ) -> None:
     """Draw the first images on a sheet, with labels and boxes.
 
-    Finds encoded images, arrays that a schema gives a shape, and bare pixels beside height and
-    width features. Boxes come from the Object Detection API's image/object/bbox keys.
+    Finds encoded images, arrays that a schema gives a shape, and bare pixels beside a shape or
+    height and width features. Boxes come from the Object Detection API's image/object/bbox keys.
 
     \b
     Examples:
@@ -72,8 +69,7 @@ def show(
     if format is None:
         raise click.BadParameter("the name must end in .png or .jpg", param_hint="--output")
     refuse_existing(output, overwrite)
-    dataset = tfrio.open(**options)
-    tiles, told = _tiles(dataset.take(records), dataset.files[0], image, label)
+    tiles, told = _tiles(with_encoded_images(tfrio.open(**options)).take(records), image, label)
     draw_sheet(tiles).save(picture := io.BytesIO(), format, quality=90)
     if output == "-":
         with standard_output(is_text=False) as out:
@@ -85,28 +81,31 @@ def show(
     remark(f"{output}: {told}")
 
 
-def _tiles(
-    examples: Iterable[Example], path: str, image: str | None, label: str | None
-) -> tuple[list[Tile], str]:
+def _tiles(dataset: tfrio.Dataset, image: str | None, label: str | None) -> tuple[list[Tile], str]:
     """A tile for each example, and a sentence on what they show."""
-    from tfrio.cli._sheet import Tile, boxes_of, caption_of, label_feature
+    from tfrio.cli._sheet import CELL_WITH_BOXES, Tile, boxes_of, caption_of
 
+    path, class_names = dataset.files[0], dataset.class_names
     is_chosen = image is not None
     tiles, seen = [], set[str]()
-    for number, example in enumerate(examples):
+    for number, example in enumerate(dataset):
         seen.update(example)
         image = image_feature(example) if image is None else image
-        label = label_feature(example) if label is None else label
-        pixels = None if image is None else picture_of(example, image, is_chosen)
-        caption = f"#{number}" if label is None else caption_of(example.get(label))
-        tiles.append(Tile.of(pixels, caption, boxes_of(example)))
+        label = label_feature(example, class_names) if label is None else label
+        picture = None if image is None else picture_of(example, image, is_chosen)
+        small = None if picture is None else thumbnail(picture, CELL_WITH_BOXES)
+        caption = f"#{number}"
+        if label is not None:
+            caption = caption_of(example.get(label), class_names.get(label, ()))
+        tiles.append(Tile(small, caption, boxes_of(example, class_names) if small else []))
 
     among = f"the first {counted(len(tiles), 'record')}"
     if not tiles:
         raise click.ClickException(f"{path}: there are no records to show")
     for name in (image, label):
         if name is not None and name not in seen:
-            raise click.ClickException(f"{path}: no feature {name!r} in {among}")
+            message = f"{path}: no feature {name!r} in {among}"
+            raise click.ClickException(with_nearest_keys(message, name, seen))
     drawn = sum(tile.image is not None for tile in tiles)
     if not drawn:
         raise click.ClickException(

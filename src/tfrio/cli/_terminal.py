@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import sys
 from collections.abc import Iterator
@@ -11,15 +12,18 @@ from typing import BinaryIO
 import click
 
 from tfrio import Dataset
-from tfrio._dataset.plan import Run
-from tfrio._dataset.progress import metered_blocks
+from tfrio._reading import Progress, watched
 from tfrio._warnings import printable
-from tfrio._wire.block import Block
 
 
 def shows_progress() -> bool:
     """Whether a progress bar would be watched, and not logged."""
     return sys.stderr.isatty()
+
+
+def with_progress(dataset: Dataset) -> Dataset:
+    """The dataset, with a bar for each pass if stderr is a terminal."""
+    return watched(dataset, Progress(shows_progress()))
 
 
 def remark(*lines: str) -> None:
@@ -47,23 +51,14 @@ def standard_output(*, is_text: bool) -> Iterator[BinaryIO]:
     try:
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
-    except BrokenPipeError:
+    except OSError as error:
+        # Windows reports a pipe whose reader has left as "invalid argument".
+        is_windows_pipe = os.name == "nt" and error.errno == errno.EINVAL and not error.filename
+        if not (isinstance(error, BrokenPipeError) or is_windows_pipe):
+            raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
 
 
 def counted(number: int, noun: str) -> str:
     """As in "1 file" and "1,797 records"."""
     return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-class Watched(Dataset):
-    """A dataset whose whole passes show a bar, if stderr is a terminal. Its views show none."""
-
-    def __init__(self, dataset: Dataset) -> None:
-        super().__init__(dataset._plan, dataset._settings)
-        self._dataset = dataset
-
-    def _blocks(self, run: Run, start: int = 0) -> Iterator[Block]:
-        if start:
-            return super()._blocks(run, start)
-        return metered_blocks(self._dataset, run, shows_progress())

@@ -14,12 +14,13 @@ from tfrio._verify import Report
 from tfrio.cli._options import (
     file_options,
     overwrite_option,
+    reading_options,
     refuse_existing,
-    skip_option,
     source_argument,
+    tfds_split_option,
 )
 from tfrio.cli._reporting import with_flags
-from tfrio.cli._terminal import Watched, counted, remark, say, shows_progress, standard_output
+from tfrio.cli._terminal import counted, remark, say, shows_progress, standard_output, with_progress
 
 _DAMAGE_FOUND = 1
 _SOMETHING_LOST = 3
@@ -27,8 +28,7 @@ _SOMETHING_LOST = 3
 
 @click.command()
 @source_argument
-@skip_option
-@file_options
+@reading_options
 def count(**open_options: Any) -> None:
     """Print the number of records.
 
@@ -39,11 +39,12 @@ def count(**open_options: Any) -> None:
       tfrio count train.tfrecord
       tfrio count 'data/part-*' --skip-damaged
     """
-    say(str(Watched(tfrio.open(**open_options)).count()))
+    say(str(with_progress(tfrio.open(**open_options)).count()))
 
 
 @click.command()
 @source_argument
+@tfds_split_option
 @file_options
 def verify(**open_options: Any) -> None:
     """Check every checksum, and the files against their manifest.
@@ -64,6 +65,7 @@ def verify(**open_options: Any) -> None:
 @source_argument
 @click.argument("dest")
 @overwrite_option
+@tfds_split_option
 @file_options
 def repair(source: Any, dest: str, overwrite: bool, **options: Any) -> None:
     """Copy every intact record to a new file.
@@ -86,6 +88,7 @@ def repair(source: Any, dest: str, overwrite: bool, **options: Any) -> None:
 
 @click.command()
 @source_argument
+@tfds_split_option
 @file_options
 def index(**open_options: Any) -> None:
     """Write an index beside each uncompressed file.

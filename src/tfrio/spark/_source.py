@@ -9,19 +9,17 @@ from pyspark.sql.datasource import DataSource, DataSourceReader, InputPartition
 from pyspark.sql.types import StructType
 
 import tfrio
-from tfrio import Dataset
 from tfrio._arrow import arrow_schema
 from tfrio._arrow.types import ArrowField, implied_field, is_binary, pa, recorded_field
 from tfrio._dataset.arrow import record_batches
+from tfrio._dataset.auto import survey_of
 from tfrio._dataset.files import Files
 from tfrio._dataset.open import with_stored_parts
-from tfrio._example.decode.decoder import DecodedColumns
-from tfrio._example.decode.schemaless import STEPS_SUFFIX, Label, SchemalessDecoder
-from tfrio._example.inference import Survey
+from tfrio._example.decode.schemaless import STEPS_SUFFIX
 from tfrio._row_errors import UsageError
 from tfrio._warnings import warn
 from tfrio.errors import SchemaError
-from tfrio.schema._fields import Array, Bytes, Field, Schema, Steps
+from tfrio.schema._fields import Array, Bytes, Field, Schema, Steps, replace_leaf
 from tfrio.spark._options import Options
 from tfrio.spark._types import exchanged_schema, spark_schema
 from tfrio.spark._writer import Writer
@@ -52,7 +50,7 @@ def schema_to_read(given: Mapping[str, str]) -> StructType:
     dataset = with_stored_parts(_open(options))
     if (fields := dataset.schema) is None:
         limit = options.number("inferLimit")
-        fields = inferred_schema(dataset.take(limit) if limit else dataset)
+        fields = _inferred_schema(dataset.take(limit) if limit else dataset)
     if not fields:
         raise SchemaError("there are no features to infer a schema from", path=dataset.files[0])
     names = _columns(options) or list(fields)
@@ -142,26 +140,12 @@ def _warn_of_uncut_files(splits: list[tfrio.Dataset], split_bytes: int) -> None:
         warn(f"{uncut[0]}{others} is read by one task: run `tfrio index` on it to divide the work")
 
 
-class _TableSurvey(Survey):
+def _inferred_schema(dataset: tfrio.Dataset) -> Schema:
     """As `infer_schema`, but a lone value is a scalar even if optional, and a step is a list."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._lists: set[Label] = set()
-
-    def add(self, decoded: DecodedColumns, count: int) -> None:
-        super().add(decoded, count)
-        self._lists |= {label for label, c in decoded.items() if (c.lengths[c.valid] != 1).any()}
-
-    def _field(self, label: Label, name: str) -> Field:
-        field = super()._field(label, name)
-        if isinstance(field, Steps):
-            return field._replace(field=field.field._replace(shape=field.field.shape or (1,)))
-        return field if label in self._lists else field._replace(shape=())
-
-
-def inferred_schema(dataset: Dataset) -> Schema:
-    survey = _TableSurvey()
-    for piece in dataset._pieces(SchemalessDecoder(dataset._settings.columns), dataset._run()):
-        survey.add(piece.columns, len(piece.positions))
-    return survey.schema()
+    fields = survey_of(dataset).schema(optional_scalars=True)
+    return {
+        name: replace_leaf(field, shape=field.field.shape or (1,))
+        if isinstance(field, Steps)
+        else field
+        for name, field in fields.items()
+    }

@@ -1,0 +1,277 @@
+"""The schema "auto": inferred from the records, and then enforced on every record that is read.
+
+Up to `MOST_BYTES` of files, every record is looked at. Past that, only the first records of some
+files are, so a later record may not fit or may have a new key. Either is an error.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from tfrio._columns import Spans, owners
+from tfrio._dataset.dataset import Dataset
+from tfrio._dataset.files import FileRange, Files
+from tfrio._dataset.plan import Run
+from tfrio._example.decode.decoder import DecodedColumns, SchemaDecoder, naming
+from tfrio._example.decode.schemaless import STEPS_SUFFIX, Label, reject_other_kinds
+from tfrio._example.feature_lists import MIXED, NO_KIND, Lists, StepLists, Wanted
+from tfrio._example.inference import Survey, features_of, lists_of
+from tfrio._example.parse import parse
+from tfrio._hints import Hinted, hinted
+from tfrio._row_errors import BadRows, blaming, reject, with_nearest_keys
+from tfrio._wire.block import Block
+from tfrio._wire.framing import FRAME_BYTES
+from tfrio.errors import Error, SchemaError
+from tfrio.schema._fields import Schema
+
+T = TypeVar("T")
+
+MOST_BYTES = 256 << 20  # stored bytes, up to which every record is looked at
+SAMPLE_BYTES = 64 << 20  # looked at in a larger dataset, shared equally among
+SAMPLE_FILES = 64  # this many of its files at most
+
+
+def survey_of(dataset: Dataset, content: bool = False, blocks: list[Block] | None = None) -> Survey:
+    """The facts about every record of a dataset or view, or about `blocks` that it has given."""
+    run, parser = dataset._run(), _Parser(dataset._settings.columns)
+    return _survey(
+        dataset, parser, run, dataset._blocks(run) if blocks is None else blocks, content
+    )
+
+
+def with_auto_schema(dataset: Dataset) -> Dataset:
+    """The dataset if it has a schema. Otherwise the same view, with one inferred from its files."""
+    if dataset.schema is not None:
+        return dataset
+    settings = dataset._settings
+    # Whatever is skipped now is skipped again, and reported, when the dataset is read.
+    on_error = settings.on_error if settings.on_error == "raise" else lambda damage: None
+    sample = _Sample(Dataset(dataset._plan, replace(settings, on_error=on_error)))
+    parser = _Parser(settings.columns)
+    survey = sample.survey(parser)
+    fields = survey.schema(optional_scalars=True, is_complete=sample.is_complete)
+    try:
+        schema = chosen(fields, settings.columns, parser.keys, "no record has it")
+    except SchemaError as error:
+        if not sample.is_complete:
+            error.args = (_with_advice(error.args[0]),)
+        raise
+    inferred = Inferred(fields, frozenset(survey.features), settings.columns, sample.is_complete)
+    columns = None if settings.columns is None else list(schema)
+    settings = replace(settings, schema=schema, columns=columns, decoder=inferred)
+    return Dataset(dataset._plan, settings)
+
+
+def chosen(
+    fields: dict[str, T], columns: Sequence[str] | None, keys: Collection[str], absence: str
+) -> dict[str, T]:
+    """The fields that `columns` names. A name that is not a feature selects all under `name/`.
+
+    A name that selects nothing is an error, which states `absence` and suggests some of `keys`.
+    """
+    if columns is None:
+        return fields
+    selected = {}
+    for name in columns:
+        names = [name] if name in fields else [n for n in fields if n.startswith(_folder(name))]
+        if not names:
+            message = f"it is among the chosen columns, but {absence}"
+            raise SchemaError(with_nearest_keys(message, name, keys), feature=name)
+        selected.update({name: fields[name] for name in names})
+    return selected
+
+
+def _folder(name: str) -> str:
+    return name.rstrip("/") + "/"
+
+
+def _is_wanted(key: str, columns: Sequence[str] | None) -> bool:
+    if columns is None or key in columns or key + STEPS_SUFFIX in columns:
+        return True
+    return key.startswith(tuple(map(_folder, columns)))
+
+
+# Looking at the records
+
+
+def _survey(
+    dataset: Dataset, parser: _Parser, run: Run, blocks: Iterable[Block], content: bool
+) -> Survey:
+    survey = Survey(content)
+    with closing(run.losses):
+        for piece in dataset._decoding(parser, run).pieces(blocks):
+            survey.add(piece.columns, len(piece.positions))
+    return survey
+
+
+class _Parser(SchemaDecoder):
+    """A decoder that only parses. It rejects a record in which a feature has changed its kind.
+
+    Attributes:
+        keys: Every key that it has met, whether or not `columns` selects it.
+    """
+
+    def __init__(self, columns: Sequence[str] | None) -> None:
+        super().__init__({})
+        self.keys: set[str] = set()
+        self._columns = columns
+        self._kinds: dict[Label, int] = {}
+
+    def decode(self, payloads: Spans) -> DecodedColumns:
+        features = dict(features_of(parse(payloads, Wanted())))
+        self.keys.update([label.key for label in features])
+        wanted = {label: f for label, f in features.items() if _is_wanted(label.key, self._columns)}
+        for label, found in wanted.items():
+            if lists_of(found).kind == MIXED:
+                self._reject_other_kinds(label, found)
+        return wanted
+
+    def accept(self, decoded: DecodedColumns) -> None:
+        kinds = {label: kind for label, f in decoded.items() if (kind := lists_of(f).kind)}
+        for label, kind in kinds.items():
+            if self._kinds.get(label, kind) != kind:
+                self._reject_other_kinds(label, decoded[label])
+        self._kinds.update(kinds)
+
+    def _reject_other_kinds(self, label: Label, found: Lists | StepLists) -> None:
+        kinds = lists_of(found).row_kinds()
+        with blaming(lambda bad: bad if isinstance(found, Lists) else owners(found.offsets, bad)):
+            reject_other_kinds(label, kinds, self._kinds.get(label) or kinds[kinds != NO_KIND][0])
+
+
+class _Sample:
+    """The records that "auto" looks at.
+
+    Attributes:
+        is_complete: Whether they were all the records of the files. Known after `survey`.
+    """
+
+    def __init__(self, dataset: Dataset) -> None:
+        self._dataset = dataset
+        self._files = [FileRange(data, n) for n, data in dataset._plan.data_files().items()]
+        self.is_complete = True
+
+    def survey(self, parser: _Parser) -> Survey:
+        run = self._dataset._run()
+        with ExitStack() as stack:
+            for part in self._files:
+                stack.enter_context(part.data.file.source.rewinding())
+            return _survey(self._dataset, parser, run, self._blocks(run), content=True)
+
+    def _blocks(self, run: Run) -> Iterator[Block]:
+        files = self._files
+        sizes = [part.data.file.info.size for part in files]
+        if sum(filter(None, sizes)) <= MOST_BYTES:
+            yield from self._start_of(files, run, MOST_BYTES if None in sizes else None)
+            return
+        places = np.linspace(0, len(files) - 1, min(len(files), SAMPLE_FILES)).round()
+        self.is_complete = False
+        for place in places:
+            yield from self._start_of([files[int(place)]], run, SAMPLE_BYTES // len(places))
+
+    def _start_of(
+        self, files: list[FileRange], run: Run, most_bytes: int | None
+    ) -> Iterator[Block]:
+        """The files' blocks, until they hold more than `most_bytes`."""
+        total = 0
+        blocks: Any = Dataset(Files(files), self._dataset._settings)._blocks(run)
+        with closing(blocks):
+            for block in blocks:
+                yield block
+                total += int(block.payloads.sizes.sum()) + FRAME_BYTES * len(block)
+                if most_bytes is not None and total > most_bytes:
+                    self.is_complete = False
+                    return
+
+
+# Reading by the inferred schema
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Makes the decoder for some of `fields`, whose shapes may name others of them."""
+
+    fields: Schema
+
+    def __call__(self, schema: Schema, base: type[SchemaDecoder] = SchemaDecoder) -> SchemaDecoder:
+        return base(schema, self.fields)
+
+
+@dataclass(frozen=True)
+class Inferred(Selection):
+    """Makes the decoder for inferred fields.
+
+    Attributes:
+        labels: The features that were seen, among those that `columns` selects.
+        is_complete: Whether every record was seen.
+    """
+
+    labels: frozenset[Label]
+    columns: Sequence[str] | None
+    is_complete: bool
+
+    def __call__(self, schema: Schema, base: type[SchemaDecoder] = SchemaDecoder) -> SchemaDecoder:
+        return _GuardedDecoder(schema, super().__call__(schema, base), self)
+
+
+class _GuardedDecoder(SchemaDecoder):
+    """Decodes as `inner` does, but rejects a record with a feature that inference never saw."""
+
+    def __init__(self, schema: Schema, inner: SchemaDecoder, inferred: Inferred) -> None:
+        super().__init__(schema, inferred.fields)
+        self._inner = inner
+        self._inferred = inferred
+        # Only a name that stands for a group of features can take in a new one.
+        keys = {label.key for label in inferred.labels}
+        self._groups = inferred.columns and [n for n in inferred.columns if n not in keys]
+
+    def decode(self, payloads: Spans) -> DecodedColumns:
+        stored = parse(payloads, self._wanted if self._groups == [] else Wanted())
+        try:
+            for label, found in features_of(stored):
+                if label not in self._inferred.labels and _is_wanted(label.key, self._groups):
+                    _reject_new_feature(label, found, stored.count)
+            return self._inner.load(stored)
+        except BadRows as bad:
+            if self._inferred.is_complete:
+                raise
+            raise _advising(bad) from None
+
+
+def _reject_new_feature(label: Label, found: Lists | StepLists, count: int) -> None:
+    is_present = found.row_kinds() != NO_KIND if isinstance(found, Lists) else found.valid
+    try:
+        reject(
+            np.ones(count, np.bool_) if is_present is None else is_present,
+            lambda _: SchemaError("the schema does not have this feature"),
+        )
+    except BadRows as bad:
+        raise naming(bad, label.key) from None
+
+
+def _advising(bad: BadRows) -> BadRows:
+    """The same rows, with errors that say how to infer from everything."""
+
+    def explain(i: int) -> Error:
+        error = bad.explain(i)
+        if isinstance(error, SchemaError):
+            error.args = (_with_advice(error.args[0]),)
+        return error
+
+    return BadRows(bad.rows, explain)
+
+
+def _with_advice(message: str) -> Hinted:
+    cause = message.cause if isinstance(message, Hinted) else message
+    return hinted(
+        f'{cause}; "auto" inferred the schema from a sample',
+        "to infer from every record, pass {}",
+        "schema=tfrio.infer_schema(source, content=True)",
+        command="to infer from every record, run `tfrio schema SOURCE --schema auto --limit all "
+        "> schema.json`, and pass --schema schema.json",
+    )
