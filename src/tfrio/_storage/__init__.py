@@ -55,11 +55,17 @@ def locate(where: PathLike, storage_options: StorageOptions = None) -> tuple[Sto
     if not _URL.match(path):
         _check_is_not_a_url(path)
         return LocalStore(), os.path.expanduser(path)
+    from tfrio._storage.google import GoogleStore
+    from tfrio._storage.hub import HubStore
     from tfrio._storage.remote import RemoteStore
     from tfrio._storage.web import WebStore
 
     if path.startswith(("http://", "https://")):
         return WebStore(path, storage_options), path
+    if path.startswith(("gs://", "gcs://")):
+        return GoogleStore(path, storage_options), path
+    if path.startswith("hf://") and not path.startswith("hf://buckets/"):
+        return HubStore(path, storage_options), path
     return RemoteStore(path, storage_options), path
 
 

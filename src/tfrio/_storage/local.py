@@ -8,19 +8,27 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from io import FileIO
 
 import numpy as np
 
 from tfrio._storage.objects import ObjectSink
 from tfrio._storage.store import FileChangedError, FileGoneError, Info, Reader, Sink, Store, fill
-from tfrio._wire.ranges import Buffer, Ints, offsets_from_lengths
+from tfrio._wire.ranges import Buffer, Ints
 
 # Windows cannot replace or delete an open file, and virus scanners open every new file briefly.
 _WINDOWS_PAUSES = (0.01, 0.04, 0.15, 0.3, 0.5)  # seconds before each new try
 _APPEND_SECONDS = 0.05  # how long an append may take to change the size, after changing the time
+
+_READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
+_HAS_PREAD = hasattr(os, "preadv")  # Windows does not
+_MOST_PREAD_BYTES = 1 << 30  # one call reads at most 2 GiB
+_FEW_RANGES = 16  # reading this many one by one costs less than joining them with numpy
+
+_join = lru_cache(4096)(os.path.join)  # joining takes as long as reading a small record
 
 
 class LocalStore(Store):
@@ -32,7 +40,7 @@ class LocalStore(Store):
         self._base = os.getcwd()
 
     def _full(self, path: str) -> str:
-        return os.path.join(self._base, path)
+        return _join(self._base, path)
 
     def split(self, path: str) -> tuple[str, str]:
         return os.path.split(path)
@@ -67,9 +75,9 @@ class LocalStore(Store):
     def glob(self, pattern: str) -> list[str]:
         return glob.glob(pattern, root_dir=self._base, recursive=True)
 
-    def _open(self, path: str, expected: Info | None) -> FileIO:
+    def _descriptor(self, path: str, expected: Info | None) -> int:
         try:
-            return FileIO(self._full(path))
+            return os.open(self._full(path), _READ_FLAGS)
         except FileNotFoundError as error:
             if expected is None:
                 raise
@@ -79,31 +87,39 @@ class LocalStore(Store):
     def open(
         self, path: str, start: int, stop: int | None, expected: Info | None = None
     ) -> Iterator[Reader]:
-        with self._open(path, expected) as file:
+        with FileIO(path, opener=lambda *_: self._descriptor(path, expected)) as file:
             if start:
                 file.seek(start)
             yield _CheckedReader(file, path, expected)
 
+    def read_range(self, path: str, start: int, size: int, expected: Info | None = None) -> bytes:
+        """This is the cost of `dataset[i]`, so it uses neither numpy nor a file object."""
+        if not _HAS_PREAD or size > _MOST_PREAD_BYTES:
+            return super().read_range(path, start, size, expected)
+        descriptor = self._descriptor(path, expected)
+        try:
+            content = os.pread(descriptor, size, start)
+            check_unchanged(descriptor, path, expected)
+        finally:
+            os.close(descriptor)
+        return content if len(content) == size else super().read_range(path, start, size, expected)
+
     def read_ranges(
         self, path: str, starts: Ints, sizes: Ints, target: Buffer, expected: Info | None = None
     ) -> int:
-        offsets = offsets_from_lengths(sizes)
-        follows_last = np.append(False, starts[1:] == starts[:-1] + sizes[:-1])
-        bounds = offsets[np.append(~follows_last, True)].tolist()
-        view, filled = target.data, int(offsets[-1])
-        with self._open(path, expected) as file:
-            descriptor, preadv = file.fileno(), getattr(os, "preadv", None)
-            for start, at, end in zip(
-                starts[~follows_last].tolist(), bounds, bounds[1:], strict=False
-            ):
-                if preadv and preadv(descriptor, [view[at:end]], start) == end - at:
-                    continue
-                file.seek(start)
-                if (count := fill(file, view[at:end])) < end - at:
-                    filled = at + count
+        view, at = target.data, 0
+        with FileIO(path, opener=lambda *_: self._descriptor(path, expected)) as file:
+            descriptor = file.fileno()
+            for start, size in _joined(starts, sizes):
+                part = view[at : at + size]
+                if not _HAS_PREAD or (count := os.preadv(descriptor, [part], start)) < size:
+                    file.seek(start)
+                    count = fill(file, part)
+                at += count
+                if count < size:
                     break
-            check_unchanged(file.fileno(), path, expected)
-        return filled
+            check_unchanged(descriptor, path, expected)
+        return at
 
     def create(self, path: str, append: bool = False) -> Sink:
         os.makedirs(os.path.dirname(self._full(path)), exist_ok=True)
@@ -136,6 +152,14 @@ class LocalStore(Store):
                 os.fsync(descriptor)
             finally:
                 os.close(descriptor)
+
+
+def _joined(starts: Ints, sizes: Ints) -> Iterable[tuple[int, int]]:
+    """The start and size of each range, after joining those that follow one another."""
+    if len(starts) > _FEW_RANGES:
+        firsts = np.flatnonzero(np.append(True, starts[1:] != starts[:-1] + sizes[:-1]))
+        starts, sizes = starts[firsts], np.add.reduceat(sizes, firsts, dtype=np.int64)
+    return zip(starts.tolist(), sizes.tolist(), strict=True)
 
 
 def _is_absent(error: OSError) -> bool:

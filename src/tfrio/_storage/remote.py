@@ -1,8 +1,10 @@
-"""Object stores, and whatever else fsspec reaches.
+"""Object stores, and anything else that fsspec can reach.
 
 A request costs far more than its bytes, so reads are few and large. An object may be replaced
-between two of them, so each is checked against what `info` last said. Trouble on the way is an
-`OSError` and never a `CorruptError`, which `on_error="skip"` would take for damage and pass over.
+between two reads, so its version is checked after each one.
+
+A network failure is always an `OSError`. It is never a `CorruptError`, because `on_error="skip"`
+would skip it as damage.
 """
 
 from __future__ import annotations
@@ -12,6 +14,7 @@ import os
 import re
 import shutil
 import tempfile
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import datetime
@@ -21,76 +24,102 @@ from typing import Any
 import numpy as np
 
 from tfrio._row_errors import UsageError, import_extra
-from tfrio._storage.names import SetName
-from tfrio._storage.store import FileChangedError, Info, Reader, Sink, Store
+from tfrio._storage.names import SetName, expanded
+from tfrio._storage.store import FileChangedError, FileGoneError, Info, Reader, Sink, Store
 from tfrio._threads import map_ahead
 from tfrio._wire.ranges import Buffer, Ints, copy_ranges, offsets_from_lengths
 
-_FIRST_READ_BYTES = 1 << 22  # so that a look at the first records is quick
+_FIRST_READ_BYTES = 1 << 22  # small, so that the first records arrive quickly
 _READ_BYTES = 1 << 24
 _GAP_BYTES = 1 << 17  # ranges this close are fetched as one
 _SPAN_BYTES = 1 << 22  # ranges that start further apart than this are not
 _REQUESTS_AT_ONCE = 16
 
-# The names that file systems give to a file's revision, and to the time of its last change.
-_TAG_KEYS = ("ETag", "etag", "blob_id")
-_TIME_KEYS = ("LastModified", "last_modified", "mtime", "created")
+# How long to wait for a copy that the store makes in the background.
+_COPY_SECONDS = 20
+_COPY_BYTES_PER_SECOND = 1 << 22
 
-_OPTIONAL_FILE = re.compile(r"^[_.]|\.(tfindex|index|idx)$")
+# What each file system calls the version of a file's content, and the time that it was written.
+_VERSION_KEYS = ("generation", "ETag", "etag", "blob_id")
+_TIME_KEYS = ("LastModified", "last_modified", "timeCreated", "mtime", "created")
 
-# A forked child must not collect its parent's file systems: that closes connections in both.
+# Manifests, indexes and TFDS's descriptions. tfrio looks for these, but can read without them.
+_OPTIONAL_FILE = re.compile(r"^[_.]|\.(tfindex|index|idx)$|^(dataset_info|features)\.json$")
+
+_PACKAGES = {
+    "gs": "gcsfs",
+    "gcs": "gcsfs",
+    "s3": "s3fs",
+    "s3a": "s3fs",
+    "hf": "huggingface_hub",
+    "az": "adlfs",
+    "abfs": "adlfs",
+    "http": "aiohttp",
+    "https": "aiohttp",
+}
+
+# If a forked child garbage-collected its parent's file systems, it would close their connections
+# in the parent too.
 _kept_alive: dict[int, Any] = {}
 
 
 class RemoteStore(Store):
-    """The file system of one URL. Each process connects for itself, when it first needs to."""
+    """The file system of one URL. Each process makes its own connection, on first use."""
 
     # What follows the file's own path: the archive in `zip://a.tfrecord::s3://bucket/b.zip`.
     _SUFFIX = re.compile(r"(.*?://.*?)(::.*|)", re.DOTALL)
+    _REFUSALS: tuple[type[OSError], ...] = (PermissionError,)
 
     def __init__(self, url: str, storage_options: Mapping[str, Any] | None) -> None:
         self._url = url
         self._options = dict(storage_options or {})
         self._connections: dict[int, Any] = {}  # by process
-        self._seen: dict[str, Info] = {}  # what reads are held to
-        self._listed: dict[str, Info] = {}  # from the last listing: each saves one request
+        self._listed: dict[str, Info] = {}  # from the last listing; each saves `info` one request
+        self._being_copied: set[str] = set()
 
     def __getstate__(self) -> dict[str, Any]:
-        """Each `File` that is pickled too hands its own version back, through `expect`."""
-        return {**vars(self), "_connections": {}, "_seen": {}, "_listed": {}}
+        return {**vars(self), "_connections": {}, "_listed": {}}
 
     @property
     def _fs(self) -> Any:
         if (process := os.getpid()) not in self._connections:
-            fsspec = import_extra("fsspec", "remote")
-            try:
-                fs, _ = fsspec.core.url_to_fs(self._url, **self._options)
-            except ValueError as error:
-                raise UsageError(str(error), path=self._url) from error
-            self._connections[process] = fs
+            self._connections[process] = fs = self._connect()
             if fs.async_impl:
                 _kept_alive[id(fs)] = fs
         return self._connections[process]
 
+    def _connect(self) -> Any:
+        schemes = re.findall(r"(?:^|::)(\w+)(?=:)", self._url)
+        packages = [_PACKAGES[scheme] for scheme in schemes if scheme in _PACKAGES]
+        try:
+            fsspec = import_extra("fsspec", "remote")
+            return fsspec.core.url_to_fs(self._url, **self._options)[0]
+        except ValueError as error:
+            raise UsageError(str(error), path=self._url) from error
+        except ImportError as error:
+            if not packages:
+                raise
+            needed = " ".join(dict.fromkeys(["fsspec", *packages]))
+            raise ImportError(
+                f"{schemes[0]}:// needs {' and '.join(packages)}, besides the extra "
+                f"tfrio[remote]: pip install {needed} ({error.__cause__ or error})"
+            ) from error
+
     @property
     def allows_threads(self) -> bool:  # type: ignore[override]
-        """The others, such as FTP, may have one connection that cannot be shared."""
+        """File systems that are not async, such as FTP, may have one connection for all."""
         return bool(self._fs.async_impl)
 
     @contextmanager
     def _asking(self, path: str) -> Iterator[Any]:
-        """The file system. Whatever it raises becomes an `OSError` that names the path."""
+        """Gives the file system, and turns what it raises into an `OSError` that names the path."""
         fs = self._fs
         try:
             yield fs
-        except FileNotFoundError as error:
-            raise FileNotFoundError(errno.ENOENT, "No such file or bucket", path) from error
-        except PermissionError as error:
-            raise PermissionError(errno.EACCES, f"Access refused ({error})", path) from error
         except MemoryError:
             raise
         except Exception as error:
-            raise OSError(errno.EIO, f"{type(error).__name__}: {error}", path) from error
+            raise _as_os_error(error, path) from error
 
     def _divided(self, path: str) -> tuple[str, str]:
         found = self._SUFFIX.fullmatch(path)
@@ -111,30 +140,52 @@ class RemoteStore(Store):
         own, suffix = self._divided(folder)
         return f"{own}{'' if own.endswith('/') else '/'}{name}{suffix}"
 
+    # Finding files
+
     def info(self, path: str) -> Info | None:
         try:
-            listed = self._listed.pop(path, None)
-            self._seen[path] = listed or self._look(path)
+            return self._listed.pop(path, None) or self._fresh_info(path)
         except FileNotFoundError:
             return None
-        except PermissionError:  # which is how a bucket that may not be listed says "absent"
-            folder, name = self.split(path)
-            if _OPTIONAL_FILE.search(name) or self.info(self.join(folder, SetName(name).manifest)):
+        except self._REFUSALS:
+            if self._need_not_exist(path):
                 return None
             raise
-        return self._seen[path]
 
-    def _look(self, path: str) -> Info:
+    def _need_not_exist(self, path: str) -> bool:
+        """Whether a path may name an optional file, or a shard set, which is not a file itself.
+
+        A bucket that may not be listed answers "forbidden" for objects that do not exist.
+        """
+        folder, name = self.split(path)
+        if _OPTIONAL_FILE.search(name):
+            return True
+        sign = next(expanded(name) or iter([SetName(name).manifest]))
+        return self.info(self.join(folder, sign)) is not None
+
+    def _fresh_info(self, path: str) -> Info:
         with self._asking(path) as fs:
-            fs.invalidate_cache()
-            return _info_from(fs.info(self._inner(path)))
+            self._clear_cache(path)
+            return self._info_from(fs.info(self._inner(path)))
+
+    def _clear_cache(self, path: str) -> None:
+        """Drop fsspec's listings. All go, as some file systems keep a parent's if given a path."""
+        self._fs.invalidate_cache()
+
+    def _info_from(self, entry: Mapping[str, Any]) -> Info:
+        if entry["type"] == "directory":
+            return Info("folder")
+        tag, seconds = _first_of(entry, _VERSION_KEYS), _seconds(_first_of(entry, _TIME_KEYS))
+        # Whole seconds, because a listing may give finer times than a request for one object does.
+        modified = None if seconds is None else int(seconds)
+        return Info("file", entry["size"], modified, str(tag).strip('"') if tag else seconds)
 
     def names(self, folder: str) -> list[str] | None:
         try:
             with self._asking(folder) as fs:
-                fs.invalidate_cache()
+                self._clear_cache(folder)
                 entries = fs.ls(self._inner(folder), detail=True)
-                fs.invalidate_cache()
+                self._clear_cache(folder)
         except FileNotFoundError:
             return []
         except PermissionError:  # its files may still be readable
@@ -145,9 +196,9 @@ class RemoteStore(Store):
             if entry["name"].strip("/") != self._inner(folder).strip("/")  # a folder's own marker
         }
         self._listed = {
-            self.join(folder, name): _info_from(entry)
+            self.join(folder, name): self._info_from(entry)
             for name, entry in by_name.items()
-            if _first_of(entry, _TAG_KEYS)
+            if _first_of(entry, _VERSION_KEYS)
         }
         return list(by_name)
 
@@ -160,54 +211,62 @@ class RemoteStore(Store):
         inner_base = self._inner(base).strip("/")
         return [self.join(base, p.lstrip("/").removeprefix(inner_base).lstrip("/")) for p in found]
 
-    def expect(self, path: str, info: Info) -> None:
-        self._seen[path] = info
+    # Reading
 
-    def _expected(self, path: str) -> Info:
-        if path not in self._seen:
-            self._seen[path] = self._look(path)
-        return self._seen[path]
+    def _download(self, path: str, start: int, stop: int, expected: Info) -> bytes:
+        """One request for a range. The caller checks the answer's length and the file's version."""
+        with self._asking(path) as fs:
+            content: bytes = fs.cat_file(self._inner(path), start=start, end=stop)
+        return content
 
-    def _end(self, path: str, stop: int | None) -> int:
-        size = self._expected(path).size or 0
-        return size if stop is None else min(size, stop)
-
-    def _fetch(self, path: str, start: int, stop: int) -> bytes:
-        """Exactly these bytes, which the file is known to have. Follow with `_confirm`."""
+    def _fetch(self, path: str, start: int, stop: int, expected: Info) -> bytes:
+        """Exactly these bytes, which the file is known to have. Call `_confirm` afterwards."""
         try:
-            with self._asking(path) as fs:
-                content: bytes = fs.cat_file(self._inner(path), start=start, end=stop)
+            content = self._download(path, start, stop, expected)
             if len(content) != stop - start:
                 message = f"Asked for {stop - start} bytes at byte {start}, and got {len(content)}"
                 raise ConnectionError(errno.EIO, message, path)
         except OSError:
-            self._confirm(path)  # the likelier cause
+            self._check_version(path, expected)  # the likeliest cause is that it has changed
             raise
         return content
 
-    def _confirm(self, path: str) -> None:
-        """Make sure that what has been fetched so far came from the expected file."""
-        check_is_same(path, self._expected(path), self._look(path))
+    def _check_version(self, path: str, expected: Info) -> None:
+        try:
+            check_is_same(path, expected, self._fresh_info(path))
+        except FileNotFoundError as error:
+            raise FileGoneError.at(path) from error
+
+    def _confirm(self, path: str, expected: Info) -> None:
+        """Make sure that what has been fetched so far came from the expected version."""
+        self._check_version(path, expected)
 
     def read_head(self, path: str, size: int, expected: Info | None = None) -> bytes:
-        end = self._end(path, size)
-        return self._fetch(path, 0, end) if end else b""
+        expected = expected or self._fresh_info(path)
+        if not (end := _end(expected, size)):
+            return b""
+        content = self._fetch(path, 0, end, expected)
+        self._confirm(path, expected)
+        return content
 
     @contextmanager
     def open(
         self, path: str, start: int, stop: int | None, expected: Info | None = None
     ) -> Iterator[Reader]:
+        info = expected or self._fresh_info(path)
+
         def fetch(start: int, stop: int) -> bytes:
-            content = self._fetch(path, start, stop)
-            self._confirm(path)
+            content = self._fetch(path, start, stop, info)
+            self._confirm(path, info)
             return content
 
-        yield _ChunkReader(fetch, start, self._end(path, stop))
+        yield _ChunkReader(fetch, start, _end(info, stop))
 
     def read_ranges(
         self, path: str, starts: Ints, sizes: Ints, target: Buffer, expected: Info | None = None
     ) -> int:
-        ends = np.minimum(starts + sizes, self._end(path, None))
+        info = expected or self._fresh_info(path)
+        ends = np.minimum(starts + sizes, _end(info, None))
         starts, ends = starts[starts < ends], ends[starts < ends]
         if not len(starts):
             return 0
@@ -217,80 +276,150 @@ class RemoteStore(Store):
         spans = [slice(*pair) for pair in pairwise(cuts)]
 
         def fetch(span: slice) -> bytes:
-            return self._fetch(path, int(starts[span.start]), int(ends[span].max()))
+            return self._fetch(path, int(starts[span.start]), int(ends[span].max()), info)
 
         threads = min(len(spans), _REQUESTS_AT_ONCE) if self.allows_threads else 1
         for span, content in zip(spans, map_ahead(fetch, spans, threads), strict=True):
             within = starts[span] - starts[span.start]
             fetched = np.frombuffer(content, np.uint8)
             copy_ranges(target, places[span], fetched, within, ends[span] - starts[span])
-        self._confirm(path)
+        self._confirm(path, info)
         return int(places[-1])
+
+    # Writing
 
     @contextmanager
     def _changing(self, path: str) -> Iterator[Any]:
         self._listed = {}
-        self._seen.pop(path, None)
         with self._asking(path) as fs:
             yield fs
 
     def create(self, path: str, append: bool = False) -> Sink:
-        if not append:
-            return self._upload(path)
-        # Not mode "ab", which some stores take to mean "wb".
-        with tempfile.TemporaryFile() as old:
-            with self._asking(path) as fs, fs.open(self._inner(path), "rb") as file:
-                shutil.copyfileobj(file, old)
-            old.seek(0)
-            upload = self._upload(path)
-            shutil.copyfileobj(old, upload)
-        return upload
+        return self._upload_copy(path, path) if append else self._upload(path)
 
     def _upload(self, path: str) -> _Upload:
         with self._changing(path) as fs:
             try:
                 file = fs.open(self._inner(path), "wb")
-            except FileNotFoundError:  # only now, since `makedirs` would also make a bucket
+            except FileNotFoundError:  # not sooner, because `makedirs` would also make a bucket
                 fs.makedirs(self._inner(self.split(path)[0]), exist_ok=True)
                 file = fs.open(self._inner(path), "wb")
         return _Upload(self, path, file)
 
+    def _upload_copy(self, path: str, target: str) -> _Upload:
+        """An upload that starts with a file's bytes. Some stores take mode "ab" to mean "wb"."""
+        with tempfile.TemporaryFile() as old:
+            chunk = memoryview(bytearray(_FIRST_READ_BYTES))
+            with self.open(path, 0, None, self._fresh_info(path)) as reader:
+                while size := reader.readinto(chunk):
+                    old.write(chunk[:size])
+            old.seek(0)
+            upload = self._upload(target)
+            try:
+                shutil.copyfileobj(old, upload)
+            except BaseException:
+                upload.abandon()
+                raise
+        return upload
+
     def copy(self, path: str, target: str) -> None:
-        with self._changing(target) as fs:
-            fs.cp_file(self._inner(path), self._inner(target))
+        """Returns only once the copy is complete. Azure's `cp_file`, for one, just starts it."""
+        source, before = self._fresh_info(path), self._info_or_none(target)
+        try:
+            with self._changing(target) as fs:
+                fs.cp_file(self._inner(path), self._inner(target))
+        except OSError as error:
+            if not isinstance(error.__cause__, NotImplementedError):
+                raise
+            self._upload_copy(path, target).close()
+            return
+        self._being_copied.add(path)
+        deadline = time.monotonic() + _COPY_SECONDS + (source.size or 0) / _COPY_BYTES_PER_SECOND
+        pause = 0.05
+        while not self._is_copied(path, source, target, before):
+            if time.monotonic() > deadline:
+                message = f"The store has not finished copying {path}, which is therefore kept"
+                raise TimeoutError(errno.ETIMEDOUT, message, target)
+            time.sleep(pause)
+            pause = min(2 * pause, 2)
+        self._being_copied.discard(path)
+
+    def _info_or_none(self, path: str) -> Info | None:
+        try:
+            return self._fresh_info(path)
+        except FileNotFoundError:
+            return None
+
+    def _is_copied(self, path: str, source: Info, target: str, before: Info | None) -> bool:
+        """Whether `target` is a whole copy, and not the file that was there `before`."""
+        found = self._info_or_none(target)
+        if found is None or found.size != source.size:
+            return False
+        if found != before:
+            return True
+        # Nothing has changed. That is also what a finished copy of equal bytes can look like.
+        size = source.size or 0
+        ranges = ((at, min(at + _READ_BYTES, size)) for at in range(0, size, _READ_BYTES))
+        return all(self._fetch(path, *r, source) == self._fetch(target, *r, found) for r in ranges)
 
     def rename(self, path: str, target: str) -> None:
-        if self._fs.async_impl:  # their `mv` does the same, but reads the names as patterns
+        if not self._move(path, target):
             self.copy(path, target)
             self.delete(path)
-            return
+
+    def _move(self, path: str, target: str) -> bool:
+        """Use the file system's own move, and return False if it has none.
+
+        fsspec's default `mv` is not used: it deletes without checking the copy, and it takes names
+        for glob patterns.
+        """
+        from fsspec import AbstractFileSystem
+
         with self._changing(target) as fs:
+            if fs.async_impl or type(fs).mv is AbstractFileSystem.mv:
+                return False
             fs.mv(self._inner(path), self._inner(target))
+        return True
 
     def delete(self, path: str) -> None:
-        with suppress(FileNotFoundError), self._changing(path) as fs:
-            fs.rm_file(self._inner(path))
+        """A file whose copy has not been confirmed is kept: it may be the only whole one."""
+        if path not in self._being_copied:
+            with suppress(FileNotFoundError), self._changing(path) as fs:
+                fs.rm_file(self._inner(path))
 
 
 def check_is_same(path: str, expected: Info, found: Info) -> None:
-    """Raise if two looks at a file disagree on anything that both of them saw."""
+    """Raise if two descriptions of a file differ in a size or version that both of them give."""
     pairs = (expected.size, found.size), (expected.version, found.version)
     if any(None not in pair and pair[0] != pair[1] for pair in pairs):
         raise FileChangedError.at(path)
+
+
+def _as_os_error(error: Exception, path: str) -> OSError:
+    if isinstance(error, FileNotFoundError):
+        return FileNotFoundError(errno.ENOENT, "No such file or bucket", path)
+    # gcsfs raises a plain OSError for status 403, and its own HttpError for 401.
+    is_forbidden = type(error) is OSError and str(error).startswith("Forbidden")
+    if isinstance(error, PermissionError) or is_forbidden or getattr(error, "code", 0) == 401:
+        return PermissionError(errno.EACCES, f"Access refused ({error})", path)
+    return OSError(errno.EIO, f"{type(error).__name__}: {error}", path)
+
+
+def _end(info: Info, stop: int | None) -> int:
+    size = info.size or 0
+    return size if stop is None else min(size, stop)
 
 
 def _first_of(entry: Mapping[str, Any], keys: tuple[str, ...]) -> Any:
     return next((entry[key] for key in keys if entry.get(key)), None)
 
 
-def _info_from(entry: Mapping[str, Any]) -> Info:
-    if entry["type"] == "directory":
-        return Info("folder")
-    tag, time = _first_of(entry, _TAG_KEYS), _first_of(entry, _TIME_KEYS)
-    seconds = time.timestamp() if isinstance(time, datetime) else time
-    # Whole seconds, because a listing may give finer times than a look at one object does.
-    modified = int(seconds) if isinstance(seconds, int | float) else None
-    return Info("file", entry["size"], modified, str(tag).strip('"') if tag else seconds)
+def _seconds(when: Any) -> float | None:
+    if isinstance(when, str):
+        with suppress(ValueError):
+            when = datetime.fromisoformat(when)
+    when = when.timestamp() if isinstance(when, datetime) else when
+    return when if isinstance(when, int | float) else None
 
 
 class _ChunkReader:

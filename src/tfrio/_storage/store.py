@@ -104,9 +104,6 @@ class Source(ABC):
     def info(self, path: str) -> Info | None:
         """What is at the path now, or None if nothing is."""
 
-    def expect(self, path: str, info: Info) -> None:  # noqa: B027
-        """Hold reads of a file to this version of it, in a source that has just been unpickled."""
-
     def map(self, request: Callable[[T], R], items: Sequence[T]) -> list[R]:
         """`request(item)` for each item, in threads if remote. All have ended when this does."""
         if self.is_local or len(items) < 2 or not (self.allows_threads and Workers.is_available()):
@@ -136,6 +133,12 @@ class Source(ABC):
         self, path: str, starts: Ints, sizes: Ints, target: Buffer, expected: Info | None = None
     ) -> int:
         """Read ascending ranges into `target`, end to end, and return how many bytes there were."""
+
+    def read_range(self, path: str, start: int, size: int, expected: Info | None = None) -> bytes:
+        """One range, which comes short if the file ends first."""
+        target = np.empty(size, np.uint8)
+        starts, sizes = np.array([[start], [size]], np.int64)
+        return target[: self.read_ranges(path, starts, sizes, target, expected)].tobytes()
 
     def read_head(self, path: str, size: int, expected: Info | None = None) -> bytes:
         """The first `size` bytes, or all that there are. It works where seeking does not."""
@@ -197,10 +200,6 @@ class File:
     path: str
     info: Info
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self.source.expect(self.path, self.info)
-
     @property
     def can_seek(self) -> bool:
         is_sized = self.info.kind == "file" and self.info.size is not None
@@ -217,9 +216,7 @@ class File:
         return self.source.read_head(self.path, size, self.info) if size else b""
 
     def read(self, start: int, size: int) -> bytes:
-        target = np.empty(size, np.uint8)
-        found = self.read_ranges(np.array([start], np.int64), np.array([size], np.int64), target)
-        return target[:found].tobytes()
+        return self.source.read_range(self.path, start, size, self.info)
 
 
 def fill(reader: Reader, target: memoryview) -> int:

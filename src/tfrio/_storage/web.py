@@ -9,33 +9,61 @@ from __future__ import annotations
 import errno
 import re
 import time
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from email.utils import mktime_tz, parsedate_tz
 from typing import Any, TypeVar
 from urllib.parse import quote
+from urllib.request import getproxies
 
 from tfrio._row_errors import UsageError
 from tfrio._storage.names import is_companion
 from tfrio._storage.remote import RemoteStore, check_is_same
-from tfrio._storage.store import Info, Reader, Sink, fill
+from tfrio._storage.store import FileGoneError, Info, Reader, Sink, Source, fill
+from tfrio._warnings import warn
+from tfrio._wire.framing import HEADER_BYTES, checked_length
+from tfrio._wire.recognise import compression_of
 
 T = TypeVar("T")
 
 _PAUSES = (0.1, 0.5, 2.0)  # seconds before each new try, while no bytes arrive
+_MOST_RETRY_AFTER = 300  # seconds; if the server asks for a longer wait, fail at once
 _SILENT_SECONDS = 60
 _BUSY = (408, 429, 500, 502, 503, 504)
 _CONTENT_RANGE = re.compile(r"bytes (\d+)-\d+/(\d+|\*)")
+_MANIFEST_OR_INDEX = re.compile(r"^_.*\.json$|\.(tfindex|index|idx)$")
+_SAMPLE_BYTES = 4096
+
+
+class _RefusedError(OSError):
+    """A status that trying again will not change, other than "not found" and "forbidden"."""
+
+
+class _BusyError(ConnectionError):
+    """A status that asks for another try, perhaps after a number of seconds."""
+
+    retry_after = 0.0
 
 
 class WebStore(RemoteStore):
-    """A URL's query string goes with its folder, so the files beside it are asked for alike."""
+    """A URL's query string is also sent for the files beside it, such as its manifest."""
 
     _SUFFIX = re.compile(r"([^?#]*)(.*)", re.DOTALL)
+    _REFUSALS = (PermissionError, _RefusedError)
 
     def __init__(self, url: str, storage_options: Any) -> None:
-        # A signature covers the URL as it is spelt, so aiohttp must not spell it afresh.
-        super().__init__(url, {"encoded": True, **(storage_options or {})})
-        self._has_ranges = False
+        options = dict(storage_options or {})
+        # A signature covers the URL's exact spelling, so aiohttp must not quote it again.
+        options.setdefault("encoded", True)
+        options["client_kwargs"] = {
+            "requote_redirect_url": False,
+            # Only for a proxy: this also turns on ~/.netrc, which clashes with an Authorization.
+            "trust_env": bool(getproxies()),
+            **(options.get("client_kwargs") or {}),
+        }
+        super().__init__(url, options)
+        self._has_ranges = False  # known once `info` has been called
 
     def names(self, folder: str) -> None:
         return None
@@ -50,35 +78,58 @@ class WebStore(RemoteStore):
         raise UsageError("a web server can be read, but not written to", path=self._url)
 
     def can_seek(self, path: str) -> bool:
-        self._expected(path)
         return self._has_ranges
 
-    def _look(self, path: str) -> Info:
-        """By GET, which shows whether ranges work, and is all that a signed URL allows."""
-        with closing(_retrying(path, lambda: _Response(self._fs, path, 0, 1))) as response:
-            if response.is_page and is_companion(self.split(path)[1]):
-                raise FileNotFoundError(path)  # some servers answer every name with a page
+    def _fresh_info(self, path: str) -> Info:
+        return _retrying(path, lambda: self._ask_for_start(path))
+
+    def _ask_for_start(self, url: str) -> Info:
+        """Uses GET, which shows whether ranges work, and is all that a signed URL allows."""
+        name = self.split(url)[1]
+        size = _SAMPLE_BYTES if _MANIFEST_OR_INDEX.search(name) else 1
+        with closing(_Response(self._fs, url, 0, size)) as response:
+            # Some servers answer every name with a web page, or with the data file.
+            if response.is_page and is_companion(name):
+                raise FileNotFoundError(url)
+            if size > 1 and _is_something_else(response, url, name):
+                raise FileNotFoundError(url)
             self._has_ranges |= response.is_partial
             return response.info
 
-    def _confirm(self, path: str) -> None:
+    def _check_version(self, path: str, expected: Info) -> None:
         """Each response has been checked already."""
 
     @contextmanager
     def open(
         self, path: str, start: int, stop: int | None, expected: Info | None = None
     ) -> Iterator[Reader]:
-        with closing(_Download(self._fs, path, self._expected(path), start, stop)) as download:
+        expected = expected or self._fresh_info(path)
+        with closing(_Download(self._fs, path, expected, start, stop)) as download:
             yield download
 
-    def _fetch(self, path: str, start: int, stop: int) -> bytes:
+    def _fetch(self, path: str, start: int, stop: int, expected: Info) -> bytes:
         target = memoryview(bytearray(stop - start))
-        with self.open(path, start, stop) as reader:
+        with self.open(path, start, stop, expected) as reader:
             return bytes(target[: fill(reader, target)])
 
     def read_head(self, path: str, size: int, expected: Info | None = None) -> bytes:
-        known = self._expected(path).size
-        return self._fetch(path, 0, size if known is None else min(size, known))
+        return Source.read_head(self, path, size, expected)
+
+
+def _is_something_else(response: _Response, url: str, name: str) -> bool:
+    """Whether the answer to the URL of a manifest or an index is plainly not one."""
+    target = memoryview(bytearray(_SAMPLE_BYTES))
+    head = bytes(target[: fill(response, target)])
+    if len(head) >= HEADER_BYTES and checked_length(head) is not None:  # it is a record
+        return True
+    if not name.endswith(".json"):
+        return False
+    is_object = head.removeprefix(BOM_UTF8).lstrip().startswith(b"{")
+    if is_object and (b'"version"' in head or len(head) == _SAMPLE_BYTES):
+        return False
+    if response.is_encoded or not compression_of(head):
+        warn(f"the server's answer for {url} is not a manifest, so the data is read without one")
+    return True
 
 
 def _retrying(url: str, attempt: Callable[[], T]) -> T:
@@ -89,10 +140,11 @@ def _retrying(url: str, attempt: Callable[[], T]) -> T:
         try:
             return attempt()
         except (ClientError, ConnectionError, TimeoutError) as error:
-            if (pause := next(pauses, None)) is None:
+            asked = error.retry_after if isinstance(error, _BusyError) else 0
+            if (pause := next(pauses, None)) is None or asked > _MOST_RETRY_AFTER:
                 cause = str(error) or type(error).__name__
                 raise ConnectionError(errno.EIO, f"The download failed ({cause})", url) from error
-        time.sleep(pause)
+        time.sleep(max(pause, asked))
 
 
 class _Response:
@@ -110,6 +162,7 @@ class _Response:
         self._response = response = self._run(self._get, fs, url, start, stop)
         self.is_partial = response.status in (206, 416)  # an empty file has no first byte
         self.is_page = response.content_type == "text/html"
+        self.is_encoded = "Content-Encoding" in response.headers
         self.position, size = 0, response.content_length
         stated = _CONTENT_RANGE.fullmatch(response.headers.get("Content-Range", ""))
         if response.status == 206 and stated and int(stated[1]) <= start:
@@ -118,7 +171,7 @@ class _Response:
             size = 0
         elif response.status != 200:
             self.close()
-            raise _refusal(url, response.status, response.reason)
+            raise _error_for(url, response)
         version = response.headers.get("ETag") or response.headers.get("Last-Modified")
         self.info = Info("file", size, None, version)
 
@@ -148,15 +201,30 @@ class _Response:
         self._loop.call_soon_threadsafe(self._response.release)
 
 
-def _refusal(url: str, status: int, reason: str) -> OSError:
-    if status in _BUSY:
-        return ConnectionError(f"HTTP {status} {reason}")
-    codes = {401: errno.EACCES, 403: errno.EACCES, 404: errno.ENOENT, 410: errno.ENOENT}
-    return OSError(codes.get(status, errno.EIO), f"HTTP {status} {reason}", url)
+def _error_for(url: str, response: Any) -> OSError:
+    message = f"HTTP {response.status} {response.reason}"
+    if response.status in _BUSY:
+        seconds = _seconds_to_wait(response.headers.get("Retry-After", ""))
+        busy = _BusyError(message + f", try again in {seconds:.0f} seconds" * bool(seconds))
+        busy.retry_after = seconds
+        return busy
+    if response.status in (401, 403):
+        return PermissionError(errno.EACCES, message, url)
+    if response.status in (404, 410):
+        return FileNotFoundError(errno.ENOENT, message, url)
+    return _RefusedError(errno.EIO, message, url)
+
+
+def _seconds_to_wait(retry_after: str) -> float:
+    """The header is a number of seconds or a date. Anything else counts as 0."""
+    if re.fullmatch(r"[0-9]+", retry_after):
+        return float(retry_after)
+    date = parsedate_tz(retry_after)
+    return max(mktime_tz(date) - time.time(), 0) if date else 0
 
 
 class _Download:
-    """One stretch of a file. If the connection drops, it goes on from where it was."""
+    """One range of a file. If the connection drops, the download resumes where it stopped."""
 
     def __init__(self, fs: Any, url: str, expected: Info, start: int, stop: int | None) -> None:
         self._fs, self._url, self._expected = fs, url, expected
@@ -189,7 +257,10 @@ class _Download:
         if self._position > self._start and self._expected.version is None:
             message = "The connection dropped, and with no ETag or date it is not safe to resume"
             raise OSError(errno.EIO, message, self._url)
-        self._response = _Response(self._fs, self._url, self._position, self._stop)
+        try:
+            self._response = _Response(self._fs, self._url, self._position, self._stop)
+        except FileNotFoundError as error:
+            raise FileGoneError.at(self._url) from error
         check_is_same(self._url, self._expected, self._response.info)
         return self._response
 
