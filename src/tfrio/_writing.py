@@ -7,6 +7,8 @@ reading. The usual way to write a dataset from batches is:
         for columns, count in batches:
             job.add_columns(columns, count)
 
+`WriteOptions(class_names=...)` puts class names in the manifest.
+
 Datasets
     writing, Job, WriteOptions     One write, from its options to its commit.
     even_sizes                     The shard sizes that `shards=` means.
@@ -37,10 +39,9 @@ Images and tensors
 """
 
 from tfrio._example.encode.encoder import Chunker, Encoder
-from tfrio._example.encode.from_values import is_pillow_image
 from tfrio._example.encode.serialise import serialise
 from tfrio._example.feature_lists import is_plain, with_encoding
-from tfrio._example.images import check_decodable, check_encodable, encode_image
+from tfrio._example.images import check_decodable, check_encodable, encode_image, is_pillow_image
 from tfrio._example.resolve_encodings import resolve_encodings
 from tfrio._example.tensors import encode_tensor
 from tfrio._records.outputs import Existing, Output, WriteOptions

@@ -1,4 +1,4 @@
-"""Protobuf messages to bytes that do not depend on the process, nor on protobuf's backend."""
+"""Serialising a protobuf message to the same bytes in every process and on every backend."""
 
 from __future__ import annotations
 

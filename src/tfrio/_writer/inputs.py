@@ -1,20 +1,24 @@
-"""What users hand to a writer, in the two forms that it works with: columns and payloads."""
+"""Converting what users pass to a writer into columns or payloads."""
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from tfrio._columns import Batch, Column
 from tfrio._dataset.dataset import Dataset
-from tfrio._example.encode.from_values import BYTES_TYPES, is_pillow_image
+from tfrio._example.encode.from_values import BYTES_TYPES
+from tfrio._example.encode.nested import flattened
+from tfrio._example.images import is_pillow_image
 from tfrio._example.proto_bytes import serialise_message
+from tfrio._warnings import warn
 from tfrio._wire.block import BLOCK_BYTES
 from tfrio._writer.job import Job
 from tfrio.errors import Error, SchemaError
 from tfrio.ragged import Ragged
+from tfrio.schema._casting import from_tensor
 
 _ARROW_BYTES = 4 * BLOCK_BYTES
 
@@ -25,9 +29,15 @@ def _is_from(package: str, value: Any) -> bool:
 
 def is_arrow(data: Any) -> bool:
     """Whether it is an Arrow table, record batch or stream of them, from pyarrow or elsewhere."""
-    if not hasattr(data, "__arrow_c_stream__") or isinstance(data, Dataset):
+    if not hasattr(data, "__arrow_c_stream__") or isinstance(data, Dataset) or is_huggingface(data):
         return False  # a Dataset's records are copied as they are, not converted
-    return hasattr(data, "schema") and not _is_from("pandas", data)
+    has_columns = hasattr(data, "schema") or hasattr(data, "columns")
+    return has_columns and not _is_from("pandas", data)
+
+
+def is_huggingface(data: Any) -> bool:
+    """Whether it is a `Dataset` or `IterableDataset` of the `datasets` package."""
+    return _is_from("datasets", data) and hasattr(data, "features")
 
 
 def records_in(items: Sequence[Any]) -> int:
@@ -38,7 +48,7 @@ def records_in(items: Sequence[Any]) -> int:
 
 
 def arrow_batches(data: Any) -> Iterator[Any]:
-    """An Arrow table or stream in parts of a few blocks. There is always one, for its schema."""
+    """An Arrow table or stream in parts of a few blocks. An empty one gives one, for its schema."""
     from tfrio._arrow.types import pa
 
     is_empty = True
@@ -58,7 +68,7 @@ def arrow_batches(data: Any) -> Iterator[Any]:
 
 
 def add_table(job: Job, table: Any) -> None:
-    """The rows of anything that `Writer.write_batch` takes: all of them or none."""
+    """Add the rows of anything that `Writer.write_batch` takes: all of them, or none."""
     encoder = job.encoder
     try:
         if not is_arrow(table):
@@ -71,11 +81,8 @@ def add_table(job: Job, table: Any) -> None:
         job.drain()
         with encoder.all_or_nothing():
             encoder.imply(implied_schema(table.schema, encoder.declared))
-            declared = encoder.declared
-            fields = {name: field for name, field in encoder.schema.items() if name in declared}
-            job.add_columns(
-                from_arrow(table, fields, encoder.count, encoder.takes_spans), table.num_rows
-            )
+            columns = from_arrow(table, encoder.declared, encoder.count, encoder.takes_spans)
+            job.add_columns(columns, table.num_rows)
     except Error as error:
         raise job.locate(error) from None
 
@@ -102,9 +109,7 @@ def as_columns(table: Any, declared: Container[str]) -> tuple[Batch, int]:
     elif not isinstance(table, Mapping):
         table = _frame_columns(table)
 
-    pairs = [pair for name, value in table.items() for pair in _without_arrow(name, value)]
-    if len(given := dict(pairs)) < len(pairs):
-        raise SchemaError("a column has the same name as a part of a struct")
+    given = flattened(pair for name, value in table.items() for pair in _own_columns(name, value))
     columns = {name: _as_column(name, value, name in declared) for name, value in given.items()}
     lengths = {len(column): name for name, column in columns.items() if column is not None}
     if len(lengths) > 1:
@@ -116,15 +121,22 @@ def as_columns(table: Any, declared: Container[str]) -> tuple[Batch, int]:
     }, count
 
 
-def _without_arrow(name: str, value: Any) -> list[tuple[str, Any]]:
-    """An Arrow array, or a Series that holds one, as our own columns. A struct gives several."""
-    is_series = hasattr(getattr(value, "dtype", None), "pyarrow_dtype")
-    if not is_series and not (hasattr(value, "null_count") and _is_from("pyarrow", value)):
-        return [(name, value)]
-    from tfrio._arrow import from_arrow
-    from tfrio._arrow.types import pa
+def _own_columns(name: str, value: Any) -> Iterable[tuple[str, Any]]:
+    """A column from Arrow or pandas as our own. A struct or a dict of columns gives several."""
+    if isinstance(value, Mapping):
+        parts = flattened([(name, value)]).items()
+        return [pair for part, column in parts for pair in _own_columns(part, column)]
+    is_arrow_series = hasattr(getattr(value, "dtype", None), "pyarrow_dtype")
+    if is_arrow_series or (hasattr(value, "null_count") and _is_from("pyarrow", value)):
+        from tfrio._arrow import from_arrow
+        from tfrio._arrow.types import pa
 
-    return list(from_arrow(pa.table({name: pa.array(value) if is_series else value}), {}).items())
+        return from_arrow(
+            pa.table({name: pa.array(value) if is_arrow_series else value}), {}
+        ).items()
+    if _is_from("pandas", value) and hasattr(value, "isna"):
+        return [(name, _series_column(value))]
+    return [(name, value)]
 
 
 def _repeated(value: Any, count: int) -> Column:
@@ -136,21 +148,23 @@ def _repeated(value: Any, count: int) -> Column:
 
 
 def _as_column(name: str, value: Any, is_declared: bool) -> Column | None:
-    """None for a scalar."""
+    """The value as a column, or None if it is a scalar."""
     if isinstance(value, (str, *BYTES_TYPES)) or is_pillow_image(value):
         return None
-    if _is_from("pandas", value) and hasattr(value, "isna"):
-        return _series_column(value)
     if isinstance(value, Ragged):
         return value
     if isinstance(value, range):
-        return np.arange(value.start, value.stop, value.step)
+        return np.arange(value.start, value.stop, value.step, dtype=np.int64)
     if hasattr(value, "__array__"):
-        array = value if isinstance(value, np.ndarray) else np.asarray(value)
+        try:
+            array = from_tensor(value)
+        except SchemaError as error:
+            error.feature = name
+            raise
         return array if array.ndim else None
     if isinstance(value, Sequence):
         return list(value) if is_declared else _with_floats_first(list(value))
-    if hasattr(value, "__iter__") and not isinstance(value, Mapping):
+    if hasattr(value, "__iter__"):
         raise SchemaError(
             f"a column is an array, a list or a Ragged, not a {type(value).__name__}", feature=name
         )
@@ -158,7 +172,7 @@ def _as_column(name: str, value: Any, is_declared: bool) -> Column | None:
 
 
 def _with_floats_first(values: list[Any]) -> list[Any]:
-    """The whole column is in view, so `[1, 2.5]` is one of floats, not of ints gone wrong."""
+    """Make `[1, 2.5]` a column of floats. The field is inferred from the first value."""
     first = next((row for row, value in enumerate(values) if value is not None), 0)
     if (
         values
@@ -173,6 +187,10 @@ def _with_floats_first(values: list[Any]) -> list[Any]:
 def _frame_columns(frame: Any) -> dict[str, Any]:
     if any(name is not None for name in frame.index.names):  # a named index is data too
         frame = frame.reset_index()
+    elif len(frame) and frame.index.inferred_type != "integer":
+        warn(
+            "the DataFrame's index has no name, so it is not written: use rename_axis() to keep it"
+        )
     names = list(map(str, frame.columns))
     if len(set(names)) < len(names):
         raise SchemaError("two columns of the DataFrame have the same name")
@@ -201,7 +219,7 @@ def _series_column(series: Any) -> Column:
 
 
 def as_payload(example: Any) -> bytes:
-    """A record that is given as bytes, or as a protobuf message."""
+    """The payload of a record that is given as bytes or as a protobuf message."""
     if isinstance(example, BYTES_TYPES):
         return bytes(example)
     if not hasattr(example, "SerializeToString"):

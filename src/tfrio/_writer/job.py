@@ -1,6 +1,7 @@
-"""One write, from its options to its commit: the state behind `Writer`, `write` and `transform`.
+"""One write, from its options to its commit.
 
-Deciding which file each record goes in.
+A `Job` is the state behind `write`, `Writer`, `transform` and `convert`. It passes what it is given
+through the `Encoder` to the `Sharder`, which decides the file that each record goes in.
 """
 
 from __future__ import annotations
@@ -35,13 +36,19 @@ class Job:
 
     Args:
         sizes: The exact number of records for each shard, if that is fixed.
+        float32: Store inferred float64 features as float32.
 
     Attributes:
-        copied_schema: What the manifest says of payloads that come in bulk, unchecked.
+        copied_schema: The schema for the manifest, if records come through `add_payloads`.
     """
 
     def __init__(
-        self, dest: Any, schema: Schema, options: WriteOptions, sizes: Sequence[int] = ()
+        self,
+        dest: Any,
+        schema: Schema,
+        options: WriteOptions,
+        sizes: Sequence[int] = (),
+        float32: bool = False,
     ) -> None:
         self._process = os.getpid()
         self._payloads: list[bytes] = []
@@ -55,12 +62,12 @@ class Job:
         self.sharder = Sharder(self.output, options.max_records, options.max_bytes, sizes)
         self._old_schema = existing.schema if existing else None
         self.records_before = existing.records if existing else 0
-        # Records of unknown content, which the schema cannot speak for.
+        # Whether there are records that no schema describes.
         self._has_opaque = bool(self.records_before and self._old_schema is None)
         declared, inferred = appending_schemas(
             schema, self._old_schema if self.records_before else None
         )
-        self.encoder = Encoder(declared, inferred, default_threads(), self.records_before)
+        self.encoder = Encoder(declared, inferred, default_threads(), self.records_before, float32)
         if not (self.output.is_live and self.output.replaces):
             with self.writing():
                 self.sharder.file  # noqa: B018  A destination that cannot be written fails here.
@@ -80,7 +87,7 @@ class Job:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """Once a write has failed, what is in the files is unknown, so the job is over."""
+        """Abort the job if the block fails, since the files' contents are then unknown."""
         try:
             yield
         except BaseException:
@@ -89,6 +96,7 @@ class Job:
             raise
 
     def locate(self, error: Error) -> Error:
+        """The error, with the destination as its path if it has none."""
         error.path = error.path or self.path
         return error
 
@@ -109,7 +117,7 @@ class Job:
             self.drain()
 
     def add_payloads(self, payloads: Spans) -> None:
-        """Records in bulk, which `copied_schema` describes."""
+        """Add records without checking them. `copied_schema` describes them."""
         self.drain()
         self._has_opaque = True
         self.encoder.count += len(payloads)
@@ -117,7 +125,7 @@ class Job:
             self.add_frames(Frames.around(payloads))
 
     def add_columns(self, columns: Mapping[str, Column], count: int) -> None:
-        """All of the rows or none of them, so they are encoded before any is written."""
+        """Add all of the rows or none. They are all encoded before any is written."""
         self.drain()
         with self.encoder.all_or_nothing():
             blocks = list(Chunker(self.encoder, columns, count).frames(0, count))
@@ -129,6 +137,7 @@ class Job:
             self.sharder.write(frames)
 
     def drain(self) -> None:
+        """Write the examples or payloads that are waiting."""
         with self.writing():
             frames = (
                 Frames.around(Spans.of(self._payloads)) if self._payloads else self.encoder.drain()
@@ -156,7 +165,7 @@ class Job:
             self.sharder.finish()
 
     def commit(self) -> None:
-        if self._is_failed:  # the caller went on after the failure, and must not think it done
+        if self._is_failed:  # the caller caught that error, and must not think that all went well
             self._is_failed = False
             raise UsageError("an earlier write failed, so nothing was published", path=self.path)
         if not self.is_open or not self.is_ours:
@@ -179,7 +188,7 @@ class Job:
             self.output.abort()
 
     def stop(self) -> None:
-        """After an exception: records that others can already see are completed, and no others."""
+        """End after an exception. An in-place write keeps its records, and any other is aborted."""
         if self.is_open and isinstance(self.output, InPlaceOutput) and not self.output.replaces:
             self.commit()
         self.abort()
@@ -248,7 +257,7 @@ class Sharder:
         return count
 
     def finish(self) -> None:
-        """End the last file, after making any that are owed. There is always at least one."""
+        """End the last file, after making any empty shards that `sizes` calls for."""
         while self._started < len(self._sizes):
             self.next_file()
         self._output.end_file(self.file)

@@ -15,21 +15,25 @@ from tfrio._dataset.plan import Effort
 from tfrio._dataset.progress import progress_bar
 from tfrio._example.decode.decoder import SchemaDecoder
 from tfrio._example.encode.encoder import Chunker
+from tfrio._example.encode.infer import with_float32
 from tfrio._example.resolve_encodings import resolve_encodings
 from tfrio._records.schemas import SchemaLike, given_schema
 from tfrio._row_errors import UsageError, whole_number
 from tfrio._threads import default_threads
+from tfrio._warnings import warn
 from tfrio._wire.block import Block
+from tfrio._writer import huggingface
 from tfrio._writer.inputs import (
     add_table,
     arrow_batches,
     as_columns,
     is_arrow,
+    is_huggingface,
     is_table,
     records_in,
 )
 from tfrio._writer.job import Job, WriteOptions, even_sizes
-from tfrio._writer.writer import add
+from tfrio._writer.writer import add, warn_of_suffix
 from tfrio.errors import Error
 from tfrio.schema._fields import Schema
 
@@ -44,6 +48,7 @@ def write(
     shards: int | None = None,
     length: int | None = None,
     progress: bool = False,
+    float32: bool = False,
     **writer_options: Any,
 ) -> None:
     """Write a dataset. It appears at `dest` whole, or not at all.
@@ -51,15 +56,18 @@ def write(
     Args:
         dest: A path, URL or binary file object, as for `Writer`.
         data: A mapping of columns, where a lone scalar repeats down its column; a DataFrame or
-            Arrow table; an iterable of examples; or a `Dataset`, whose payloads go untouched.
+            Arrow table; an iterable of examples; a Hugging Face dataset; or a `Dataset`, whose
+            payloads are copied untouched.
         schema: Fields for some or all of the features. The rest are inferred.
         shards: Divide the records, in order, among this many files that differ by one at most.
         length: How many examples an iterable holds. `shards` needs it for a generator.
         progress: Show a progress bar on stderr.
+        float32: Store inferred float64 features as float32 lists, as TensorFlow code expects.
         writer_options: `Writer`'s keyword arguments.
     """
     options = WriteOptions(**writer_options)
     fields = given_schema(schema, options.storage_options)
+    warn_of_suffix(dest)
     columns = None
     known: int | None
     if is_arrow(data):
@@ -68,6 +76,13 @@ def write(
         columns, known = as_columns(data, fields or {})
     else:
         known = _known_length(data, must=shards is not None and length is None)
+    if isinstance(data, Dataset):
+        options.class_names = options.class_names or data.class_names
+        _warn_of_copying(data, float32)
+    elif is_huggingface(data):
+        options.class_names = options.class_names or huggingface.class_names_of(data)
+        known = len(data) if isinstance(data, Sized) else None
+        data = huggingface.examples_in(data, fields or {})
     length = None if length is None else whole_number("length", length)
     if length is not None and known not in (None, length):
         raise UsageError(f"length={length}, but the data has {known} records")
@@ -76,7 +91,7 @@ def write(
 
     is_copy = isinstance(data, Dataset)
     with (
-        writing(dest, {} if is_copy else fields or {}, options, sizes) as job,
+        writing(dest, {} if is_copy else fields or {}, options, sizes, float32) as job,
         progress_bar(progress, length) as advance,
     ):
         if columns is not None:
@@ -91,10 +106,14 @@ def write(
 
 @contextmanager
 def writing(
-    dest: Any, schema: Schema, options: WriteOptions, sizes: Iterable[int] = ()
+    dest: Any,
+    schema: Schema,
+    options: WriteOptions,
+    sizes: Iterable[int] = (),
+    float32: bool = False,
 ) -> Iterator[Job]:
-    """A job that is committed if the block ends well."""
-    job = Job(dest, schema, options, list(sizes))
+    """A job that is committed if the block ends without an exception."""
+    job = Job(dest, schema, options, list(sizes), float32)
     try:
         yield job
     except BaseException:
@@ -132,7 +151,7 @@ def _shard_sizes(shards: int | None, length: int | None, options: WriteOptions) 
 
 
 def _counting(length: int | None, advance: Advance) -> Advance:
-    """`advance`, which also refuses more records than were promised."""
+    """Wrap `advance` so that it refuses more than `length` records."""
     seen = 0
 
     def count(more: int) -> None:
@@ -189,8 +208,19 @@ def _write_side_by_side(job: Job, chunker: Chunker, sizes: list[int], advance: A
                 job.output.end_file(file)
 
 
+def _warn_of_copying(dataset: Dataset, float32: bool) -> None:
+    own = dataset._settings.schema
+    if isinstance(own, Error):
+        warn(f"the source's manifests disagree on {own.feature!r}, so no schema is copied")
+    elif float32 and (wide := [n for n, f in (own or {}).items() if with_float32(f) != f]):
+        warn(
+            f"a Dataset's records are copied untouched, so float32=True does not change "
+            f"{wide[0]!r}: write its examples, or what read() returns"
+        )
+
+
 def _copy(job: Job, dataset: Dataset, given: Schema | None, advance: Advance) -> None:
-    """Fields that are given join the dataset's own, and every record is checked against them."""
+    """Copy the payloads. Any `given` fields join the schema, and are checked on every record."""
     own = dataset._settings.schema
     schema = (own if isinstance(own, dict) else {}) | (given or {}) or None
     run = dataset._run()

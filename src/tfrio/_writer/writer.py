@@ -9,6 +9,8 @@ no trace. So this looks for positive signs of a normal end; without one, older d
 from __future__ import annotations
 
 import atexit
+import os
+import re
 import sys
 import weakref
 from collections.abc import Mapping
@@ -22,6 +24,10 @@ from tfrio._warnings import warn
 from tfrio._writer.inputs import add_table, as_payload
 from tfrio._writer.job import Job, WriteOptions
 from tfrio.errors import Error
+
+_OTHER_SUFFIXES = re.compile(
+    r"\.(np[yz]|parquet|parq|pq|jsonl?|ndjson|[ct]sv|tar|tgz)(\.gz)?$", re.IGNORECASE
+)
 
 
 class Writer:
@@ -40,6 +46,7 @@ class Writer:
         append: Add to the dataset that is there, after checking its tail.
         atomic: False writes in place, so that others can read what has been flushed.
         manifest: False writes no manifest, and removes one that is there.
+        float32: Store inferred float64 features as float32 lists, as TensorFlow code expects.
         storage_options: For fsspec, when `dest` is a URL.
     """
 
@@ -54,13 +61,15 @@ class Writer:
         append: bool = False,
         atomic: bool = True,
         manifest: bool = True,
+        float32: bool = False,
         storage_options: StorageOptions = None,
     ) -> None:
         options = WriteOptions(
             compression, max_records, max_bytes, append, atomic, manifest, storage_options
         )
         self._birthplace = Birthplace(sys._getframe(1))
-        self._job = Job(dest, given_schema(schema, storage_options) or {}, options)
+        warn_of_suffix(dest)
+        self._job = Job(dest, given_schema(schema, storage_options) or {}, options, (), float32)
         _open_writers.add(self)
 
     def write(self, example: Any) -> None:
@@ -115,6 +124,16 @@ class Writer:
         if paths := job.set_aside():
             outcome += f"; its own records are in {', '.join(paths[:3])}"
         warn(f"the writer of {job.path} was never closed, {outcome}")
+
+
+def warn_of_suffix(dest: Any) -> None:
+    """Warn if the name of the destination suggests a format that only `convert` writes."""
+    name = os.fsdecode(dest) if isinstance(dest, str | os.PathLike) else ""
+    if found := _OTHER_SUFFIXES.search(name):
+        warn(
+            f"{name} is written as TFRecord, although its name ends in {found[0]}; "
+            "tfrio.convert writes other formats"
+        )
 
 
 def add(job: Job, example: Any) -> None:

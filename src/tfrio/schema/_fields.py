@@ -328,6 +328,11 @@ def is_fixed(shape: Shape) -> bool:
     return all(isinstance(size, int) for size in shape)
 
 
+def named_sizes(shape: Shape) -> list[str]:
+    """The features that the shape names."""
+    return [size for size in shape if isinstance(size, str)]
+
+
 def fits_shape(actual: tuple[int, ...], shape: Shape) -> bool:
     """Whether an array's shape agrees with every fixed dimension."""
     return len(actual) == len(shape) and all(

@@ -1,21 +1,30 @@
-"""Examples and columns to frames, under a schema that is part declared and part inferred.
+"""Examples and columns to framed records, under a schema that is part declared and part inferred.
 
-One whole column to stored lists, or to cells, by the quickest way that applies to it.
-
-Long columns, encoded a block at a time.
+`Encoder.add` takes one example at a time, and `Encoder.encode` takes columns. `Chunker` feeds it
+long columns a block at a time.
 """
 
 from __future__ import annotations
 
 import mmap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from tfrio._columns import Column, bytes_in, examples_of, is_masked, rows_of
-from tfrio._example.encode import from_columns, from_values, sizes
+from tfrio._columns import (
+    Column,
+    bytes_in,
+    examples_of,
+    is_masked,
+    missing_rows,
+    numbered_rows,
+    ragged_of_width,
+    rows_of,
+    with_values,
+)
+from tfrio._example.encode import from_columns, from_values, nested, sizes
 from tfrio._example.encode.from_columns import is_numeric
 from tfrio._example.encode.from_values import Cell
 from tfrio._example.encode.serialise import serialise
@@ -26,9 +35,8 @@ from tfrio._example.feature_lists import (
     Lists,
     StepLists,
     Stored,
+    TooSparse,
     Wanted,
-    missing_rows,
-    with_values,
 )
 from tfrio._example.parse import parse
 from tfrio._limits import MAX_RECORD_BYTES
@@ -37,24 +45,36 @@ from tfrio._wire.block import BLOCK_BYTES, Block, Frames
 from tfrio._wire.ranges import Flags, Spans
 from tfrio.errors import Error, SchemaError
 from tfrio.ragged import Ragged
-from tfrio.schema._fields import Bytes, Image, Schema, Steps, Text, leaf_of, stored_key
+from tfrio.schema._fields import Bytes, Image, Schema, Steps, Text, leaf_of, named_sizes, stored_key
 
-_CELL_BYTES = 16  # what each feature is reckoned to add to a record, beyond its strings and lists
-# Threads wait for each other at the end of a block, so it needs many images (`photo-jpeg`).
+_CELL_BYTES = 16  # an estimate of what each feature adds to a record, beyond its strings and lists
+# Threads wait for each other at the end of a block, so a block should hold many images.
 _IMAGE_BLOCK_BYTES = 1 << 24
 
 
 class Encoder:
     """Checks each example as it comes, and encodes them a block at a time.
 
-    A call that raises changes nothing: not the schema, nor what is waiting.
+    A call that raises changes neither the schema nor the examples that are waiting.
+
+    Args:
+        inferred: Fields of earlier records, which may still widen.
+        count: The number of those records.
+        float32: Store inferred float64 features as float32.
     """
 
-    def __init__(self, declared: Schema, inferred: Schema, threads: int, count: int = 0) -> None:
+    def __init__(
+        self,
+        declared: Schema,
+        inferred: Schema,
+        threads: int,
+        count: int = 0,
+        float32: bool = False,
+    ) -> None:
         has_images = any(isinstance(leaf_of(field), Image) for field in declared.values())
         self.block_bytes = _IMAGE_BLOCK_BYTES if has_images else BLOCK_BYTES
         self._threads = threads
-        self._slots = Slots(declared, inferred, count)
+        self._slots = Slots(declared, inferred, count, float32)
         self._sized = sizes.fields_naming_sizes(self.schema)
         self._waiting: list[dict[str, Cell]] = []
         self._waiting_bytes = 0
@@ -73,21 +93,20 @@ class Encoder:
         return self._slots.schema
 
     @property
-    def declared(self) -> set[str]:
-        return {name for name, slot in self._slots.by_name.items() if slot.basis is Basis.DECLARED}
+    def declared(self) -> Schema:
+        return self._slots.declared
 
     @property
     def takes_spans(self) -> set[str]:
-        """The features whose strings `encode` takes as stored: a `Ragged` over `Spans`."""
-        slots = () if self._sized else self._slots.by_name.values()
-        return {slot.name for slot in slots if slot.is_declared}
+        """The features whose strings `encode` accepts as a `Ragged` over `Spans`, unchecked."""
+        return set() if self._sized else self._slots.typed
 
     @property
     def is_full(self) -> bool:
         """Whether a block's worth of examples is waiting."""
         return self._waiting_bytes >= self.block_bytes
 
-    def add(self, example: Mapping[str, Any]) -> None:
+    def add(self, example: Mapping[str, Any], is_flat: bool = False) -> None:
         """Check one example, and keep it until `drain`."""
         slots = self._slots
         by_name, moment = slots.by_name, len(slots.changes)
@@ -96,14 +115,20 @@ class Encoder:
         name = None
         try:
             if self._sized:
-                example = sizes.with_sizes(example, self._sized)
+                example, is_flat = self._flattened(example), True
+                example = sizes.with_sizes(example, self._sized, slots.declared)
             for name, value in example.items():
                 try:
                     cell = by_name[name].shortcuts[type(value)](value)
                 except KeyError:
                     cell = None
-                if cell is None and (cell := slots.cell(name, value)) is None:
-                    continue
+                if cell is None:
+                    if not is_flat and self._is_nested(name, value, example):
+                        slots.undo(moment)
+                        self.add(self._flattened(example), is_flat=True)
+                        return
+                    if (cell := slots.cell(name, value)) is None:
+                        continue
                 row[name] = cell
                 if (kind := type(cell)) is bytes:
                     size += len(cell)
@@ -111,8 +136,8 @@ class Encoder:
                     size += from_values.weight(cell)
             name = None
             if len(row) < len(by_name):
-                slots.note_absent(row)
-            if size >= MAX_RECORD_BYTES // 2:  # rare enough to find out exactly
+                slots.note_absent(row.keys())
+            if size >= MAX_RECORD_BYTES // 2:  # it may be too large: encode it to find out
                 self._frames([row])
         except BaseException as error:
             slots.undo(moment)
@@ -122,6 +147,23 @@ class Encoder:
         self._waiting_bytes += size
         slots.records += 1
 
+    def _is_nested(self, name: str, value: Any, example: Mapping[str, Any]) -> bool:
+        """Whether the value holds dicts, or is None or `[]` where other examples have dicts."""
+        slots = self._slots
+        if name not in slots.groups or not nested.is_blank(value):
+            return nested.holds_dicts(value)
+        is_feature = name in slots.by_name and slots.by_name[name].is_known
+        return not is_feature and example.keys().isdisjoint(slots.groups[name])
+
+    def _flattened(self, example: Mapping[str, Any]) -> dict[str, Any]:
+        flat = nested.flattened(example.items())
+        for name in flat.keys() - example.keys():
+            self._slots.note_part(name)
+        for name in [n for n, value in flat.items() if self._is_nested(n, value, flat)]:
+            if flat.pop(name) is not None:
+                flat |= dict.fromkeys(self._slots.groups[name], ())
+        return flat
+
     def drain(self) -> Frames | None:
         """The examples that are waiting, if there are any."""
         frames = self._frames(self._waiting) if self._waiting else None
@@ -130,7 +172,7 @@ class Encoder:
 
     @contextmanager
     def all_or_nothing(self) -> Iterator[None]:
-        """Undo every call inside if one fails. Nothing may be waiting."""
+        """Undo every call in the block if one fails. No example may be waiting at the start."""
         moment, count, sized = len(self._slots.changes), self.count, self._sized
         try:
             yield
@@ -140,17 +182,17 @@ class Encoder:
             raise
 
     def encode(self, columns: Mapping[str, Column], count: int, first: int) -> Frames:
-        """One or more rows of columns, the first of them record `first`. Nothing may be waiting."""
+        """Encode `count` rows, which errors number from `first`. No example may be waiting."""
         with self.all_or_nothing():
             if self._sized:
-                return self._encode_by_example(columns, count, first)
+                return self.encode_examples(examples_of(columns, count), first)
             found = {}
             name = None
             try:
                 for name, column in columns.items():
                     found[name] = store_whole(self._slots, name, column)
                 name = None
-                self._slots.note_absent(found)
+                self._slots.note_absent(found.keys())
                 frames = self._serialise(found, count)
             except BadRows as bad:
                 raise _locate(bad.explain(0), name, first + int(bad.rows[0])) from None
@@ -162,11 +204,12 @@ class Encoder:
     def imply(self, fields: Schema) -> None:
         """Take the fields that a table's types imply, for features that are not declared."""
         for name, field in fields.items():
-            self._slots.put(self._slots[name].implying(field))
-        self._sized = sizes.fields_naming_sizes(self.schema)
+            self._slots.imply(name, field)
+        if self._sized or any(named_sizes(leaf_of(field).shape) for field in fields.values()):
+            self._sized = sizes.fields_naming_sizes(self.schema)
 
     def declare_from(self, columns: Mapping[str, Column]) -> None:
-        """Take fields from columns with no rows, so that their dtypes and shapes come back."""
+        """Infer fields from the columns' dtypes and shapes, without encoding any row."""
         for name, column in columns.items():
             if isinstance(column, list):
                 self._slots.cell(name, None)
@@ -184,19 +227,27 @@ class Encoder:
         self._slots.records += 1
         return has_schema
 
-    def _encode_by_example(self, columns: Mapping[str, Column], count: int, first: int) -> Frames:
-        total, self.count = self.count + count, first
-        for example in examples_of(columns, count):
-            self.add(example)
-        self.count = total
-        frames = self.drain()
+    def encode_examples(self, examples: Iterable[Mapping[str, Any]], first: int) -> Frames:
+        """As `encode`, for one or more examples."""
+        with self.all_or_nothing():
+            before, self.count = self.count, first
+            for example in examples:
+                self.add(example, is_flat=True)
+            self.count += before - first
+            frames = self.drain()
         assert frames is not None
         return frames
 
     def _frames(self, rows: list[dict[str, Cell]]) -> Frames:
-        found = {name: [row.get(name) for row in rows] for name in self._slots.by_name}
+        """Encoding costs time for each feature in each row, so sparse rows go a few at a time."""
+        names = set().union(*rows)
         try:
+            TooSparse.check(len(names), len(rows), sum(map(len, rows)))
+            found = {name: [row.get(name) for row in rows] for name in sorted(names)}
             return self._serialise(found, len(rows))
+        except TooSparse:
+            halves = [self._frames(rows[: len(rows) // 2]), self._frames(rows[len(rows) // 2 :])]
+            return Frames.around(Spans.of([p for half in halves for p in half.payloads.tolist()]))
         except BadRows as bad:
             raise bad.explain(0) from None
 
@@ -231,7 +282,7 @@ Content: TypeAlias = Lists | StepLists | list[Cell]
 
 
 def store_whole(slots: Slots, name: str, column: Column) -> Content:
-    """The column's stored form. Rejects the first row that does not fit."""
+    """A column's feature lists, or else its cells. Rejects the first row that does not fit."""
     if isinstance(column, Ragged) and isinstance(column.values, Spans):
         _note_missing(slots, name, missing_rows(column))
         return Lists(BYTES, column)
@@ -240,7 +291,7 @@ def store_whole(slots: Slots, name: str, column: Column) -> Content:
         if from_columns.is_vectorisable(slot.field, column):
             _note_missing(slots, name, from_columns.missing_in(column))
             lists = from_columns.store_column(slot.field, column)
-            slots.warn_of_rounding(slot, getattr(column, "values", column))
+            slots.warn_of_rounding(slot, column)
             return lists
     elif isinstance(column, Ragged) and (strings := _ragged_strings(slots, name, column)):
         _note_missing(slots, name, missing_rows(column))
@@ -254,13 +305,13 @@ def _is_flat_strings(column: Column) -> bool:
 
 
 def _ragged_strings(slots: Slots, name: str, column: Ragged) -> Lists | StepLists | None:
-    """Lists of strings that are all `bytes` or all `str`, with no work by the row (`strings`)."""
+    """The feature lists for strings that are all `bytes` or all `str`. None for any others."""
     if not _is_flat_strings(column.values):
         return None
     strings = column.values.tolist()
     if (types := set(map(type, strings))) not in ({bytes}, {str}):
         return None
-    field = slots.widened_for(name, Ragged._even(column.values[:1], 1, 1)).field
+    field = slots.widened_for(name, ragged_of_width(column.values[:1], 1, 1)).field
     leaf = leaf_of(field)
     if not isinstance(leaf, Bytes if bytes in types else Text) or vars(leaf)["encoding"] != "list":
         return None
@@ -271,7 +322,7 @@ def _ragged_strings(slots: Slots, name: str, column: Ragged) -> Lists | StepList
     except UnicodeError:
         return None
     if isinstance(field, Steps):
-        steps = Lists(BYTES, Ragged._even(spans, len(spans), 1))
+        steps = Lists(BYTES, ragged_of_width(spans, len(spans), 1))
         return StepLists(steps, column.offsets, column.valid)
     return Lists(BYTES, with_values(column, spans))
 
@@ -306,13 +357,14 @@ def _note_missing(slots: Slots, name: str, is_missing: Flags | None) -> None:
 
 
 _FIRST_ROWS = 16
-# Python's cost is per feature per block, so wide tables get larger blocks (`wide`).
+# Each feature of each block costs some Python calls, so wide tables get larger blocks.
 _BYTES_PER_FEATURE = 1 << 15
 _MOST_BYTES = 1 << 25
+_MANY_COLUMNS = 256
 
 
 class Chunker:
-    """Cuts columns into runs of rows that encode to about a block, going by the last run."""
+    """Encodes long columns about a block at a time, estimating a row's size from the last block."""
 
     def __init__(self, encoder: Encoder, columns: Mapping[str, Column], count: int) -> None:
         self._encoder = encoder
@@ -324,8 +376,11 @@ class Chunker:
         is_measured = all(map(is_numeric, columns.values()))
         self._rows = self._rows_for(4 * self._row_bytes)
         self._rows = self._rows if is_measured else min(self._rows, _FIRST_ROWS)
+        self._is_sparse = _is_sparse(columns, count)
         if not count:
             encoder.declare_from(columns)
+        elif self._is_sparse:
+            encoder.declare_from({n: c for n, c in columns.items() if is_numeric(c)})
 
     def _rows_for(self, row_bytes: float) -> int:
         return max(
@@ -334,6 +389,9 @@ class Chunker:
 
     def frames(self, start: int, stop: int) -> Iterator[Frames]:
         """Rows `start` to `stop`."""
+        if self._is_sparse:
+            yield from self._sparse_frames(start, stop)
+            return
         while start < stop:
             end = min(start + self._rows, stop)
             chunk = {name: column[start:end] for name, column in self._columns.items()}
@@ -344,9 +402,35 @@ class Chunker:
             yield frames
             start = end
 
+    def _sparse_frames(self, start: int, stop: int) -> Iterator[Frames]:
+        """By way of examples, which hold only the values that are present."""
+        examples: list[dict[str, Any]] = [{} for _ in range(start, stop)]
+        for name, column in self._columns.items():
+            part = column[start:stop]
+            numbers, rows = (
+                numbered_rows(part) if isinstance(part, Ragged) else (None, rows_of(part))
+            )
+            for at, row in enumerate(rows) if numbers is None else zip(numbers, rows, strict=True):
+                examples[at][name] = row
+        step = max(int(self._block_bytes / max(self._row_bytes, _CELL_BYTES)), 1)
+        for at in range(0, len(examples), step):
+            first = self._first_record + start + at
+            yield self._encoder.encode_examples(examples[at : at + step], first)
+
+
+def _is_sparse(columns: Mapping[str, Column], count: int) -> bool:
+    """Whether so few of the columns have a value in each row that going row by row is quicker."""
+    values = (column.values for column in columns.values() if isinstance(column, Ragged))
+    if len(columns) < _MANY_COLUMNS or any(isinstance(v, Spans) for v in values):
+        return False
+    present = (
+        len(numbered_rows(c)[0]) if isinstance(c, Ragged) else count for c in columns.values()
+    )
+    return sum(present) * _MANY_COLUMNS < len(columns) * count
+
 
 def _release_pages(column: Column) -> None:
-    """Let go of what was read from a memory-mapped array, so that it is never all resident."""
+    """Free the pages that were read from a memory-mapped array, so that memory stays flat."""
     # A copy-on-write map would lose its changes.
     if (
         not isinstance(column, np.memmap)

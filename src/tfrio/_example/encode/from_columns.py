@@ -1,4 +1,4 @@
-"""Columns of numbers to stored lists, with no work by the row."""
+"""Converting a whole column of numbers to feature lists, with no loop over its rows."""
 
 from __future__ import annotations
 
@@ -6,17 +6,23 @@ import math
 
 import numpy as np
 
-from tfrio._columns import Column, is_masked, row_mask
+from tfrio._columns import (
+    Column,
+    insert_missing,
+    is_masked,
+    mark_missing,
+    missing_rows,
+    present_rows,
+    ragged_of_counts,
+    ragged_of_width,
+    row_mask,
+)
 from tfrio._example.feature_lists import (
     BYTES,
     NUMBER_DTYPES,
     Lists,
     StepLists,
     list_kind,
-    missing_rows,
-    present_rows,
-    ragged_of_counts,
-    spread_rows,
 )
 from tfrio._example.tensors import as_raw
 from tfrio._row_errors import blaming, reject
@@ -49,22 +55,21 @@ def is_vectorisable(field: Field, column: Column) -> bool:
 
 
 def missing_in(column: Column) -> Flags | None:
-    """Which rows of a numeric column are missing, or None if none is."""
-    if isinstance(column, Ragged):
-        return missing_rows(column)
-    if not is_masked(column) or not column.mask.any():
-        return None
-    mask = row_mask(column)
-    is_missing = np.asarray(mask.all(axis=1))
-    reject(
-        mask.any(axis=1) != is_missing,
-        lambda _: SchemaError(PART_MASKED),
-    )
+    """`missing_rows`, which also rejects rows that are partly masked."""
+    is_missing = missing_rows(column)
+    if is_missing is not None and is_masked(column):
+        reject(row_mask(column).all(axis=1) != is_missing, lambda _: SchemaError(PART_MASKED))
     return is_missing
 
 
+def leaves_out_nat(field: Array) -> bool:
+    """Whether NaT is stored as a missing feature. As an int64 it would look like a real time."""
+    is_time = field.dtype.kind in "Mm" and not field.shape
+    return is_time and field.encoding == "list" and field.optional and field.default is None
+
+
 def store_column(field: Field, column: Column) -> Lists | StepLists:
-    """The stored form of a vectorisable column. Rejects rows whose values do not fit."""
+    """The feature lists of a column that `is_vectorisable`. Rejects rows that do not fit."""
     if isinstance(field, Steps):
         with blaming(lambda steps: owners(column.offsets, steps)):
             if (is_missing := missing_in(column.values)) is not None:
@@ -76,13 +81,15 @@ def store_column(field: Field, column: Column) -> Lists | StepLists:
         assert isinstance(steps, Lists)
         return StepLists(steps, column.offsets, column.valid)
     assert isinstance(field, Array)
+    if leaves_out_nat(field) and column.dtype.kind == field.dtype.kind:
+        times = np.ma.getdata(column)
+        column = mark_missing(times, np.isnat(times) | np.ma.getmaskarray(column))
     is_missing = missing_in(column)
     if is_missing is None:
         return _store_present(field, column)
-    present = present_rows(column) if isinstance(column, Ragged) else column.data[~is_missing]
     with blaming(np.flatnonzero(~is_missing).take):
-        lists = _store_present(field, present)
-    return Lists(lists.kind, spread_rows(lists.rows, ~is_missing))
+        lists = _store_present(field, present_rows(column))
+    return Lists(lists.kind, insert_missing(lists.rows, is_missing))
 
 
 def _store_present(field: Array, column: Column) -> Lists:
@@ -90,13 +97,13 @@ def _store_present(field: Array, column: Column) -> Lists:
         counts = column.lengths * math.prod(column.values.shape[1:])
         items = ragged_of_counts(np.asarray(column.values), counts)
     else:
-        items = Ragged._even(np.asarray(column), len(column), math.prod(column.shape[1:]))
+        items = ragged_of_width(np.asarray(column), len(column), math.prod(column.shape[1:]))
     with blaming(lambda positions: owners(items.offsets, positions)):
         items.values = stored_numbers(field, cast(items.values, field.dtype))
     if field.encoding == "list":
         return Lists(list_kind(field.dtype), items)
     spans = Spans.between(items.values.view(np.uint8), items.offsets * field.dtype.itemsize)
-    return Lists(BYTES, Ragged._even(spans, len(items), 1))
+    return Lists(BYTES, ragged_of_width(spans, len(items), 1))
 
 
 def stored_numbers(field: Array, values: Values) -> Values:

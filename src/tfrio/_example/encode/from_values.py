@@ -1,20 +1,20 @@
-"""Single values, checked and copied so that nothing can fail or change later.
+"""Converting single values to feature lists.
 
-A *cell* is one feature of one example, nearly as it is stored:
+Each value is checked and copied into a *cell* at once, so that a bad one fails in the call that
+gave it and the caller can reuse its buffers. Later, `gather` joins the cells of a block. A cell is:
 
-    a scalar in a number list    int or float
-    any other number list        the bytes of its int64 or float32 values
-    a raw array or a tensor      bytes
-    a string                     bytes; a list of them if the shape is not ()
-    an image                     its file, or pixels still to be encoded; a list for several
-    a feature list               a list of its steps' cells
+    for a scalar in a number list    an int or float
+    for any other number list        the bytes of its int64 or float32 values
+    for a raw array or a tensor      bytes
+    for strings                      bytes, or a list of them if the shape is not ()
+    for an image                     its file or its pixels, or a list of those for several
+    for a feature list               a list of its steps' cells
 
 None is a missing feature, and b"" is an empty list of any of these.
 
-Shortcuts from a value to its cell, for `Writer.write` in a loop.
-
-Each serves one field and one type of value, and returns None unless the value plainly fits. Then
-the general path takes over, to widen the field or to word the error.
+`to_cell` takes any value. The *shortcuts* at the end each serve one field and one type of value,
+and are many times faster. A shortcut returns None unless the value plainly fits. The caller then
+uses `to_cell`, after widening the field if need be.
 """
 
 from __future__ import annotations
@@ -28,15 +28,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tfrio._columns import is_masked, rows_of
-from tfrio._example.encode.from_columns import stored_numbers
+from tfrio._columns import insert_missing, is_masked, ragged_of_width, rows_of
+from tfrio._example.encode.from_columns import leaves_out_nat, stored_numbers
 from tfrio._example.feature_lists import (
     BYTES,
     NUMBER_DTYPES,
     Lists,
     StepLists,
     list_kind,
-    spread_rows,
     written_kind,
 )
 from tfrio._example.images import (
@@ -52,13 +51,14 @@ from tfrio._example.images import (
     pixels_of,
 )
 from tfrio._example.tensors import encode_tensor
+from tfrio._limits import MAX_RANK
 from tfrio._row_errors import BadRows
 from tfrio._threads import map_ahead
 from tfrio._warnings import warn
 from tfrio._wire.ranges import Spans, Values, object_array, offsets_from_lengths
 from tfrio.errors import SchemaError
 from tfrio.ragged import Ragged
-from tfrio.schema._casting import PART_MASKED, as_array, cast_value, integer_range
+from tfrio.schema._casting import PART_MASKED, as_array, cast_value, from_tensor, integer_range
 from tfrio.schema._fields import (
     Array,
     Bytes,
@@ -70,6 +70,7 @@ from tfrio.schema._fields import (
     fits_shape,
     is_fixed,
     leaf_of,
+    named_sizes,
 )
 
 Cell: TypeAlias = Any
@@ -78,7 +79,24 @@ EMPTY_LIST = b""
 BYTES_TYPES = (bytes, bytearray, memoryview)
 _MAY_HOLD_BUFFERS = (list, tuple, bytearray, memoryview)
 
-_SHORT_STRING = 256  # joining these is quicker than asking each for its length (`strings`)
+_SHORT_STRING = 256  # joining strings this short is quicker than adding up their lengths
+
+
+class ImageFile(bytes):
+    """Bytes that are known to be an encoded image, so that their inferred field is an `Image`."""
+
+
+def without_tensors(value: Any, depth: int = 0) -> Any:
+    """The value, with numpy arrays in place of other libraries' tensors, also inside lists."""
+    if isinstance(value, list | tuple):
+        first = value[0] if value and depth < MAX_RANK else None
+        is_changed = without_tensors(first, depth + 1) is not first if first is not None else False
+        return [without_tensors(item, depth + 1) for item in value] if is_changed else value
+    if isinstance(value, np.generic):
+        from_tensor(value)  # checks the dtype
+    elif hasattr(value, "__array__") and not isinstance(value, Ragged):
+        return from_tensor(value)
+    return value
 
 
 def unmasked(value: Any) -> Any:
@@ -92,7 +110,7 @@ def unmasked(value: Any) -> Any:
 
 
 def as_objects(value: Any) -> Values:
-    """A value as an object array. Left to numpy, a bytearray would be a row of numbers."""
+    """A value as an object array. numpy alone would turn a bytearray into a row of numbers."""
     return as_array(_with_bytes(value), object)
 
 
@@ -103,7 +121,7 @@ def _with_bytes(value: Any) -> Any:
 
 
 def to_cell(field: Field, value: Any) -> Cell:
-    """The cell for a value that is present, or a `SchemaError`."""
+    """The cell for a value that is not None. Raises a `SchemaError` if it does not fit."""
     if isinstance(field, Steps):
         return [_step_cell(field.field, step) for step in _sequence(value, "steps")]
     if isinstance(field, Array):
@@ -139,7 +157,8 @@ def _fitted(array: Values, shape: Shape) -> Values:
     """The array, checked. `[]` stands for no items of any shape."""
     if array.shape == (0,) and len(shape) > 1 and not isinstance(shape[0], int):
         return array.reshape([size if isinstance(size, int) else 0 for size in shape])
-    _check_shape(array.shape, shape)
+    if not (named_sizes(shape) and array.ndim > len(shape)):  # `sizes.py` has checked those
+        _check_shape(array.shape, shape)
     return array
 
 
@@ -147,6 +166,8 @@ def _array_cell(field: Array, value: Any) -> Cell:
     array = _fitted(cast_value(value, field.dtype), field.shape)
     if field.encoding == "tensor":
         return encode_tensor(array)
+    if leaves_out_nat(field) and np.isnat(array):
+        return None
     try:
         numbers = stored_numbers(field, array)
     except BadRows as bad:
@@ -177,7 +198,7 @@ def _strings_cell(field: Bytes | Text, value: Any) -> Cell:
 
 
 def _image_cell(field: Image, shape: Shape, value: Any) -> Cell:
-    if len(shape) < 3 and any(isinstance(size, str) for size in shape):
+    if len(shape) < 3 and named_sizes(shape):
         shape = (
             None,
             None,
@@ -227,7 +248,7 @@ def weight(cell: Cell) -> int:
 
 
 def gather(field: Field, cells: list[Cell], threads: int) -> Lists | StepLists:
-    """The stored form of one feature's cells."""
+    """The feature lists for one feature's cells."""
     valid = None
     if any(cell is None for cell in cells) if isinstance(leaf_of(field), Image) else None in cells:
         valid = np.array([cell is not None for cell in cells])
@@ -238,7 +259,7 @@ def gather(field: Field, cells: list[Cell], threads: int) -> Lists | StepLists:
     if valid is None:
         return _gather_present(field, cells, threads)
     lists = _gather_present(field, [cell for cell in cells if cell is not None], threads)
-    return Lists(lists.kind, spread_rows(lists.rows, valid))
+    return Lists(lists.kind, insert_missing(lists.rows, ~valid))
 
 
 def _gather_present(field: Field, cells: list[Cell], threads: int) -> Lists:
@@ -255,7 +276,7 @@ def _gather_present(field: Field, cells: list[Cell], threads: int) -> Lists:
         strings = cells if is_single else list(chain.from_iterable(cells))
         values = Spans.of(_encoded(leaf, strings, threads) if isinstance(leaf, Image) else strings)
     if is_single:
-        return Lists(kind, Ragged._even(values, len(cells), 1))
+        return Lists(kind, ragged_of_width(values, len(cells), 1))
     counts = np.fromiter(map(len, cells), np.int64, len(cells))
     return Lists.of_counts(kind, values, counts if kind == BYTES else counts // values.itemsize)
 
@@ -286,7 +307,9 @@ def shortcut(field: Field, value_type: type) -> Shortcut:
     elif isinstance(field, Bytes | Text) and field.encoding == "list":
         found = _for_strings(field, value_type)
     elif isinstance(field, Array) and field.encoding != "tensor":
-        if value_type is np.ndarray or issubclass(value_type, np.generic):
+        if value_type is np.float64 and (field.dtype, field.encoding) == (np.float32, "list"):
+            found = _for_python(field, float)
+        elif value_type is np.ndarray or issubclass(value_type, np.generic):
             found = _for_numpy(field, value_type)
         elif field.encoding == "list":
             found = _for_python(field, value_type)
@@ -376,7 +399,7 @@ def _for_numpy(field: Array, value_type: type) -> Shortcut | None:
     dtype, shape = field.dtype, field.shape
     stored = dtype.newbyteorder("<")
     if field.encoding == "raw" and dtype.kind == "b":
-        return None  # a true may be any byte but 0, and has to be stored as 1
+        return None  # in memory True can be any byte but 0, and it must be stored as 1
     if field.encoding == "list":
         stored = NUMBER_DTYPES[list_kind(dtype)]
         if not np.can_cast(dtype, stored) or dtype.kind in "Mm":

@@ -1,19 +1,31 @@
-"""The field for values that came with none, and how it widens as more of them come."""
+"""Inferring a field from values, and changing it as later values need."""
 
 from __future__ import annotations
 
 import datetime
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from tfrio._columns import Column
-from tfrio._example.encode.from_values import BYTES_TYPES, as_objects, is_pillow_image
+from tfrio._example.encode.from_values import BYTES_TYPES, ImageFile, as_objects
 from tfrio._example.feature_lists import list_kind, with_encoding
+from tfrio._example.images import is_pillow_image
 from tfrio.errors import SchemaError
 from tfrio.ragged import Ragged
-from tfrio.schema._fields import Array, Bytes, Field, Image, Leaf, Shape, Steps, Text, leaf_of
+from tfrio.schema._casting import check_is_numpy_dtype
+from tfrio.schema._fields import (
+    Array,
+    Bytes,
+    Field,
+    Image,
+    Leaf,
+    Shape,
+    Steps,
+    Text,
+    leaf_of,
+    replace_leaf,
+)
 from tfrio.schema._widening import widen_shape
 
 # In the order that they are tried: a bool is an int, and a datetime is a date.
@@ -37,6 +49,14 @@ class NeedsSchema(SchemaError):
         self.field = field
 
 
+def with_float32(field: Field) -> Field:
+    """The field with float64 narrowed to float32, as `float32=True` asks."""
+    leaf = leaf_of(field)
+    if isinstance(leaf, Array) and leaf.dtype == np.float64:
+        return replace_leaf(field, dtype="float32", encoding=None)
+    return field
+
+
 def is_python_value(value: Any) -> bool:
     """Whether the value has no dtype of its own, and so can take its field's."""
     while isinstance(value, list | tuple) and len(value):
@@ -45,10 +65,12 @@ def is_python_value(value: Any) -> bool:
 
 
 def field_of(value: Any) -> Field | None:
-    """The field of one example's value. None for an empty list, which leaves the kind open."""
+    """The field of one example's value. None for an empty list, which has no type."""
     if isinstance(value, Ragged):
         is_open = not len(value) and getattr(value.values, "dtype", None) == np.dtype(object)
         return None if is_open else _steps_of(value)
+    if isinstance(value, ImageFile):
+        return Image()
     if is_pillow_image(value):
         return Image(dtype="uint16" if value.mode.startswith("I") else "uint8")
     if isinstance(value, list | tuple | range):
@@ -80,6 +102,7 @@ def _steps_of(steps: Ragged) -> Steps:
 
 
 def _field_of_dtype(dtype: np.dtype[Any], shape: Shape) -> Leaf:
+    check_is_numpy_dtype(dtype)
     if dtype.kind in "UT":
         return Text(shape)
     if dtype.kind in "SV" and not dtype.names:
@@ -88,7 +111,7 @@ def _field_of_dtype(dtype: np.dtype[Any], shape: Shape) -> Leaf:
 
 
 def _field_of_list(value: Any) -> Field:
-    if is_pillow_image(value[0]):
+    if isinstance(value[0], ImageFile) or is_pillow_image(value[0]):
         return Image((None, None, None, None))
     if len({np.shape(row) for row in value if isinstance(row, np.ndarray)}) > 1:
         raise _uneven(value)
@@ -97,7 +120,7 @@ def _field_of_list(value: Any) -> Field:
         raise _uneven(value)
     shape = (None, *items.shape[1:])
     if is_python_value(value) and not items.size:
-        raise NeedsSchema("its rows are all empty, so their kind is unknown")
+        raise NeedsSchema("its rows are all empty, so their type is unknown")
     if is_python_value(value) or (dtype := np.asarray(value).dtype).kind == "O":
         return _field_of_items(items, shape)
     is_whole = items.size and all(isinstance(item, int | np.integer) for item in items.flat)
@@ -136,10 +159,9 @@ def _field_of_types(types: set[type], shape: Shape) -> Leaf:
         elif dtype := next((d for base, d in _PYTHON_DTYPES if issubclass(cls, base)), None):
             dtypes.append(np.dtype(dtype))
         else:
-            hint = ': give each part a name, such as "a/b"' if issubclass(cls, Mapping) else ""
             names = " and ".join(sorted(cls.__name__ for cls in types))
-            raise SchemaError(f"cannot store a value of type {names}{hint}")
-    # Ints fit a float field, so they have no say beside floats.
+            raise SchemaError(f"cannot store a value of type {names}")
+    # Ints fit any float field, so only the floats among the values choose its dtype.
     dtypes = [dtype for dtype in dtypes if dtype.kind not in "biu"] or dtypes
     if len({dtype.kind if dtype.kind in "Mm" else "" for dtype in dtypes}) > 1:
         raise SchemaError("cannot store times, spans of time and numbers in one list")
@@ -147,9 +169,10 @@ def _field_of_types(types: set[type], shape: Shape) -> Leaf:
 
 
 def field_holding(old: Field, new: Field, is_python: bool) -> Field:
-    """The field that holds `old`'s values as they were written, and `new`'s too.
+    """The field that reads the records written under `old`, and can store values of `new` too.
 
-    Python values (`is_python`) need not bring their dtype along if the old one is of their sort.
+    Unlike in `widen`, the new values are not written yet, so they can be cast to the old dtype.
+    Python numbers (`is_python`) have no dtype, so they take the old one if it is of the same kind.
     """
     if isinstance(old, Steps) and isinstance(new, Steps):
         try:

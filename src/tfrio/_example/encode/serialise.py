@@ -1,12 +1,12 @@
-"""Stored lists to framed records: the bytes of protobuf's deterministic mode under upb.
+"""Feature lists to framed records, with the bytes of protobuf's deterministic mode under upb.
 
 Lists are packed, and an entry always has its key and its value. Keys are sorted by their UTF-8
 bytes, except that a key comes after those that it is a prefix of: `aa, ab, a`. A record that has a
 feature list is a SequenceExample. `parse/vectorised.py` shows the layout.
 
-Laying out many messages at once: first every size, then every byte, each written just once.
-
-A `Part` is one stretch of n messages. Parts nest as protobuf fields do.
+All the records of a block are built at once. A `Part` is one stretch of each of them, such as one
+feature, and parts nest as protobuf fields do. Every size is worked out first, so that each byte is
+written once, straight to its final place.
 """
 
 from __future__ import annotations
@@ -17,7 +17,8 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from tfrio._example.feature_lists import BYTES, INT, NO_KIND, Lists, StepLists, Stored, present_rows
+from tfrio._columns import known_width, missing_rows, present_rows
+from tfrio._example.feature_lists import BYTES, INT, NO_KIND, Lists, StepLists, Stored
 from tfrio._example.proto_bytes import key_order
 from tfrio._limits import MAX_RECORD_BYTES
 from tfrio._row_errors import reject
@@ -35,7 +36,8 @@ from tfrio._wire.ranges import (
 )
 from tfrio.errors import LimitError
 
-# Up to this spread of sizes, making a header for every size between beats finding those in use.
+# If sizes differ by less than this, making a header for each size in their range is quicker than
+# finding which sizes occur.
 _DENSE_SIZES = 32
 
 
@@ -147,7 +149,7 @@ def _in_order(by_key: Mapping[str, T]) -> list[tuple[bytes, T]]:
 
 @lru_cache(1 << 14)
 def _header(key: bytes | None, tags: tuple[int, ...], size: int) -> bytes:
-    """What leads up to `size` bytes that lie in nested fields `tags`, within the entry of `key`."""
+    """The bytes before a value of `size` bytes, inside nested fields `tags` and `key`'s entry."""
     head = b""
     for tag in reversed(tags):
         head = header(tag, size + len(head)) + head
@@ -159,7 +161,7 @@ def _header(key: bytes | None, tags: tuple[int, ...], size: int) -> bytes:
 
 @lru_cache(1 << 14)
 def _packed_header(key: bytes | None, tags: tuple[int, ...], size: int) -> bytes:
-    """Likewise for a packed run, which is left out when it is empty."""
+    """`_header` for packed numbers, whose own field is left out if there are none."""
     return _header(key, (*tags, FIELD_1) if size else tags, size)
 
 
@@ -173,12 +175,12 @@ def _feature(key: bytes | None, tag: int, lists: Lists) -> Part:
     tags = (tag, lists.kind)
     if lists.kind == NO_KIND:
         return headed(partial(_header, key, (tag,)), chain([], len(rows)))
-    if lists.kind == BYTES and rows._width == 1:
+    if lists.kind == BYTES and known_width(rows) == 1:
         return headed(partial(_header, key, (*tags, FIELD_1)), strings(rows.values))
     if lists.kind == BYTES:
         values = repeated(_field(FIELD_1, strings(rows.values)), rows.offsets)
         return headed(partial(_header, key, tags), values)
-    if lists.kind == INT and rows._width == 1:
+    if lists.kind == INT and known_width(rows) == 1:
         run = varints(rows.values)
     elif lists.kind == INT:
         run = strings(varint.encode_packed(rows.values, rows.offsets))
@@ -188,15 +190,15 @@ def _feature(key: bytes | None, tag: int, lists: Lists) -> Part:
 
 
 def _feature_entry(key: bytes, lists: Lists) -> Part:
-    return sparse(_feature(key, FIELD_2, lists), lists.rows._valid)
+    is_missing = missing_rows(lists.rows)
+    return sparse(_feature(key, FIELD_2, lists), None if is_missing is None else ~is_missing)
 
 
 def _feature_list_entry(key: bytes, lists: StepLists) -> Part:
     steps = _feature(None, FIELD_1, lists.steps)
-    if (has_kind := lists.steps.rows._valid) is not None and not has_kind.all():
-        unset = _field(FIELD_1, chain([], int(np.count_nonzero(~has_kind))))
-        either = [sparse(steps, has_kind), sparse(unset, ~has_kind)]
-        steps = chain(either, len(has_kind))
+    if (is_unset := missing_rows(lists.steps.rows)) is not None:
+        unset = _field(FIELD_1, chain([], int(np.count_nonzero(is_unset))))
+        steps = chain([sparse(steps, ~is_unset), sparse(unset, is_unset)], len(is_unset))
     offsets = lists.offsets if lists.valid is None else lists.offsets[np.append(lists.valid, True)]
     entry = headed(partial(_header, key, (FIELD_2,)), repeated(steps, offsets))
     return sparse(entry, lists.valid)

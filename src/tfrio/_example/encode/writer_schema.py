@@ -1,13 +1,13 @@
-"""A writer's schema as it moves: a slot for each feature, and a way back after a rejection.
+"""A writer's schema, which changes as records arrive.
 
-One feature of a writer's schema: its field, and whether that was declared or is still moving.
-
-The schema to go on with, when records are added to a dataset that has one.
+Each feature has a `Slot`: its field, and where that came from. A declared field never changes. An
+inferred one widens, or becomes optional. `Slots` holds them all, and logs each change so that it
+can be undone if the example that caused it is rejected.
 """
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Set
 from dataclasses import dataclass, replace
 from dataclasses import field as attribute
 from enum import Enum, auto
@@ -23,8 +23,10 @@ from tfrio._example.encode.from_values import Cell, Shortcut
 from tfrio._example.encode.infer import NeedsSchema
 from tfrio._example.feature_lists import Stored, with_encoding
 from tfrio._example.inference import schema_of_stored
+from tfrio._hints import hinted
 from tfrio._warnings import warn
 from tfrio.errors import SchemaError
+from tfrio.ragged import Ragged
 from tfrio.schema._fields import (
     Array,
     Bytes,
@@ -39,18 +41,18 @@ from tfrio.schema._fields import (
 
 
 class Basis(Enum):
-    """What a slot's field rests on."""
+    """Where a slot's field came from."""
 
     DECLARED = auto()
     IMPLIED = auto()  # by an Arrow type: as if declared, but it can become optional
     INFERRED = auto()
-    ONLY_EMPTY = auto()  # empty lists so far: the field stands in until a kind is seen
-    ONLY_ABSENT = auto()  # None so far: likewise
+    ONLY_EMPTY = auto()  # only empty lists so far: the field is a placeholder until a value comes
+    ONLY_ABSENT = auto()  # only None so far: the field is a placeholder too
 
 
 @dataclass(frozen=True)
 class Slot:
-    """A change makes a new slot, so that a rejected example is undone by keeping the old ones."""
+    """One feature's field. Slots are immutable: the methods return the slot to use from now on."""
 
     name: str
     field: Field
@@ -73,13 +75,18 @@ class Slot:
     def is_declared(self) -> bool:
         return self.basis in (Basis.DECLARED, Basis.IMPLIED)
 
+    @property
+    def is_known(self) -> bool:
+        """Whether the field is more than a placeholder."""
+        return self.basis not in (Basis.ONLY_EMPTY, Basis.ONLY_ABSENT)
+
     def implying(self, field: Field) -> Slot:
-        """After a table whose type for this feature means `field`."""
+        """After an Arrow table whose type for this feature corresponds to `field`."""
         field = with_encoding(field._replace(optional=field.optional or self.field.optional))
         if self.basis is Basis.ONLY_ABSENT:
             return Slot(self.name, field, Basis.IMPLIED)
         if self.basis is Basis.IMPLIED and field != self.field._replace(optional=field.optional):
-            return Slot(self.name, self.field, Basis.INFERRED)  # widen or refuse, but never narrow
+            return Slot(self.name, self.field, Basis.INFERRED)  # from now on, the values decide
         return self
 
     def absent(self) -> Slot:
@@ -88,11 +95,15 @@ class Slot:
             return self
         if self.basis is Basis.DECLARED:
             raise SchemaError(
-                "it is missing, and its field has no default= and is not optional=True"
+                hinted(
+                    "it is missing",
+                    "its field has no default= and is not optional=True",
+                    command='its field has no "default" and is not "optional"',
+                )
             )
         if self.field.default is not None:
             warn(
-                f"feature {self.name!r}: empty lists were written before its kind was known, and "
+                f"feature {self.name!r}: empty lists were written before its type was known, and "
                 "will read as missing; declare it in schema= to keep the two apart"
             )
         return replace(
@@ -100,13 +111,13 @@ class Slot:
         )
 
     def without_kind(self) -> Slot:
-        """After its empty lists had to be written with no kind, which reads as missing."""
+        """After its empty lists were written before its type was known. They read as missing."""
         if self.field.optional:
             return replace(self, field=self.field._replace(default=[], optional=False)).absent()
         return replace(self, field=self.field._replace(default=[]))
 
     def holding(self, found: Field | None, is_python: bool, taken: Any) -> Slot:
-        """After a value of the field `found`, or an empty list. `taken` holds the other names."""
+        """After a value whose field is `found` (None for `[]`). `taken` holds the names in use."""
         try:
             field, basis = self._widened(found, is_python)
         except NeedsSchema as error:
@@ -119,8 +130,12 @@ class Slot:
         is_new = self.basis is not Basis.INFERRED
         if is_new and isinstance(field, Array) and field.dtype == np.float64 and not field.shape:
             warn(
-                f"feature {self.name!r} is float64, so it is stored whole, as 8 raw bytes; for the "
-                'float that TensorFlow code expects, declare Array("float64", encoding="list")'
+                hinted(
+                    f"feature {self.name!r} is float64, so it is stored whole, as 8 raw bytes",
+                    "for the float that TensorFlow code expects, pass {} or declare "
+                    'Array("float64", encoding="list")',
+                    "float32=True",
+                )
             )
         return Slot(self.name, field, basis)
 
@@ -142,12 +157,12 @@ class Slot:
 
     def explain(self, error: NeedsSchema) -> SchemaError:
         """The error, with the schema line to pass."""
-        line = "a field for it in schema="
-        if error.field is not None:
-            line = f"schema={{{self.name!r}: tfrio.{error.field!r}}}".replace(
-                "Steps(", "Steps(tfrio."
-            )
-        return SchemaError(f"{error.args[0]}; pass {line}, or make the values agree")
+        if error.field is None:
+            advice = "pass a field for it in {}, or make the values agree"
+            return SchemaError(hinted(error.args[0], advice, "schema="))
+        field = f"tfrio.{error.field!r}".replace("Steps(", "Steps(tfrio.")
+        option = f"schema={{{self.name!r}: {field}}}"
+        return SchemaError(hinted(error.args[0], "pass {}, or make the values agree", option))
 
 
 def _is_empty_list(field: Field) -> bool:
@@ -155,7 +170,7 @@ def _is_empty_list(field: Field) -> bool:
 
 
 def _able_to_show_gaps(field: Field) -> Field:
-    """Rows of no values have nothing to mask, so an optional field keeps them in a `Ragged`."""
+    """A mask cannot mark a row of zero values as missing, so such a field reads as a `Ragged`."""
     shape = leaf_of(field).shape
     is_empty = shape[:1] == (0,) and 0 not in shape[1:]
     return _with_open_length(field) if field.optional and is_empty else field
@@ -177,27 +192,42 @@ def _label(name: str, field: Field) -> tuple[str, bool]:
 
 
 class Slots:
-    """The features seen or declared so far.
+    """The features seen or declared so far. No call takes time for features that it does not touch.
 
     Attributes:
-        records: How many have been accepted. A feature first seen after one is optional.
-        changes: Each slot that was replaced, or None for a new one; its length marks a moment.
+        records: How many have been accepted. A feature that first appears after them is optional.
+        declared: The fields that the user gave, with their encodings filled in.
+        typed: The features whose fields are declared, or implied by an Arrow type.
+        groups: For each name that has held dicts, the features that its parts became.
+        changes: The slot that each change replaced, or None if it added one. `undo` takes a length
+            of this list.
     """
 
-    def __init__(self, declared: Schema, inferred: Schema, records: int) -> None:
+    def __init__(self, declared: Schema, inferred: Schema, records: int, float32: bool) -> None:
         self.records = records
+        self.declared = {name: with_encoding(field) for name, field in declared.items()}
         self.by_name: dict[str, Slot] = {}
+        self.typed: set[str] = set()
+        self.groups: dict[str, dict[str, None]] = {}
         self.changes: list[tuple[str, Slot | None]] = []
-        self._holders: dict[tuple[str, bool], str] = {}  # who last took each label
+        self._float32 = float32
+        self._required: dict[str, None] = {}  # a set that keeps its order
+        self._holders: dict[tuple[str, bool], str] = {}  # the feature that has each label
         self._rounded: set[str] = set()
         for name, field in (inferred | declared).items():
             Slot.unseen(stored_key(name, field), False)  # checks the key
             basis = Basis.DECLARED if name in declared else Basis.INFERRED
             self.put(Slot(name, with_encoding(field), basis))
+            self.note_part(name)
 
     @property
     def schema(self) -> Schema:
-        return {name: slot.field for name, slot in self.by_name.items()}
+        """A name that was None at first, and then held dicts, is not a feature."""
+        return {
+            name: slot.field
+            for name, slot in self.by_name.items()
+            if slot.basis is not Basis.ONLY_ABSENT or name not in self.groups
+        }
 
     def __getitem__(self, name: str) -> Slot:
         return self.by_name.get(name) or self.put(Slot.unseen(name, self.records > 0))
@@ -205,53 +235,76 @@ class Slots:
     def put(self, slot: Slot) -> Slot:
         if (old := self.by_name.get(slot.name)) is not slot:
             label = _label(slot.name, slot.field)
-            other = self.by_name.get(self._holders.get(label, slot.name))
-            if other and other is not old and _label(other.name, other.field) == label:
-                raise SchemaError(
-                    f"{other.name!r} is stored as {label[0]!r} too", feature=slot.name
-                )
+            if (other := self._holders.get(label, slot.name)) != slot.name:
+                raise SchemaError(f"{other!r} is stored as {label[0]!r} too", feature=slot.name)
             self.changes.append((slot.name, old))
-            self.by_name[slot.name], self._holders[label] = slot, slot.name
+            self._set(slot.name, slot)
         return slot
 
     def undo(self, moment: int) -> None:
         while len(self.changes) > moment:
-            name, old = self.changes.pop()
-            if old is None:
-                del self.by_name[name]
-            else:
-                self.by_name[name], self._holders[_label(name, old.field)] = old, name
+            self._set(*self.changes.pop())
 
-    def note_absent(self, present: Container[str]) -> None:
+    def _set(self, name: str, slot: Slot | None) -> None:
+        if old := self.by_name.get(name):
+            del self._holders[_label(name, old.field)]
+            self._required.pop(name, None)
+            self.typed.discard(name)
+        if slot is None:
+            del self.by_name[name]
+            return
+        self.by_name[name], self._holders[_label(name, slot.field)] = slot, name
+        if slot.is_required:
+            self._required[name] = None
+        if slot.is_declared:
+            self.typed.add(name)
+
+    def note_part(self, name: str) -> None:
+        """Record that a feature such as `a/b/c` is a part of `a` and of `a/b`."""
+        parent = name
+        while parent := parent.rpartition("/")[0]:
+            self.groups.setdefault(parent, {})[name] = None
+
+    def note_absent(self, present: Set[str]) -> None:
         """After a record that has only the `present` features."""
-        for name, slot in self.by_name.items():
-            if name not in present and slot.is_required:
-                try:
-                    self.put(slot.absent())
-                except SchemaError as error:
-                    error.feature = name
-                    raise
+        if self._required.keys() <= present:
+            return
+        for name in [name for name in self._required if name not in present]:
+            try:
+                self.put(self.by_name[name].absent())
+            except SchemaError as error:
+                error.feature = name
+                raise
+
+    def imply(self, name: str, field: Field) -> None:
+        """After an Arrow table whose type for this feature corresponds to `field`."""
+        self.put(self[name].implying(infer.with_float32(field) if self._float32 else field))
+
+    def _hold(self, slot: Slot, found: Field | None, is_python: bool) -> Slot:
+        found = infer.with_float32(found) if found and self._float32 else found
+        return self.put(slot.holding(found, is_python, self.by_name))
 
     def widened_for(self, name: str, column: Column) -> Slot:
         """The slot, once it can hold the rows of an array or a `Ragged`."""
         slot = self[name]
         if slot.is_declared:
             return slot
-        return self.put(slot.holding(infer.field_of_column(column), False, self.by_name))
+        return self._hold(slot, infer.field_of_column(column), False)
 
     def cell(self, name: str, value: Any) -> Cell:
         """The general path for one value: widen the field if need be, then check and copy."""
         slot = self[name]
-        if (
-            value := value if isinstance(slot.field, Steps) else from_values.unmasked(value)
-        ) is None:
+        value = from_values.without_tensors(value)
+        if not isinstance(slot.field, Steps):
+            value = from_values.unmasked(value)
+        if value is None:
             return None
         if not slot.is_declared:
             try:
                 found = infer.field_of(value)
             except infer.NeedsSchema as error:
                 raise slot.explain(error) from None
-            slot = self.put(slot.holding(found, infer.is_python_value(value), self.by_name))
+            slot = self._hold(slot, found, infer.is_python_value(value))
             if found is None:
                 return from_values.EMPTY_LIST
         cell = from_values.to_cell(slot.field, value)
@@ -261,39 +314,58 @@ class Slots:
         return cell
 
     def warn_of_rounding(self, slot: Slot, value: Any) -> None:
-        """Once for each inferred float feature, if storing a value changes its whole part."""
+        """Warn, once for each inferred float feature, if storing a value changes its whole part."""
         field = slot.field
         if slot.is_declared or not isinstance(field, Array) or field.dtype.kind != "f":
             return
-        if slot.name in self._rounded or (hasattr(value, "dtype") and value.dtype == field.dtype):
+        values = value.values if isinstance(value, Ragged) else value
+        if slot.name in self._rounded or getattr(values, "dtype", object) == field.dtype:
             return
-        exact = np.asarray(getattr(value, "values", value), np.longdouble)
-        with np.errstate(invalid="ignore"):
-            is_changed = np.abs(exact.astype(field.dtype) - exact) >= 0.5
-        if is_changed.any():
+        if self._float32 and field.dtype == np.float32:
+            return  # the user asked for it
+        if (number := _first_rounded(values, field.dtype)) is not None:
             self._rounded.add(slot.name)
-            changed = exact[is_changed][0]
+            keeper = "float64" if float(number) == number else "int64"
             warn(
-                f"feature {slot.name!r} is stored as {field.dtype}, which turns {changed:.17g} "
-                f'into {field.dtype.type(changed):.17g}; declare Array("float64") to keep it'
+                f"feature {slot.name!r} is stored as {field.dtype}, which turns {number} into "
+                f'{int(field.dtype.type(number))}; declare Array("{keeper}") to keep it'
             )
 
     def fit(self, stored: Stored) -> None:
-        """Take in a record that came serialised. Rejects it unless the schema can read it."""
-        known = {_label(name, slot.field): slot for name, slot in self.by_name.items()}
-        found = {_label(*item): item for item in schema_of_stored(stored).items()}
-        for label, slot in known.items():
-            if label not in found and not slot.is_declared:
-                self.put(slot.absent())
-        for label, (name, field) in found.items():
-            if label not in known:
+        """Take in a record that came serialised. Raises `BadRows` if the schema cannot read it."""
+        present = {}
+        for name, field in schema_of_stored(stored).items():
+            if (label := _label(name, field)) not in self._holders:
                 field = with_encoding(field._replace(optional=self.records > 0))
                 self.put(Slot(name, field, Basis.INFERRED))
-        SchemaDecoder(self.schema).load(stored)
+            present[self._holders[label]] = None
+        for name in [name for name in self._required if name not in present]:
+            if name not in self.typed:
+                self.put(self.by_name[name].absent())
+        to_check = {name: self.by_name[name].field for name in [*sorted(self.typed), *present]}
+        SchemaDecoder(to_check).load(stored)
+
+
+def _first_rounded(values: Any, dtype: np.dtype[Any]) -> int | float | None:
+    """The first number that casting to a float dtype would change by a half or more."""
+    # Below this size, a float's neighbours are less than 1 apart.
+    is_large = np.abs(np.asarray(values, np.float64)) >= 2.0 ** np.finfo(dtype).nmant
+    if not is_large.any():
+        return None
+    # Python compares ints exactly, where numpy would round them to float64 first.
+    for item in np.asarray(values, object)[is_large]:
+        number: int | float = item.item() if isinstance(item, np.generic) else item
+        stored = dtype.type(number)
+        if np.isfinite(stored) and abs(int(stored) - number) >= 0.5:
+            return number
+    return None
 
 
 def appending_schemas(given: Schema, old: Schema | None) -> tuple[Schema, Schema]:
-    """The declared fields, and those that may still widen. Both hold for the old records too."""
+    """For an append: the fields to treat as declared, and those that may still widen.
+
+    Both must go on reading the `old` records.
+    """
     if old is None:
         return given, {}
     declared = {name: field for name, field in old.items() if not _could_be_inferred(field)}

@@ -1,0 +1,102 @@
+"""A Hugging Face dataset as examples, with its image files and class names kept.
+
+Iterating such a dataset decodes every image, and storing the pixels again as PNG would make JPEGs
+several times larger. So its rows are taken undecoded, and only what cannot be kept is decoded.
+The `datasets` package is never imported here.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tfrio._example.encode.from_values import ImageFile
+from tfrio._example.images import check_decodable, open_image
+from tfrio.errors import Error
+from tfrio.schema._fields import Array, Schema, leaf_of
+
+_BATCH_ROWS = 100
+
+
+def class_names_of(dataset: Any) -> dict[str, list[str]]:
+    """The names of each `ClassLabel`, by feature."""
+    leaves = _leaves("", dataset.features or {})
+    return {name: list(leaf.names) for name, leaf in leaves if _is(leaf, "ClassLabel")}
+
+
+def examples_in(dataset: Any, declared: Schema) -> Iterator[Any]:
+    """Its rows. If it has a format or transform, or no features, they come as it gives them."""
+    format = getattr(dataset, "format", None)  # an IterableDataset has only the private attribute
+    if not dataset.features or (
+        format["type"] if format else getattr(dataset, "_formatting", None)
+    ):
+        yield from dataset
+        return
+    shown = format["columns"] if format and not format["output_all_columns"] else dataset.features
+    features = {name: f for name, f in dataset.features.items() if name in shown}
+    for table in dataset.with_format("arrow").iter(_BATCH_ROWS):
+        for row in table.to_pylist():
+            yield _value("", features, row, declared)
+
+
+def _is(feature: Any, name: str) -> bool:
+    return type(feature).__name__ == name
+
+
+def _item_feature(feature: Any) -> Any:
+    """What a list feature holds, or None if it is not a list."""
+    return feature[0] if isinstance(feature, list) else getattr(feature, "feature", None)
+
+
+def _leaves(name: str, feature: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(feature, Mapping):
+        for key, part in feature.items():
+            yield from _leaves(f"{name}/{key}" if name else key, part)
+    elif (item := _item_feature(feature)) is not None:
+        yield from _leaves(name, item)
+    else:
+        yield name, feature
+
+
+def _value(name: str, feature: Any, value: Any, declared: Schema) -> Any:
+    if isinstance(feature, Mapping):
+        return {
+            key: _value(f"{name}/{key}" if name else key, part, value and value[key], declared)
+            for key, part in feature.items()
+        }
+    if (item := _item_feature(feature)) is not None:
+        if isinstance(item, Mapping) and not isinstance(value, Mapping):
+            # A list of dicts becomes a list for each key, which an empty list needs too.
+            return {
+                key: _value(
+                    f"{name}/{key}", [part], value and [v and v[key] for v in value], declared
+                )
+                for key, part in item.items()
+            }
+        is_plain = _is(item, "Value") or value is None or isinstance(value, Mapping)
+        return value if is_plain else [_value(name, item, one, declared) for one in value]
+    if value is None:
+        return None
+    if _is(feature, "Image"):
+        return _image(
+            feature, value, name in declared and isinstance(leaf_of(declared[name]), Array)
+        )
+    return feature.decode_example(value) if getattr(feature, "decode", False) else value
+
+
+def _image(feature: Any, value: Mapping[str, Any], needs_pixels: bool) -> Any:
+    """The image's file if an `Image` field can read it, and otherwise a Pillow image."""
+    file = value["bytes"]
+    if file is None and os.path.isfile(value["path"] or ""):
+        file = Path(value["path"]).read_bytes()
+    if file is not None and not needs_pixels:
+        with suppress(Error), open_image(file) as image:
+            check_decodable(image, file, (None, None), np.dtype(np.uint8))
+            if getattr(feature, "mode", None) in (None, image.mode):
+                return ImageFile(file)
+    return feature.decode_example(value) if feature.decode else file
