@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 from urllib.parse import quote
 from urllib.request import getproxies
 
+from tfrio._hints import hinted
 from tfrio._row_errors import UsageError
 from tfrio._storage.names import is_companion
 from tfrio._storage.remote import RemoteStore, check_is_same
@@ -32,7 +33,8 @@ _MOST_RETRY_AFTER = 300  # seconds; if the server asks for a longer wait, fail a
 _SILENT_SECONDS = 60
 _BUSY = (408, 429, 500, 502, 503, 504)
 _CONTENT_RANGE = re.compile(r"bytes (\d+)-\d+/(\d+|\*)")
-_MANIFEST_OR_INDEX = re.compile(r"^_.*\.json$|\.(tfindex|index|idx)$")
+_MANIFEST = re.compile(r"_.*\.json")
+_INDEX_SUFFIXES = (".tfindex", ".index", ".idx")
 _SAMPLE_BYTES = 4096
 
 
@@ -81,12 +83,20 @@ class WebStore(RemoteStore):
         return self._has_ranges
 
     def _fresh_info(self, path: str) -> Info:
-        return _retrying(path, lambda: self._ask_for_start(path))
+        try:
+            return _retrying(path, lambda: self._ask_for_start(path))
+        except ConnectionError as error:
+            if not _MANIFEST.fullmatch(self.split(path)[1]):
+                raise
+            # Reading on without it would give raw bytes whenever the server has a bad moment.
+            advice = "pass {} to read the files without their manifest"
+            message = hinted(str(error.strerror), advice, "manifest=False")
+            raise ConnectionError(errno.EIO, message, path) from error
 
     def _ask_for_start(self, url: str) -> Info:
         """Uses GET, which shows whether ranges work, and is all that a signed URL allows."""
         name = self.split(url)[1]
-        size = _SAMPLE_BYTES if _MANIFEST_OR_INDEX.search(name) else 1
+        size = _SAMPLE_BYTES if _MANIFEST.fullmatch(name) or name.endswith(_INDEX_SUFFIXES) else 1
         with closing(_Response(self._fs, url, 0, size)) as response:
             # Some servers answer every name with a web page, or with the data file.
             if response.is_page and is_companion(name):

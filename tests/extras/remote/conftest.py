@@ -1,6 +1,7 @@
-"""An S3 server and a web server, both on loopback, that log their requests."""
+"""Servers on loopback that log their requests: S3, GCS, the Hugging Face Hub and the web."""
 
 import logging
+import socket
 import threading
 import uuid
 from dataclasses import dataclass
@@ -10,7 +11,25 @@ import pytest
 from moto.server import create_backend_app
 from werkzeug.serving import make_server
 
+from tests.extras.remote.gcs_server import GcsServer
+from tests.extras.remote.hub_server import HubServer
 from tests.extras.remote.web_server import WebServer
+
+
+@pytest.fixture(autouse=True)
+def only_loopback(monkeypatch):
+    """Fail a test whose client looks up any other host, before it can connect."""
+    look_up, others = socket.getaddrinfo, []
+
+    def guarded(host, *arguments, **keywords):
+        if host not in ("127.0.0.1", b"127.0.0.1"):
+            others.append(host)
+            raise RuntimeError(f"{host} is not loopback")
+        return look_up(host, *arguments, **keywords)
+
+    monkeypatch.setattr(socket, "getaddrinfo", guarded)
+    yield
+    assert not others
 
 
 @dataclass
@@ -65,6 +84,26 @@ def web(tmp_path, monkeypatch):
     """Serves `tmp_path`."""
     monkeypatch.setattr("tfrio._storage.web._PAUSES", (0, 0, 0))
     with WebServer(tmp_path) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
-        server.shutdown()
+
+
+@pytest.fixture
+def gcs(monkeypatch):
+    """Holds gs://bucket."""
+    monkeypatch.setenv("GCSFS_NO_TELEMETRY", "1")  # or gcsfs looks for Google's metadata server
+    monkeypatch.setenv("NO_GCE_CHECK", "true")
+    # With a plain http:// endpoint, gcsfs does not look up the bucket's type by gRPC.
+    with GcsServer() as server:
+        yield server
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """Serves `tmp_path` as hf://datasets/user/data."""
+    monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
+    from huggingface_hub import constants
+
+    with HubServer(tmp_path) as server:
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        yield server

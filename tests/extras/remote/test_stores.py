@@ -1,6 +1,8 @@
 import gc
 import multiprocessing
 import pickle
+import subprocess
+import sys
 import zipfile
 
 import fsspec
@@ -182,3 +184,25 @@ def test_ranges_past_the_end_come_short(tmp_path):
     target = np.zeros(16, np.uint8)
     assert store.read_ranges(url, np.array([1, 8, 20]), np.array([2, 5, 3]), target) == 4
     assert target[:4].tobytes() == b"1289"
+
+
+def test_writing_the_same_bytes_again_is_confirmed_though_nothing_changes(s3):
+    for _ in range(3):
+        tfrio.write(f"{s3.url}/a", DATA, manifest=False, storage_options=s3.options)
+    assert s3.keys() == ["a"]
+
+
+@pytest.mark.parametrize("absent", [[], ["fsspec"]])
+def test_a_missing_package_is_named(absent):
+    program = f"""if True:
+        import sys, tfrio
+        sys.modules.update(dict.fromkeys(["gcsfs", "s3fs", "huggingface_hub", *{absent}]))
+        for url in "gs://b/a", "s3://b/a", "hf://datasets/a/b/c", "zip://a::gs://b/a.zip":
+            try:
+                tfrio.open(url)
+            except ImportError as error:
+                print(error)
+    """
+    lines = subprocess.check_output([sys.executable, "-c", program], text=True).splitlines()
+    for line, package in zip(lines, ["gcsfs", "s3fs", "huggingface_hub", "gcsfs"], strict=True):
+        assert f"pip install fsspec {package}" in line

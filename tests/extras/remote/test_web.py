@@ -1,9 +1,11 @@
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import tfrio
+from tests.extras.remote.web_server import WebServer
 from tests.support import assert_same, framed
 
 DATA = {"id": np.arange(300), "x": np.random.default_rng(0).integers(0, 256, (300, 999), np.uint8)}
@@ -92,15 +94,16 @@ def test_a_query_string_is_sent_as_it_is_spelt(web):
         tfrio.open(f"{web.url}/a.tfrecord?sig=wrong")
 
 
-@pytest.mark.parametrize("absent", [403, 404, 200])
+@pytest.mark.parametrize("absent", [400, 403, 404, 405, 501, 200])
 def test_a_file_needs_no_manifest_or_index(web, absent):
     web.absent = absent
     tfrio.write(web.folder / "a.tfrecord", {"id": np.arange(5)}, manifest=False)
     assert tfrio.open(f"{web.url}/a.tfrecord")[3]["id"].tolist() == [3]
 
 
-def test_a_set_is_found_where_absent_files_are_forbidden(web):
-    web.absent = 403
+@pytest.mark.parametrize("absent", [400, 403])
+def test_a_set_is_found_where_absent_files_are_forbidden(web, absent):
+    web.absent = absent
     tfrio.write(web.folder / "a.tfrecord", DATA, shards=2)
     assert_same(tfrio.read(f"{web.url}/a.tfrecord"), DATA)
 
@@ -121,3 +124,73 @@ def test_what_a_web_server_cannot_do(web):
     web.statuses = [500] * 20
     with pytest.raises(ConnectionError, match="HTTP 500"):
         tfrio.open(f"{web.url}/a")
+
+
+def test_a_redirect_to_a_signed_url_is_followed_as_it_is_spelt(web):
+    web.query = "sig=a%2Fb%3D%7E&key=x%3Ay"
+    tfrio.write(web.folder / "a.tfrecord", DATA, shards=2)
+    with WebServer(web.folder) as front:
+        front.redirect = f"{web.url}{{}}?{web.query}"
+        assert_same(tfrio.read(f"{front.url}/a.tfrecord"), DATA)
+
+
+def test_the_proxy_in_the_environment_is_used(web, monkeypatch):
+    tfrio.write(web.folder / "a", DATA)
+    with WebServer(web.folder) as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        monkeypatch.setenv("no_proxy", "example.invalid")
+        assert_same(tfrio.read(f"{web.url}/a"), DATA)
+        assert f"{web.url}/a" in proxy.requests
+        assert not web.requests
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        assert_same(tfrio.read(f"{web.url}/a"), DATA)
+        assert web.requests
+
+
+@pytest.mark.parametrize(
+    ("header", "seconds"), [("7", 7), ("Thu, 01 Jan 1970 00:01:49 GMT", 9), ("soon", 0)]
+)
+def test_retry_after_is_waited_for(web, monkeypatch, header, seconds):
+    pauses = []
+    clock = SimpleNamespace(sleep=pauses.append, time=lambda: 100)
+    monkeypatch.setattr("tfrio._storage.web.time", clock)
+    tfrio.write(web.folder / "a", DATA)
+    web.statuses, web.extra_headers = [429, 503], {"Retry-After": header}
+    assert_same(tfrio.read(f"{web.url}/a"), DATA)
+    assert pauses == [seconds] * 2
+
+
+def test_a_very_long_retry_after_is_an_error(web):
+    web.statuses, web.extra_headers = [429], {"Retry-After": "86400"}
+    with pytest.raises(ConnectionError, match="429.*86400 seconds"):
+        tfrio.open(f"{web.url}/a")
+
+
+@pytest.mark.parametrize("name", ["a.tfrecord", "a.tfrecord.gz", "_a"])
+def test_a_server_may_answer_every_name_with_the_data(web, name):
+    web.stand_in = web.folder / name
+    tfrio.write(web.stand_in, {"id": np.arange(5)}, manifest=False)
+    dataset = tfrio.open(f"{web.url}/{name}", {"id": tfrio.Array("int64")})
+    assert dataset.read()["id"].tolist() == [0, 1, 2, 3, 4]
+    assert name.endswith(".gz") or dataset[3]["id"] == 3
+
+
+@pytest.mark.parametrize("answer", [b'{"error": "no such file"}', b"Not found", b""])
+def test_an_answer_that_is_not_a_manifest_gets_a_warning(web, answer):
+    tfrio.write(web.folder / "a", DATA)
+    (web.folder / "_a.json").write_bytes(answer)
+    with pytest.warns(UserWarning, match="_a.json is not a manifest"):
+        assert tfrio.open(f"{web.url}/a").count() == 300
+
+
+def test_a_manifest_that_is_damaged_or_out_of_reach_is_an_error(web):
+    tfrio.write(web.folder / "a", DATA)
+    manifest = web.folder / "_a.json"
+    manifest.write_bytes(manifest.read_bytes()[:-9])
+    with pytest.raises(tfrio.FormatError, match="manifest=False"):
+        tfrio.open(f"{web.url}/a")
+    manifest.unlink()
+    web.absent = 503
+    with pytest.raises(ConnectionError, match="manifest=False.*_a.json"):
+        tfrio.open(f"{web.url}/a")
+    assert tfrio.open(f"{web.url}/a", manifest=False).count() == 300
