@@ -1,4 +1,4 @@
-"""Arrow's many layouts, reduced to scalars and lists."""
+"""Arrow has many layouts for the same values. These functions reduce them to scalars and lists."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from tfrio._wire.ranges import Flags, Ints, Spans, offsets_from_lengths
 from tfrio.errors import SchemaError
 
 compute = import_extra("pyarrow.compute", "arrow")
+
+_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 
 
 def nulls_in(array: ArrowArray) -> Flags:
@@ -29,17 +31,26 @@ def list_parts(array: ArrowArray) -> tuple[ArrowArray, Ints]:
 
 
 def unwrapped(array: ArrowArray) -> ArrowArray:
-    """The values themselves, in place of a dictionary, runs or an extension type."""
+    """The values themselves, in place of a dictionary, runs, views or an extension type."""
     while is_wrapped(array.type):
         if pa.types.is_dictionary(array.type):
-            array = array.dictionary_decode()
+            array = unwrapped(array.dictionary).take(array.indices)
         elif pa.types.is_run_end_encoded(array.type):
             array = compute.run_end_decode(array)
         elif isinstance(array.type, pa.FixedShapeTensorType):
             array = _tensor_lists(array)
         else:
             array = array.storage
-    return array
+    return _without_views(array) if array.type in _VIEWS else array
+
+
+def _without_views(array: ArrowArray) -> ArrowArray:
+    """Strings in the plain layout. Few of Arrow's functions take views, which polars uses."""
+    try:
+        return array.cast(_VIEWS[array.type])
+    except pa.ArrowNotImplementedError:  # older versions cannot even cast them
+        strings = pa.array(array.view(pa.binary_view()).to_pylist(), pa.large_binary())
+        return strings.view(_VIEWS[array.type])
 
 
 def _tensor_lists(array: ArrowArray) -> ArrowArray:
@@ -48,13 +59,15 @@ def _tensor_lists(array: ArrowArray) -> ArrowArray:
     is_null = nulls_in(array)
     shape = array.type.shape
     if order := array.type.permutation:
-        places = np.arange(len(items)).reshape(len(array) - array.null_count, *shape)
+        places = np.arange(len(items), dtype=np.int64).reshape(
+            len(array) - array.null_count, *shape
+        )
         items = items.take(places.transpose(0, *(axis + 1 for axis in order)).ravel())
         shape = [shape[axis] for axis in order]
     for size in reversed(shape[1:]):
         items = pa.FixedSizeListArray.from_arrays(items, size)
     if not shape:
-        return items.take(pa.array(np.cumsum(~is_null) - 1, mask=is_null))
+        return items.take(pa.array(np.cumsum(~is_null, dtype=np.int64) - 1, mask=is_null))
     return list_array(items, offsets_from_lengths(shape[0] * ~is_null), is_null)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from tfrio._arrow.layouts import list_array, list_parts, nulls_in, spans_of, unwrapped
 from tfrio._arrow.types import ArrowArray, is_binary, is_list, is_text, pa
 from tfrio._columns import ragged_of_counts
+from tfrio._example.content import packed
 from tfrio._example.feature_lists import BYTES, Lists
 from tfrio._wire.ranges import offsets_from_lengths
 from tfrio.ragged import Ragged
@@ -60,7 +61,7 @@ def arrow_strings(lists: Lists | None, field: Field) -> ArrowArray | None:
             return None
         offsets = offsets[rows.offsets]
         validity = pa.py_buffer(np.packbits(rows.valid, bitorder="little"))
-    buffers = [validity, pa.py_buffer(offsets.astype(np.int32)), pa.py_buffer(spans.joined())]
+    buffers = [validity, pa.py_buffer(offsets.astype(np.int32)), pa.py_buffer(packed(spans).data)]
     items = pa.Array.from_buffers(pa.binary(), len(offsets) - 1, buffers)
     if not _holds(items, field):
         return None

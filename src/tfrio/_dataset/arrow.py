@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from importlib import import_module
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from tfrio._arrow import arrow_schema, data_frame, pa, to_arrow
 from tfrio._arrow.strings import arrow_strings
-from tfrio._dataset.auto import Selection, with_auto_schema
+from tfrio._dataset.auto import Selection, parsed_whole, with_auto_schema
 from tfrio._dataset.dataset import Dataset
+from tfrio._dataset.files import Files
 from tfrio._dataset.open import with_stored_parts
 from tfrio._example.decode.decoder import DecodedColumns, SchemaDecoder
 from tfrio._example.feature_lists import Stored
-from tfrio._row_errors import import_extra
 from tfrio.schema._fields import Schema, stored_key, undecoded
 
 # DuckDB asks for the stream several times in one query, and inference should run only once.
@@ -22,8 +23,14 @@ _typed: WeakKeyDictionary[Dataset, Dataset] = WeakKeyDictionary()
 
 def to_pandas(dataset: Dataset) -> Any:
     """Every record, as one DataFrame."""
-    import_extra("pandas", "pandas")
+    import_module("pandas")  # if it is absent, say so before reading anything
     dataset._check_ends("to_pandas()")
+    if dataset.schema is None and isinstance(dataset._plan, Files):  # one pass is enough
+        pieces, schema, make = parsed_whole(dataset)
+        target = arrow_schema(schema)
+        decoder = _ArrowDecoder(undecoded(schema), make.fields)
+        batches = (to_arrow(decoder.load(pieces.popleft()), target) for _ in range(len(pieces)))
+        return data_frame(pa.Table.from_batches(batches, target), schema)
     typed, schema = _with_schema(dataset)
     table = pa.Table.from_batches(record_batches(typed, schema), arrow_schema(schema))
     return data_frame(table, schema)

@@ -6,6 +6,7 @@ files are, so a later record may not fit or may have a new key. Either is an err
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
@@ -13,13 +14,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tfrio._columns import Spans, owners
+from tfrio._columns import Spans, owners, with_values
 from tfrio._dataset.dataset import Dataset
 from tfrio._dataset.files import FileRange, Files
 from tfrio._dataset.plan import Run
+from tfrio._example.content import packed
 from tfrio._example.decode.decoder import DecodedColumns, SchemaDecoder, naming
 from tfrio._example.decode.schemaless import STEPS_SUFFIX, Label, reject_other_kinds
-from tfrio._example.feature_lists import MIXED, NO_KIND, Lists, StepLists, Wanted
+from tfrio._example.feature_lists import BYTES, MIXED, NO_KIND, Lists, StepLists, Stored, Wanted
 from tfrio._example.inference import Survey, features_of, lists_of
 from tfrio._example.parse import parse
 from tfrio._hints import Hinted, hinted
@@ -38,10 +40,9 @@ SAMPLE_FILES = 64  # this many of its files at most
 
 def survey_of(dataset: Dataset, content: bool = False, blocks: list[Block] | None = None) -> Survey:
     """The facts about every record of a dataset or view, or about `blocks` that it has given."""
-    run, parser = dataset._run(), _Parser(dataset._settings.columns)
-    return _survey(
-        dataset, parser, run, dataset._blocks(run) if blocks is None else blocks, content
-    )
+    run, surveyor = dataset._run(), _Surveyor(dataset, content)
+    deque(surveyor.parsed(run, dataset._blocks(run) if blocks is None else blocks), maxlen=0)
+    return surveyor.survey
 
 
 def with_auto_schema(dataset: Dataset) -> Dataset:
@@ -51,20 +52,25 @@ def with_auto_schema(dataset: Dataset) -> Dataset:
     settings = dataset._settings
     # Whatever is skipped now is skipped again, and reported, when the dataset is read.
     on_error = settings.on_error if settings.on_error == "raise" else lambda damage: None
-    sample = _Sample(Dataset(dataset._plan, replace(settings, on_error=on_error)))
-    parser = _Parser(settings.columns)
-    survey = sample.survey(parser)
-    fields = survey.schema(optional_scalars=True, is_complete=sample.is_complete)
-    try:
-        schema = chosen(fields, settings.columns, parser.keys, "no record has it")
-    except SchemaError as error:
-        if not sample.is_complete:
-            error.args = (_with_advice(error.args[0]),)
-        raise
-    inferred = Inferred(fields, frozenset(survey.features), settings.columns, sample.is_complete)
+    quiet = Dataset(dataset._plan, replace(settings, on_error=on_error))
+    run, surveyor, sample = quiet._run(), _Surveyor(quiet, content=True), _Sample(quiet)
+    with ExitStack() as stack:
+        for data in dataset._plan.data_files().values():
+            stack.enter_context(data.file.source.rewinding())
+        deque(surveyor.parsed(run, sample.blocks(run)), maxlen=0)
+    schema, inferred = surveyor.inferred(sample.is_complete)
     columns = None if settings.columns is None else list(schema)
     settings = replace(settings, schema=schema, columns=columns, decoder=inferred)
     return Dataset(dataset._plan, settings)
+
+
+def parsed_whole(dataset: Dataset) -> tuple[deque[Stored], Schema, Selection]:
+    """Every record, parsed and kept in memory, with the schema that fits them and its decoders.
+
+    For a caller that holds the whole dataset anyway, this saves a second pass.
+    """
+    run, surveyor = dataset._run(), _Surveyor(dataset, content=True)
+    return deque(surveyor.parsed(run, dataset._blocks(run))), *surveyor.inferred(is_complete=True)
 
 
 def chosen(
@@ -99,36 +105,53 @@ def _is_wanted(key: str, columns: Sequence[str] | None) -> bool:
 # Looking at the records
 
 
-def _survey(
-    dataset: Dataset, parser: _Parser, run: Run, blocks: Iterable[Block], content: bool
-) -> Survey:
-    survey = Survey(content)
-    with closing(run.losses):
-        for piece in dataset._decoding(parser, run).pieces(blocks):
-            survey.add(piece.columns, len(piece.positions))
-    return survey
+class _Surveyor(SchemaDecoder):
+    """Surveys records. It acts as a decoder that only parses, so that `on_error` applies.
 
-
-class _Parser(SchemaDecoder):
-    """A decoder that only parses. It rejects a record in which a feature has changed its kind.
-
-    Attributes:
-        keys: Every key that it has met, whether or not `columns` selects it.
+    It rejects a record in which a feature has changed its kind.
     """
 
-    def __init__(self, columns: Sequence[str] | None) -> None:
+    def __init__(self, dataset: Dataset, content: bool) -> None:
         super().__init__({})
-        self.keys: set[str] = set()
-        self._columns = columns
+        self.survey = Survey(content)
+        self._dataset = dataset
+        self._content = content
+        self._columns = dataset._settings.columns
+        self._keys: set[str] = set()  # also those that `columns` does not select
         self._kinds: dict[Label, int] = {}
+
+    def parsed(self, run: Run, blocks: Iterable[Block]) -> Iterator[Stored]:
+        """The selected features of the blocks' records. Each piece is added to `survey`."""
+        with closing(run.losses):
+            for piece in self._dataset._decoding(self, run).pieces(blocks):
+                self.survey.add(piece.columns, len(piece.positions))
+                features = piece.columns.items()
+                yield Stored(
+                    len(piece.positions),
+                    {label.key: found for label, found in features if not label.is_steps},
+                    {label.key: found for label, found in features if label.is_steps},
+                )
+
+    def inferred(self, is_complete: bool) -> tuple[Schema, Inferred]:
+        """The schema of the selected features so far, and what makes its decoder."""
+        fields = self.survey.schema(optional_scalars=True, is_complete=is_complete)
+        try:
+            schema = chosen(fields, self._columns, self._keys, "no record has it")
+        except SchemaError as error:
+            error.args = error.args if is_complete else (_with_advice(error.args[0]),)
+            raise
+        return schema, Inferred(fields, frozenset(self.survey.features), self._columns, is_complete)
 
     def decode(self, payloads: Spans) -> DecodedColumns:
         features = dict(features_of(parse(payloads, Wanted())))
-        self.keys.update([label.key for label in features])
+        self._keys.update([label.key for label in features])
         wanted = {label: f for label, f in features.items() if _is_wanted(label.key, self._columns)}
         for label, found in wanted.items():
-            if lists_of(found).kind == MIXED:
+            lists = lists_of(found)
+            if lists.kind == MIXED:
                 self._reject_other_kinds(label, found)
+            if lists.kind == BYTES and self._content:  # done here, where it can run on threads
+                lists.rows = with_values(lists.rows, packed(lists.rows.values))
         return wanted
 
     def accept(self, decoded: DecodedColumns) -> None:
@@ -148,7 +171,7 @@ class _Sample:
     """The records that "auto" looks at.
 
     Attributes:
-        is_complete: Whether they were all the records of the files. Known after `survey`.
+        is_complete: Whether they were all the records of the files. Known after `blocks`.
     """
 
     def __init__(self, dataset: Dataset) -> None:
@@ -156,14 +179,7 @@ class _Sample:
         self._files = [FileRange(data, n) for n, data in dataset._plan.data_files().items()]
         self.is_complete = True
 
-    def survey(self, parser: _Parser) -> Survey:
-        run = self._dataset._run()
-        with ExitStack() as stack:
-            for part in self._files:
-                stack.enter_context(part.data.file.source.rewinding())
-            return _survey(self._dataset, parser, run, self._blocks(run), content=True)
-
-    def _blocks(self, run: Run) -> Iterator[Block]:
+    def blocks(self, run: Run) -> Iterator[Block]:
         files = self._files
         sizes = [part.data.file.info.size for part in files]
         if sum(filter(None, sizes)) <= MOST_BYTES:

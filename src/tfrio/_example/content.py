@@ -20,7 +20,7 @@ import numpy as np
 
 from tfrio._example.images import PNG_SIGNATURE, check_decodable, encoded_shape, open_image
 from tfrio._example.tensors import decode_tensor
-from tfrio._wire.ranges import Spans, Values, windows
+from tfrio._wire.ranges import Spans, Values, offsets_from_lengths, windows
 from tfrio.errors import Error
 from tfrio.schema._fields import Array, Bytes, Image, Leaf, Shape, Text
 
@@ -39,10 +39,17 @@ _TEXT_SHOWN = 30  # characters
 _BINARY_SHOWN = 8  # bytes
 
 
+def packed(strings: Spans) -> Spans:
+    """The strings end to end, in an array that holds nothing else. They are copied if need be."""
+    offsets = offsets_from_lengths(strings.sizes)
+    is_packed = offsets[-1] == len(strings.data) and np.array_equal(strings.starts, offsets[:-1])
+    return strings if is_packed else Spans(strings.joined(), offsets[:-1], strings.sizes)
+
+
 def are_text(strings: Spans) -> bool:
     """Whether every string is text."""
-    filled = strings if strings.sizes.all() else strings[strings.sizes > 0]
-    content = filled.joined()
+    strings = packed(strings)
+    content = strings.data
     if not len(content):
         return True
     if content.min() < 0x20 and ((content < 0x09) | ((content > 0x0D) & (content < 0x20))).any():
@@ -50,7 +57,7 @@ def are_text(strings: Spans) -> bool:
     if content.max() < 0x7F:
         return True
     # A string that starts with 10xxxxxx would finish the last character of the one before it.
-    if (content == 0x7F).any() or (filled.data[filled.starts] >> 6 == 0b10).any():
+    if (content == 0x7F).any() or (content[strings.starts[strings.sizes > 0]] >> 6 == 0b10).any():
         return False
     try:
         str(content.data, "utf-8")
@@ -126,7 +133,7 @@ class Content:
         if not len(strings):
             return
         self._has_values = True
-        # The first string goes alone, so that a block of images is not copied to be tested as text.
+        # The first string goes alone, since it usually settles a block of images.
         self._is_text = self._is_text and are_text(strings[:1]) and are_text(strings)
         if self._images and (self._is_text or not self._images.add(strings)):
             self._images = None
