@@ -1,4 +1,7 @@
-"""`Dataset`: lazy steps over elements. Arguments that only tune TensorFlow's speed are ignored."""
+"""`Dataset`: lazy steps over elements. Arguments that only tune TensorFlow's speed are ignored.
+
+The orders of `shuffle` and `interleave`.
+"""
 
 from __future__ import annotations
 
@@ -7,12 +10,11 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from random import Random
-from typing import Any
+from typing import Any, TypeVar
 
 from tfrio.compat._elements import across, as_numpy, as_tensor, each, padded, stacked
 from tfrio.compat._files import glob
 from tfrio.compat._names import refuse
-from tfrio.compat._order import interleaved, shuffled
 from tfrio.compat._records import Group, Record, Records, chunks, grouped
 from tfrio.compat.errors import InvalidArgumentError, OutOfRangeError
 
@@ -266,3 +268,40 @@ def _in_groups(elements: Iterator[Any]) -> Iterator[Any]:
             record.group, record.row = group, row
             yield record
             record.group, record.row = None, 0  # a shuffle buffer must not hold whole groups
+
+
+T = TypeVar("T")
+
+_END: Any = object()
+
+
+def shuffled(items: Iterable[T], buffer_size: int, random: Random) -> Iterator[T]:
+    """Each item is drawn from a buffer, and its place taken by the next to come."""
+    source = iter(items)
+    buffer = list(islice(source, buffer_size))
+    size, draw = len(buffer), random.random
+    for item in source:
+        place = int(draw() * size)
+        yield buffer[place]
+        buffer[place] = item
+    random.shuffle(buffer)
+    yield from buffer
+
+
+def interleaved(
+    sources: Iterator[Iterator[T]], cycle_length: int, block_length: int
+) -> Iterator[T]:
+    """A block from each open source in turn. One that ends gives up its turn, as in TensorFlow."""
+    cycle: list[Iterator[T] | None] = [None] * cycle_length
+    has_more = True
+    while has_more or any(cycle):
+        for place, source in enumerate(cycle):
+            if source is None and has_more:
+                source = cycle[place] = next(sources, None)
+                has_more = source is not None
+            for _ in range(block_length) if source else ():
+                assert source is not None
+                if (item := next(source, _END)) is _END:
+                    cycle[place] = None
+                    break
+                yield item

@@ -1,4 +1,7 @@
-"""The four parse functions. `example_names` and `name` are accepted and ignored."""
+"""The four parse functions. `example_names` and `name` are accepted and ignored.
+
+Arrays to and from strings: raw bytes, and serialised tensors.
+"""
 
 from __future__ import annotations
 
@@ -6,17 +9,21 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from tfrio._columns import Column
 from tfrio._example.decode.decoder import load_steps, naming
 from tfrio._example.feature_lists import Lists, StepLists, Wanted
 from tfrio._example.parse import parse
+from tfrio._example.tensors import decode_tensor, encode_tensor
 from tfrio._row_errors import BadRows, blaming, reject
 from tfrio._wire.block import Block
 from tfrio._wire.ranges import Spans, owners
 from tfrio.compat import _specs
 from tfrio.compat._records import Group, Record, Records
 from tfrio.compat._specs import FixedLenFeature, FixedLenSequenceFeature
-from tfrio.compat._tensor import strings_of, tensor
+from tfrio.compat._tensor import STRING, Tensor, array, one_string, strings_of, tensor
+from tfrio.compat._translate import value_errors
 from tfrio.compat.errors import InvalidArgumentError
 from tfrio.errors import SchemaError
 from tfrio.ragged import Ragged
@@ -141,3 +148,43 @@ def _steps_column(spec: Any, found: list[StepLists]) -> Column:
         reject(is_uneven, lambda _: SchemaError("its partitions have another number of steps"))
     with blaming(lambda steps: owners(offsets, steps)):
         return Ragged._of(_specs.column_of(spec, [lists.steps for lists in found]), offsets)
+
+
+def decode_raw(
+    input_bytes: Any,
+    out_type: Any,
+    little_endian: bool = True,
+    fixed_length: int | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Equally long strings as numbers, along a new last dimension.
+
+    `fixed_length` first cuts each string, or pads it with zeros, to that many bytes.
+    """
+    strings, dtype = strings_of(input_bytes), np.dtype(out_type)
+    values: list[bytes] = strings.reshape(-1).tolist()
+    if fixed_length is not None:
+        values = [value[:fixed_length].ljust(fixed_length, b"\0") for value in values]
+    sizes = set(map(len, values)) or {fixed_length or 0}
+    if len(sizes) > 1:
+        raise InvalidArgumentError(f"the strings differ in length: {min(sizes)} and {max(sizes)}")
+    count, spare = divmod(min(sizes), dtype.itemsize)
+    if spare or dtype == STRING:
+        raise InvalidArgumentError(f"{min(sizes)} bytes are not a whole number of {dtype} values")
+    stored = np.frombuffer(bytearray().join(values), dtype.newbyteorder("><"[bool(little_endian)]))
+    return tensor(stored.astype(dtype, copy=False).reshape(*strings.shape, count))
+
+
+def serialize_tensor(tensor: Any, name: str | None = None) -> Tensor:
+    """One string that holds an array with its dtype and shape."""
+    with value_errors():
+        return array(encode_tensor(array(tensor))).view(Tensor)
+
+
+def parse_tensor(serialized: Any, out_type: Any, name: str | None = None) -> Tensor:
+    """The array in a string from `serialize_tensor`. It must be of `out_type`."""
+    with value_errors():
+        values = decode_tensor(one_string(serialized))
+    if values.dtype != out_type:
+        raise InvalidArgumentError(f"the tensor is {values.dtype}, not {np.dtype(out_type)}")
+    return tensor(values)

@@ -1,20 +1,107 @@
-"""The feature specs, and how each turns stored lists into a column and a column into a result."""
+"""The feature specs, and how each turns stored lists into a column and a column into a result.
+
+The ways in which a `RaggedFeature` divides its values. Each example is for [[1, 2], [], [3]].
+"""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfrio._columns import Column
 from tfrio._example.decode.decoder import load
+from tfrio._example.decode.shapes import for_each, nested
 from tfrio._example.feature_lists import Lists, ragged_of_counts
-from tfrio.compat import _partitions
+from tfrio._row_errors import reject
+from tfrio._wire.ranges import Ints, offsets_from_lengths
 from tfrio.compat._tensor import STRING, array, tensor
 from tfrio.compat._uneven import fill_value, ragged_or_dense, sparse_of
+from tfrio.errors import LimitError, SchemaError
 from tfrio.ragged import Ragged
 from tfrio.schema._fields import Array, Bytes
+
+_MAX_EMPTY_ROWS = 1 << 16  # in one record; a row id can claim any number of them
+
+
+class RowLengths(NamedTuple):
+    """The feature `key` holds 2, 0, 1."""
+
+    key: str
+
+
+class RowSplits(NamedTuple):
+    """The feature `key` holds 0, 2, 2, 3."""
+
+    key: str
+
+
+class RowStarts(NamedTuple):
+    """The feature `key` holds 0, 2, 2."""
+
+    key: str
+
+
+class RowLimits(NamedTuple):
+    """The feature `key` holds 2, 2, 3."""
+
+    key: str
+
+
+class ValueRowIds(NamedTuple):
+    """The feature `key` holds 0, 0, 2."""
+
+    key: str
+
+
+class UniformRowLength(NamedTuple):
+    """Every row has `length` values."""
+
+    length: int
+
+
+def partitioned(items: Ragged, partitions: Sequence[Any], encoded: list[Ragged]) -> Ragged:
+    """Each record's values, divided. `encoded` has the features of the partitions with a key."""
+    for partition in reversed(partitions):
+        if isinstance(partition, UniformRowLength):
+            items = _uniform(items, partition.length)
+        elif isinstance(partition, RowLengths):
+            items = nested(items, encoded.pop())
+        else:
+            records = [(partition, *r) for r in zip(encoded.pop(), items.lengths, strict=True)]
+            lengths = for_each(lambda record: _row_lengths(*record), records)
+            flat = np.concatenate([np.empty(0, np.int64), *lengths])
+            items = nested(items, Ragged(flat, offsets_from_lengths(list(map(len, lengths)))))
+    return items
+
+
+def _uniform(items: Ragged, length: int) -> Ragged:
+    counts = items.lengths
+    reject(counts % length != 0, lambda i: SchemaError(f"{counts[i]} is no multiple of {length}"))
+    values, rows = items.values, len(items.values) // length
+    if isinstance(values, Ragged):
+        return Ragged(Ragged._even(values, rows, length), items.offsets // length)
+    return Ragged(values.reshape(rows, length, *values.shape[1:]), items.offsets // length)
+
+
+def _row_lengths(partition: Any, stored: Ints, count: int) -> Ints:
+    if not len(stored):
+        return stored
+    if isinstance(partition, RowSplits | RowStarts) and stored[0]:
+        raise SchemaError(f"its first row starts at {stored[0]}, not at 0")
+    if isinstance(partition, RowSplits):
+        return np.diff(stored)
+    if isinstance(partition, RowStarts):
+        return np.diff(stored, append=count)
+    if isinstance(partition, RowLimits):
+        return np.diff(stored, prepend=0)
+    if stored.min() < 0 or (np.diff(stored) < 0).any():
+        raise SchemaError("its row ids must rise from 0")
+    if stored[-1] > len(stored) + _MAX_EMPTY_ROWS:
+        raise LimitError(f"its row ids make more than the limit of {_MAX_EMPTY_ROWS} empty rows")
+    return np.bincount(stored)
 
 
 class FixedLenFeature(NamedTuple):
@@ -55,12 +142,12 @@ class RaggedFeature(_RaggedFeature):
     """Any number of values, under `value_key`, divided by `partitions` from the outermost in."""
 
     __slots__ = ()
-    RowLengths = _partitions.RowLengths
-    RowLimits = _partitions.RowLimits
-    RowSplits = _partitions.RowSplits
-    RowStarts = _partitions.RowStarts
-    UniformRowLength = _partitions.UniformRowLength
-    ValueRowIds = _partitions.ValueRowIds
+    RowLengths = RowLengths
+    RowLimits = RowLimits
+    RowSplits = RowSplits
+    RowStarts = RowStarts
+    UniformRowLength = UniformRowLength
+    ValueRowIds = ValueRowIds
 
 
 def identity(spec: Any) -> Any:
@@ -127,7 +214,7 @@ def column_of(spec: Any, lists: list[Lists]) -> Column:
     if isinstance(spec, VarLenFeature):
         return values
     encoded = [_any_number(np.int64, (), found) for found in lists[1:]]
-    return _partitions.partitioned(values, spec.partitions, encoded)
+    return partitioned(values, spec.partitions, encoded)
 
 
 def _any_number(dtype: Any, dims: tuple[Any, ...], lists: Lists) -> Ragged:

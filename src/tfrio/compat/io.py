@@ -5,12 +5,14 @@ from tfrio.compat._files import read_file
 from tfrio.compat._images import decode_image, decode_jpeg, decode_png, encode_jpeg, encode_png
 from tfrio.compat._names import refusing as _refusing
 from tfrio.compat._parsing import (
+    decode_raw,
     parse_example,
     parse_sequence_example,
     parse_single_example,
     parse_single_sequence_example,
+    parse_tensor,
+    serialize_tensor,
 )
-from tfrio.compat._raw import decode_raw, parse_tensor, serialize_tensor
 from tfrio.compat._reading import tf_record_iterator
 from tfrio.compat._specs import (
     FixedLenFeature,
