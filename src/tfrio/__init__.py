@@ -11,6 +11,7 @@
 import typing as _typing
 
 from tfrio._dataset.dataset import Dataset
+from tfrio._dataset.mix import mix
 from tfrio._dataset.open import infer_schema, open, read
 from tfrio._transform import transform
 from tfrio._verify import index, repair, verify
@@ -48,6 +49,7 @@ __all__ = [
     "Writer",
     "index",
     "infer_schema",
+    "mix",
     "open",
     "read",
     "repair",
@@ -61,7 +63,7 @@ if _typing.TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        """`tfrio.proto` loads protobuf, so it waits until it is asked for."""
+        """`tfrio.proto` is imported on first use, because it loads protobuf."""
         if name != "proto":
             raise AttributeError(f"module 'tfrio' has no attribute {name!r}")
         import importlib

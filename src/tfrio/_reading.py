@@ -19,15 +19,23 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from tfrio._columns import Batch
+from tfrio._dataset.auto import survey_of, with_auto_schema
 from tfrio._dataset.batches import regrouped
 from tfrio._dataset.dataset import Dataset
 from tfrio._dataset.decoding import DecodedBlock
 from tfrio._dataset.files import Files
-from tfrio._dataset.open import with_stored_parts
-from tfrio._dataset.plan import Effort, OnError
+from tfrio._dataset.open import is_auto, with_encoded_images, with_stored_parts
+from tfrio._dataset.plan import Effort, HeldLosses, OnError
 from tfrio._dataset.progress import Progress, progress_bar
+from tfrio._example.content import Look, are_text, look_of, look_of_payload
 from tfrio._example.decode.decoder import DecodedColumns, Decoder, SchemaDecoder
-from tfrio._example.decode.schemaless import STEPS_SUFFIX, Label, SchemalessDecoder, names_of
+from tfrio._example.decode.schemaless import (
+    STEPS_SUFFIX,
+    Label,
+    SchemalessDecoder,
+    names_of,
+    no_such_column,
+)
 from tfrio._example.feature_lists import (
     BYTES,
     FLOAT,
@@ -41,6 +49,17 @@ from tfrio._example.feature_lists import (
 )
 from tfrio._example.images import check_decodable, decode_image, open_image
 from tfrio._example.parse import parse
+from tfrio._example.pictures import (
+    OBJECT_PREFIX,
+    Example,
+    class_name,
+    flat_values,
+    image_feature,
+    label_feature,
+    picture_of,
+    thumbnail,
+)
+from tfrio._example.profile import Profile
 from tfrio._example.tensors import decode_tensor
 from tfrio._records.schemas import SchemaLike, common_schema, given_schema
 from tfrio._storage import Store
@@ -62,18 +81,23 @@ __all__ = [
     "FLOAT",
     "INT",
     "MIXED",
+    "OBJECT_PREFIX",
     "STEPS_SUFFIX",
     "Block",
     "DecodedBlock",
     "DecodedColumns",
     "Decoder",
+    "Example",
     "FileFacts",
     "Flags",
+    "HeldLosses",
     "Ints",
     "Label",
     "Lists",
+    "Look",
     "OnError",
     "Pass",
+    "Profile",
     "Progress",
     "SchemaDecoder",
     "SchemaLike",
@@ -84,10 +108,12 @@ __all__ = [
     "TooSparse",
     "Values",
     "Wanted",
+    "are_text",
     "block_batches",
     "blocks",
     "check_decodable",
     "check_ends",
+    "class_name",
     "column_batches",
     "columns_of",
     "common_schema",
@@ -95,20 +121,33 @@ __all__ = [
     "decode_tensor",
     "decoded_blocks",
     "files_of",
+    "flat_values",
     "given_schema",
     "has_random_access",
+    "image_feature",
+    "is_auto",
     "known_length",
+    "label_feature",
+    "look_of",
+    "look_of_payload",
     "names_of",
+    "no_such_column",
     "object_array",
     "offsets_from_lengths",
     "open_image",
     "owners",
     "parse",
+    "picture_of",
     "progress_bar",
     "record_batches",
     "skips_damage",
+    "survey_of",
+    "tfds_features_of",
+    "thumbnail",
     "uncut_files",
     "watched",
+    "with_auto_schema",
+    "with_encoded_images",
     "with_schema",
     "with_stored_parts",
 ]
@@ -173,6 +212,11 @@ def has_random_access(dataset: Dataset) -> bool:
 def columns_of(dataset: Dataset) -> Sequence[str] | None:
     """What `open` was given as `columns`."""
     return dataset._settings.columns
+
+
+def tfds_features_of(dataset: Dataset) -> Any:
+    """The content of the features.json that describes the dataset, or None."""
+    return dataset._settings.tfds_features
 
 
 def skips_damage(dataset: Dataset) -> bool:

@@ -1,4 +1,4 @@
-"""The ways in which work moves to other threads. Each keeps order and passes errors on."""
+"""Running work on other threads. Results keep their order, and errors reach the caller."""
 
 from __future__ import annotations
 
@@ -30,9 +30,11 @@ class Workers:
     def __init__(self, threads: int) -> None:
         self._threads = threads
         self._pool: ThreadPoolExecutor | None = None
+        self._process = os.getpid()
 
     @staticmethod
     def is_available() -> bool:
+        """False once the interpreter is shutting down, when no thread can be started."""
         return threading.main_thread().is_alive()
 
     def submit(self, job: Callable[..., R], *arguments: Any) -> Future[R]:
@@ -48,7 +50,7 @@ class Workers:
     def start(self, job: Callable[..., R], *arguments: Any) -> Future[R]:
         """`submit` to an idle pool, and wait until the job has begun.
 
-        Otherwise the caller may keep the GIL, and the job waits for it before its first read.
+        Without the wait, the caller may keep the GIL, and the job could not start its first read.
         """
         begun = threading.Lock()
         begun.acquire()
@@ -63,7 +65,8 @@ class Workers:
 
     def close(self) -> None:
         """Drop the jobs that have not started. The threads end by themselves."""
-        if self._pool:
+        # A forked child has none of the threads, and a lock that one of them held stays locked.
+        if self._pool and self._process == os.getpid():
             self._pool.shutdown(wait=False, cancel_futures=True)
 
 

@@ -1,10 +1,13 @@
 """Views as operations on plain lists. Only the random numbers come from the package."""
 
-from itertools import chain, count, islice, zip_longest
+from functools import partial
+from itertools import chain, count, islice, takewhile, zip_longest
 
 import numpy as np
 from hypothesis import strategies as st
 
+import tfrio
+from tfrio._dataset.mix import Draws
 from tfrio._dataset.permutation import choices, key_of, permute, shuffled_range
 
 small = st.integers(0, 30)
@@ -18,22 +21,49 @@ steps = st.one_of(
     st.tuples(st.just("take"), small),
     st.tuples(st.just("skip"), st.integers(0, 12)),
     st.tuples(st.just("endless"), st.integers(0, 30), shards, st.integers(0, 40)),
+    st.tuples(st.just("filter"), st.sampled_from([2, 3, 11, 100]), st.sampled_from([["id"], None])),
+    st.tuples(
+        st.just("mix"),
+        st.sampled_from([[], [("shuffle", 1, 0)], [("skip", 15)], [("filter", 3, None)]]),
+        st.booleans(),  # whether the other view repeats for ever
+        st.sampled_from([(1, 1), (3, 1), (1, 2)]),
+        small,
+    ),
 )
 
 
 @st.composite
-def views(draw, can_seek, can_repeat):
+def views(draw, can_seek, can_repeat, keeps_random_access=False):
     """Steps that the source allows."""
-    chosen = []
+    chosen, has_access, is_shuffled = [], can_seek, False
     for step in draw(st.lists(steps, min_size=1, max_size=4)):
-        repeats = step[0] == "endless" or (step[0] == "repeat" and step[1] > 1)
-        if (can_seek or step[0] != "shuffle") and (can_repeat or not repeats):
-            chosen.append(step)
-            can_seek &= step[0] != "buffer"
+        name = step[0]
+        rereads = name in ("endless", "mix") or (name == "repeat" and step[1] > 1)
+        mixes_in_a_shuffle = name == "mix" and ("shuffle", 1, 0) in step[1]
+        ends_access = name == "buffer" or (name == "filter" and is_shuffled)
+        if (
+            (rereads and not can_repeat)
+            or (name == "shuffle" and not has_access)
+            or (mixes_in_a_shuffle and not can_seek)
+            or (ends_access and keeps_random_access)
+        ):
+            continue
+        chosen.append(step)
+        has_access &= not ends_access
+        is_shuffled |= name == "shuffle" or mixes_in_a_shuffle
     return chosen
 
 
-def applied(dataset, view):
+def has_filter(view):
+    return any(s[0] == "filter" or (s[0] == "mix" and has_filter(s[1])) for s in view)
+
+
+def is_one_modulo(divisor, batch):
+    return batch["id"] % divisor == 1
+
+
+def applied(root, view):
+    dataset = root
     for step in view:
         match step:
             case "shuffle", seed, epoch:
@@ -44,6 +74,12 @@ def applied(dataset, view):
                 dataset = dataset.shard(*shard, remainder=remainder)
             case "endless", skipped, shard, taken:
                 dataset = dataset.repeat().skip(skipped).shard(*shard).take(taken)
+            case "filter", divisor, columns:
+                dataset = dataset.filter(partial(is_one_modulo, divisor), columns=columns)
+            case "mix", other_view, is_endless, weights, seed:
+                other = applied(root, other_view)
+                other = other.repeat() if is_endless else other
+                dataset = tfrio.mix([dataset, other], weights, seed=seed)
             case name, number:
                 dataset = getattr(dataset, name)(number)
     return dataset
@@ -69,11 +105,23 @@ def expected(files, view, epoch=0):
         case "repeat", times:
             return [i for n in range(times) for i in expected(files, before, epoch * times + n)]
         case "endless", skipped, (index, parts), taken:
-            passes = (expected(files, before, n) for n in count(epoch)) if items else []
-            own = islice(chain.from_iterable(passes), skipped + index, None, parts)
+            own = islice(_for_ever(files, before, epoch), skipped + index, None, parts)
             return list(islice(own, taken))
+        case "filter", divisor, _:
+            return [item for item in items if item % divisor == 1]
+        case "mix", other_view, is_endless, weights, seed:
+            other = (_for_ever if is_endless else expected)(files, other_view, epoch)
+            sources = [iter(items), iter(other)]
+            draws, _ = Draws(weights, seed).at(np.arange(4096))
+            drawn = (next(sources[source], None) for source in draws)
+            return list(takewhile(lambda item: item is not None, drawn))
         case name, number:
             return items[:number] if name == "take" else items[number:]
+
+
+def _for_ever(files, view, epoch):
+    passes = (expected(files, view, number) for number in count(epoch))
+    return chain.from_iterable(takewhile(bool, passes))
 
 
 def _through_buffer(items, size, seed, epoch):

@@ -2,10 +2,10 @@
 
 import json
 import pickle
-from contextlib import suppress
 from functools import partial
 from unittest import mock
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -13,12 +13,14 @@ from tests.dataset import model
 from tests.dataset.sources import KINDS, SEEKABLE, files_of, ids, ids_in
 from tfrio._records.window import Pace
 
+pytestmark = pytest.mark.filterwarnings("ignore:repeat.. has ended")
+
 
 @st.composite
-def cases(draw, kinds=KINDS):
+def cases(draw, kinds=KINDS, keeps_random_access=False):
     """A kind of source, a view that it allows, and the ids that the view holds."""
     kind = draw(st.sampled_from(kinds))
-    view = draw(model.views(kind in SEEKABLE, kind != "stream"))
+    view = draw(model.views(kind in SEEKABLE, kind != "stream", keeps_random_access))
     return kind, view, model.expected(files_of(kind), view)
 
 
@@ -41,7 +43,10 @@ def test_every_way_of_reading_gives_the_models_order(source, case, block_bytes, 
         assert dataset().read()["id"].tolist() == expected
         assert dataset().count() == len(expected)
         assert ids_in(dataset().batches(4, drop_remainder=True)) == expected[: len(expected) & ~3]
-        with suppress(TypeError):
+        if kind in ("bare gzip shards", "stream", "damaged") or model.has_filter(view):
+            with pytest.raises(TypeError, match="count"):
+                len(dataset())
+        else:
             assert len(dataset()) == len(expected)
 
 
@@ -60,13 +65,13 @@ def test_splits_hold_each_record_once_in_order(source, case, target):
         assert [ids(split.skip(1)) for split in splits[:3]] == [part[1:] for part in parts[:3]]
 
 
-@given(cases(SEEKABLE), st.data())
+@given(cases(SEEKABLE, keeps_random_access=True), st.data())
 def test_random_access_agrees_with_iteration(source, case, data):
-    kind, view, _ = case
-    view = [step for step in view if step[0] != "buffer"]
-    dataset, expected = model.applied(source(kind), view), model.expected(files_of(kind), view)
+    kind, view, expected = case
+    dataset = model.applied(source(kind), view)
     cut = data.draw(st.slices(len(expected)))
     assert dataset[cut]["id"].tolist() == expected[cut]
+    assert len(dataset) == len(expected)  # known by now, even after skipped damage or a filter
     if expected:
         places = data.draw(st.lists(st.integers(-len(expected), len(expected) - 1), min_size=1))
         assert dataset[places]["id"].tolist() == [expected[place] for place in places]

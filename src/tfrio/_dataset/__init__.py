@@ -1,1 +1,1 @@
-"""Datasets: which records, in what order, decoded how; and writing any of them."""
+"""Reading: `open`, `Dataset`, the views that choose and order records, batches and resuming."""

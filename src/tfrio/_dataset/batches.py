@@ -1,11 +1,12 @@
-"""Decoded pieces to batches of one size, or to one batch of everything.
+"""Cutting decoded blocks into batches of one size, and resuming from any batch.
 
-The resume state: a position, and digests of the data and the view that it is a position in.
+A resume state is the position of the next record, with hashes of the data and of the view:
+
+    {"version": 1, "position": 640, "data": "5d3f0c1e9a7b2c44", "view": "0be17a52c6d98f03"}
 """
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,16 +15,16 @@ from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
-from tfrio._columns import Batch, GrowingColumn, dicts_of, gap_like, join_pieces, split
+from tfrio._columns import Batch, GrowingTable, dicts_of, join_pieces, split
 from tfrio._dataset.decoding import DecodedBlock
-from tfrio._dataset.plan import ENDLESS, Plan
+from tfrio._dataset.plan import ENDLESS, Plan, digest
 from tfrio._example.decode.decoder import DecodedColumns, Decoder
 from tfrio._limits import parse_json
-from tfrio._records.data_file import DataFile
-from tfrio._records.manifest import SAMPLE_BYTES, Fingerprint
 from tfrio._row_errors import UsageError
 from tfrio._wire.ranges import Ints
 from tfrio.errors import Error, FormatError
+
+STATE_VERSION = 1
 
 
 class Batches(Iterator[Batch]):
@@ -48,7 +49,7 @@ class Batches(Iterator[Batch]):
         return self._state_at(self._position)
 
     def close(self) -> None:
-        """Let go of the open file and the threads now, instead of when this is collected."""
+        """Close the open file and stop the threads now, without waiting for garbage collection."""
         self._batches.close()
 
 
@@ -128,48 +129,34 @@ def cut_batches(
 
 
 def collect(pieces: Iterable[DecodedBlock], expected_rows: int) -> DecodedColumns | None:
-    """Every piece's rows in one set of columns. None if there are no rows."""
-    growing: dict[Any, GrowingColumn] = {}
-    models: DecodedColumns = {}
-    rows = 0
+    """The rows of all the pieces, in one set of columns. None if there are no rows."""
+    table = GrowingTable(expected_rows)
     for piece in pieces:
-        for label, column in piece.columns.items():
-            if label not in growing:
-                growing[label], models[label] = GrowingColumn(expected_rows), column[:0]
-            if gap := rows - growing[label].rows:
-                growing[label].add(gap_like(column, gap))
-            growing[label].add(column)
-        rows += len(piece.positions)
-    for label, column in growing.items():
-        if column.rows < rows:
-            column.add(gap_like(models[label], rows - column.rows))
-    return {label: column.finish() for label, column in growing.items()} if rows else None
-
-
-VERSION = 1
+        table.add(piece.columns, len(piece.positions))
+    return table.finish() if table.rows else None
 
 
 class Resumption:
-    """Makes and checks the states of one view. Paths play no part, so the data may be moved."""
+    """Makes and checks the resume states of one view. They hold no path, so the data may move."""
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
 
     @cached_property
     def _digests(self) -> dict[str, str]:
-        files = [_identity(data) for data in self._plan.data_files().values()]
-        return {"data": _digest(files), "view": _digest(self._plan.describe())}
+        files = [data.identity() for data in self._plan.data_files().values()]
+        return {"data": digest(files), "view": digest(self._plan.describe())}
 
     def state_at(self, position: int) -> dict[str, Any]:
-        return {"version": VERSION, "position": position, **self._digests}
+        return {"version": STATE_VERSION, "position": position, **self._digests}
 
     def position_of(self, state: Mapping[str, Any] | str) -> int:
         found = parse_json(state) if isinstance(state, str) else state
         position = found.get("position") if isinstance(found, Mapping) else None
         if type(position) is not int or not 0 <= position < ENDLESS:
             raise FormatError("the state is not one that an iterator's state() gave")
-        if found.get("version") != VERSION:
-            raise FormatError(f"the state's version is {found.get('version')!r:.20}, not {VERSION}")
+        if (version := found.get("version")) != STATE_VERSION:
+            raise FormatError(f"the state's version is {version!r:.20}, not {STATE_VERSION}")
         if found.get("data") != self._digests["data"]:
             raise UsageError("the state was saved from other data")
         if found.get("view") != self._digests["view"]:
@@ -177,17 +164,3 @@ class Resumption:
                 "the state was saved from another view: a seed, epoch, shard or count differs"
             )
         return position
-
-
-def _identity(data: DataFile) -> list[Any]:
-    if data.entry:
-        return [data.entry.fingerprint.size, data.entry.fingerprint.tail, data.entry.tally.digest]
-    if data.file.info.kind == "stream":
-        return [data.file.head(SAMPLE_BYTES).hex()]
-    return list(Fingerprint.of(data.file))
-
-
-def _digest(document: Any) -> str:
-    from hashlib import sha256
-
-    return sha256(json.dumps(document).encode()).hexdigest()[:16]

@@ -1,17 +1,18 @@
-"""Shuffling what can only be streamed: the files are mixed, and then a buffer of records."""
+"""`shuffle(buffer=)`, the shuffle for records that can only be read in order."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from tfrio._dataset.files import FileRange, Files, read_pieces
 from tfrio._dataset.permutation import choices, key_of, shuffled_range
-from tfrio._dataset.plan import Plan, Run, dropping
-from tfrio._dataset.views import View
+from tfrio._dataset.plan import Run, dropping
+from tfrio._dataset.views import Shuffled
 from tfrio._records.window import Pace
 from tfrio._row_errors import UsageError
 from tfrio._wire.block import BLOCK_BYTES, Block
@@ -21,15 +22,19 @@ _FILES_AT_ONCE = 16  # part of the order: changing it changes every buffered shu
 
 
 @dataclass(frozen=True, eq=False)
-class BufferShuffle(View):
-    """Once `size` records are held, each new one pushes out a random one."""
+class BufferShuffle(Shuffled):
+    """Once the buffer holds `size` records, each new record replaces a random one, which comes out.
 
-    seed: int
-    epoch: int
+    Directly over several files, it first shuffles the files and takes their records in turn.
+    """
+
     size: int
 
     def _tag(self) -> list[Any]:
         return ["BufferShuffle", self.seed, self.epoch, self.size]
+
+    def _call(self) -> str:
+        return f"shuffle({self._arguments()}, buffer={self.size})"
 
     @property
     def is_scattered(self) -> bool:
@@ -40,12 +45,6 @@ class BufferShuffle(View):
 
     def fetch(self, run: Run, positions: Ints, most_bytes: int | None) -> Block | None:
         raise UsageError("a view that is shuffled through a buffer has no random access")
-
-    def at_epoch(self, epoch: int) -> Plan:
-        return replace(self, parent=self.parent.at_epoch(epoch), epoch=self.epoch + epoch)
-
-    def with_files(self, change: Callable[[Any], Plan]) -> Plan:
-        return replace(self, parent=self.parent.with_files(change))
 
     def _streamed(self, run: Run, start: int) -> Iterator[Block]:
         return dropping(self._shuffled(run), start)
@@ -63,20 +62,15 @@ class BufferShuffle(View):
         incoming = self._incoming(run)
         payloads, origins, rest = _fill(incoming, self.size)
         seen = 0
-        for block in _after(rest, incoming):
-            slots = choices(key, np.arange(seen, seen + len(block)), len(payloads)).view(np.int64)
+        for block in chain([rest] if rest else [], incoming):
+            positions = np.arange(seen, seen + len(block), dtype=np.int64)
+            slots = choices(key, positions, len(payloads))
             seen += len(block)
             yield _exchange(payloads, origins, block, slots)
         order = shuffled_range(key_of(self.seed, self.epoch, 3), len(payloads))
         for rows in np.array_split(order, sum(map(len, payloads)) // BLOCK_BYTES + 1):
             if len(rows):
                 yield Block.of(payloads[rows].tolist(), origins[:, rows])
-
-
-def _after(first: Block | None, others: Iterator[Block]) -> Iterator[Block]:
-    if first:
-        yield first
-    yield from others
 
 
 def _fill(blocks: Iterator[Block], size: int) -> tuple[Values, Ints, Block | None]:
@@ -92,9 +86,9 @@ def _fill(blocks: Iterator[Block], size: int) -> tuple[Values, Ints, Block | Non
 
 
 def _exchange(payloads: Values, origins: Ints, block: Block, slots: Ints) -> Block:
-    """Put each record of the block in its slot in turn, and return those that they push out.
+    """Put each record of the block in its slot of the buffer, and return those that come out.
 
-    A record pushes out the one before it that chose the same slot, or else the slot's old holder.
+    If two records of the block have the same slot, the later one replaces the earlier.
     """
     by_slot = np.argsort(slots, kind="stable")
     repeats = slots[by_slot[1:]] == slots[by_slot[:-1]]
@@ -113,18 +107,19 @@ def _exchange(payloads: Values, origins: Ints, block: Block, slots: Ints) -> Blo
 
 
 def _interleaved(pieces: list[FileRange], run: Run) -> Iterator[Block]:
-    """One record from each piece in turn, until all have ended."""
+    """One record from each file in turn, until all have ended."""
     share = BLOCK_BYTES // len(pieces)
     streams = [read_pieces([piece], Run(run.losses, 1, Pace(1, share))) for piece in pieces]
     heads = [(block, stream) for stream in streams if (block := next(stream, None))]
     while heads:
         blocks = []
-        # Rounds are gathered to a block's worth, since the pieces' blocks end at different places.
+        # The files' blocks end at different records, so each step may be short. Join several.
         gathered = 0
         while heads and gathered < BLOCK_BYTES:
             rounds = min(len(block) for block, _ in heads)
             joined = Block.join([block[:rounds] for block, _ in heads])
-            blocks.append(joined[np.arange(len(joined)).reshape(len(heads), rounds).T.ravel()])
+            rows = np.arange(len(joined), dtype=np.int64)
+            blocks.append(joined[rows.reshape(len(heads), rounds).T.ravel()])
             gathered += len(joined.payloads.data) + 16 * len(joined)
             heads = [(b, s) for block, s in heads if (b := block[rounds:] or next(s, None))]
         yield blocks[0] if len(blocks) == 1 else Block.join(blocks)

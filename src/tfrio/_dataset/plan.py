@@ -1,15 +1,17 @@
-"""What every step of a plan offers.
+"""Plans, which choose records and their order before any is decoded, and one pass over a plan.
 
-A plan chooses records, before any is decoded: a chain of views that ends in the files.
+A plan is a chain of views that ends in the files. `open(path).shuffle(0).take(5)` is
 
-Each step can stream its parent's blocks. Most can also say which of its parent's positions each of
-its own is, which gives random access and the global shuffle. The order is the same either way.
+    Range(Shuffle(Files(...), seed=0, epoch=0), 0, 5)
 
-What a pass over the data does about damage: `on_error`.
+A record's *position* is its place in one plan's order. Every plan can stream its records as
+blocks. Most can also work out which position of their parent each of their own positions is, which
+gives random access and the global shuffle. Both ways give the same order.
 """
 
 from __future__ import annotations
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -32,32 +34,46 @@ ENDLESS = 2**62  # the length of a plan that repeats for ever
 
 
 class Effort(IntEnum):
-    """How far to go to learn a length."""
+    """How much work to do to learn a length. Each level includes those before it."""
 
-    KNOWN = 0  # manifests, and what is remembered
-    CHEAP = 1  # also indexes, and scanning the headers of local plain files
-    ANY = 2  # also reading everything
+    LISTED = 0  # look in manifests, so that every process gets the same answer
+    KNOWN = 1  # use what earlier calls have found
+    CHEAP = 2  # read indexes, and scan the headers of local plain files
+    ANY = 3  # read everything
 
 
-@dataclass
-class Run:
-    """One pass over a plan."""
+class EpochEffect(IntEnum):
+    """What can differ between two epochs of a plan. Each level includes those before it."""
 
-    losses: Losses
-    threads: int = 1
-    pace: Pace = field(default_factory=Pace)
-    reported: set[int] = field(default_factory=set)  # files whose remembered losses were told
+    NOTHING = 0  # there is no shuffle
+    ORDER = 1  # shuffle()
+    RECORDS = 2  # shuffle().take(n)
+    LENGTH = 3  # shuffle().take(n).filter(fn)
+
+    def after_choosing_by_position(self) -> EpochEffect:
+        """Where the order differs, the same positions hold other records."""
+        return EpochEffect.RECORDS if self is EpochEffect.ORDER else self
 
 
 class Plan(ABC):
-    """A sequence of records. Plans are immutable, apart from what they remember of the files."""
+    """A sequence of records. A plan never changes, though it remembers what it learns of files."""
+
+    _full_length: int | None = None
 
     @abstractmethod
     def data_files(self) -> dict[int, DataFile]:
-        """The files that it may read, by the numbers that blocks' origins use."""
+        """The files that it may read, under the numbers that `Block.origins` gives them."""
 
     @abstractmethod
-    def length(self, effort: Effort) -> int | None: ...
+    def length(self, effort: Effort) -> int | None:
+        """The number of records, or None if finding it would take more effort."""
+
+    def full_length(self) -> int:
+        """The number of records, even if that means reading them all."""
+        if self._full_length is None:
+            vars(self)["_full_length"] = self.length(Effort.ANY)  # a view's attributes are frozen
+            assert self._full_length is not None
+        return self._full_length
 
     @abstractmethod
     def blocks(self, run: Run, start: int = 0) -> Iterator[Block]:
@@ -65,37 +81,54 @@ class Plan(ABC):
 
     @abstractmethod
     def why_not_indexable(self) -> str | None:
-        """What stands in the way of `fetch`, if anything does."""
+        """Why there is no random access, in words that follow "because". None if there is."""
 
     @abstractmethod
     def fetch(self, run: Run, positions: Ints, most_bytes: int | None) -> Block | None:
         """The records at one or more positions; None if several would take over `most_bytes`."""
+
+    def payload_at(self, position: int, epoch: int = 0) -> bytes | None:
+        """A quick `at_epoch(epoch).fetch` of one record.
+
+        It gives None for anything unusual, such as damage. `fetch` then reports what is wrong.
+        """
+        return None
 
     @abstractmethod
     def describe(self) -> list[Any]:
         """Everything that fixes the order, apart from the files' content, as JSON values."""
 
     @abstractmethod
+    def expression(self) -> str:
+        """The calls that make this plan, for `repr`."""
+
+    @abstractmethod
     def with_files(self, change: Callable[[Any], Plan]) -> Plan:
-        """The same views over other files. Refused if a view has chosen among the records."""
+        """The same views over `change(files)`. Raises if a view has chosen records by position."""
 
     def at_epoch(self, epoch: int) -> Plan:
-        """The same plan, with every shuffle moved on by `epoch`."""
+        """The same plan, with `epoch` added to the epoch of each shuffle."""
         return self
 
     @property
+    def epoch_effect(self) -> EpochEffect:
+        return EpochEffect.NOTHING
+
+    @property
     def is_scattered(self) -> bool:
-        """Whether the order has no relation to the files', so that streaming is of no use."""
+        """Whether the order is unrelated to the files', so records are fetched, not streamed."""
         return False
 
     @property
     def is_endless(self) -> bool:
         return False
 
-    def full_length(self) -> int:
-        length = self.length(Effort.ANY)
-        assert length is not None
-        return length
+
+def digest(document: Any) -> str:
+    """A short hash of JSON values. Saved resume states hold these."""
+    from hashlib import sha256
+
+    return sha256(json.dumps(document).encode()).hexdigest()[:16]
 
 
 def dropping(blocks: Iterable[Block], count: int) -> Iterator[Block]:
@@ -106,9 +139,22 @@ def dropping(blocks: Iterable[Block], count: int) -> Iterator[Block]:
         count = max(count - len(block), 0)
 
 
+@dataclass
+class Run:
+    """One pass over a plan.
+
+    Attributes:
+        pace: Chooses the size of each block.
+    """
+
+    losses: Losses
+    threads: int = 1
+    pace: Pace = field(default_factory=Pace)
+
+
 OnError: TypeAlias = Literal["raise", "skip"] | Callable[[Damage], object]
 
-_LOSSES_TOLD = 3  # one by one; after them, only the total
+_MOST_WARNINGS = 3  # for single losses. One more warning then gives the total.
 
 
 def check_on_error(on_error: OnError) -> None:
@@ -123,16 +169,23 @@ def damage_of(loss: Loss) -> Damage:
 
 
 class Losses:
-    """The losses of one pass."""
+    """Applies `on_error` to the bad records and damaged bytes that one pass meets.
+
+    Attributes:
+        skips: Whether the pass goes on after a loss.
+        first: The error of the first loss that was skipped.
+    """
 
     def __init__(self, on_error: OnError) -> None:
         self.skips = on_error != "raise"
         self.first: Error | None = None
         self._on_error = on_error
         self._count = self._bytes = 0
-        self._told = _LOSSES_TOLD
+        self._warned_of = _MOST_WARNINGS
+        self._reported_lists: set[int] = set()
 
     def report(self, loss: Loss) -> None:
+        """Raise the loss's error, warn of it, or call the user's function."""
         if not self.skips:
             raise loss.error
         self.first = self.first or loss.error
@@ -141,14 +194,38 @@ class Losses:
             return
         self._count += 1
         self._bytes += loss.length
-        if self._count <= _LOSSES_TOLD:
+        if self._count <= _MOST_WARNINGS:
             warn(f"skipped{f' {loss.length} bytes' * bool(loss.length)}: {loss.error}")
 
+    def report_once(self, losses: list[Loss]) -> None:
+        """Report a list that a plan keeps, unless this pass has reported it already.
+
+        Random access never meets the damage that an earlier scan skipped, but each pass must still
+        report it.
+        """
+        if losses and id(losses) not in self._reported_lists:
+            self._reported_lists.add(id(losses))
+            for loss in losses:
+                self.report(loss)
+
     def close(self) -> None:
-        """Tell the total, if there is more to it than has been told."""
-        if self._count > self._told:
-            self._told = self._count
+        """Warn of the total, if some losses have had no warning of their own."""
+        if self._count > self._warned_of:
+            self._warned_of = self._count
             warn(
                 f"skipped {self._count} bad records or stretches in all, {self._bytes} bytes; "
                 "a function given as on_error is handed each"
             )
+
+
+class HeldLosses(Losses):
+    """Keeps the skipped losses in `held`, for someone else to report."""
+
+    def __init__(self, skips: bool) -> None:
+        super().__init__("skip" if skips else "raise")
+        self.held: list[Loss] = []
+
+    def report(self, loss: Loss) -> None:
+        if not self.skips:
+            raise loss.error
+        self.held.append(loss)

@@ -1,14 +1,16 @@
-"""Dividing files among readers, so that each reads only its own bytes."""
+"""`shard(by="file")` and `splits`, which divide files so that each reader has its own bytes."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
 from copy import copy
+from dataclasses import replace
 
 import numpy as np
 
 from tfrio._dataset.files import FileRange, Files
+from tfrio._dataset.filtering import Filter
 from tfrio._dataset.plan import Plan
 from tfrio._dataset.views import Range, Repeat
 from tfrio._records.data_file import Mark
@@ -17,7 +19,8 @@ from tfrio._row_errors import UsageError
 from tfrio._wire.ranges import Ints
 from tfrio.errors import Error
 
-# Marks are fine enough when none of the stretches between them is more than this many targets long.
+# A manifest's marks are used as the places to cut if none is more than this many targets from the
+# next. Otherwise the offset of every record is needed.
 _COARSEST = 2
 
 
@@ -46,6 +49,8 @@ def shard_by_file(plan: Plan, index: int, count: int, remainder: str) -> Plan:
 
 def splits(plan: Plan, target_bytes: int) -> list[Plan]:
     """Plans that hold each record once between them, in order, of about `target_bytes` each."""
+    if isinstance(plan, Filter):  # each part tests its own records, so nothing is read here
+        return [replace(plan, parent=part) for part in splits(plan.parent, target_bytes)]
     if not isinstance(plan, Files):
         return _ranges(plan, target_bytes)
     groups: list[list[FileRange]] = [[]]
@@ -60,7 +65,7 @@ def splits(plan: Plan, target_bytes: int) -> list[Plan]:
 
 
 def _ranges(plan: Plan, target_bytes: int) -> list[Plan]:
-    """A view is cut by position, where its records can be reached without reading the others."""
+    """Cuts a view into ranges of positions. One with no random access stays whole."""
     if plan.is_endless:
         raise UsageError("a view that repeats for ever cannot be split")
     if plan.why_not_indexable():
@@ -74,7 +79,7 @@ def _ranges(plan: Plan, target_bytes: int) -> list[Plan]:
 def _cut(piece: FileRange, target_bytes: int) -> Iterator[FileRange]:
     """Cut only where a record is known to start: a payload may itself hold framed records."""
     start = piece.start
-    if piece.size > target_bytes and piece.data.can_seek:
+    if piece.size > target_bytes and piece.data.can_seek and not piece.data.is_cached:
         records, offsets = _known_starts(piece, target_bytes)
         end = start.offset + piece.size
         parts = -(-piece.size // target_bytes)
@@ -88,18 +93,18 @@ def _cut(piece: FileRange, target_bytes: int) -> Iterator[FileRange]:
 
 
 def _known_starts(piece: FileRange, target_bytes: int) -> Ints:
-    """A (2, n) array of record numbers and offsets, from the cheapest place that has enough."""
+    """Where records start, as (2, n) numbers and offsets: from the manifest, an index or a scan."""
     data = copy(piece.data)
     data.options = data.options._replace(skips=False)
     listed = data.listed
     marks = np.array(listed.marks if listed and listed.marks else [(0, 0)], np.int64).T
     if listed and np.diff(marks[1], append=listed.length).max() <= _COARSEST * target_bytes:
         return marks
-    with suppress(Error):  # damage is for the reader of that split to meet
+    with suppress(Error):  # whoever reads that split will report the damage
         locator = Locator.from_index(data)
         if locator is None and data.file.source.is_local:
             locator = Locator(data)
         if locator is not None:
             bounds = locator.bounds()
-            return np.stack([np.arange(len(bounds)), bounds])
+            return np.stack([np.arange(len(bounds), dtype=np.int64), bounds])
     return marks

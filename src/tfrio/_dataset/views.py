@@ -1,28 +1,30 @@
-"""The views that are arithmetic on positions."""
+"""The views that choose records by position: take, skip, shard, repeat, shuffle and joining."""
 
 from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from tfrio._dataset.permutation import key_of, permute
-from tfrio._dataset.plan import ENDLESS, Effort, Plan, Run, dropping
+from tfrio._dataset.permutation import key_of, permute, permute_one
+from tfrio._dataset.plan import ENDLESS, Effort, EpochEffect, Plan, Run, dropping
 from tfrio._records.data_file import DataFile
 from tfrio._row_errors import UsageError
+from tfrio._warnings import warn
 from tfrio._wire.block import Block
-from tfrio._wire.ranges import Ints
+from tfrio._wire.ranges import Ints, offsets_from_lengths
 from tfrio.errors import Error
 
-_FIRST_FETCH = 256
+_FIRST_FETCH = 256  # records. Later fetches are sized by how many bytes these took.
 
 
 @dataclass(frozen=True, eq=False)
 class View(Plan):
-    """A plan over another. By default it keeps its parent's length and does not choose records."""
+    """A plan made from another one. Unless a subclass says otherwise, it is as long."""
 
     parent: Plan
 
@@ -46,11 +48,23 @@ class View(Plan):
     def _tag(self) -> list[Any]:
         """The view's name and arguments. Saved resume states hold their hash: never change them."""
 
+    def expression(self) -> str:
+        return f"{self.parent.expression()}.{self._call()}"
+
+    @abstractmethod
+    def _call(self) -> str:
+        """The call of `Dataset` that makes this view."""
+
     def with_files(self, change: Callable[[Any], Plan]) -> Plan:
-        raise UsageError('shard(by="file") must come before take, skip and shard(by="record")')
+        return replace(self, parent=self.parent.with_files(change))
 
     def at_epoch(self, epoch: int) -> Plan:
-        return replace(self, parent=self.parent.at_epoch(epoch))
+        parent = self.parent.at_epoch(epoch)
+        return self if parent is self.parent else replace(self, parent=parent)
+
+    @property
+    def epoch_effect(self) -> EpochEffect:
+        return self.parent.epoch_effect
 
     @property
     def is_scattered(self) -> bool:
@@ -61,43 +75,67 @@ class View(Plan):
         return self.parent.is_endless
 
     def blocks(self, run: Run, start: int = 0) -> Iterator[Block]:
-        return self._fetched(run, start) if self.is_scattered else self._streamed(run, start)
+        return fetched_blocks(self, run, start) if self.is_scattered else self._streamed(run, start)
 
     @abstractmethod
-    def _streamed(self, run: Run, start: int) -> Iterator[Block]: ...
+    def _streamed(self, run: Run, start: int) -> Iterator[Block]:
+        """`blocks`, made from the parent's blocks."""
 
-    def _fetched(self, run: Run, start: int) -> Iterator[Block]:
-        """Only this view's own records are read, however many its parents hold."""
-        end, size = self.full_length(), run.pace.batch_size
-        count = max(_FIRST_FETCH // size, 1) * size
-        while start < end:
-            positions = np.arange(start, min(start + count, end))
-            fetched_bytes = 0
-            for block in self._fetched_in_parts(run, positions):
-                fetched_bytes += int(block.payloads.sizes.sum()) + 64 * len(block)
-                yield block
-            start += len(positions)
-            count = (
-                max(round(run.pace.block_bytes * len(positions) / fetched_bytes / size), 1) * size
-            )
 
-    def _fetched_in_parts(self, run: Run, positions: Ints) -> Iterator[Block]:
-        """Halve what is too large, or holds damage, so that the records before it still come."""
-        try:
-            block = self.fetch(run, positions, 4 * run.pace.block_bytes)
-        except Error:
-            if len(positions) == 1:
-                raise
-            block = None
-        if block is not None:
+def fetched_blocks(plan: Plan, run: Run, start: int) -> Iterator[Block]:
+    """A plan's blocks by random access, which reads no record that the plan leaves out."""
+    end, size = plan.full_length(), run.pace.batch_size
+    count = max(_FIRST_FETCH // size, 1) * size
+    while start < end:
+        positions = np.arange(start, min(start + count, end), dtype=np.int64)
+        fetched_bytes = 0
+        for block in _fetched_in_parts(plan, run, positions):
+            fetched_bytes += int(block.payloads.sizes.sum()) + 64 * len(block)
             yield block
-            return
-        for half in np.array_split(positions, 2):
-            yield from self._fetched_in_parts(run, half)
+        start += len(positions)
+        count = max(round(run.pace.block_bytes * len(positions) / fetched_bytes / size), 1) * size
+
+
+def _fetched_in_parts(plan: Plan, run: Run, positions: Ints) -> Iterator[Block]:
+    """Halves a fetch that is too large, or that meets damage, so the records before it come."""
+    try:
+        block = plan.fetch(run, positions, 4 * run.pace.block_bytes)
+    except Error:
+        if len(positions) == 1:
+            raise
+        block = None
+    if block is not None:
+        yield block
+        return
+    for half in np.array_split(positions, 2):
+        yield from _fetched_in_parts(plan, run, half)
+
+
+def fetch_by_group(groups: Ints, fetch: Callable[[int, Ints], Block | None]) -> Block | None:
+    """One block from several fetches. `fetch(group, rows)` gives the rows that have that group."""
+    by_group = np.argsort(groups, kind="stable")
+    parts = []
+    for rows in np.split(by_group, np.flatnonzero(np.diff(groups[by_group])) + 1):
+        if (part := fetch(int(groups[rows[0]]), rows)) is None:
+            return None
+        parts.append(part)
+    return parts[0] if len(parts) == 1 else Block.join(parts)[np.argsort(by_group)]
 
 
 @dataclass(frozen=True, eq=False)
-class Range(View):
+class _Choice(View):
+    """A view that keeps some positions of its parent and leaves out the others."""
+
+    def with_files(self, change: Callable[[Any], Plan]) -> Plan:
+        raise UsageError('shard(by="file") must come before take, skip and shard(by="record")')
+
+    @property
+    def epoch_effect(self) -> EpochEffect:
+        return self.parent.epoch_effect.after_choosing_by_position()
+
+
+@dataclass(frozen=True, eq=False)
+class Range(_Choice):
     """`skip` and `take`: the positions from `first` up to `stop`."""
 
     first: int
@@ -105,6 +143,11 @@ class Range(View):
 
     def _tag(self) -> list[Any]:
         return ["Range", self.first, self.stop]
+
+    def _call(self) -> str:
+        if self.stop == ENDLESS:
+            return f"skip({self.first})"
+        return f"take({self.stop})" + f".skip({self.first})" * bool(self.first)
 
     @property
     def is_endless(self) -> bool:
@@ -117,6 +160,9 @@ class Range(View):
     def fetch(self, run: Run, positions: Ints, most_bytes: int | None) -> Block | None:
         return self.parent.fetch(run, positions + self.first, most_bytes)
 
+    def payload_at(self, position: int, epoch: int = 0) -> bytes | None:
+        return self.parent.payload_at(position + self.first, epoch)
+
     def _streamed(self, run: Run, start: int) -> Iterator[Block]:
         left = self.stop - self.first - start
         for block in self.parent.blocks(run, self.first + start) if left > 0 else ():
@@ -126,11 +172,11 @@ class Range(View):
 
 
 @dataclass(frozen=True, eq=False)
-class Shard(View):
-    """Every `count`th run of `run_length` records, from run `index`.
+class Shard(_Choice):
+    """The records are dealt to `count` shards in rounds, `run_length` at a time. This is `index`.
 
-    "drop" leaves out a last round that does not reach every shard; "pad" completes it with the
-    first records again. Both need runs of one record.
+    If the last round does not reach every shard, "drop" leaves it out, and "pad" completes it with
+    the first records again. Both need a `run_length` of 1.
     """
 
     index: int
@@ -140,6 +186,10 @@ class Shard(View):
 
     def _tag(self) -> list[Any]:
         return ["Shard", self.index, self.count, self.remainder, self.run_length]
+
+    def _call(self) -> str:
+        remainder = f", remainder={self.remainder!r}" * (self.remainder != "keep")
+        return f"shard({self.index}, {self.count}{remainder})"
 
     def _length_from(self, parent_length: int) -> int:
         if parent_length == ENDLESS:
@@ -151,13 +201,17 @@ class Shard(View):
         return rounds * self.run_length + own_rest
 
     def _parent_position(self, position: Any) -> Any:
+        """Of one position, or of an array of them. Padding lies past the parent's end."""
         rounds, within = divmod(position, self.run_length)
         return (rounds * self.count + self.index) * self.run_length + within
 
     def fetch(self, run: Run, positions: Ints, most_bytes: int | None) -> Block | None:
-        return self.parent.fetch(
-            run, self._parent_position(positions) % self.parent.full_length(), most_bytes
-        )
+        sources = self._parent_position(positions) % self.parent.full_length()
+        return self.parent.fetch(run, sources, most_bytes)
+
+    def payload_at(self, position: int, epoch: int = 0) -> bytes | None:
+        source = self._parent_position(position) % self.parent.full_length()
+        return self.parent.payload_at(source, epoch)
 
     def _streamed(self, run: Run, start: int) -> Iterator[Block]:
         if self.remainder == "pad":
@@ -166,7 +220,8 @@ class Shard(View):
         return self._whole_rounds(run, seen) if self.remainder == "drop" else self._kept(run, seen)
 
     def _own_rows(self, seen: int, block: Block) -> Ints:
-        positions = np.arange(seen, seen + len(block))
+        """This shard's rows of a block that starts at the parent's position `seen`."""
+        positions = np.arange(seen, seen + len(block), dtype=np.int64)
         return np.flatnonzero(positions // self.run_length % self.count == self.index)
 
     def _kept(self, run: Run, seen: int) -> Iterator[Block]:
@@ -176,7 +231,7 @@ class Shard(View):
             seen += len(block)
 
     def _whole_rounds(self, run: Run, seen: int) -> Iterator[Block]:
-        """A record waits until the rest of its round has been seen, so no count is needed."""
+        """Holds a record back until the rest of its round is read, so no count is needed."""
         waiting, round_end = None, 0
         for block in self.parent.blocks(run, seen):
             rows = self._own_rows(seen, block)
@@ -198,48 +253,59 @@ class Shard(View):
                 yield block[rows]
             seen += len(block)
         if 0 < seen % self.count <= self.index:
-            yield Block.join(firsts)[np.array([(self.index - seen % self.count) % seen])]
+            row = (self.index - seen % self.count) % seen
+            yield Block.join(firsts)[row : row + 1]
 
 
 @dataclass(frozen=True, eq=False)
 class Repeat(View):
-    """The parent `times` over, or for ever, one epoch further on each pass."""
+    """`times` passes over the parent, or passes without end. Each is the parent's next epoch."""
 
     times: int | None
 
     def _tag(self) -> list[Any]:
         return ["Repeat", self.times]
 
+    def _call(self) -> str:
+        return f"repeat({'' if self.times is None else self.times})"
+
     @property
     def is_endless(self) -> bool:
         return self.times is None or (self.times > 0 and self.parent.is_endless)
+
+    @property
+    def _has_equal_passes(self) -> bool:
+        return self.parent.epoch_effect < EpochEffect.LENGTH
+
+    def length(self, effort: Effort) -> int | None:
+        if self._has_equal_passes:
+            return super().length(effort)
+        if effort is not Effort.ANY:
+            return None
+        if self.times is None:
+            return ENDLESS
+        return min(sum(self.parent.at_epoch(n).full_length() for n in range(self.times)), ENDLESS)
 
     def _length_from(self, parent_length: int) -> int:
         return min(parent_length * (ENDLESS if self.times is None else self.times), ENDLESS)
 
     def at_epoch(self, epoch: int) -> Plan:
-        return replace(self, parent=self.parent.at_epoch(epoch * (self.times or 1)))
-
-    def with_files(self, change: Callable[[Any], Plan]) -> Plan:
-        return replace(self, parent=self.parent.with_files(change))
+        return super().at_epoch(epoch * (self.times or 1))
 
     def fetch(self, run: Run, positions: Ints, most_bytes: int | None) -> Block | None:
         passes, within = np.divmod(positions, self.parent.full_length())
-        if not self.is_scattered:
+        if self.epoch_effect is EpochEffect.NOTHING:
             return self.parent.fetch(run, within, most_bytes)
-        rows = [np.flatnonzero(passes == number) for number in np.unique(passes)]
-        parts = []
-        for chosen in rows:
-            part = self.parent.at_epoch(int(passes[chosen[0]])).fetch(
-                run, within[chosen], most_bytes
-            )
-            if part is None:
-                return None
-            parts.append(part)
-        return parts[0] if len(parts) == 1 else Block.join(parts)[np.argsort(np.concatenate(rows))]
+        return fetch_by_group(
+            passes, lambda n, rows: self.parent.at_epoch(n).fetch(run, within[rows], most_bytes)
+        )
+
+    def payload_at(self, position: int, epoch: int = 0) -> bytes | None:
+        number, within = divmod(position, self.parent.full_length())
+        return self.parent.payload_at(within, epoch * (self.times or 1) + number)
 
     def _streamed(self, run: Run, start: int) -> Iterator[Block]:
-        """An unknown length is learnt from the first pass: counting first would read it twice."""
+        """An unknown length is learnt from the first pass. Counting first would read it twice."""
         number, length = 0, self.parent.length(Effort.KNOWN)
         while length != 0:
             passed, start = divmod(start, length) if length else (0, start)
@@ -250,32 +316,108 @@ class Repeat(View):
             for block in self.parent.at_epoch(number).blocks(run, seen):
                 yield from dropping([block], max(start - seen, 0))
                 seen += len(block)
-            number, length, start = number + 1, seen, max(start - seen, 0)
+            number, start = number + 1, max(start - seen, 0)
+            if self._has_equal_passes:
+                length = seen
+            elif not seen and self.times is None:  # going on might never give another record
+                warn(f"repeat() has ended, because the filter kept no record in pass {number}")
+                return
 
 
 @dataclass(frozen=True, eq=False)
-class Shuffle(View):
-    """Every record, in an order that `seed` and `epoch` fix."""
+class Shuffled(View):
+    """What both kinds of shuffle share: an order that `seed` and `epoch` fix."""
 
     seed: int
     epoch: int
 
+    def _arguments(self) -> str:
+        return f"{self.seed}" + f", epoch={self.epoch}" * bool(self.epoch)
+
+    def at_epoch(self, epoch: int) -> Plan:
+        return replace(self, parent=self.parent.at_epoch(epoch), epoch=self.epoch + epoch)
+
+    @property
+    def epoch_effect(self) -> EpochEffect:
+        return max(self.parent.epoch_effect, EpochEffect.ORDER)
+
+
+@dataclass(frozen=True, eq=False)
+class Shuffle(Shuffled):
+    """The global shuffle."""
+
     def _tag(self) -> list[Any]:
         return ["Shuffle", self.seed, self.epoch]
+
+    def _call(self) -> str:
+        return f"shuffle({self._arguments()})"
 
     @property
     def is_scattered(self) -> bool:
         return True
 
-    def at_epoch(self, epoch: int) -> Plan:
-        return replace(self, parent=self.parent.at_epoch(epoch), epoch=self.epoch + epoch)
-
-    def with_files(self, change: Callable[[Any], Plan]) -> Plan:
-        return replace(self, parent=self.parent.with_files(change))
-
     def fetch(self, run: Run, positions: Ints, most_bytes: int | None) -> Block | None:
         sources = permute(key_of(self.seed, self.epoch), positions, self.parent.full_length())
         return self.parent.fetch(run, sources, most_bytes)
 
+    def payload_at(self, position: int, epoch: int = 0) -> bytes | None:
+        key = key_of(self.seed, self.epoch + epoch)
+        return self.parent.payload_at(permute_one(key, position, self.parent.full_length()), epoch)
+
     def _streamed(self, run: Run, start: int) -> Iterator[Block]:
-        return self._fetched(run, start)
+        return fetched_blocks(self, run, start)
+
+
+@dataclass(frozen=True, eq=False)
+class Concat(Plan):
+    """Parts one after another, as in the TFDS split `train[:10%]+test`.
+
+    The parts are neither shuffled nor endless, and they give each file the same number.
+    """
+
+    parts: tuple[Plan, ...]
+
+    def data_files(self) -> dict[int, DataFile]:
+        return {number: data for part in self.parts for number, data in part.data_files().items()}
+
+    def length(self, effort: Effort) -> int | None:
+        lengths = [part.length(effort) for part in self.parts]
+        return None if None in lengths else sum(filter(None, lengths))
+
+    @cached_property
+    def _firsts(self) -> Ints:
+        """The position of each part's first record, and then the length."""
+        return offsets_from_lengths([part.full_length() for part in self.parts])
+
+    def blocks(self, run: Run, start: int = 0) -> Iterator[Block]:
+        for part in self.parts:
+            length = part.full_length() if start else None
+            if length is None or start < length:
+                yield from part.blocks(run, start)
+            start = max(start - (length or 0), 0)
+
+    def why_not_indexable(self) -> str | None:
+        return next(filter(None, (part.why_not_indexable() for part in self.parts)), None)
+
+    def fetch(self, run: Run, positions: Ints, most_bytes: int | None) -> Block | None:
+        places = np.searchsorted(self._firsts, positions, "right") - 1
+        within = positions - self._firsts[places]
+        return fetch_by_group(
+            places, lambda place, rows: self.parts[place].fetch(run, within[rows], most_bytes)
+        )
+
+    def payload_at(self, position: int, epoch: int = 0) -> bytes | None:
+        for part in self.parts:
+            if position < part.full_length():
+                return part.payload_at(position)
+            position -= part.full_length()
+        return None
+
+    def describe(self) -> list[Any]:
+        return ["Concat", *([list(part.data_files()), part.describe()] for part in self.parts)]
+
+    def expression(self) -> str:
+        return f"({' + '.join(part.expression() for part in self.parts)})"
+
+    def with_files(self, change: Callable[[Any], Plan]) -> Plan:
+        return Concat(tuple(part.with_files(change) for part in self.parts))

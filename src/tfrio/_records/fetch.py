@@ -1,4 +1,4 @@
-"""Chosen records of plain files, read together and verified as one block."""
+"""Random access: reading records whose offsets are known, and checking them."""
 
 from __future__ import annotations
 
@@ -7,15 +7,24 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfrio._hints import hinted
 from tfrio._records.data_file import DataFile
 from tfrio._wire.block import Block
-from tfrio._wire.framing import FRAME_BYTES, HEADER_BYTES, count_intact
+from tfrio._wire.framing import (
+    FOOTER_BYTES,
+    FRAME_BYTES,
+    HEADER,
+    HEADER_BYTES,
+    count_intact,
+    crc_function,
+    mask,
+)
 from tfrio._wire.ranges import Ints, Spans, new_buffer, offsets_from_lengths
 from tfrio.errors import CorruptError, Error, LimitError, TruncatedError
 
 
 class Request(NamedTuple):
-    """Records of one file, in rising order: their numbers, offsets and framed sizes."""
+    """Records of one file, in ascending order: their numbers, offsets and sizes with the frame."""
 
     data: DataFile
     file_number: int
@@ -23,47 +32,65 @@ class Request(NamedTuple):
     starts: Ints
     sizes: Ints
 
-    def blame(self, error: Error, row: int) -> Error:
-        error.path = self.data.path
-        error.record, error.offset = int(self.records[row]), int(self.starts[row])
-        return error
-
 
 def fetch(requests: Sequence[Request]) -> Block:
-    """The records of one or more requests, in turn. A damaged record raises."""
+    """The records of one or more requests, in that order. A damaged record raises."""
+    counts = [len(request.sizes) for request in requests]
+    firsts = offsets_from_lengths(counts)  # each request's first row
     sizes = np.concatenate([request.sizes for request in requests])
-    limit = requests[0].data.options.max_record_bytes
-    firsts = offsets_from_lengths([len(request.sizes) for request in requests])
+    origins = np.empty((3, len(sizes)), np.int64)
+    origins[0] = np.repeat([request.file_number for request in requests], counts)
+    np.concatenate([request.records for request in requests], out=origins[1])
+    np.concatenate([request.starts for request in requests], out=origins[2])
+
+    def file_of(row: int) -> DataFile:
+        return requests[int(np.searchsorted(firsts, row, side="right")) - 1].data
 
     def blame(error: Error, row: int) -> Error:
-        which = int(np.searchsorted(firsts, row, side="right")) - 1
-        return requests[which].blame(error, row - int(firsts[which]))
+        error.path = file_of(row).path
+        error.record, error.offset = origins[1:, row].tolist()
+        return error
 
+    limit = requests[0].data.options.max_record_bytes
     if (longest := int(sizes.max()) - FRAME_BYTES) > limit:
-        raise blame(
-            LimitError(f"claims {longest} bytes, past max_record_bytes={limit}"),
-            int(sizes.argmax()),
-        )
+        cause = f"claims {longest} bytes, past the limit of {limit}"
+        too_long = LimitError(hinted(cause, "it is set by {}", f"max_record_bytes={limit}"))
+        raise blame(too_long, int(sizes.argmax()))
 
     bounds = offsets_from_lengths(sizes)
     buffer = new_buffer(int(bounds[-1]))
-    origins = np.empty((3, len(sizes)), np.int64)
+    places = bounds[firsts].tolist()  # where each request's bytes go
 
-    def read(place: int) -> None:
-        request, first, last = requests[place], firsts[place], firsts[place + 1]
-        file, at = request.data.file, bounds[first]
-        size = file.source.read_ranges(file.path, request.starts, request.sizes, buffer[at:])
-        if at + size < bounds[last]:
-            row = int(np.searchsorted(bounds, at + size, side="right")) - 1
+    def read(number: int) -> None:
+        request, at = requests[number], places[number]
+        end = at + request.data.read_ranges(request.starts, request.sizes, buffer[at:])
+        if end < places[number + 1]:
+            row = int(np.searchsorted(bounds, end, side="right")) - 1
             raise blame(TruncatedError("the file is cut short"), row)
-        origins[0, first:last] = request.file_number
-        origins[1:, first:last] = request.records, request.starts
 
-    requests[0].data.file.source.map(read, range(len(requests)))
+    if remote := next((r.data for r in requests if not r.data.is_local), None):
+        remote.file.source.map(read, range(len(requests)))
+    else:
+        for number in range(len(requests)):
+            read(number)
 
     intact, _ = count_intact(buffer, bounds)
     if intact < len(sizes):
-        raise blame(
-            CorruptError("the record does not match its checksums, or an index is stale"), intact
-        )
+        error = CorruptError("the record does not match its checksums, or an index is stale")
+        raise file_of(intact).blame_copy(blame(error, intact))
     return Block(Spans(buffer, bounds[:-1] + HEADER_BYTES, sizes - FRAME_BYTES), origins)
+
+
+def fetch_one(data: DataFile, start: int, size: int) -> bytes | None:
+    """The payload of one record, without numpy. None where `fetch` would raise."""
+    length = size - FRAME_BYTES
+    if length > data.options.max_record_bytes:
+        return None
+    record = data.with_plain_file(lambda file: file.read(start, size))
+    payload, crc = record[HEADER_BYTES:-FOOTER_BYTES], crc_function()
+    is_intact = (
+        len(record) == size
+        and HEADER.unpack_from(record) == (length, mask(crc(record[:8])))
+        and int.from_bytes(record[-FOOTER_BYTES:], "little") == mask(crc(payload))
+    )
+    return payload if is_intact else None

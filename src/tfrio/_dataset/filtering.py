@@ -1,0 +1,124 @@
+"""`Dataset.filter`: the view that chooses records by their values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tfrio._columns import Batch, is_masked
+from tfrio._dataset.decoding import DecodedBlock, DecodeLoop
+from tfrio._dataset.plan import ENDLESS, Effort, EpochEffect, HeldLosses, Plan, Run, dropping
+from tfrio._dataset.views import Repeat, View
+from tfrio._example.decode.decoder import Decoder
+from tfrio._records.framer import Loss
+from tfrio._row_errors import UsageError
+from tfrio._wire.block import Block
+from tfrio._wire.ranges import Flags, Ints
+
+
+@dataclass(frozen=True)
+class Condition:
+    """The user's function, and how to decode the batches that it is given.
+
+    Attributes:
+        skips: Whether `on_error` skips the records that cannot be decoded.
+    """
+
+    fn: Callable[[Batch], Any]
+    columns: Sequence[str] | None
+    new_decoder: Callable[[], Decoder]
+    skips: bool
+
+    def mask(self, batch: Batch, count: int) -> Flags:
+        returned = self.fn(batch)
+        # Testing an optional column gives a masked array. A row with no value does not pass.
+        mask: Flags = np.ma.filled(returned, False) if is_masked(returned) else np.asarray(returned)
+        if mask.dtype != np.bool_ or mask.shape not in ((count,), (count, 1)):
+            raise UsageError(
+                f"filter's function is given a batch of {count} records and must return one "
+                f"boolean for each, not {type(returned).__name__} ({mask.dtype}, of shape "
+                f"{mask.shape})"
+            )
+        return mask.reshape(count)
+
+
+def filtered(plan: Plan, condition: Condition) -> Plan:
+    """The records of `plan` that meet the condition."""
+    if isinstance(plan, Repeat) and plan.epoch_effect <= EpochEffect.ORDER:
+        # Every pass holds the same records, so filtering each pass gives the same result. This
+        # way a resume can skip whole passes, and a filter that keeps nothing comes to an end.
+        return replace(plan, parent=filtered(plan.parent, condition))
+    return Filter(plan, condition)
+
+
+@dataclass(frozen=True, eq=False)
+class Filter(View):
+    """Streaming tests the records as they come. Random access first tests them all, once."""
+
+    condition: Condition
+
+    def _tag(self) -> list[Any]:
+        return ["Filter", self.condition.columns]
+
+    def _call(self) -> str:
+        fn, columns = self.condition.fn, self.condition.columns
+        name = getattr(fn, "__name__", type(fn).__name__)  # its repr would hold an address
+        return f"filter({name}{f', columns={columns}' * (columns is not None)})"
+
+    @property
+    def is_scattered(self) -> bool:
+        return False
+
+    @property
+    def epoch_effect(self) -> EpochEffect:
+        effect = self.parent.epoch_effect
+        return EpochEffect.LENGTH if effect is EpochEffect.RECORDS else effect
+
+    def length(self, effort: Effort) -> int | None:
+        is_scanned = "_scan" in vars(self)
+        if effort < (Effort.KNOWN if is_scanned else Effort.ANY):
+            return None
+        if self.is_endless and self.parent.full_length() == ENDLESS:
+            return ENDLESS
+        return len(self._scan[0])
+
+    def why_not_indexable(self) -> str | None:
+        if self.is_endless:
+            return "it is filtered after it repeats for ever"
+        if self.epoch_effect is not EpochEffect.NOTHING:  # each epoch would need a scan of its own
+            return self.parent.why_not_indexable() or "it is filtered after a shuffle, not before"
+        return self.parent.why_not_indexable()
+
+    def fetch(self, run: Run, positions: Ints, most_bytes: int | None) -> Block | None:
+        kept, losses = self._scan
+        run.losses.report_once(losses)
+        return self.parent.fetch(run, kept[positions], most_bytes)
+
+    def payload_at(self, position: int, epoch: int = 0) -> bytes | None:
+        kept, losses = self._scan
+        return None if losses else self.parent.payload_at(kept.item(position))
+
+    @cached_property
+    def _scan(self) -> tuple[Ints, list[Loss]]:
+        """The parent's positions that pass, and the records that could not be decoded."""
+        # The parent reports its own losses whenever records are fetched from it.
+        blocks = self.parent.blocks(Run(HeldLosses(self.condition.skips)))
+        losses = HeldLosses(self.condition.skips)
+        kept = [piece.positions[mask] for piece, mask in self._tested(blocks, Run(losses))]
+        return np.concatenate([np.zeros(0, np.int64), *kept]), losses.held
+
+    def _streamed(self, run: Run, start: int) -> Iterator[Block]:
+        # The decoding gets a `Run` of its own, because block sizes should suit the final decoder.
+        tested = self._tested(self.parent.blocks(run), Run(run.losses, run.threads))
+        return dropping((piece.block[np.flatnonzero(mask)] for piece, mask in tested), start)
+
+    def _tested(self, blocks: Iterable[Block], run: Run) -> Iterator[tuple[DecodedBlock, Flags]]:
+        decoder, files = self.condition.new_decoder(), self.data_files()
+        for piece in DecodeLoop(decoder, run, lambda number: files[number].path).pieces(blocks):
+            count = len(piece.positions)
+            yield piece, self.condition.mask(decoder.batch(piece.columns, count), count)
+        decoder.finish()
