@@ -1,24 +1,25 @@
-"""Looking after files: `verify`, `repair` and `index`."""
+"""`verify`, `repair` and `index`: checking files, rescuing their records and indexing them."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from tfrio._dataset.dataset import Dataset
 from tfrio._dataset.open import open as open_dataset
-from tfrio._dataset.plan import damage_of
-from tfrio._dataset.progress import metered_blocks
+from tfrio._dataset.plan import Run, damage_of
+from tfrio._dataset.progress import Progress
+from tfrio._records.data_file import ChangedError
 from tfrio._records.framer import Loss
 from tfrio._records.index import Locator, write_index
 from tfrio._records.publish import Destination
 from tfrio._row_errors import UsageError
 from tfrio._storage import StorageOptions, locate
-from tfrio._storage.names import index_names
 from tfrio._storage.store import Store
+from tfrio._wire.block import Block
 from tfrio._writer.job import WriteOptions
 from tfrio._writer.write import writing
 from tfrio.errors import CorruptError, Damage, FormatError, LimitError
@@ -30,7 +31,7 @@ class Report:
 
     Attributes:
         records: The number of intact records.
-        damage: Every stretch that is not one, and every fault that a manifest shows.
+        damage: Every damaged stretch of a file, and every disagreement with a manifest.
     """
 
     records: int
@@ -53,7 +54,7 @@ def verify(source: Any, *, progress: bool = False, **open_options: Any) -> Repor
     """
     damage: list[Damage] = []
     dataset = _open_whatever_there_is(source, damage.append, open_options)
-    return Report(sum(map(len, metered_blocks(dataset, dataset._run(), progress))), damage)
+    return Report(sum(map(len, _blocks(dataset, dataset._run(), progress))), damage)
 
 
 def repair(source: Any, dest: Any, *, progress: bool = False, **open_options: Any) -> Report:
@@ -69,9 +70,9 @@ def repair(source: Any, dest: Any, *, progress: bool = False, **open_options: An
     with writing(dest, {}, WriteOptions(storage_options=storage_options)) as job:
         schema = dataset._settings.schema
         job.copied_schema = schema if isinstance(schema, dict) else None
-        job.output.class_names = getattr(dataset, "class_names", {})
+        job.output.class_names = dataset.class_names
         run = dataset._run()
-        for block in metered_blocks(dataset, run, progress):
+        for block in _blocks(dataset, run, progress):
             job.add_payloads(block.payloads)
         if not job.encoder.count and isinstance(run.losses.first, FormatError):
             raise run.losses.first
@@ -87,15 +88,17 @@ def index(source: Any, **open_options: Any) -> list[str]:
     dataset = open_dataset(source, on_error="raise", **open_options)
     targets = []
     for data in dataset._plan.data_files().values():
-        if not data.can_seek or not isinstance(store := data.file.source, Store):
+        if data.is_cached or not data.can_seek or not isinstance(store := data.file.source, Store):
             raise UsageError("only an uncompressed file with a path can be indexed", path=data.path)
         targets.append((data, Destination(store, data.path)))
     paths = []
     for data, beside in targets:
-        name = index_names(beside.set_name.name)[0]
-        beside.write_beside(name, partial(write_index, bounds=Locator(data).bounds()))
-        paths.append(beside.path_of(name))
+        paths.append(beside.write_index(partial(write_index, bounds=Locator(data).bounds())))
     return paths
+
+
+def _blocks(dataset: Dataset, run: Run, progress: bool) -> Iterator[Block]:
+    return Progress(progress).following(dataset._plan, dataset._blocks(run))
 
 
 def _open_whatever_there_is(
@@ -104,6 +107,8 @@ def _open_whatever_there_is(
     """A manifest that is broken, or that the files contradict, is damage like any other."""
     try:
         return open_dataset(source, on_error=report, **options)
+    except ChangedError:
+        raise
     except (CorruptError, FormatError, LimitError) as error:
         report(damage_of(Loss(error, 0)))
         return open_dataset(source, on_error=report, **{**options, "manifest": False})
@@ -112,7 +117,7 @@ def _open_whatever_there_is(
 def _check_is_elsewhere(dest: Any, dataset: Dataset, storage_options: StorageOptions) -> None:
     if not isinstance(dest, str | os.PathLike):
         return
-    destination = Destination(*locate(dest, storage_options))
+    destination = Destination.resolved(*locate(dest, storage_options))
     identity = destination.store.identity
     replaced = {identity(destination.path_of(name)) for name in destination.old_files()}
     if replaced.intersection(map(identity, dataset.files)):

@@ -195,6 +195,7 @@ def test_a_disk_that_stays_full_leaves_the_old_files(tmp_path, name, old, new):
     assert step >= 3
 
 
+@pytest.mark.posix
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")  # of forking with threads
 @pytest.mark.parametrize(("name", "old", "new"), [FAILING[1], FAILING[-1]])
 def test_a_killed_writer_leaves_no_mix_and_the_next_tidies_up(tmp_path, name, old, new):

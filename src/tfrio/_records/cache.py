@@ -73,9 +73,9 @@ class CacheSlot:
         endings = (_INTACT, _DAMAGED) if accepts_damage else (_INTACT,)
         for name in self._store.names(self._folder) or ():
             path = os.path.join(self._folder, name)
-            if name.startswith(self._version) and (info := self._store.info(path)):
-                if name in (f"{self._version}-{info.size}{ending}" for ending in endings):
-                    return File(self._store, path, info)
+            info = self._store.info(path) if name.startswith(self._version) else None
+            if info and name in (f"{self._version}-{info.size}{ending}" for ending in endings):
+                return File(self._store, path, info)
         return None
 
     def get(self, accepts_damage: bool, fill: Callable[[Sink], bool]) -> File:

@@ -1,6 +1,8 @@
-"""From a source, in any of its forms, to its files and their schema. The one place that does so.
+"""Turning a source (a path, glob, folder, shard set, URL, file object or list) into its files.
 
-What the names of a set's files say about the set, with no manifest.
+Readers take no lock, so a writer may publish while a folder is being looked at. `find` therefore
+looks again when it has finished, and starts over if anything that it relied on has changed. What it
+returns is one version of each dataset, with that version's schema.
 """
 
 from __future__ import annotations
@@ -9,40 +11,38 @@ import errno
 import glob
 import os
 import re
+import time
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from itertools import groupby
 from typing import Any, NamedTuple
 
 from tfrio._records.cache import cache_folder
-from tfrio._records.data_file import DataFile, ReadOptions
-from tfrio._records.manifest import ClassNames, Manifest, joined_class_names
-from tfrio._records.matching import Folder, Match, apply_manifest
+from tfrio._records.data_file import ChangedError, DataFile, ReadOptions
+from tfrio._records.folder import Folder
+from tfrio._records.manifest import ClassNames, Manifest, joined_class_names, with_way_to_ignore
+from tfrio._records.matching import Match, apply_manifest, warn_of_manifest_left_behind
 from tfrio._row_errors import UsageError
 from tfrio._storage import StorageOptions, locate, objects
 from tfrio._storage.names import (
     SetName,
     ShardName,
     expanded,
+    is_companion,
+    manifests_for,
     natural_key,
     partition_key,
     renumbered,
     warn_of_partitions,
 )
-from tfrio._storage.store import File, Store
+from tfrio._storage.store import File, FileChangedError, Store
 from tfrio._warnings import warn
-from tfrio.errors import Error
+from tfrio.errors import CorruptError, Error
 from tfrio.schema._fields import Schema
 
-
-class _Asked(Enum):
-    """How the files were asked for, from the most demanding way to the least."""
-
-    SET = auto()  # every shard, and no other file
-    FOLDER = auto()  # every shard that a manifest lists
-    GLOB = auto()  # what matches, but not two generations of one set
-    FILE = auto()  # just what is named
+_PAUSES = (0, 0.002, 0.005, 0.01, 0.03, 0.1, 0.2)  # seconds before each new look at a busy folder
+_MOST_MISSING = 1000  # to report; a file's name can claim any number of shards
 
 
 @dataclass
@@ -52,12 +52,82 @@ class Found:
     Attributes:
         missing: An error for each absent shard, if damage is being skipped.
         class_names: Those of the manifests, without any feature on which they disagree.
+        tfds_features: That of the manifests, if they all have the same.
     """
 
     files: list[DataFile] = field(default_factory=list)
     schemas: list[Schema | None] = field(default_factory=list)
     missing: list[Error] = field(default_factory=list)
     class_names: ClassNames = field(default_factory=dict)
+    tfds_features: Any = None
+
+
+def find(
+    source: Any,
+    options: ReadOptions,
+    use_manifests: bool,
+    storage_options: StorageOptions,
+    has_schema: bool = False,
+) -> Found:
+    """The files of a source.
+
+    Args:
+        has_schema: The user gave a schema, so a manifest that was left behind is not looked for.
+    """
+    options = options._replace(cache=cache_folder(options.cache))
+    if not (sources := list(_flattened(source, storage_options))):
+        raise FileNotFoundError("the source is an empty list")
+    previous = None
+    for pause in (*_PAUSES, None):
+        finder = _Finder(options, use_manifests, has_schema)
+        if finder.try_to_add(sources, previous, is_last_try=pause is None):
+            return finder.finish(source)
+        previous = finder
+        time.sleep(pause or 0)
+    name = next(item.path for item in sources)
+    raise ChangedError("other writers keep changing the dataset: open it again", path=name)
+
+
+class _Path(NamedTuple):
+    """A path from the user. One that is an item of a list is read alone if it is a file."""
+
+    store: Store
+    path: str
+    is_in_list: bool
+
+
+def _flattened(
+    source: Any, storage_options: StorageOptions, is_in_list: bool = False
+) -> Iterator[_Path | File]:
+    """The paths and file objects in a source, which may be an iterator that works only once."""
+    if isinstance(source, str | os.PathLike):
+        yield _Path(*locate(source, storage_options), is_in_list)
+    elif hasattr(source, "read") and not hasattr(source, "records"):
+        yield _object_file(source, objects.name_of(source))
+    elif isinstance(source, Iterable) and not isinstance(source, bytes | bytearray | dict):
+        for item in source:
+            yield from _flattened(item, storage_options, is_in_list=True)
+    else:
+        raise TypeError(
+            "a source is a path, glob, folder, URL or binary file object, or a list of these; "
+            f"not {type(source).__name__} (bytes in memory go in an io.BytesIO)"
+        )
+
+
+def _object_file(file: Any, path: str) -> File:
+    source = objects.source_for(file)
+    info = source.info(path)
+    assert info
+    return File(source, path, info)
+
+
+class _Asked(Enum):
+    """How the files were asked for, which decides what must be there."""
+
+    SET = auto()  # every shard, and no other file
+    FOLDER = auto()  # every shard that a manifest lists
+    GLOB = auto()  # whatever matches, but not files from two writes of one set
+    FILE = auto()  # just what is named
 
 
 class _Place(NamedTuple):
@@ -65,23 +135,316 @@ class _Place(NamedTuple):
     name: str
 
 
-def find(
-    source: Any, options: ReadOptions, use_manifests: bool, storage_options: StorageOptions
-) -> Found:
-    """The files of a path, glob, folder, shard set, URL or file object, or of a list of these."""
-    options = options._replace(cache=cache_folder(options.cache))
-    finder = _Finder(options, use_manifests, storage_options)
-    finder.add(source)
-    if not finder.found.files:
-        raise FileNotFoundError("the source is an empty list")
-    found = finder.found
-    for data in found.files:
-        data.pin()
-    found.class_names = _common_class_names(finder.manifests.values())
-    stored = {name for manifest in finder.manifests.values() for name in manifest.schema or ()}
-    typed = os.fsdecode(source) if isinstance(source, str | os.PathLike) else None
-    warn_of_partitions([data.path for data in found.files], typed, stored)
-    return found
+class _Finder:
+    """One attempt to find a source's files."""
+
+    def __init__(self, options: ReadOptions, use_manifests: bool, has_schema: bool) -> None:
+        self._found = Found()
+        self._options = options
+        self._use_manifests = use_manifests
+        self._has_schema = has_schema
+        self._folders: dict[str, Folder] = {}
+        self._globs: dict[tuple[Store, str], set[str]] = {}
+        self._pipes: dict[str, File] = {}
+        self._matches: dict[_Place, Match | None] = {}  # of whole manifests
+        self._applied: dict[int, Manifest] = {}  # by `id`
+        self._unlisted: dict[Folder, DataFile] = {}  # each folder's first file with no manifest
+        self._missing: set[_Place] = set()
+        self._being_published: list[_Place] = []  # noted only when manifests are ignored
+        self._outcome: bool | None = None  # whether it succeeded; None if a file changed meanwhile
+
+    def try_to_add(
+        self, sources: list[_Path | File], previous: _Finder | None, is_last_try: bool
+    ) -> bool:
+        """Find the files. Returns False if a writer got in the way, and the result is no good."""
+        self._pipes = previous._pipes if previous else {}  # each can be opened only once
+        try:
+            self._add_all(sources)
+            for data in self._found.files:
+                data.pin()
+        except FileChangedError:
+            return False
+        except (Error, FileNotFoundError):
+            if self._was_undisturbed(previous, is_suspect=True):
+                raise
+            return False
+        if self._being_published and not is_last_try:
+            return False
+        return self._was_undisturbed(previous, is_suspect=False)
+
+    def _was_undisturbed(self, previous: _Finder | None, is_suspect: bool) -> bool:
+        """Whether the folders are still as they were seen.
+
+        A remote listing gives each file's version, and later reads are checked against that. So a
+        remote folder is listed again only if something in it looked wrong.
+        """
+        has_new_files = False
+        for folder in self._folders.values():
+            if folder.store.is_local or is_suspect or folder.warnings:
+                now = Folder(folder.store, folder.path, self._options)
+                if not folder.is_unchanged(now):
+                    return False
+                has_new_files |= bool(folder.seen) and not folder.has_same_names(now)
+        for (store, pattern), paths in self._globs.items():
+            has_new_files |= store.is_local and paths != self._matching(store, pattern)
+        self._outcome = not is_suspect
+        if not has_new_files:
+            return True
+        # New files may be the rest of a rewritten set, or may have nothing to do with these. They
+        # are harmless if nothing has been replaced since an earlier attempt that ended alike.
+        is_repeat = previous is not None and previous._outcome == self._outcome
+        return is_repeat and previous is not None and previous._is_still_true(self)
+
+    def _is_still_true(self, later: _Finder) -> bool:
+        return all(
+            folder.is_unchanged(later._folder(folder.store, path))
+            for path, folder in list(self._folders.items())
+        )
+
+    def finish(self, source: Any) -> Found:
+        """Give the warnings that were held back, and return what was found."""
+        found, manifests = self._found, list(self._applied.values())
+        for folder, data in self._unlisted.items():
+            if not (self._has_schema or folder.warnings or manifests):
+                warn_of_manifest_left_behind(folder, data)
+        for folder in self._folders.values():
+            for message in folder.warnings:
+                warn(message)
+        for folder, name in self._being_published[:1]:
+            warn(f"a write of {folder.path_of(name)} has not finished, so its files may be mixed")
+        found.class_names = _common_class_names(manifests)
+        if manifests and all(m.tfds_features == manifests[0].tfds_features for m in manifests):
+            found.tfds_features = manifests[0].tfds_features
+        stored = {name for manifest in manifests for name in manifest.schema or ()}
+        typed = os.fsdecode(source) if isinstance(source, str | os.PathLike) else None
+        warn_of_partitions([data.path for data in found.files], typed, stored)
+        return found
+
+    # From each kind of source to the names of its files
+
+    def _add_all(self, sources: list[_Path | File]) -> None:
+        """Consecutive files of a list are added together, so their manifest is compared once."""
+        items = (self._as_listed_file(source) or source for source in sources)
+        for are_files, run in groupby(items, lambda item: isinstance(item, _Place)):
+            if are_files:
+                self._add_files([item for item in run if isinstance(item, _Place)], _Asked.FILE)
+                continue
+            for source in run:
+                if isinstance(source, File):
+                    self._add_object(source)
+                elif isinstance(source, _Path):
+                    self._add_path(source.store, source.path)
+
+    def _as_listed_file(self, source: _Path | File) -> _Place | None:
+        if isinstance(source, File) or not source.is_in_list:
+            return None
+        place = self._place(source.store, source.path)
+        return place if place.folder.file(place.name) else None
+
+    def _add_object(self, file: File) -> None:
+        self._found.files.append(DataFile(file, self._options))
+        self._found.schemas.append(None)
+
+    def _folder(self, store: Store, path: str) -> Folder:
+        if path not in self._folders:
+            self._folders[path] = Folder(store, path, self._options)
+        return self._folders[path]
+
+    def _place(self, store: Store, path: str) -> _Place:
+        folder_path, name = store.split(path)
+        folder = self._folder(store, folder_path)
+        return _Place(folder, folder.spelling_of(name))
+
+    def _add_path(self, store: Store, path: str) -> None:
+        info = store.info(path)
+        if info and info.kind == "stream":
+            if path not in self._pipes:
+                self._pipes[path] = _object_file(open(path, "rb"), path)  # noqa: SIM115
+            self._add_object(self._pipes[path])
+            return
+        if info and info.kind == "folder":
+            self._add_folder(self._folder(store, path))
+            return
+        folder, name = place = self._place(store, path)
+        folder.seen.setdefault(name, info)
+        if info is None:
+            if shards := expanded(name):
+                self._add_shards(folder, shards)
+            elif not self._add_set(folder, SetName(name)):
+                self._add_glob(store, path)
+        elif SetName(name).has_placeholder or len(_files_of(folder, SetName(name))) < 2:
+            self._add_files([place], _Asked.FILE)
+        else:  # there are shards of the same name
+            self._add_set(folder, SetName(name))
+
+    def _add_shards(self, folder: Folder, names: Iterable[str]) -> None:
+        places = []
+        for name in map(folder.spelling_of, names):
+            if not folder.file(name):
+                raise folder.missing_shard(name)
+            places.append(_Place(folder, name))
+        self._add_files(places, _Asked.FILE)
+
+    def _add_set(self, folder: Folder, set_name: SetName) -> bool:
+        """Returns whether there is such a set."""
+        names = set(_files_of(folder, set_name))
+        manifest = None
+        if self._use_manifests:
+            manifest = next(filter(folder.has_manifest, set_name.manifests), None)
+        if manifest:
+            match = self._match(_Place(folder, manifest), None)
+            names.update(filter(set_name.shard_of, match.files if match else ()))
+        places = [_Place(folder, name) for name in sorted(names, key=natural_key)]
+        own = manifest if set_name.has_placeholder else None
+        self._add_files(places, _Asked.SET, set_name, own)
+        return bool(names)
+
+    def _add_folder(self, folder: Folder) -> None:
+        names = sorted(filter(folder.is_data, folder.names or ()), key=natural_key)
+        if folder.names is None:
+            message = "The folder cannot be listed: give the name of a file or a shard set in it"
+            raise PermissionError(errno.EACCES, message, folder.path)
+        if not names:
+            message = "No record files directly in the folder"
+            if pattern := _partition_glob(folder.store, folder.path):
+                message += f". It is partitioned into subfolders, which the glob {pattern} reads"
+            raise FileNotFoundError(errno.ENOENT, message, folder.path)
+        self._add_files([_Place(folder, name) for name in names], _Asked.FOLDER)
+
+        def dataset_of(name: str) -> str:
+            manifest = folder.manifest_of(name) if self._use_manifests else None
+            return manifest[1 : -len(".json")] if manifest else SetName.holding(name).name
+
+        datasets = set(map(dataset_of, names))
+        if len(datasets) > 1 and not datasets.issubset(names):  # single files count as one dataset
+            shown = ", ".join(sorted(datasets, key=natural_key)[:10])
+            folder.warnings.append(
+                f"{folder.path} holds several datasets, which are read as one: {shown}; give one "
+                "name to read only that"
+            )
+
+    def _add_glob(self, store: Store, pattern: str) -> None:
+        paths = self._globs[store, pattern] = self._matching(store, pattern)
+        matches = (self._place(store, path) for path in sorted(paths, key=natural_key))
+        if not (places := [place for place in matches if place.folder.is_data(place.name)]):
+            is_pattern = re.search(r"[*?[]", pattern)
+            message = "No record files match" if is_pattern else "No such file or shard set"
+            raise FileNotFoundError(errno.ENOENT, message, pattern)
+        self._add_files(places, _Asked.GLOB)
+
+    @staticmethod
+    def _matching(store: Store, pattern: str) -> set[str]:
+        """A glob's matches, without companion files and without what is in hidden folders."""
+        paths = store.glob(pattern) if re.search(r"[*?[]", pattern) else []
+        typed = len(_hidden_folders(pattern))
+        return {
+            path
+            for path in paths
+            if len(_hidden_folders(path)) <= typed and not is_companion(store.split(path)[1])
+        }
+
+    # From the names to files, as their manifests describe them
+
+    def _add_files(
+        self,
+        places: Sequence[_Place],
+        asked: _Asked,
+        set_name: SetName | None = None,
+        manifest: str | None = None,
+    ) -> None:
+        matches = self._matches_of(places, asked, manifest)
+        by_set: dict[tuple[Folder, SetName], list[str]] = {}
+        for place in filter(matches.__contains__, places):
+            self._add_file(place, matches[place])
+            own_set = set_name or SetName.holding(place.name)
+            by_set.setdefault((place.folder, own_set), []).append(place.name)
+        if asked is not _Asked.FILE:
+            for (folder, own_set), names in by_set.items():
+                self._check_set(folder, own_set, names, asked)
+
+    def _add_file(self, place: _Place, match: Match | None) -> None:
+        folder, name = place
+        data = match.files.get(name) if match else None
+        if match is None and self._use_manifests:
+            match, data = self._through_link(place)
+        manifest = match.manifest if match and (data or match.manifest.is_open) else None
+        self._found.files.append(data := data or folder.data_file(name))
+        self._found.schemas.append(manifest.schema if manifest else None)
+        if manifest:
+            self._applied[id(manifest)] = manifest
+        elif self._use_manifests:
+            self._unlisted.setdefault(folder, data)
+        elif folder.names and any(map(folder.has_backup, manifests_for(name))):
+            self._being_published.append(place)
+
+    def _through_link(self, link: _Place) -> tuple[Match | None, DataFile | None]:
+        """A symbolic link with no manifest of its own uses that of its target."""
+        if (path := link.folder.link_target(link.name)) is None:
+            return None, None
+        folder, name = self._place(link.folder.store, path)
+        if not (manifest := folder.file(name) and folder.manifest_of(name)):
+            return None, None
+        match = self._match(_Place(folder, manifest), {name})
+        if not (data := match.files.get(name) if match else None):
+            return None, None
+        return match, replace(data, file=replace(data.file, path=link.folder.path_of(link.name)))
+
+    def _matches_of(
+        self, places: Sequence[_Place], asked: _Asked, manifest_name: str | None
+    ) -> dict[_Place, Match | None]:
+        """The files to read, each with the match of its manifest. Stray files are left out."""
+        matches: dict[_Place, Match | None] = {}
+        by_manifest: dict[_Place, list[str]] = {}
+        for place in places:
+            folder, name = place
+            if self._use_manifests and (own := manifest_name or folder.manifest_of(name)):
+                by_manifest.setdefault(_Place(folder, own), []).append(name)
+            else:
+                matches[place] = None
+        for manifest, names in by_manifest.items():
+            is_all_wanted = asked in (_Asked.SET, _Asked.FOLDER)
+            match = self._match(manifest, None if is_all_wanted else set(names))
+            if match and asked is not _Asked.FILE and not match.files.keys().isdisjoint(names):
+                names = _without_strays(manifest, match, names, asked)
+                for name in match.absent if is_all_wanted else ():
+                    self._note_missing(_Place(manifest.folder, name))
+            elif match and match.superseded and not match.superseded.isdisjoint(names):
+                path = manifest.folder.path_of(min(match.superseded.intersection(names)))
+                cause = "it is from a write that has not finished, or that is being replaced"
+                raise CorruptError(with_way_to_ignore(cause), path=path)
+            matches |= {_Place(manifest.folder, name): match for name in names}
+        return matches
+
+    def _match(self, manifest: _Place, wanted: set[str] | None) -> Match | None:
+        if wanted is not None:
+            return apply_manifest(*manifest, wanted)
+        if manifest not in self._matches:
+            self._matches[manifest] = apply_manifest(*manifest, None)
+        return self._matches[manifest]
+
+    def _check_set(
+        self, folder: Folder, set_name: SetName, names: list[str], asked: _Asked
+    ) -> None:
+        """Check what the names alone can show: files from two writes, and missing shards."""
+        _check_is_one_write(set_name, names, folder.path_of(set_name.name))
+        for name in _missing_shards(set_name, names) if asked is not _Asked.GLOB else ():
+            if asked is _Asked.SET:
+                self._note_missing(_Place(folder, name))
+            elif (folder, name) not in self._missing:
+                folder.warnings.append(f"{folder.path_of(name)} is missing from its set")
+                return
+
+    def _note_missing(self, shard: _Place) -> None:
+        error = shard.folder.missing_shard(shard.name)
+        if not self._options.skips:
+            raise error
+        if shard not in self._missing:
+            self._missing.add(shard)
+            self._found.missing.append(error)
+
+
+def _files_of(folder: Folder, set_name: SetName) -> list[str]:
+    return set_name.files_among(folder.names or [])
 
 
 def _common_class_names(manifests: Iterable[Manifest]) -> ClassNames:
@@ -95,206 +458,20 @@ def _common_class_names(manifests: Iterable[Manifest]) -> ClassNames:
     return {feature: names for feature, names in common.items() if feature not in disputed}
 
 
-class _Finder:
-    def __init__(
-        self, options: ReadOptions, use_manifests: bool, storage_options: StorageOptions
-    ) -> None:
-        self.found = Found()
-        self.manifests: dict[int, Manifest] = {}  # those that apply, by `id`
-        self._options = options
-        self._use_manifests = use_manifests
-        self._storage_options = storage_options
-        self._folders: dict[str, Folder] = {}
-        self._whole_matches: dict[_Place, Match | None] = {}
-        self._missing: set[_Place] = set()
-
-    def add(self, source: Any) -> None:
-        if isinstance(source, str | os.PathLike):
-            self._add_path(*locate(source, self._storage_options))
-        elif hasattr(source, "read") and not hasattr(source, "records"):
-            self._add_object(source, objects.name_of(source))
-        elif isinstance(source, Iterable) and not isinstance(source, bytes | bytearray | dict):
-            self._add_list(source)
-        else:
-            raise TypeError(
-                "a source is a path, glob, folder, URL or binary file object, or a list of these; "
-                f"not {type(source).__name__} (bytes in memory go in an io.BytesIO)"
-            )
-
-    def _add_list(self, sources: Iterable[Any]) -> None:
-        """Files that follow one another are taken together, to read their manifest once."""
-        items = (self._as_file(source) or source for source in sources)
-        for are_files, run in groupby(items, lambda item: isinstance(item, _Place)):
-            if are_files:
-                self._add_files(list(run), _Asked.FILE)
-            else:
-                for source in run:
-                    self.add(source)
-
-    def _as_file(self, source: Any) -> _Place | None:
-        if not isinstance(source, str | os.PathLike):
-            return None
-        place = self._place(*locate(source, self._storage_options))
-        return place if place.folder.file(place.name) else None
-
-    def _add_object(self, file: Any, path: str) -> None:
-        source = objects.source_for(file)
-        info = source.info(path)
-        assert info
-        self.found.files.append(DataFile(File(source, path, info), self._options))
-        self.found.schemas.append(None)
-
-    def _folder(self, store: Store, path: str) -> Folder:
-        return self._folders.setdefault(path, Folder(store, path, self._options))
-
-    def _place(self, store: Store, path: str) -> _Place:
-        folder_path, name = store.split(path)
-        return _Place(self._folder(store, folder_path), name)
-
-    def _add_path(self, store: Store, path: str) -> None:
-        folder, name = place = self._place(store, path)
-        info = store.info(path)
-        if info is None:
-            if shards := expanded(name):
-                self._add_shards(folder, shards)
-            elif not self._add_set(folder, SetName(name)):
-                self._add_glob(store, path)
-        elif info.kind == "stream":
-            self._add_object(open(path, "rb"), path)  # noqa: SIM115
-        elif info.kind == "folder":
-            self._add_folder(self._folder(store, path))
-        elif SetName(name).has_placeholder or len(_files_of(folder, SetName(name))) < 2:
-            self._add_files([place], _Asked.FILE)
-        else:  # there are shards of the same name
-            self._add_set(folder, SetName(name))
-
-    def _add_shards(self, folder: Folder, names: Iterable[str]) -> None:
-        places = []
-        for name in names:
-            if not folder.file(name):
-                raise folder.missing_shard(name)
-            places.append(_Place(folder, name))
-        self._add_files(places, _Asked.FILE)
-
-    def _add_set(self, folder: Folder, set_name: SetName) -> bool:
-        names = set(_files_of(folder, set_name))
-        if self._use_manifests and folder.has_manifest(set_name.manifest):
-            match = self._match(_Place(folder, set_name.manifest), None)
-            names.update(filter(set_name.shard_of, match.files if match else ()))
-        places = [_Place(folder, name) for name in sorted(names, key=natural_key)]
-        self._add_files(places, _Asked.SET, set_name)
-        return bool(names)
-
-    def _add_folder(self, folder: Folder) -> None:
-        names = sorted(filter(folder.is_data, folder.names or ()), key=natural_key)
-        if not names:
-            message = "No record files directly in the folder"
-            if pattern := _partition_glob(folder.store, folder.path):
-                message += f". It is partitioned into subfolders, which the glob {pattern!r} reads"
-            raise FileNotFoundError(errno.ENOENT, message, folder.path)
-        self._add_files([_Place(folder, name) for name in names], _Asked.FOLDER)
-
-        def dataset_of(name: str) -> str:
-            manifest = folder.manifest_of(name) if self._use_manifests else None
-            return manifest[1 : -len(".json")] if manifest else SetName.holding(name).name
-
-        datasets = set(map(dataset_of, names))
-        if len(datasets) > 1 and not datasets.issubset(names):  # lone files are parts of one
-            shown = ", ".join(sorted(datasets, key=natural_key)[:10])
-            warn(
-                f"{folder.path} holds several datasets, which are read as one: {shown}; give one "
-                "name to read only that"
-            )
-
-    def _add_glob(self, store: Store, pattern: str) -> None:
-        paths = store.glob(pattern) if re.search(r"[*?[]", pattern) else []
-        named_hidden = _hidden_folders(pattern)
-        visible = (path for path in paths if len(_hidden_folders(path)) <= len(named_hidden))
-        matches = (self._place(store, path) for path in sorted(visible, key=natural_key))
-        if not (places := [place for place in matches if place.folder.is_data(place.name)]):
-            message = "No record files match" if paths else "No such file, shard set or match"
-            raise FileNotFoundError(errno.ENOENT, message, pattern)
-        self._add_files(places, _Asked.GLOB)
-
-    def _add_files(
-        self, places: Sequence[_Place], asked: _Asked, set_name: SetName | None = None
-    ) -> None:
-        matches = self._settle(places, asked)
-        by_set: dict[tuple[Folder, SetName], list[str]] = {}
-        for folder, name in filter(matches.__contains__, places):
-            match = matches[_Place(folder, name)]
-            data = match.files.get(name) if match else None
-            is_vouched = match is not None and (data is not None or match.manifest.is_open)
-            self.found.files.append(data or folder.data_file(name))
-            self.found.schemas.append(match.manifest.schema if match and is_vouched else None)
-            if match and is_vouched:
-                self.manifests[id(match.manifest)] = match.manifest
-            by_set.setdefault((folder, set_name or SetName.holding(name)), []).append(name)
-        if asked is not _Asked.FILE:
-            for (folder, own_set), names in by_set.items():
-                self._check_set(folder, own_set, names, asked)
-
-    def _settle(self, places: Sequence[_Place], asked: _Asked) -> dict[_Place, Match | None]:
-        """The files to read, once the manifests have had their say, and the match of each."""
-        matches: dict[_Place, Match | None] = {}
-        by_manifest: dict[_Place, list[str]] = {}
-        for place in places:
-            if self._use_manifests and (own := place.folder.manifest_of(place.name)):
-                by_manifest.setdefault(_Place(place.folder, own), []).append(place.name)
-            else:
-                matches[place] = None
-        for manifest, names in by_manifest.items():
-            is_all_wanted = asked in (_Asked.SET, _Asked.FOLDER)
-            match = self._match(manifest, None if is_all_wanted else set(names))
-            if match and asked is not _Asked.FILE and not match.files.keys().isdisjoint(names):
-                names = _without_strays(manifest, match, names, asked)
-                for name in match.absent if is_all_wanted else ():
-                    self._note_missing(_Place(manifest.folder, name))
-            matches |= {_Place(manifest.folder, name): match for name in names}
-        return matches
-
-    def _match(self, manifest: _Place, wanted: set[str] | None) -> Match | None:
-        if wanted is not None:
-            return apply_manifest(*manifest, wanted)
-        if manifest not in self._whole_matches:
-            self._whole_matches[manifest] = apply_manifest(*manifest, None)
-        return self._whole_matches[manifest]
-
-    def _check_set(
-        self, folder: Folder, set_name: SetName, names: list[str], asked: _Asked
-    ) -> None:
-        check_is_one_write(set_name, names, folder.path_of(set_name.name))
-        for name in missing_shards(set_name, names) if asked is not _Asked.GLOB else ():
-            if asked is _Asked.SET:
-                self._note_missing(_Place(folder, name))
-            elif (folder, name) not in self._missing:
-                warn(f"{folder.path_of(name)} is missing from its set")
-                return
-
-    def _note_missing(self, shard: _Place) -> None:
-        error = shard.folder.missing_shard(shard.name)
-        if not self._options.skips:
-            raise error
-        if shard not in self._missing:
-            self._missing.add(shard)
-            self.found.missing.append(error)
-
-
-def _files_of(folder: Folder, set_name: SetName) -> list[str]:
-    return set_name.files_among(folder.names or [])
-
-
 def _partition_glob(store: Store, folder: str) -> str | None:
     """The glob for the files of a folder that holds `day=1/`, `day=2/` and so on, at any depth."""
     pattern, is_partitioned = glob.escape(folder), False
     while name := next(filter(partition_key, sorted(store.names(folder) or ())), None):
-        folder, is_partitioned = store.join(folder, name), True
+        folder = store.join(folder, name)
+        if (info := store.info(folder)) is None or info.kind != "folder":
+            break
         pattern = store.join(pattern, f"{glob.escape(partition_key(name) or '')}=*")
+        is_partitioned = True
     return store.join(pattern, "*") if is_partitioned else None
 
 
 def _hidden_folders(path: str) -> list[str]:
-    """Such as Spark's `_temporary`, where the files of failed tasks stay."""
+    """The folders in a path that start with `_`, such as Spark's `_temporary` for failed tasks."""
     return re.findall(r"(?<![^/\\])_[^/\\]*[/\\]", path)
 
 
@@ -303,24 +480,22 @@ def _without_strays(manifest: _Place, match: Match, names: list[str], asked: _As
     names = [name for name in names if name not in (match.superseded or ())]
     if match.manifest.is_open:
         return names
-    # Otherwise a number in its name is too little to tie a file to a set with a placeholder.
-    is_tied = asked is _Asked.SET or match.superseded is not None
+    # In a folder or a glob, `data_2024` need not be a stray shard of `data_{shard}`.
+    is_about_the_set = asked is _Asked.SET or match.superseded is not None
     strays = {
         name
         for name in names
-        if name not in match.files and (is_tied or SetName.holding(name).manifest == manifest.name)
+        if name not in match.files
+        and (is_about_the_set or SetName.holding(name).manifest == manifest.name)
     }
     if strays:
         path = manifest.folder.path_of(min(strays))
-        warn(f"{path} is not in its set's manifest, so it is not read")
+        manifest.folder.warnings.append(f"{path} is not in its set's manifest, so it is not read")
     return [name for name in names if name not in strays]
 
 
-_MOST_MISSING = 1000  # a file's name can claim any number of shards
-
-
-def check_is_one_write(set_name: SetName, names: Sequence[str], path: str) -> None:
-    """Refuse a lone file beside shards, or shards of two counts."""
+def _check_is_one_write(set_name: SetName, names: Sequence[str], path: str) -> None:
+    """Refuse a single file beside shards of the same name, or shards with two different counts."""
     by_write = {"" if set_name.has_placeholder else renumbered(name, 0): name for name in names}
     if len(by_write) > 1:
         one, other, *_ = by_write.values()
@@ -331,16 +506,15 @@ def check_is_one_write(set_name: SetName, names: Sequence[str], path: str) -> No
         )
 
 
-def missing_shards(set_name: SetName, names: Sequence[str]) -> Iterator[str]:
-    """The gaps among the files of one write."""
+def _missing_shards(set_name: SetName, names: Sequence[str]) -> Iterator[str]:
+    """The names that are missing among the files of one write."""
     shards = [shard for name in names if (shard := set_name.shard_of(name))]
     numbers = {shard.number for shard in shards}
     count = shards[0].of or max(numbers)
     for number in range(min(count, len(numbers) + _MOST_MISSING)):
-        if number not in numbers:
-            is_named = set_name.has_placeholder
-            yield (
-                set_name.file_name(ShardName(number, 0))
-                if is_named
-                else renumbered(names[0], number)
-            )
+        if number in numbers:
+            continue
+        if set_name.has_placeholder:
+            yield set_name.file_name(ShardName(number, 0))
+        else:
+            yield renumbered(names[0], number)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from functools import cached_property
 from itertools import chain, pairwise
 from typing import Any, NamedTuple, TypeAlias
 
@@ -58,6 +59,12 @@ class Fingerprint(NamedTuple):
         crc = crc_function()
         prefixes = [(n, crc(head[:n])) for n in sorted(lengths) if n <= len(head)]
         return cls(file.info.size or 0, prefixes, _tail_checksum(file, head) or 0)
+
+    def has_head(self, head: bytes) -> bool:
+        """Whether these are the first bytes of the fingerprinted file."""
+        crc = crc_function()
+        is_long_enough = len(head) == min(self.size, SAMPLE_BYTES)
+        return is_long_enough and all(crc(head[:n]) == checksum for n, checksum in self.head)
 
     def is_start_of(self, file: File) -> bool:
         """Whether the file is the fingerprinted one, with or without more bytes at its end."""
@@ -183,6 +190,11 @@ class Manifest:
     is_open: bool = False
     class_names: ClassNames = field(default_factory=dict)
     tfds_features: Any = None
+
+    @cached_property
+    def names(self) -> set[str]:
+        """The names of its files."""
+        return {entry.name for entry in self.entries}
 
 
 def dump(manifest: Manifest) -> bytes:

@@ -1,85 +1,35 @@
-"""Holding a manifest against the files beside it.
+"""Deciding whether a manifest describes the files beside it.
 
-One folder's files, each looked up once.
+The files may be the listed ones, damaged copies of them, or another program's. If a write was
+stopped while publishing, there are two manifests to choose from. And a file that was renamed or
+compressed may have left its manifest behind.
 """
 
 from __future__ import annotations
 
-import errno
 from collections.abc import Container
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from tfrio._records import manifest as manifests
-from tfrio._records.data_file import DataFile, ReadOptions
-from tfrio._records.manifest import HOW_TO_IGNORE, Entry, Likeness, Manifest
-from tfrio._row_errors import MissingShardError
-from tfrio._storage.names import backup_name, is_companion, manifests_for
-from tfrio._storage.store import File, Info, Store
-from tfrio._warnings import warn
+from tfrio._example.feature_lists import is_plain
+from tfrio._hints import hinted
+from tfrio._records.data_file import DataFile
+from tfrio._records.folder import Folder as Folder
+from tfrio._records.manifest import (
+    SAMPLE_BYTES,
+    Entry,
+    Likeness,
+    Manifest,
+    load,
+    with_way_to_ignore,
+)
+from tfrio._storage.compression import inflating
+from tfrio._storage.names import SetName, backup_name, is_manifest, manifests_for
+from tfrio._storage.store import File, FileChangedError, fill
 from tfrio.errors import CorruptError, Error
 
-
-class Folder:
-    """Lists a folder at most once, however many files are read from it."""
-
-    def __init__(self, store: Store, path: str, options: ReadOptions) -> None:
-        self.store = store
-        self.path = path
-        self._options = options
-        self._infos: dict[str, Info | None] = {}
-
-    @cached_property
-    def names(self) -> list[str] | None:
-        return self.store.names(self.path)
-
-    @cached_property
-    def _name_set(self) -> set[str] | None:
-        return None if self.names is None else set(self.names)
-
-    def path_of(self, name: str) -> str:
-        return self.store.join(self.path, name)
-
-    def _info(self, name: str) -> Info | None:
-        if name not in self._infos:
-            is_possible = self._name_set is None or name in self._name_set
-            self._infos[name] = self.store.info(self.path_of(name)) if is_possible else None
-        return self._infos[name]
-
-    def file(self, name: str) -> File | None:
-        """The regular file of that name, if there is one."""
-        info = self._info(name)
-        return File(self.store, self.path_of(name), info) if info and info.kind == "file" else None
-
-    def is_data(self, name: str) -> bool:
-        """Whether a folder or a glob takes a name. A broken link is taken, so it is an error."""
-        return not is_companion(name) and (
-            (info := self._info(name)) is None or info.kind == "file"
-        )
-
-    def data_file(self, name: str) -> DataFile:
-        path = self.path_of(name)
-        # A file system may take spellings that it does not list, as in another letter case.
-        if (info := self._info(name) or self.store.info(path)) is None:
-            raise FileNotFoundError(errno.ENOENT, "No such file", path)
-        return DataFile(File(self.store, path, info), self._options)
-
-    def has_backup(self, manifest_name: str) -> bool:
-        """Whether a write has started to publish under this manifest, and has not finished."""
-        return self.names is not None and self.file(backup_name(manifest_name)) is not None
-
-    def has_manifest(self, name: str) -> bool:
-        return self.file(name) is not None or self.has_backup(name)
-
-    def manifest_of(self, file_name: str) -> str | None:
-        """The name of the manifest that should list a file."""
-        return next(filter(self.has_manifest, manifests_for(file_name)), None)
-
-    def missing_shard(self, name: str) -> MissingShardError:
-        return MissingShardError(
-            "this shard of the set is missing; a glob or a list of the others reads just those",
-            path=self.path_of(name),
-        )
+_MOST_MANIFESTS_TRIED = 32  # in the search for one that was left behind, to keep `open` quick
 
 
 @dataclass
@@ -87,11 +37,11 @@ class Match:
     """How the files that a manifest lists compare with it.
 
     Attributes:
-        files: Those that it vouches for, which may be damaged.
-        absent: Those that are not there.
-        other: Those in whose place is some other file.
-        superseded: After an interrupted write, the names that either of its manifests lists, less
-            those of the dataset that stands. None at other times.
+        files: The listed files that are there. They may be damaged.
+        absent: The listed names that are not there.
+        other: The entries whose name now belongs to a different file.
+        superseded: After an interrupted write, the names that only the other manifest lists.
+            Otherwise None.
     """
 
     manifest: Manifest
@@ -107,24 +57,26 @@ class Match:
 
 
 def apply_manifest(folder: Folder, name: str, wanted: Container[str] | None) -> Match | None:
-    """Check the listed files, or the `wanted` ones. None if the data is not the listed data.
+    """Compare the listed files, or only the `wanted` ones, with a manifest.
 
-    Raises if some files are the listed ones, and a wanted one is not.
+    Returns None if none of the files is a listed one. Raises if some are, and a wanted one is not.
     """
-    file = folder.file(name)
-    if file is None or folder.has_backup(name):
+    if folder.has_backup(name) or (manifest := folder.manifest(name)) is None:
         return _Interruption(folder, name).outcome()
-    manifest = manifests.load(file)
     match = _compare(folder, manifest, wanted)
     if not match.files and wanted is not None:
         match = _compare(folder, manifest, None)
+    if not match.is_whole and folder.names is None and folder.file(backup_name(name)):
+        return _Interruption(folder, name).outcome()
     if not match.files:
         beside = (other for other in folder.names or () if other[0] not in "._")
         if match.other or any(name in manifests_for(other) for other in beside):
-            warn(
-                f"{file.path} does not describe the data beside it, which another program must "
-                "have replaced or renamed, so it is not applied"
+            cause = (
+                f"{folder.path_of(name)} does not describe the data beside it, which another "
+                "program must have replaced or renamed, so it is not applied"
             )
+            advice = "if its schema still holds, pass its path as {}"
+            folder.warnings.append(hinted(cause, advice, "schema="))
         return None
     for entry in match.other:
         if wanted is None or entry.name in wanted:
@@ -132,17 +84,10 @@ def apply_manifest(folder: Folder, name: str, wanted: Container[str] | None) -> 
     return match
 
 
-def is_unreplaced(folder: Folder, name: str) -> bool:
-    """Whether a write that left a backup of this manifest stopped with the older data whole."""
-    interruption = _Interruption(folder, name)
-    try:
-        return interruption.new is None or interruption.outcome() is not interruption.new
-    except CorruptError:
-        return False
-
-
 def _compare(folder: Folder, manifest: Manifest, wanted: Container[str] | None) -> Match:
     def listed_file(entry: Entry) -> DataFile | None:
+        if manifest.is_open and folder.store.is_local:
+            folder.look(entry.name)  # an earlier look may be older than the manifest
         if not folder.file(entry.name):
             return None
         data = folder.data_file(entry.name)
@@ -164,15 +109,24 @@ def _compare(folder: Folder, manifest: Manifest, wanted: Container[str] | None) 
 
 
 def _damaged_copy(folder: Folder, entry: Entry) -> DataFile:
-    """The odd one out in a set that otherwise matches is damaged, or it does not belong."""
+    """A shard that differs while the others match is either damaged, or from another write."""
     data = folder.data_file(entry.name)
     if not data.adopt(entry, look_harder=True):
-        raise CorruptError(
+        cause = (
             "this is not the file that the manifest lists, though other shards are: a write was "
-            f"interrupted, or two datasets are mixed; {HOW_TO_IGNORE}",
-            path=data.path,
+            "interrupted, or two datasets are mixed"
         )
+        raise CorruptError(with_way_to_ignore(cause), path=data.path)
     return data
+
+
+def is_unreplaced(folder: Folder, name: str) -> bool:
+    """Whether the write that left a backup of this manifest stopped with the older data whole."""
+    interruption = _Interruption(folder, name)
+    try:
+        return interruption.new is None or interruption.outcome() is not interruption.new
+    except CorruptError:
+        return False
 
 
 class _Interruption:
@@ -187,13 +141,15 @@ class _Interruption:
     def _match(self, name: str) -> Match | None:
         """None also for the empty backup, which stands for older data that had no manifest."""
         try:
-            manifest = manifests.load(file) if (file := self._folder.file(name)) else None
+            manifest = self._folder.manifest(name)
+        except FileChangedError:
+            raise
         except Error:
             return None
         return _compare(self._folder, manifest, None) if manifest else None
 
     def outcome(self) -> Match | None:
-        """The dataset that stands. None if it is the older, and no manifest describes it."""
+        """The dataset that is whole. None if that is the older one, and it has no manifest."""
         new, old = self.new, self.old
         for match, rival in ((new, old), (old, new)):
             rivals = {entry.name: entry for entry in rival.manifest.entries} if rival else {}
@@ -202,16 +158,16 @@ class _Interruption:
                 return match
         has_new = new and any(data.is_whole for data in new.files.values())
         if has_new or (old and old.files):
-            raise CorruptError(
-                "a write was interrupted while it replaced this dataset, so old and new files are "
-                f"mixed: write it again; {HOW_TO_IGNORE}",
-                path=self._folder.path_of(self._name),
+            cause = (
+                "old and new files are mixed, because a write is replacing this dataset or was "
+                "interrupted while it did: try again, or else write it again"
             )
+            raise CorruptError(with_way_to_ignore(cause), path=self._folder.path_of(self._name))
         return None
 
 
 def _has_own_records(match: Match, rivals: dict[str, Entry]) -> bool:
-    """Read the files that fingerprints cannot tell from the rival dataset's."""
+    """Whether the files hold this manifest's records. Those that could be either's are read."""
     for name, data in match.files.items():
         if entry := data.entry:
             rival = rivals.get(name)
@@ -219,3 +175,59 @@ def _has_own_records(match: Match, rivals: dict[str, Entry]) -> bool:
             if (is_twin or not rivals) and data.stored_digest() != entry.tally.digest:
                 return False
     return True
+
+
+def warn_of_manifest_left_behind(folder: Folder, data: DataFile) -> None:
+    """Warn if a manifest in the folder lists this file's records, but under another name.
+
+    A copy beside its original gets the warning only if its values would come back as raw bytes or
+    in another type. In a remote folder, only manifests whose own files have gone are fetched.
+    """
+    names = [name for name in folder.names or () if is_manifest(name)]
+    if not names or not data.file.info.size:
+        return
+    sets = {SetName.holding(name).name for name in folder.names or () if name[0] != "_"}
+    in_use = {manifest for name in sets for manifest in manifests_for(name)}
+    candidates = [name for name in names if folder.store.is_local or name not in in_use]
+    content = _Content(data)
+    for name in sorted(candidates, key=in_use.__contains__)[:_MOST_MANIFESTS_TRIED]:
+        with suppress(Error, OSError):  # a fault in another dataset must not stop this one
+            if (info := folder.store.info(folder.path_of(name))) is None:
+                continue
+            manifest = load(File(folder.store, folder.path_of(name), info))
+            fields = (manifest.schema or {}).values()
+            matters = bool(fields) and (name not in in_use or not all(map(is_plain, fields)))
+            if matters and any(map(content.is_listed_as, manifest.entries)):
+                cause = (
+                    f"{data.path} has no manifest, so it is read without its dtypes and shapes, "
+                    f"but {folder.path_of(name)} describes its records under another name"
+                )
+                advice = "to use that schema, pass the manifest's path as {}"
+                folder.warnings.append(hinted(cause, advice, "schema="))
+                return
+
+
+class _Content:
+    """Recognises a listed file after it has been renamed, compressed or decompressed."""
+
+    def __init__(self, data: DataFile) -> None:
+        self._data = data
+
+    def is_listed_as(self, entry: Entry) -> bool:
+        data = self._data
+        if data.compression is None and entry.compression:
+            return data.file.info.size == entry.tally.length and self._digest == entry.tally.digest
+        if data.compression and entry.compression is None:
+            return bool(entry.tally.records) and entry.fingerprint.has_head(self._inflated_head)
+        is_same_size = data.file.info.size == entry.fingerprint.size
+        return is_same_size and entry.fingerprint.compare(data.file) is Likeness.SAME
+
+    @cached_property
+    def _digest(self) -> int | None:
+        return self._data.stored_digest()
+
+    @cached_property
+    def _inflated_head(self) -> bytes:
+        head = memoryview(bytearray(SAMPLE_BYTES))
+        with inflating(self._data.file.open, str(self._data.compression), False) as reader:
+            return bytes(head[: fill(reader, head)])

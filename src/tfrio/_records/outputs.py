@@ -1,10 +1,10 @@
-"""From a destination and the options of a write to its output.
+"""Where a write's records go. `open_output` picks one of three kinds of `Output`.
 
-What a write's files go to, and the simplest such thing: a file object.
+    StagedOutput     hidden files, which the commit publishes: the default
+    InPlaceOutput    files under their final names from the start: `atomic=False`
+    ObjectOutput     a file object or a pipe
 
-The two ways that a dataset's files reach a store: staged, or in place.
-
-The dataset that an append adds to.
+An append first checks the dataset that is there, which is an `Existing`.
 """
 
 from __future__ import annotations
@@ -13,14 +13,15 @@ import os
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from tfrio._hints import hinted
 from tfrio._records import data_file
-from tfrio._records.data_file import DataFile, Mark, ReadOptions
-from tfrio._records.discover import find
+from tfrio._records.data_file import ChangedError, DataFile, Mark, ReadOptions
+from tfrio._records.discover import Found, find
 from tfrio._records.manifest import ClassNames, Manifest, Tally, joined_class_names
 from tfrio._records.publish import Destination, Staged
 from tfrio._records.record_file import RecordFile
@@ -32,7 +33,7 @@ from tfrio._storage.names import ShardName, backup_name
 from tfrio._storage.objects import ObjectSink
 from tfrio._storage.store import File, Sink, fill
 from tfrio._wire.block import BLOCK_BYTES, Block, Frames
-from tfrio.errors import CorruptError, SchemaError
+from tfrio.errors import SchemaError
 from tfrio.schema._fields import Schema
 
 
@@ -42,6 +43,7 @@ class Output(ABC):
     is_live = True  # whether others can read the records before the commit
     replaces = False  # whether a commit would now replace older data
     class_names: Mapping[str, Sequence[str]] = {}  # for the manifest; assign it before the commit
+    tfds_features: Any = None  # likewise
 
     @abstractmethod
     def new_file(self) -> RecordFile: ...
@@ -59,6 +61,14 @@ class Output(ABC):
     @abstractmethod
     def abort(self) -> None:
         """Never raises."""
+
+    def lock(self) -> AbstractContextManager[None]:
+        """Keep other writers from publishing, so that `is_overtaken` holds until the commit."""
+        return nullcontext()
+
+    def keep_replaced(self) -> str | None:
+        """Copy the data that a commit would replace to a hidden name, and return its path."""
+        return None
 
     def is_overtaken(self) -> bool:
         """Whether another writer has changed the destination since this one began."""
@@ -94,13 +104,15 @@ class ShardLayout:
     """What is being written.
 
     Attributes:
-        existing: The dataset being appended to. Shards are added to, and a lone file continued.
+        existing: The dataset being appended to. A set gains shards; a single file grows.
+        version: That of the destination, from before `existing` was read.
     """
 
     destination: Destination
     compression: str | None
     is_sharded: bool
     keeps_manifest: bool
+    version: object
     is_append: bool = False
     existing: Existing | None = None
 
@@ -114,7 +126,6 @@ class _DatasetOutput(Output):
         self._kept: list[Staged] = []
         self._continued: DataFile | None = None
         self._old = self._destination.old_files()
-        self._last_old = self._destination.file(self._old[-1]) if self._old else None
         self.replaces = bool(self._old) and not layout.existing
         if (existing := layout.existing) and not layout.is_sharded:
             [self._continued] = existing.files
@@ -122,9 +133,13 @@ class _DatasetOutput(Output):
             self._kept = existing.as_staged(self._destination)
 
     def is_overtaken(self) -> bool:
-        last = self._last_old
-        is_changed = last is not None and self._store.info(last.path) != last.info
-        return is_changed or self._destination.old_files() != self._old
+        return self._destination.version() != self._layout.version
+
+    def lock(self) -> AbstractContextManager[None]:
+        return self._destination.lock()
+
+    def keep_replaced(self) -> str | None:
+        return self._destination.keep_old_dataset() if self.replaces else None
 
     def _start(self, name: str, sink: Sink, continues: bool = False) -> RecordFile:
         existing = self._layout.existing
@@ -142,7 +157,12 @@ class _DatasetOutput(Output):
             schema,
             self._layout.keeps_manifest,
             self._all_class_names(),
+            self._all_tfds_features(),
         )
+
+    def _all_tfds_features(self) -> Any:
+        existing = self._layout.existing
+        return (existing and existing.tfds_features) or self.tfds_features
 
     def _all_class_names(self) -> ClassNames:
         """The class names of this write, and of the dataset that it appends to."""
@@ -167,6 +187,7 @@ class StagedOutput(_DatasetOutput):
     def __init__(self, layout: ShardLayout) -> None:
         super().__init__(layout)
         self._hidden: list[str] = []
+        self._destination.remove_orphans()
 
     def _hidden_name(self) -> str:
         self._hidden.append(self._destination.staging_name())
@@ -178,10 +199,11 @@ class StagedOutput(_DatasetOutput):
         old, existing = self._continued, self._layout.existing
         # TensorFlow reads only the first of several zlib streams, so one is compressed afresh.
         is_copied = bool(old and existing and existing.records and old.compression != "zlib")
+        is_copied &= not (old and old.file.info.is_inflated)
         file = self._start(name, sink, continues=is_copied)
         if old and is_copied:
             chunk = memoryview(bytearray(BLOCK_BYTES))
-            with self._store.open(old.path, 0, old.file.info.size) as reader:
+            with old.stored_bytes() as reader:
                 while size := fill(reader, chunk):
                     sink.write(chunk[:size])
         elif old:
@@ -196,9 +218,16 @@ class StagedOutput(_DatasetOutput):
     def commit(self, schema: Schema | None) -> None:
         files = self._written()
         self.class_names = self._all_class_names()
-        if self._layout.is_append and self.is_overtaken():
-            message = "another writer changed the dataset during this append, so nothing was added"
-            raise CorruptError(message, path=self._destination.path)
+        with self.lock():
+            if self._layout.is_append and self.is_overtaken():
+                raise ChangedError(
+                    "another writer changed the dataset during this append, so nothing was added: "
+                    "append again",
+                    path=self._destination.path,
+                )
+            self._publish_after_kept(files, schema)
+
+    def _publish_after_kept(self, files: list[Staged], schema: Schema | None) -> None:
         if self._kept and not files[0].entry.tally.records:
             self._store.delete(self._destination.path_of(files.pop().name))
         of = len(self._kept) + len(files)
@@ -206,7 +235,7 @@ class StagedOutput(_DatasetOutput):
             *(self._renamable(file, ShardName(n, of)) for n, file in enumerate(self._kept)),
             *files,
         ]
-        self._hidden = []  # publishing cleans up after itself, and knows when not to
+        self._hidden = []  # from here on, publishing decides what to delete after an error
         self._publish(files, schema)
 
     def _renamable(self, file: Staged, shard: ShardName) -> Staged:
@@ -239,15 +268,24 @@ class InPlaceOutput(_DatasetOutput):
         self._newest: File | None = None
         path = self._destination.path
         if self._kept and not self._destination.set_name.has_placeholder:
-            raise UsageError("adding shards renames the others, which needs atomic=True", path=path)
+            raise UsageError(
+                hinted("adding shards renames the others", "that needs {}", "atomic=True"),
+                path=path,
+            )
         if self._continued and self._continued.compression == "zlib":
             raise UsageError(
-                "a zlib file is rewritten to append, which needs atomic=True", path=path
+                hinted("a zlib file is rewritten to append", "that needs {}", "atomic=True"),
+                path=path,
             )
 
     def new_file(self) -> RecordFile:
         if not self._files:
-            self._prepare()
+            with self.lock():
+                self._prepare()
+                return self._next_file()
+        return self._next_file()
+
+    def _next_file(self) -> RecordFile:
         shard = ShardName(
             len(self._kept) + len(self._files), 0 if self._layout.is_sharded else None
         )
@@ -260,8 +298,10 @@ class InPlaceOutput(_DatasetOutput):
         return file
 
     def _prepare(self) -> None:
-        """No manifest may go on vouching for files that are about to change."""
+        """Delete the manifest, or mark it as open, before the files that it lists change."""
         existing = self._layout.existing
+        if self._layout.is_append and self.is_overtaken():
+            raise self._replaced_error()
         if existing is None:
             self._remove_old_data()
             return
@@ -277,34 +317,48 @@ class InPlaceOutput(_DatasetOutput):
 
     def _remove_old_data(self) -> None:
         destination = self._destination
+        self._old = destination.old_files()
         if data_file.is_being_read(
             {self._store.identity(destination.path_of(n)) for n in self._old}
         ):
-            message = (
-                "it is being read, and writing it in place would lose the rest: use atomic=True"
-            )
-            raise UsageError(message, path=destination.path)
-        manifest = destination.set_name.manifest
+            cause = "it is being read, and writing it in place would lose the rest"
+            raise UsageError(hinted(cause, "use {}", "atomic=True"), path=destination.path)
+        manifest = destination.manifest_name
+        for name in (*self._old, manifest):
+            self._store.check_replaceable(destination.path_of(name))
         destination.remove([*self._old, manifest, backup_name(manifest)], indexes_of=self._old)
         self.replaces = False
 
     def _open_manifest(self, files: list[Staged], schema: Schema | None) -> None:
         if self._layout.keeps_manifest:
             self._destination.write_manifest(
-                Manifest(schema, [f.entry for f in files], True, self._all_class_names())
+                Manifest(
+                    schema,
+                    [f.entry for f in files],
+                    True,
+                    self._all_class_names(),
+                    self._all_tfds_features(),
+                )
             )
         else:
-            self._destination.remove([self._destination.set_name.manifest])
+            self._destination.remove([self._destination.manifest_name])
 
     def flush(self, schema: Schema | None) -> None:
         if self._layout.keeps_manifest and self._store.is_local:
-            self._open_manifest(self._kept + self._written(), schema)
+            with self.lock():
+                if self.is_overtaken():
+                    raise self._replaced_error()
+                self._open_manifest(self._kept + self._written(), schema)
 
     def commit(self, schema: Schema | None) -> None:
-        if self.is_overtaken():
-            message = "another writer replaced the dataset while this one wrote it in place"
-            raise CorruptError(message, path=self._destination.path)
-        self._publish(self._kept + self._written(), schema)
+        with self.lock():
+            if self.is_overtaken():
+                raise self._replaced_error()
+            self._publish(self._kept + self._written(), schema)
+
+    def _replaced_error(self) -> ChangedError:
+        message = "another writer changed the dataset while this one wrote it in place"
+        return ChangedError(message, path=self._destination.path)
 
 
 @dataclass
@@ -319,6 +373,7 @@ class WriteOptions:
     manifest: bool = True
     storage_options: StorageOptions = None
     class_names: Mapping[str, Sequence[str]] | None = None
+    tfds_features: Any = None
 
     def __post_init__(self) -> None:
         self.compression = checked_compression(self.compression)
@@ -341,7 +396,7 @@ class Opened(NamedTuple):
 
 
 def open_output(dest: Any, options: WriteOptions, is_sharded: bool) -> Opened:
-    """Nothing that is at the destination changes yet."""
+    """Check the destination and choose its output. No data that is there changes yet."""
     if not isinstance(dest, str | os.PathLike):
         if not hasattr(dest, "write"):
             raise TypeError(
@@ -360,30 +415,40 @@ def open_output(dest: Any, options: WriteOptions, is_sharded: bool) -> Opened:
         _check_suits_a_stream(path, options, is_sharded)
         return Opened(path, ObjectOutput(open(path, "wb"), compression, is_ours=True))
 
-    destination = Destination(store, path)
+    destination = Destination.resolved(store, path)
+    destination.check_manifest_is_free()
+    if is_auto and destination.path != path:  # a link's target keeps the compression that it names
+        compression = compression_by_suffix(destination.path)
     is_sharded |= destination.set_name.has_placeholder
-    layout = ShardLayout(destination, compression, is_sharded, options.manifest, options.append)
-    if options.append:
-        _take_after_existing(layout, options)
+    with destination.lock() if options.append else nullcontext():
+        version = destination.version()
+        found = (
+            _found_at(destination, options.storage_options, options.manifest)
+            if options.append
+            else None
+        )
+    layout = ShardLayout(
+        destination, compression, is_sharded, options.manifest, version, options.append
+    )
+    if found:
+        _follow_existing(layout, Existing.of(found), options)
     output = StagedOutput(layout) if options.atomic else InPlaceOutput(layout)
     output.class_names = options.class_names or {}
+    output.tfds_features = options.tfds_features
     return Opened(path, output, layout.existing)
 
 
 def _check_suits_a_stream(path: str, options: WriteOptions, is_sharded: bool) -> None:
     if is_sharded or options.append:
-        raise UsageError("shards and append=True need a path, not a stream", path=path)
+        raise UsageError("shards and appending need a path, not a stream", path=path)
 
 
-def _take_after_existing(layout: ShardLayout, options: WriteOptions) -> None:
-    """An append keeps to the sharding and the compression of what is there."""
-    destination = layout.destination
-    layout.existing = Existing.at(destination, options.storage_options, options.manifest)
-    if layout.existing is None:
-        return
-    last = layout.existing.files[-1]
+def _follow_existing(layout: ShardLayout, existing: Existing, options: WriteOptions) -> None:
+    """An append keeps the sharding and the compression of the dataset that is there."""
+    destination, layout.existing = layout.destination, existing
+    last = existing.files[-1]
     layout.is_sharded |= destination.store.split(last.path)[1] != destination.set_name.name
-    if last.file.info.size:
+    if last.file.info.size != 0:
         if options.compression not in ("auto", last.compression):
             message = f"its compression is {last.compression}, not {options.compression}"
             raise UsageError(message, path=last.path)
@@ -392,28 +457,30 @@ def _take_after_existing(layout: ShardLayout, options: WriteOptions) -> None:
 
 @dataclass
 class Existing:
-    """Its files, the tally of each, and its manifest's schema if it has one."""
+    """The dataset that an append adds to: its files, their tallies, and what its manifest says."""
 
     files: list[DataFile]
     tallies: list[Tally]
     schema: Schema | None
     class_names: ClassNames
+    tfds_features: Any
 
     @classmethod
     def at(
         cls, destination: Destination, storage_options: StorageOptions, use_manifest: bool = True
     ) -> Existing | None:
         """Check what is there, changing nothing. Raises if its tail is cut or damaged."""
-        if not (old := destination.old_files()):
-            return None
-        options = ReadOptions(max_record_bytes=2**62)
-        found = find(destination.path, options, use_manifest, storage_options)
-        _check_is_one_dataset(destination, old, found.files)
+        with destination.lock():
+            found = _found_at(destination, storage_options, use_manifest)
+        return cls.of(found) if found else None
+
+    @classmethod
+    def of(cls, found: Found) -> Existing:
         tallies = [_checked_tally(data, data is found.files[-1]) for data in found.files]
         schemas = [schema for schema in found.schemas if schema is not None]
         is_described = len(schemas) == len(found.files)
         schema = common_schema(schemas) if is_described else None
-        return cls(found.files, tallies, schema, found.class_names)
+        return cls(found.files, tallies, schema, found.class_names, found.tfds_features)
 
     @property
     def records(self) -> int:
@@ -431,9 +498,21 @@ class Existing:
         return staged
 
 
+def _found_at(
+    destination: Destination, storage_options: StorageOptions, use_manifest: bool
+) -> Found | None:
+    if not (old := destination.old_files()):
+        return None
+    found = find(
+        destination.path, ReadOptions(max_record_bytes=2**62), use_manifest, storage_options
+    )
+    _check_is_one_dataset(destination, old, found.files)
+    return found
+
+
 def _check_is_one_dataset(destination: Destination, old: list[str], files: list[DataFile]) -> None:
     """Refuse where publishing would delete a file, or leave another manifest untrue."""
-    manifest = destination.set_name.manifest
+    manifest = destination.manifest_name
     if destination.file(backup_name(manifest)):  # any other files are an interrupted write's
         return
     names = {destination.store.split(data.path)[1] for data in files}

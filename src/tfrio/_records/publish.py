@@ -1,37 +1,38 @@
-"""How staged files become a dataset. The one place that publishes.
+"""Publishing: how files that were written under hidden names become a dataset.
 
-Publishing is several renames, in an order that keeps every moment readable or plainly broken:
+`Destination` is the place that a dataset goes to. Publishing there takes several renames, in an
+order that lets a reader tell at every moment whether the old or the new dataset is whole:
 
 1. The old manifest becomes the backup, which is an empty file if there was none, and the new one
    takes its name. No data has changed, so a reader gets the old dataset.
-2. The files take their names. Until the last one has, neither manifest may fit: a clear error.
-3. The old dataset's other files go, and then the backup.
+2. The files take their names. Until the last one has, neither manifest may fit, which is an error.
+3. The old dataset's other files are deleted, and then the backup.
 
-Where a dataset goes: its name in a store, and the files that are there now.
-
-The hidden names of files that are not published yet: `.<set>.<host>-<process>.<random>.tmp`.
+On a local file system, a lock keeps other writers out from the first step to the last.
 """
 
 from __future__ import annotations
 
 import errno
 import os
-import platform
-import re
-import zlib
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+import shutil
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from itertools import count, takewhile
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tfrio._records import manifest as manifests
 from tfrio._records.data_file import ReadOptions
+from tfrio._records.folder import Folder
+from tfrio._records.lock import locked
 from tfrio._records.manifest import ClassNames, Entry, Fingerprint, Manifest, Tally
-from tfrio._records.matching import Folder, is_unreplaced
+from tfrio._records.matching import is_unreplaced
+from tfrio._records.staging import StagingNames
 from tfrio._row_errors import UsageError
 from tfrio._storage.names import SetName, ShardName, backup_name, index_names, natural_key
-from tfrio._storage.store import File, Sink, Store, write_file
+from tfrio._storage.spelling import fold_case
+from tfrio._storage.store import File, Info, Sink, Store, write_file
 from tfrio.errors import Error
 from tfrio.schema._fields import Schema
 
@@ -44,7 +45,7 @@ class Staged(NamedTuple):
 
 
 class Destination:
-    """A dataset's name in a store."""
+    """A dataset's name in a store, and the files that are there now."""
 
     def __init__(self, store: Store, path: str) -> None:
         self.store = store
@@ -59,6 +60,35 @@ class Destination:
             )
         if not name or ((info := store.info(path)) and info.kind == "folder"):
             raise IsADirectoryError(errno.EISDIR, "Give a file's name, not a folder's", path)
+
+    @staticmethod
+    def resolved(store: Store, path: str) -> Destination:
+        """The destination that reading `path` would find, if it is a link or in another case."""
+        typed = Destination(store, path)
+        if not store.is_local:
+            return typed
+        folder = Folder(store, typed.folder, ReadOptions())
+        name = folder.spelling_of(typed.set_name.name)
+        if (target := folder.link_target(name)) and not folder.manifest_of(name):
+            return Destination(store, target)
+        return typed if name == typed.set_name.name else Destination(store, folder.path_of(name))
+
+    def lock(self) -> AbstractContextManager[None]:
+        """Keep other writers from publishing here. Object stores have no such lock."""
+        if not self.store.is_local:
+            return nullcontext()
+        name = fold_case(f"{self._staging.prefix}lock")
+        return locked(self.store.join(self.store.identity(self.folder), name))
+
+    @property
+    def manifest_name(self) -> str:
+        """The set's manifest. One that has an older kind of name keeps it."""
+        current, *older = self.set_name.manifests
+        for name in older if older and not self.file(current) else ():
+            listed = self._listed_in(name) | self._listed_in(backup_name(name))
+            if any(map(self.set_name.shard_of, listed)):
+                return name
+        return current
 
     def path_of(self, name: str) -> str:
         return self.store.join(self.folder, name)
@@ -91,8 +121,9 @@ class Destination:
         names = self.set_name.files_among(present)
         if not self.set_name.has_placeholder:
             return names
-        # A number alone does not make a file ours: a manifest does, or an unbroken run from 0.
-        manifest = self.set_name.manifest
+        # `data_2024` may be unrelated to `data_{shard}`. A file is the set's if the manifest lists
+        # it, or, with no manifest, if it is in an unbroken run of numbers from 0.
+        manifest = self.manifest_name
         ours = self._listed_in(manifest).intersection(names)
         if not ours or backup_name(manifest) in present:
             in_order = (self.set_name.file_name(ShardName(n, 0)) for n in count())
@@ -101,12 +132,36 @@ class Destination:
             )
         return [name for name in names if name in ours]
 
-    def _listed_in(self, manifest_name: str) -> set[str]:
+    def version(self) -> list[tuple[str, Info | None]]:
+        """A value that changes whenever a writer publishes here, or starts to."""
+        old, manifest = self.old_files(), self.manifest_name
+        # Every write changes the manifest, or else replaces the last file or adds another.
+        looked_at = {*old[-1:], manifest} if self.store.is_local else old[-1:]
+        return [
+            (name, self.store.info(self.path_of(name)) if name in looked_at else None)
+            for name in (*old, manifest)
+        ]
+
+    def check_manifest_is_free(self) -> None:
+        """`a{shard:02d}` and `a{shard:03d}` would share a manifest, so the second is refused."""
+        if not self.set_name.has_placeholder:
+            return
+        for name in sorted(self._listed_in(self.manifest_name)):
+            if not self.set_name.shard_of(name) and self.file(name):
+                raise UsageError(
+                    f"its manifest would replace that of another dataset, which holds {name}: "
+                    "choose another name, or delete that dataset",
+                    path=self.path,
+                )
+
+    def _loaded(self, manifest_name: str) -> Manifest | None:
         with suppress(Error):
-            file = self.file(manifest_name)
-            if file and not (manifest := manifests.load(file)).is_open:
-                return {entry.name for entry in manifest.entries}
-        return set()
+            return manifests.load(file) if (file := self.file(manifest_name)) else None
+        return None
+
+    def _listed_in(self, manifest_name: str) -> set[str]:
+        manifest = self._loaded(manifest_name)
+        return manifest.names if manifest and not manifest.is_open else set()
 
     def publish(
         self,
@@ -115,8 +170,12 @@ class Destination:
         schema: Schema | None,
         keeps_manifest: bool,
         class_names: ClassNames | None = None,
+        tfds_features: Any = None,
     ) -> None:
-        """Make `files`, in order, the dataset. If it fails early, the old dataset is put back."""
+        """Make `files`, in order, the dataset. If that cannot be done, the old one is put back.
+
+        An append must hold `lock` from when it checks the files that it keeps until this returns.
+        """
         of = len(files) if is_sharded else None
         entries, moves = [], {}
         for number, file in enumerate(files):
@@ -124,15 +183,40 @@ class Destination:
             entries.append(replace(file.entry, name=name))
             if file.name != name:
                 moves[file.name] = name
-        manifest = Manifest(schema, entries, class_names=class_names or {})
-        Publication(self, manifest, moves, keeps_manifest).run()
+        manifest = Manifest(schema, entries, False, class_names or {}, tfds_features)
+        with self.lock():
+            Publication(self, manifest, moves, keeps_manifest).run()
+
+    def keep_old_dataset(self) -> str | None:
+        """Copy the dataset that is there to a hidden name, and return its path, if there is one."""
+        if not (old := self.old_files()):
+            return None
+        hidden = SetName(self.staging_name().removesuffix(".tmp") + ".replaced")
+        of = len(old) if len(old) > 1 else None
+        names = {name: hidden.file_name(ShardName(n, of)) for n, name in enumerate(old)}
+        for name, copy in names.items():
+            self.store.copy(self.path_of(name), self.path_of(copy))
+        if (manifest := self._loaded(self.manifest_name)) and manifest.names == names.keys():
+            entries = [replace(entry, name=names[entry.name]) for entry in manifest.entries]
+            content = manifests.dump(replace(manifest, entries=entries))
+            self._write_whole(hidden.manifest, lambda sink: sink.write(content))
+        return self.path_of(hidden.name)
 
     def write_manifest(self, manifest: Manifest) -> None:
         """Replace the manifest alone, for files that are written in place."""
-        self.write_beside(self.set_name.manifest, lambda sink: sink.write(manifests.dump(manifest)))
+        self._write_whole(self.manifest_name, lambda sink: sink.write(manifests.dump(manifest)))
+
+    def write_index(self, write: Callable[[Sink], None]) -> str:
+        """Make or replace the index of the file at this destination, and return its path."""
+        self._write_whole(name := index_names(self.set_name.name)[0], write)
+        return self.path_of(name)
 
     def write_beside(self, name: str, write: Callable[[Sink], None]) -> None:
         """Make or replace one file in the folder, whole or not at all."""
+        self.remove_orphans()
+        self._write_whole(name, write)
+
+    def _write_whole(self, name: str, write: Callable[[Sink], None]) -> None:
         staged = self.path_of(self.staging_name())
         try:
             write_file(self.store, staged, write)
@@ -148,10 +232,22 @@ class Destination:
         indexes = [n for name in indexes_of for n in index_names(name) if n.endswith(".tfindex")]
         # A shard that was written by its own name has its own manifest.
         own_manifests = {SetName(name).manifest for name in indexes_of} - {self.set_name.manifest}
-        orphans = list(filter(self._staging.is_orphan, present)) if self.store.is_local else []
-        for name in dict.fromkeys([*indexes, *own_manifests, *names, *orphans]):
+        for name in dict.fromkeys([*indexes, *own_manifests, *names]):
             if name in present:
                 self.store.delete(self.path_of(name))
+        self.remove_orphans(present)
+
+    def remove_orphans(self, present: Iterable[str] | None = None) -> None:
+        """Delete the files and folders that dead processes of this machine left staged."""
+        if not self.store.is_local:
+            return
+        names = self.store.names(self.folder) or () if present is None else present
+        for name in filter(self._staging.is_orphan, names):
+            with suppress(OSError):  # it may be another user's
+                if (info := self.store.info(path := self.path_of(name))) and info.kind == "folder":
+                    shutil.rmtree(self.store.join(self.store.identity(self.folder), name))
+                else:
+                    self.store.delete(path)
 
 
 class Publication:
@@ -174,31 +270,40 @@ class Publication:
         self._moves = moves
         self._keeps_manifest = keeps_manifest
         self._names = [entry.name for entry in manifest.entries]
-        self._manifest_name = destination.set_name.manifest
+        self._manifest_name = destination.manifest_name
         self._backup = backup_name(self._manifest_name)
         self._staged_manifest = destination.staging_name()
         self._old: list[str] = []
+        self._spares: dict[str, str] = {}  # a second, hidden name for each file that is replaced
         self._is_swapping = self._is_moving = False
 
     def run(self) -> None:
-        """If it fails before any data has moved, the old dataset is put back."""
         try:
             self._old = self._destination.old_files()
+            for name in (*self._replaced, *self._leftovers, self._manifest_name):
+                self._store.check_replaceable(self._destination.path_of(name))
             self._settle_earlier_attempt()
-            # Even where none is kept, a manifest tells a half-replaced set from a whole one.
+            self._make_spares()
+            # Even with manifest=False, one is needed to tell a half-replaced set from a whole one.
             is_one_step = len(self._names) == 1 and not self._leftovers
             if self._keeps_manifest or not is_one_step or self._has(self._manifest_name):
                 self._swap_manifests()
             self._is_moving = True
-            self._finish(list(self._moves))
+            self._move(list(self._moves))
+            self._clean_up()
         except BaseException:
             with suppress(OSError):
                 self._recover()
             raise
 
     @property
+    def _replaced(self) -> set[str]:
+        """The old files whose names new files take."""
+        return set(self._moves.values()).intersection(self._old)
+
+    @property
     def _leftovers(self) -> list[str]:
-        """The last first, so that those which a crash leaves are still numbered without a gap."""
+        """The other old files. The last is first, so a crash leaves no gap in their numbers."""
         leftovers = set(self._old) - set(self._names) - self._moves.keys()
         return sorted(leftovers, key=natural_key, reverse=True)
 
@@ -229,13 +334,29 @@ class Publication:
             else:
                 self._delete(self._backup)
 
+    def _make_spares(self) -> None:
+        """Hard links to the files that will be replaced, so that a half-done move can be undone."""
+        if not self._store.is_local or len(self._moves) < 2:
+            return
+        folder = self._store.identity(self._destination.folder)
+        try:
+            for name in self._replaced:
+                self._spares[name] = self._destination.staging_name()
+                os.link(os.path.join(folder, name), os.path.join(folder, self._spares[name]))
+        except OSError as error:
+            # Otherwise there are no hard links here, and copying all the data would cost too much.
+            if error.errno == errno.ENOSPC:
+                raise
+
     def _swap_manifests(self) -> None:
         self._write(self._staged_manifest, manifests.dump(self._manifest))
         self._is_swapping = True
-        if self._has(self._manifest_name):
-            self._rename(self._manifest_name, self._backup)
-        else:
+        if not self._has(self._manifest_name):
             self._write(self._backup, b"")
+        elif self._store.is_local:
+            self._rename(self._manifest_name, self._backup)
+        else:  # a reader that cannot list the folder must never find the manifest absent
+            self._store.copy(*map(self._destination.path_of, (self._manifest_name, self._backup)))
         self._rename(self._staged_manifest, self._manifest_name)
         self._sync()
 
@@ -246,54 +367,47 @@ class Publication:
         elif backup:
             self._delete(self._manifest_name, self._backup)
 
-    def _finish(self, unmoved: list[str]) -> None:
-        self._store.map(lambda name: self._rename(name, self._moves[name]), unmoved)
+    def _move(self, names: list[str]) -> None:
+        self._store.map(lambda name: self._rename(name, self._moves[name]), names)
         self._sync()
-        self._destination.remove(self._leftovers, indexes_of=[*self._leftovers, *self._names])
+
+    def _clean_up(self) -> None:
+        """If this fails, the backup stays, and tells readers to ignore the leftovers."""
+        # Renaming a hard link over another link to the same file does nothing, so one may remain.
+        hidden = [*self._spares.values(), *filter(self._destination.is_staged, self._moves)]
+        self._destination.remove(
+            [*self._leftovers, *(hidden if self._store.is_local else ())],
+            indexes_of=[*self._leftovers, *self._names],
+        )
         if self._is_swapping:
             self._delete(self._backup, *([] if self._keeps_manifest else [self._manifest_name]))
 
     def _recover(self) -> None:
-        """Go back while the old dataset is whole. After that, the only way is on."""
+        """After an error: go on if files have started to move, and go back if not, or if stuck."""
         unmoved = list(filter(self._has, self._moves))
         if self._is_moving and (len(unmoved) < len(self._moves) or not self._moves):
-            self._finish(unmoved)
-            return
+            try:
+                self._move(unmoved)
+            except OSError:
+                if not self._move_back():
+                    raise
+            else:
+                self._clean_up()
+                return
         if self._is_swapping:
             self._restore_backup()
-        self._delete(self._staged_manifest, *filter(self._destination.is_staged, unmoved))
+        staged = filter(self._destination.is_staged, self._moves)
+        self._delete(self._staged_manifest, *filter(self._has, [*staged, *self._spares.values()]))
 
-
-_MOST_NAME_BYTES = 100  # of the set's name; a whole file name may have 255
-
-
-class StagingNames:
-    """Those of one dataset."""
-
-    def __init__(self, set_name: SetName) -> None:
-        stem = os.fsencode(set_name.manifest[1 : -len(".json")])[:_MOST_NAME_BYTES]
-        self._prefix = f".{stem.decode(errors='ignore')}."
-        self._pattern = re.compile(
-            rf"{re.escape(self._prefix)}(\w{{8}})-(\d{{1,7}})\.\w{{12}}\.tmp"
-        )
-
-    def new(self) -> str:
-        return f"{self._prefix}{_host()}-{os.getpid()}.{os.urandom(6).hex()}.tmp"
-
-    def __contains__(self, name: str) -> bool:
-        return self._pattern.fullmatch(name) is not None
-
-    def is_orphan(self, name: str) -> bool:
-        """Whether it was staged by a process of this machine that has since died."""
-        found = self._pattern.fullmatch(name)
-        if not found or found[1] != _host() or os.name != "posix":
+    def _move_back(self) -> bool:
+        """Put the old files back. Returns False if that is impossible, or the new set is whole."""
+        moved = {name: target for name, target in self._moves.items() if not self._has(name)}
+        spares = {name: spare for name, spare in self._spares.items() if self._has(spare)}
+        if len(moved) == len(self._moves) or self._replaced & set(moved.values()) - spares.keys():
             return False
-        try:
-            os.kill(int(found[2]), 0)  # no signal is sent
-        except OSError as error:
-            return isinstance(error, ProcessLookupError)
-        return False
-
-
-def _host() -> str:
-    return f"{zlib.crc32(platform.node().encode()):08x}"
+        for name, target in reversed(moved.items()):
+            if target in spares:
+                self._rename(spares[target], target)
+            else:
+                self._rename(target, name)
+        return True

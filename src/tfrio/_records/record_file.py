@@ -1,4 +1,4 @@
-"""One file being written."""
+"""`RecordFile`: one file of records that is being written."""
 
 from __future__ import annotations
 
@@ -14,11 +14,11 @@ from tfrio._wire.block import BLOCK_BYTES, Frames
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
-_BLOCKS_BEHIND = 2
+_BLOCKS_BEHIND = 2  # how far the writing thread may lag behind the encoder
 
 
 class RecordFile:
-    """Takes frames, and keeps their tally. Large files are compressed and written on a thread.
+    """Writes framed records and counts them. Large files are compressed and written on a thread.
 
     Args:
         tally: That of the records already in the sink, when appending.

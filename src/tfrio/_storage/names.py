@@ -5,6 +5,7 @@
     _train.tfrecord.json                 the manifest
     ._train.tfrecord.json.old            the manifest being replaced, during publishing
     .train.tfrecord.<owner>.<n>.tmp      a staged file
+    .train.tfrecord.lock                 the lock, during publishing
     train.tfindex                        an index
 
 With a placeholder, `d_{shard:03d}.tfrecord` has `d_001.tfrecord` and `_d_NNN.tfrecord.json`.
@@ -34,7 +35,7 @@ _COMPANION = re.compile(
 
 
 class ShardName(NamedTuple):
-    """A file's place in a set. The count is None for a lone file, and 0 where it is not stated."""
+    """A file's place in a set. The count is None for a single file, and 0 if the name has none."""
 
     number: int
     of: int | None
@@ -56,14 +57,22 @@ class SetName:
         return bool(_PLACEHOLDER.search(self.name))
 
     def check(self) -> None:
-        """Refuse a placeholder that would be taken for text."""
+        """Refuse a misspelt or repeated placeholder, which would end up in the files' names."""
         if self.name.count("{shard") != self.has_placeholder:
             raise UsageError("a name takes one placeholder: {shard} or {shard:03d}", path=self.name)
 
     @property
     def manifest(self) -> str:
-        name = re.sub(f"[0-9]*{_PLACEHOLDER.pattern}[0-9]*", "NNN", self.name)
-        return f"_{name}.json"
+        return f"_{_PLACEHOLDER.sub('NNN', self.name)}.json"
+
+    @property
+    def manifests(self) -> list[str]:
+        """`manifest`, and any other name that the first release gave to this set's manifest.
+
+        That release left out the digits next to a placeholder, so two sets could share a name.
+        """
+        older = re.sub(f"[0-9]*{_PLACEHOLDER.pattern}[0-9]*", "NNN", self.name)
+        return list(dict.fromkeys([self.manifest, f"_{older}.json"]))
 
     def file_name(self, shard: ShardName) -> str:
         if found := _PLACEHOLDER.search(self.name):
@@ -96,7 +105,7 @@ class SetName:
 
 
 def renumbered(file_name: str, number: int) -> str:
-    """The name of another shard of the same write. A lone file's name stays as it is."""
+    """The name of another shard of the same write. A single file's name stays as it is."""
     return _SHARD.sub(rf"-{number:05d}-of-\2", file_name)
 
 
@@ -117,6 +126,19 @@ def manifests_for(file_name: str) -> list[str]:
     return list(
         dict.fromkeys([f"_{file_name}.json", SetName.holding(file_name).manifest, *numbered])
     )
+
+
+def numbered_files_of(manifest_name: str) -> re.Pattern[str] | None:
+    """The pattern of a manifest's files, or its backup's, if `manifests_for` cannot find it.
+
+    That is when a digit is next to the placeholder, as in `_fold1NNN.json`.
+    """
+    found = re.fullmatch(r"\.?_(.*?)((?<=[0-9])NNN|NNN(?=[0-9]))(.*)\.json(\.old)?", manifest_name)
+    return re.compile(f"{re.escape(found[1])}[0-9]+{re.escape(found[3])}") if found else None
+
+
+def is_manifest(file_name: str) -> bool:
+    return file_name.startswith("_") and file_name.endswith(".json")
 
 
 def backup_name(manifest_name: str) -> str:
