@@ -8,6 +8,7 @@ import pytest
 import tfrio
 from tests.dataset.sources import COUNT, KINDS, ids
 from tests.support import framed
+from tfrio._dataset.files import plan_of
 
 
 def test_indexing_across_shards(path):
@@ -83,3 +84,17 @@ def test_fields_given_for_a_copy_are_added_and_checked(source, path):
     with pytest.raises(tfrio.SchemaError, match="'absent'"):
         tfrio.write(path, source("plain"), {"absent": tfrio.Text()})
     assert ids(tfrio.open(path)) == list(range(COUNT))
+
+
+@pytest.mark.parametrize("kind", ["shards", "bare shards", "bare gzip shards"])
+def test_files_that_are_cut_at_a_record(source, kind):
+    whole = source(kind)
+    plan = plan_of(list(whole._plan.data_files().values()), [(2, 5), None, None, (11, 13)])
+    dataset, expected = whole._view(plan), [2, 3, 4, 7, 8, 9, 21, 22]
+    assert (ids(dataset), dataset.count()) == (expected, 8)
+    assert [ids(dataset.skip(n)) for n in range(10)] == [expected[n:] for n in range(10)]
+    assert [ids(dataset.shard(rank, 2, by="file")) for rank in (0, 1)] == [expected[:6], [21, 22]]
+    assert sorted(ids(dataset.shuffle(0, buffer=1))[:3]) == [2, 7, 21]
+    if "gzip" not in kind:
+        assert [dataset[n]["id"] for n in range(8)] == expected
+        assert dataset[::-1]["id"].tolist() == expected[::-1]

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from tfrio._dataset.files import FileRange, Files, read_pieces
+from tfrio._dataset.files import Root
 from tfrio._dataset.permutation import choices, key_of, shuffled_range
-from tfrio._dataset.plan import Run, dropping
+from tfrio._dataset.plan import Plan, Run, dropping
 from tfrio._dataset.views import Shuffled
 from tfrio._records.window import Pace
 from tfrio._row_errors import UsageError
@@ -50,12 +50,13 @@ class BufferShuffle(Shuffled):
         return dropping(self._shuffled(run), start)
 
     def _incoming(self, run: Run) -> Iterator[Block]:
-        if not isinstance(self.parent, Files) or len(self.parent.pieces) < 2:
+        files = self.parent.each_file() if isinstance(self.parent, Root) else []
+        if len(files) < 2:
             yield from self.parent.blocks(run)
             return
-        order = shuffled_range(key_of(self.seed, self.epoch, 1), len(self.parent.pieces))
+        order = shuffled_range(key_of(self.seed, self.epoch, 1), len(files))
         for group in np.array_split(order, -(-len(order) // _FILES_AT_ONCE)):
-            yield from _interleaved([self.parent.pieces[place] for place in group], run)
+            yield from _interleaved([files[place] for place in group], run)
 
     def _shuffled(self, run: Run) -> Iterator[Block]:
         key = key_of(self.seed, self.epoch, 2)
@@ -106,10 +107,10 @@ def _exchange(payloads: Values, origins: Ints, block: Block, slots: Ints) -> Blo
     return Block.of(out_payloads.tolist(), out_origins)
 
 
-def _interleaved(pieces: list[FileRange], run: Run) -> Iterator[Block]:
+def _interleaved(files: list[Plan], run: Run) -> Iterator[Block]:
     """One record from each file in turn, until all have ended."""
-    share = BLOCK_BYTES // len(pieces)
-    streams = [read_pieces([piece], Run(run.losses, 1, Pace(1, share))) for piece in pieces]
+    share = BLOCK_BYTES // len(files)
+    streams = [file.blocks(Run(run.losses, 1, Pace(1, share))) for file in files]
     heads = [(block, stream) for stream in streams if (block := next(stream, None))]
     while heads:
         blocks = []

@@ -1,9 +1,11 @@
-"""The plan that every chain of views ends in: the records of files, in order."""
+"""The plans that every chain of views ends in: the records of files, in order."""
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from bisect import bisect_right
 from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -11,13 +13,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfrio._dataset.plan import Effort, Plan, Run, digest, dropping
+from tfrio._dataset.views import Range, fetch_by_group
 from tfrio._records.data_file import DataFile, Mark
 from tfrio._records.fetch import Request, fetch, fetch_one
 from tfrio._records.framer import Loss
 from tfrio._records.index import Locator
 from tfrio._threads import ahead
 from tfrio._wire.block import Block
-from tfrio._wire.ranges import Ints
+from tfrio._wire.ranges import Ints, offsets_from_lengths
 from tfrio.errors import Error
 
 
@@ -44,7 +47,33 @@ class FileRange(NamedTuple):
         return repr(self.data.path) + rows * bool(self.start.offset or self.stop)
 
 
-class Files(Plan):
+class Root(Plan):
+    """A plan that has no parent, and whose files can each be read alone."""
+
+    @abstractmethod
+    def each_file(self) -> list[Plan]:
+        """One plan for each file, in order."""
+
+    @abstractmethod
+    def some_files(self, places: slice) -> Plan:
+        """The plan of some of `each_file`."""
+
+    def with_files(self, change: Callable[[Any], Plan]) -> Plan:
+        return change(self)
+
+
+def plan_of(
+    files: Sequence[DataFile], ranges: Sequence[tuple[int, int] | None] | None = None
+) -> Plan:
+    """The plan of whole files, or of each one's range of records. A range of None is all."""
+    pieces = [FileRange(data, number) for number, data in enumerate(files)]
+    if ranges is None:
+        return Files(pieces)
+    cuts = zip(Files(pieces).each_file(), ranges, strict=True)
+    return CutFiles(tuple(plan if cut is None else Range(plan, *cut) for plan, cut in cuts))
+
+
+class Files(Root):
     """The records of `pieces`, one piece after another."""
 
     def __init__(self, pieces: Sequence[FileRange]) -> None:
@@ -60,13 +89,13 @@ class Files(Plan):
         return [[piece.start.offset, piece.stop and piece.stop.offset] for piece in self.pieces]
 
     def expression(self) -> str:
-        names = [piece.expression() for piece in self.pieces]
-        if len(names) > 3:  # the hash tells apart lists that begin and end alike
-            names[1:-1] = [f"... {len(names) - 2} more (#{digest(names)[:8]})"]
-        return names[0] if len(names) == 1 else f"[{', '.join(names)}]"
+        return _list_in_words([piece.expression() for piece in self.pieces])
 
-    def with_files(self, change: Callable[[Any], Plan]) -> Plan:
-        return change(self)
+    def each_file(self) -> list[Plan]:
+        return [Files([piece]) for piece in self.pieces]
+
+    def some_files(self, places: slice) -> Plan:
+        return Files(self.pieces[places])
 
     # Counting
 
@@ -123,7 +152,7 @@ class Files(Plan):
             record = pieces[0].start.record + start
             mark = max([pieces[0].start, *(Mark(*m) for m in listed.marks if m[0] <= record)])
             pieces[0], start = pieces[0]._replace(start=mark), record - mark.record
-        return dropping(read_pieces(pieces, run), start)
+        return dropping(_read_pieces(pieces, run), start)
 
     # Random access
 
@@ -188,7 +217,72 @@ class Files(Plan):
         return any(locator.losses for locator in self._locators.values())
 
 
-def read_pieces(pieces: Sequence[FileRange], run: Run) -> Iterator[Block]:
+@dataclass(frozen=True, eq=False)
+class CutFiles(Root):
+    """Files of which some are cut at a record's number, as in the TFDS split `train[:10%]+test`.
+
+    Attributes:
+        parts: One plan for each file.
+    """
+
+    parts: tuple[Plan, ...]
+
+    def data_files(self) -> dict[int, DataFile]:
+        return {number: data for part in self.parts for number, data in part.data_files().items()}
+
+    def length(self, effort: Effort) -> int | None:
+        lengths = [part.length(effort) for part in self.parts]
+        return None if None in lengths else sum(filter(None, lengths))
+
+    @cached_property
+    def _firsts(self) -> Ints:
+        """The position of each part's first record, and then the length."""
+        return offsets_from_lengths([part.full_length() for part in self.parts])
+
+    def blocks(self, run: Run, start: int = 0) -> Iterator[Block]:
+        for part in self.parts:
+            length = part.full_length() if start else None
+            if length is None or start < length:
+                yield from part.blocks(run, start)
+            start = max(start - (length or 0), 0)
+
+    def why_not_indexable(self) -> str | None:
+        return next(filter(None, (part.why_not_indexable() for part in self.parts)), None)
+
+    def fetch(self, run: Run, positions: Ints, most_bytes: int | None) -> Block | None:
+        places = np.searchsorted(self._firsts, positions, "right") - 1
+        within = positions - self._firsts[places]
+        return fetch_by_group(
+            places, lambda place, rows: self.parts[place].fetch(run, within[rows], most_bytes)
+        )
+
+    def payload_at(self, position: int, epoch: int = 0) -> bytes | None:
+        for part in self.parts:
+            if position < part.full_length():
+                return part.payload_at(position)
+            position -= part.full_length()
+        return None
+
+    def describe(self) -> list[Any]:
+        return ["CutFiles", *([list(part.data_files()), part.describe()] for part in self.parts)]
+
+    def expression(self) -> str:
+        return _list_in_words([part.expression() for part in self.parts])
+
+    def each_file(self) -> list[Plan]:
+        return list(self.parts)
+
+    def some_files(self, places: slice) -> Plan:
+        return CutFiles(self.parts[places])
+
+
+def _list_in_words(names: list[str]) -> str:
+    if len(names) > 3:  # the hash tells apart lists that begin and end alike
+        names = [names[0], f"... {len(names) - 2} more (#{digest(names)[:8]})", names[-1]]
+    return names[0] if len(names) == 1 else f"[{', '.join(names)}]"
+
+
+def _read_pieces(pieces: Sequence[FileRange], run: Run) -> Iterator[Block]:
     """The pieces' blocks. A thread reads, inflates and checks one block ahead of the caller."""
 
     def read() -> Generator[Block | Loss, None, None]:

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tfrio._dataset.files import FileRange, Files
+from tfrio._dataset.files import FileRange, Files, Root
 from tfrio._dataset.filtering import Filter
 from tfrio._dataset.plan import Plan
 from tfrio._dataset.views import Range, Repeat
@@ -27,13 +27,13 @@ _COARSEST = 2
 def shard_by_file(plan: Plan, index: int, count: int, remainder: str) -> Plan:
     """Every `count`th file. "drop" and "pad" even out the shards' numbers of records."""
 
-    def choose(files: Files) -> Plan:
-        if len(files.pieces) < count:
+    def choose(root: Root) -> Plan:
+        if (files := len(root.each_file())) < count:
             raise UsageError(
-                f'{count} shards by="file" need as many files, and there are {len(files.pieces)}: '
+                f'{count} shards by="file" need as many files, and there are {files}: '
                 'use by="record", or write more shards'
             )
-        return Files(files.pieces[index::count])
+        return root.some_files(slice(index, None, count))
 
     own = plan.with_files(choose)
     if remainder == "keep" or plan.is_endless:

@@ -1,11 +1,10 @@
-"""The views that choose records by position: take, skip, shard, repeat, shuffle and joining."""
+"""The views that choose records by position: take, skip, shard, repeat and shuffle."""
 
 from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from tfrio._records.data_file import DataFile
 from tfrio._row_errors import UsageError
 from tfrio._warnings import warn
 from tfrio._wire.block import Block
-from tfrio._wire.ranges import Ints, offsets_from_lengths
+from tfrio._wire.ranges import Ints
 from tfrio.errors import Error
 
 _FIRST_FETCH = 256  # records. Later fetches are sized by how many bytes these took.
@@ -366,58 +365,3 @@ class Shuffle(Shuffled):
 
     def _streamed(self, run: Run, start: int) -> Iterator[Block]:
         return fetched_blocks(self, run, start)
-
-
-@dataclass(frozen=True, eq=False)
-class Concat(Plan):
-    """Parts one after another, as in the TFDS split `train[:10%]+test`.
-
-    The parts are neither shuffled nor endless, and they give each file the same number.
-    """
-
-    parts: tuple[Plan, ...]
-
-    def data_files(self) -> dict[int, DataFile]:
-        return {number: data for part in self.parts for number, data in part.data_files().items()}
-
-    def length(self, effort: Effort) -> int | None:
-        lengths = [part.length(effort) for part in self.parts]
-        return None if None in lengths else sum(filter(None, lengths))
-
-    @cached_property
-    def _firsts(self) -> Ints:
-        """The position of each part's first record, and then the length."""
-        return offsets_from_lengths([part.full_length() for part in self.parts])
-
-    def blocks(self, run: Run, start: int = 0) -> Iterator[Block]:
-        for part in self.parts:
-            length = part.full_length() if start else None
-            if length is None or start < length:
-                yield from part.blocks(run, start)
-            start = max(start - (length or 0), 0)
-
-    def why_not_indexable(self) -> str | None:
-        return next(filter(None, (part.why_not_indexable() for part in self.parts)), None)
-
-    def fetch(self, run: Run, positions: Ints, most_bytes: int | None) -> Block | None:
-        places = np.searchsorted(self._firsts, positions, "right") - 1
-        within = positions - self._firsts[places]
-        return fetch_by_group(
-            places, lambda place, rows: self.parts[place].fetch(run, within[rows], most_bytes)
-        )
-
-    def payload_at(self, position: int, epoch: int = 0) -> bytes | None:
-        for part in self.parts:
-            if position < part.full_length():
-                return part.payload_at(position)
-            position -= part.full_length()
-        return None
-
-    def describe(self) -> list[Any]:
-        return ["Concat", *([list(part.data_files()), part.describe()] for part in self.parts)]
-
-    def expression(self) -> str:
-        return f"({' + '.join(part.expression() for part in self.parts)})"
-
-    def with_files(self, change: Callable[[Any], Plan]) -> Plan:
-        return Concat(tuple(part.with_files(change) for part in self.parts))
