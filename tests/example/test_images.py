@@ -3,6 +3,7 @@ import zlib
 
 import numpy as np
 import PIL.Image
+import PIL.ImageOps
 import pytest
 
 import tfrio
@@ -121,3 +122,166 @@ def test_a_jpeg_of_any_size_is_the_file_that_pillow_makes(path, side):
     for photo, stored in zip(photos, tfrio.read(path, {"x": tfrio.Bytes()})["x"], strict=True):
         PIL.Image.fromarray(photo).save(expected := io.BytesIO(), "JPEG", quality=80)
         assert stored == expected.getvalue()
+
+
+IDS = np.uint8([[0, 1], [2, 255]])
+
+
+def saved(image, format="png", **options):
+    image.save(file := io.BytesIO(), format, **options)
+    return file.getvalue()
+
+
+def mask(ids=IDS):
+    image = PIL.Image.fromarray(ids)
+    image.putpalette([0, 0, 0, 128, 0, 0, 0, 128, 0])  # shorter than the largest index
+    return image
+
+
+def test_a_palette_image_keeps_its_indices_and_reads_as_colours(round_trip, path):
+    [colours] = round_trip([mask()])
+    assert_same(colours, np.array(mask().convert("RGB")))
+    assert_same(tfrio.open(path, {"x": Image((2, 2), indices=True)})[0]["x"], IDS)
+
+
+def test_a_palettes_transparency_is_kept(round_trip):
+    keyed, with_alpha = mask(), PIL.Image.new("RGBA", (2, 2), (1, 2, 3, 40)).quantize()
+    keyed.info["transparency"] = 1
+    expected = [np.array(image.convert("RGBA")) for image in (keyed, with_alpha)]
+    assert_same(round_trip([keyed, with_alpha]), expected)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16"])
+def test_indices_are_the_stored_numbers(round_trip, dtype):
+    head = (2).to_bytes(4) * 2 + bytes([2, 0, 0, 0, 0])
+    two_bits = chunk(b"IHDR", head) + chunk(b"IDAT", zlib.compress(b"\0\x10\0\xb0"))
+    two_bits = b"\x89PNG\r\n\x1a\n" + two_bits + chunk(b"IEND", b"")
+    one_bit = PIL.Image.fromarray(IDS > 1)
+    values = [
+        mask(),
+        IDS,
+        *[saved(PIL.Image.fromarray(IDS))] * 4,
+        two_bits,
+        one_bit,
+        saved(one_bit),
+    ]
+    expected = [*[IDS] * 6, IDS.clip(0, 3), IDS > 1, IDS > 1]
+    found = round_trip(values, Image((2, 2), dtype=dtype, indices=True))
+    assert_same(np.stack(found), np.array(expected, dtype))
+
+
+def test_a_colour_image_has_no_indices(round_trip, foreign):
+    with pytest.raises(tfrio.SchemaError, match="needs a palette or grey image"):
+        foreign([{"x": [encoded("RGB", "png")]}] * 9, {"x": Image(indices=True)}).read()
+    with pytest.raises(tfrio.SchemaError, match="expected the shape"):
+        round_trip([np.zeros((2, 2, 3), "u1")], Image(indices=True))
+
+
+def test_one_frame_of_several_gets_a_warning(round_trip):
+    file = encoded("L", "gif", save_all=True, append_images=[palette_image()])
+    with pytest.warns(UserWarning, match="only the current frame"):
+        round_trip([PIL.Image.open(io.BytesIO(file))])
+
+
+@pytest.mark.parametrize("at", [33, -12], ids=["before the pixels", "after them"])
+@pytest.mark.parametrize(
+    "extra",
+    [
+        chunk(b"tEXt", b"a\0b")[:-1] + b"?",
+        chunk(b"tRNS", b"\0\7")[:-1] + b"?",
+        chunk(b"zTXt", b"a\0\0" + zlib.compress(bytes(2 << 20))),
+        chunk(b"iTXt", b"a\0\1\0\0\0" + zlib.compress(bytes(2 << 20))),
+        chunk(b"iCCP", b"a\0\0" + zlib.compress(bytes(2 << 20))),
+    ],
+    ids=lambda extra: extra[4:8].decode(),
+)
+def test_a_png_decodes_whatever_its_metadata(round_trip, extra, at):
+    file = encoded("L", "png", 7)
+    [pixels] = round_trip([file[:at] + extra + file[at:]], Image((2, 2, 2)))
+    assert pixels.tolist() == [[[7, 255]] * 2] * 2
+
+
+@pytest.mark.parametrize(
+    ("file", "name"),
+    [
+        (encoded("RGB", "tiff"), "TIFF"),
+        (encoded("RGB", "ppm"), "PPM"),
+        (encoded("RGB", "ico", size=(16, 16)), "ICO"),
+        (b"\0\0\0\x0cjP  \r\n\x87\n", "JPEG 2000"),
+        (b"\0\0\0\x1cftypavif", "AVIF"),
+        (b"\0\0\0\x18ftypheic", "HEIF"),
+        (bytes(128) + b"DICM", "DICOM"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_format_that_is_not_read_is_named(foreign, file, name):
+    with pytest.raises(tfrio.SchemaError, match=rf"format is .*{name}.*Bytes\(\)"):
+        foreign([{"x": [file]}], {"x": Image()}).read()
+
+
+def photo(height, width):
+    coarse = np.random.default_rng(height).integers(0, 256, (5, 5, 3), np.uint8)
+    return PIL.Image.fromarray(coarse).resize((width, height), PIL.Image.Resampling.BICUBIC)
+
+
+@pytest.mark.parametrize("resize", ["stretch", "crop"])
+@pytest.mark.parametrize(("format", "tolerance"), [("png", 0.01), ("jpeg", 2)])
+def test_resizing_is_pillows_bilinear(round_trip, path, resize, format, tolerance):
+    files = [saved(photo(*size), format) for size in [(24, 32), (9, 7), (203, 411), (397, 130)]]
+    round_trip(files, Image((24, 32, 3), resize=resize))
+    found = tfrio.read(path)["x"]
+    assert (found.shape, found.dtype) == ((4, 24, 32, 3), np.uint8)
+    assert tfrio.read(path, {"x": tfrio.Bytes()})["x"].tolist() == files
+    scale = PIL.ImageOps.fit if resize == "crop" else PIL.Image.Image.resize
+    for pixels, file in zip(found, files, strict=True):
+        expected = scale(PIL.Image.open(io.BytesIO(file)), (32, 24), PIL.Image.Resampling.BILINEAR)
+        assert np.abs(pixels - np.array(expected, np.int64)).mean() < tolerance
+
+
+@pytest.mark.parametrize(
+    ("value", "options", "expected"),
+    [
+        (np.full((3, 5, 4), [9, 8, 7, 0], "u1"), {"shape": (2, 2, 4)}, [9, 8, 7, 0]),
+        (np.full((3, 5), 9, "u1"), {"shape": (2, 2, 3)}, [9, 9, 9]),
+        (np.full((3, 5), 60000, "u2"), {"shape": (2, 2), "dtype": "uint16"}, 60000),
+        (encoded("RGB", "jpeg", (200, 200, 200), (40, 40)), {"shape": (2, 2)}, 200),
+        (palette_image(), {"shape": (2, 2, None)}, [10, 20, 30]),
+    ],
+    ids=["clear", "grey", "16 bits", "luminance", "palette"],
+)
+def test_resizing_keeps_a_flat_colour(round_trip, path, value, options, expected):
+    round_trip([value], Image(dtype=options.get("dtype", "uint8")))
+    found = tfrio.open(path, {"x": Image(**options, resize="crop")})[0]["x"]
+    assert found.tolist() == [[expected] * 2] * 2
+
+
+def test_resized_indices_are_never_blended(round_trip):
+    [found] = round_trip([mask()], Image((4, 4), indices=True, resize="stretch"))
+    assert_same(found, IDS.repeat(2, 0).repeat(2, 1))
+
+
+def test_a_list_of_images_is_resized(round_trip):
+    [found] = round_trip([[photo(5, 9), photo(8, 3)]], Image((None, 4, 4, 3), resize="crop"))
+    assert found.shape == (2, 4, 4, 3)
+
+
+def test_a_size_mismatch_mentions_resize(round_trip, foreign):
+    with pytest.raises(tfrio.SchemaError, match='resize="crop"'):
+        foreign([{"x": [encoded("RGB", "png")]}], {"x": Image((3, 3, 3))}).read()
+    with pytest.raises(tfrio.SchemaError, match='resize="crop"'):
+        round_trip([np.zeros((2, 2, 3), "u1")], Image((3, 3, 3)))
+
+
+def test_the_new_arguments_are_checked_and_stored_only_when_set():
+    for shape, options in [
+        ((None, 2), {"resize": "crop"}),
+        ((2, 2), {"resize": "fit"}),
+        ((2, 2, 3), {"indices": True}),
+    ]:
+        with pytest.raises(tfrio.SchemaError, match=next(iter(options))):
+            Image(shape, **options)
+    start = '{\n  "x": {"type": "image", "shape": [2, 2], "format": "png", "dtype": "uint8", '
+    assert tfrio.schema.to_json({"x": Image((2, 2), key="k")}) == start + '"key": "k"}\n}'
+    schema = {"x": Image((2, 2), indices=True, resize="crop")}
+    text = start + '"indices": true, "resize": "crop"}\n}'
+    assert tfrio.schema.to_json(schema) == text and tfrio.schema.from_json(text) == schema

@@ -341,7 +341,13 @@ def encode_palette_image(image: PIL.Image.Image) -> bytes:
     """An image in mode "P", as a PNG file with the same indices and palette."""
     check_encodable((image.height, image.width, 1), np.dtype(np.uint8), "png")
     # With a short palette, Pillow would use fewer bits and cut the indices that lie past its end.
-    image.save(file := io.BytesIO(), "png", bits=8)
+    mode = "RGBA" if image.palette and image.palette.mode == "RGBA" else "RGB"
+    colours = image.getpalette(mode) or []
+    image = image.copy()
+    image.putpalette(
+        colours + [0, 0, 0, 255][: len(mode)] * (256 - len(colours) // len(mode)), mode
+    )
+    image.save(file := io.BytesIO(), "png")
     return file.getvalue()
 
 

@@ -52,7 +52,7 @@ def test_jpegs_keep_their_bytes_and_classes_their_names(path, is_streamed):
     assert written.class_names == {"label": ["cat", "dog"], "objects/kind": ["ear"]}
     assert written.read()["objects/area"].to_list() == [[], [2, 2]]
     assert np.array_equal(written[1]["image"], source[1]["image"])
-    assert np.array_equal(written[1]["views"], source[1]["views"])
+    assert np.array_equal(list(written[1]["views"]), source[1]["views"])
     assert len(written[0]["views"]) == 0
 
 
