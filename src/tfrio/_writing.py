@@ -16,6 +16,7 @@ Datasets
 
 Files that are published together, for writers that do not use one `Job`
     Destination, Staged            Hidden names, and publishing the files written under them.
+    StagingNames                   Hidden names that are cleaned up if their writer is killed.
     Existing                       The dataset that an append adds to.
     Output, RecordFile, Sharder    Filling one file of records after another.
 
@@ -45,7 +46,7 @@ from tfrio._example.images import check_decodable, check_encodable, encode_image
 from tfrio._example.resolve_encodings import resolve_encodings
 from tfrio._example.tensors import encode_tensor
 from tfrio._records.outputs import Existing, Output, WriteOptions
-from tfrio._records.publish import Destination, Staged
+from tfrio._records.publish import Destination, Staged, StagingNames
 from tfrio._records.record_file import RecordFile
 from tfrio._records.schemas import SchemaLike, common_schema, given_schema
 from tfrio._wire.block import Frames
@@ -67,6 +68,7 @@ __all__ = [
     "SchemaLike",
     "Sharder",
     "Staged",
+    "StagingNames",
     "WriteOptions",
     "as_columns",
     "check_decodable",

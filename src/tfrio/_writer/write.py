@@ -78,6 +78,7 @@ def write(
         known = _known_length(data, must=shards is not None and length is None)
     if isinstance(data, Dataset):
         options.class_names = options.class_names or data.class_names
+        options.tfds_features = data._settings.tfds_features
         _warn_of_copying(data, float32)
     elif is_huggingface(data):
         options.class_names = options.class_names or huggingface.class_names_of(data)

@@ -21,7 +21,7 @@ def test_every_image(corpus):
     entries = json.loads((corpus / "files.json").read_text(encoding="utf-8"))
     taken = 0
     for entry in entries:
-        if entry["kind"] in ("example", "sequence_example") and not entry.get("damage"):
+        if entry["kind"] != "other":
             for file in images_in(corpus / entry["name"]):
                 for channels in (None, 1):
                     fast, plain, was_fast = both_ways(file, channels)
