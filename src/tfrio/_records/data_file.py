@@ -10,7 +10,8 @@ With `cache=`, a compressed or remote file is read from a plain local copy, made
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -31,6 +32,7 @@ from tfrio._records.manifest import (
 from tfrio._records.window import Pace, Window
 from tfrio._storage.compression import inflating
 from tfrio._storage.store import File, FileChangedError, FileGoneError, Reader, Sink, Store
+from tfrio._threads import map_ahead
 from tfrio._warnings import warn
 from tfrio._wire.block import Block
 from tfrio._wire.ranges import Buffer, Ints
@@ -206,7 +208,7 @@ class DataFile:
         elif self.is_cached and file.info.version is None:
             self._one_use_version = os.urandom(8).hex()
 
-    def refresh(self, may_differ: bool = False) -> None:
+    def refresh(self) -> None:
         """Notice if the file has grown. Raises `ChangedError` if it was replaced or deleted."""
         with self._as_opened():
             self._check_version()
@@ -463,6 +465,13 @@ class DataFile:
             if not isinstance(error, OSError):
                 self._copy_failure = error
             raise
+
+
+def make_copies(files: Iterable[DataFile], threads: int) -> None:
+    """Make the cached copies that these files lack, several at a time."""
+    lacking = [data for data in files if data.is_cached and data._copy is None]
+    if len(lacking) > 1 and all(data.file.source.allows_threads for data in lacking):
+        deque(map_ahead(DataFile.plain_file, lacking, threads), 0)
 
 
 class _Tee:

@@ -53,7 +53,6 @@ class Locator:
         self._ends: Ints | None = None  # only where damage leaves gaps between records
         self.losses: list[Loss] = []
         data.refresh()
-        self.info = data.file.info
         if bounds is not None:
             self._bounds = bounds
         elif data.options.skips:

@@ -94,7 +94,6 @@ def _tail_checksum(file: File, head: bytes) -> int | None:
 
 
 VERSION = 1
-HOW_TO_IGNORE = "manifest=False reads the files as they are"
 
 
 def with_way_to_ignore(cause: str) -> str:

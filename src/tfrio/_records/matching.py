@@ -15,7 +15,7 @@ from functools import cached_property
 from tfrio._example.feature_lists import is_plain
 from tfrio._hints import hinted
 from tfrio._records.data_file import DataFile
-from tfrio._records.folder import Folder as Folder
+from tfrio._records.folder import Folder
 from tfrio._records.manifest import (
     SAMPLE_BYTES,
     Entry,
