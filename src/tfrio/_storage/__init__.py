@@ -14,7 +14,14 @@ from typing import Any, TypeAlias
 from tfrio._row_errors import UsageError
 from tfrio._storage.compression import Deflating, checked_compression
 from tfrio._storage.local import LocalStore
-from tfrio._storage.names import SetName, backup_name, is_companion, natural_key
+from tfrio._storage.names import (
+    SetName,
+    backup_name,
+    is_companion,
+    natural_key,
+    partition_key,
+    warn_of_partitions,
+)
 from tfrio._storage.objects import ObjectSink, name_of
 from tfrio._storage.store import File, Info, Sink, Store, write_file
 from tfrio._warnings import printable, warn
@@ -35,6 +42,8 @@ __all__ = [
     "locate",
     "name_of",
     "natural_key",
+    "partition_key",
+    "warn_of_partitions",
     "write_file",
 ]
 

@@ -46,7 +46,7 @@ class GcsServer(Server):
         self.options = {"storage_options": {"endpoint_url": self.url, "token": "anon"}}
         self.blobs, self.uploads = {}, {}
         self.refusal = self.cut = None
-        self.can_move = self.can_copy = True
+        self.can_move = True
         self.always_inflates = False
 
     def upload(self, folder, gzipped=lambda name: False):
@@ -120,20 +120,18 @@ class _Handler(Handler):
         del self.server.blobs[name]
         self.send(204)
 
-    def put(self, name, content):
-        self.server.blobs[name] = Blob(content)
+    def put(self, name, blob):
+        self.server.blobs[name] = Blob(blob.content, blob.encoding)
         return self.server.blobs[name].resource(name)
 
     def copy(self, name, target):
-        if not self.server.can_copy:
-            return self.fail(400)
-        resource = self.put(target, self.server.blobs[name].content)
+        resource = self.put(target, self.server.blobs[name])
         return self.send(200, {"done": True, "resource": resource})
 
     def move(self, name, target):
         if not self.server.can_move:
             return self.fail(404)
-        return self.send(200, self.put(target, self.server.blobs.pop(name).content))
+        return self.send(200, self.put(target, self.server.blobs.pop(name)))
 
     def start_upload(self):
         key = str(next(_generations))
@@ -146,7 +144,7 @@ class _Handler(Handler):
         if self.headers["Content-Range"].endswith("/*"):
             return self.send(308, headers={"Range": f"bytes=0-{len(content) - 1}"})
         del self.server.uploads[key]
-        return self.send(200, self.put(name, bytes(content)))
+        return self.send(200, self.put(name, Blob(bytes(content))))
 
     def cancel_upload(self, key):
         del self.server.uploads[key]

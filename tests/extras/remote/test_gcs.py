@@ -35,16 +35,22 @@ def test_random_access(gcs):
     assert sorted(shuffled["id"]) == list(range(300)) != list(shuffled["id"])
 
 
-@pytest.mark.parametrize("lacks", ["can_move", "can_copy"])
-def test_publishing_moves_or_copies_as_the_bucket_allows(gcs, lacks):
-    setattr(gcs, lacks, False)
+@pytest.mark.parametrize("can_move", [True, False])
+def test_replacing_and_appending(gcs, can_move):
+    gcs.can_move = can_move
     tfrio.write(f"{URL}/a", DATA, shards=3, **gcs.options)
     tfrio.write(f"{URL}/a", DATA, shards=2, **gcs.options)
-    if lacks == "can_move":
-        tfrio.write(f"{URL}/a", DATA, append=True, **gcs.options)
-    copies = 2 if lacks == "can_move" else 1
-    assert tfrio.read(f"{URL}/a", **gcs.options)["id"].tolist() == list(range(300)) * copies
-    assert len(gcs.blobs) == 2 + copies
+    tfrio.write(f"{URL}/a", DATA, append=True, **gcs.options)
+    assert tfrio.read(f"{URL}/a", **gcs.options)["id"].tolist() == list(range(300)) * 2
+    assert len(gcs.blobs) == 4
+
+
+def test_publishing_moves_objects_if_gcsfs_can(gcs):
+    import gcsfs
+
+    tfrio.write(f"{URL}/a", DATA, shards=2, **gcs.options)
+    used = {verb for _, path in gcs.requests for verb in ("moveTo", "rewriteTo") if verb in path}
+    assert used == {"moveTo" if hasattr(gcsfs.GCSFileSystem, "mv_file") else "rewriteTo"}
 
 
 def test_an_exception_cancels_the_upload(gcs):
