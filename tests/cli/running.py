@@ -2,10 +2,8 @@
 
 import contextlib
 import os
-import pty
 import subprocess
 import sys
-import termios
 
 from click.testing import CliRunner
 
@@ -31,6 +29,9 @@ def refusal(*arguments):
 
 def on_terminal(stream, *arguments):
     """In a process whose `stream` is a terminal: the process, and what the terminal was sent."""
+    import pty
+    import termios
+
     screen, device = pty.openpty()
     termios.tcsetwinsize(device, (24, 100))
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, stream: device}

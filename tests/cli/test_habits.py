@@ -1,8 +1,11 @@
 import gzip
+import os
 import re
 import subprocess
 import sys
+from unittest import mock
 
+import click
 import numpy as np
 import pytest
 
@@ -36,6 +39,15 @@ def test_help_has_an_example(command):
     assert re.search(rf"Examples:\n +tfrio {command} ", run(command, "-h").stdout)
 
 
+def test_a_glob_reaches_tfrio_unexpanded_on_windows(path, monkeypatch, capsys):
+    tfrio.write(path, {"x": np.arange(3)})
+    monkeypatch.setattr(sys, "argv", ["tfrio", "count", str(path.parent / "*")])
+    monkeypatch.setattr(click.core, "os", mock.Mock(wraps=os, environ=os.environ, path=os.path))
+    click.core.os.name = "nt"
+    main(standalone_mode=False)
+    assert capsys.readouterr().out == "3\n"
+
+
 def test_help_loads_nothing_heavy():
     code = (
         "import sys; from tfrio.cli import main; main(['--help'], standalone_mode=False);"
@@ -48,7 +60,7 @@ def test_help_loads_nothing_heavy():
 
 @pytest.mark.parametrize("name", main.commands)
 def test_the_reference_names_every_flag(name):
-    page = (ROOT / "docs" / "command.md").read_text()
+    page = (ROOT / "docs" / "command.md").read_text("utf-8")
     sections = dict(re.findall(r"^## ([^\n]+)\n(.*?)(?=^## |\Z)", page, re.M | re.S))
     shared = re.findall(r"^\| `(--[\w-]+)[^|]*\|([^|]*)\|", sections["Shared flags"], re.M)
     named = {flag for flag, commands in shared if commands.strip() == "all" or name in commands}
@@ -152,6 +164,7 @@ def test_damage_still_fails_when_the_reader_leaves(path):
         assert process.wait() == 1
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("command", ["inspect", "schema", "count", "verify"])
 def test_progress_is_for_a_terminal_only(command, path):
     path.write_bytes(framed(example(x=[1])))
@@ -161,6 +174,7 @@ def test_progress_is_for_a_terminal_only(command, path):
     assert (logged.stdout_bytes, logged.stderr) == (done.stdout, "")
 
 
+@pytest.mark.posix
 def test_records_are_not_written_to_a_terminal(path):
     path.write_bytes(framed(HOSTILE.encode()))
     done, shown = on_terminal("stdout", "repair", path, "-")
@@ -182,6 +196,7 @@ def test_records_are_not_written_to_a_terminal(path):
     ],
     ids=ascii,
 )
+@pytest.mark.posix  # Windows allows no control characters in a file's name
 @pytest.mark.parametrize("cut", [None, -1])
 def test_control_characters_never_come_out(arguments, cut, tmp_path):
     record = example(**{HOSTILE: [HOSTILE.encode()], "label": ["\x9b\u202e\r".encode()]})

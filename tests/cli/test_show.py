@@ -1,5 +1,6 @@
 import base64
 import io
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from tests.cli.running import refusal, run
 from tests.support import example, framed
 from tfrio._example.images import encode_image
 from tfrio._example.tensors import encode_tensor
+from tfrio._writing import WriteOptions, writing
 
 # 8 by 16, in four flat quarters, so that a turned or misfolded picture differs.
 COLOURS = np.array([[[255, 0, 0], [0, 255, 0]], [[0, 0, 255], [0, 0, 0]]], np.uint8)
@@ -46,9 +48,14 @@ def holds(sheet, picture):
         {"a": [(RGB / 255).astype("<f4").tobytes()], **SIZE},
         {"a": [np.dstack([RGB, np.full((8, 16), 255, "u1")]).tobytes()], **SIZE},
         {"image": [base64.urlsafe_b64encode(RGB)], "image_height": [8], "image_width": [16]},
+        {"a": [RGB.tobytes()], "shape": [8, 16, 3]},
+        {"image/encoded": [RGB.transpose(2, 0, 1).tobytes()], "image/shape": [3, 8, 16]},
+        {"a": [RGB.transpose(2, 0, 1).astype("<f4").tobytes()], "a_shape": [1, 3, 8, 16]},
+        {"a": RGB.ravel().tolist(), "a/shape": [8, 16, 3]},
+        {"a": [bytes([sample]) for sample in RGB.flat], **SIZE},
         {"a/mask": [encode_image(RGB[::-1], "png")], "b": [PNG]},
     ],
-    ids=range(10),
+    ids=range(15),
 )
 def test_pictures_are_found_with_no_schema(record):
     assert holds(sheet_of_records(record)[0], RGB)
@@ -100,6 +107,25 @@ def test_the_label_is_drawn():
     assert drawn(label=[3]) != drawn(label=[4])
     assert drawn(label=[3]) == drawn(label=[b"3"]) == drawn(["--label", "z"], label=[4], z=[3])
     assert drawn(**{"image/class/label": [4], "image/class/text": [b"3"]}) == drawn(label=[3])
+
+
+def test_classes_are_drawn_by_name(path):
+    with writing(path, {}, WriteOptions(class_names={"species": ["cat", "dog"]})) as job:
+        job.add_columns({"image": np.array([PNG] * 2, object), "species": np.array([1, 7])}, 2)
+    by_hand = sheet_of_records(*({"image": [PNG], "label": [word]} for word in (b"dog", b"7")))
+    assert np.array_equal(sheet_of(path)[0], by_hand[0])
+
+
+@pytest.mark.parametrize("field", [tfrio.Image(), tfrio.Bytes()])
+def test_a_large_image_never_becomes_an_array(field, path):
+    Image.new("1", (5000, 5000), 1).save(png := io.BytesIO(), "PNG")
+    tfrio.write(path, [{"x": png.getvalue()}], {"x": field})
+    tracemalloc.start()
+    try:
+        assert "1 image" in sheet_of(path)[1]
+        assert tracemalloc.get_traced_memory()[1] < 5000 * 5000
+    finally:
+        tracemalloc.stop()
 
 
 def test_a_box_is_drawn_where_its_edges_say():

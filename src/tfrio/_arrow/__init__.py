@@ -10,13 +10,15 @@
     a time in a unit that Arrow lacks int64
     a missing feature, NaT            null
 
-Each Arrow field carries its tfrio field as JSON, in its metadata. That says what the type cannot,
-and holds for as long as the column keeps its type. Without it, a list of lists is `Steps`, the
-parts of a struct are the features `a/b`, times are in UTC, and a time of day counts from midnight.
+Each Arrow field carries its tfrio field as JSON, in its metadata. That records what the Arrow type
+cannot, such as an encoding, and is ignored once the column's type has been changed. Without it,
+a list of lists is `Steps`, the parts of a struct are the features `a/b`, times are in UTC, and a
+time of day counts from midnight.
 """
 
 from tfrio._arrow.exporting import data_frame, to_arrow
 from tfrio._arrow.importing import from_arrow, implied_schema
+from tfrio._arrow.layouts import bytes_in
 from tfrio._arrow.types import (
     METADATA_KEY,
     ArrowField,
@@ -34,6 +36,7 @@ __all__ = [
     "ArrowField",
     "ArrowType",
     "arrow_schema",
+    "bytes_in",
     "data_frame",
     "from_arrow",
     "implied_field",

@@ -1,4 +1,4 @@
-"""Arrow arrays to columns, in the form that lets the encoder take them whole."""
+"""Arrow arrays to columns that the encoder can write without a Python loop over the rows."""
 
 from __future__ import annotations
 
@@ -32,7 +32,8 @@ from tfrio.schema._fields import Array, Field, Leaf, Schema, Shape, Steps, is_fi
 def implied_schema(schema: Any, declared: Container[str] = ()) -> Schema:
     """The fields that an Arrow schema implies for the columns that are not `declared`.
 
-    Only metadata makes one optional: nearly every Arrow column is nullable, and few hold a null.
+    A nullable column is not made optional, since nearly every Arrow column is nullable and few
+    hold a null. Only its metadata can say that it is.
     """
     no_rows = [pa.nulls(0, field.type) for field in schema]
     fields = {}
@@ -162,7 +163,7 @@ def _scalars(array: ArrowArray, leaf: Leaf, has_nat: bool) -> Column:
         values = array.fill_null(np.iinfo(np.int64).min).to_numpy().view(dtype)
     elif dtype.kind == "b":
         values = array.fill_null(False).to_numpy(zero_copy_only=False)
-    else:  # read as it lies, since `to_numpy` turns integers with nulls into floats
+    else:  # read the buffer directly, since `to_numpy` turns integers with nulls into floats
         content = array.buffers()[1] or b""
         values = np.frombuffer(content, dtype, len(array), array.offset * dtype.itemsize)
     is_whole = not array.null_count or (has_nat and dtype.kind in "Mm")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,14 @@ from tfrio.errors import SchemaError
 compute = import_extra("pyarrow.compute", "arrow")
 
 _VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+
+
+def bytes_in(table: Any) -> int:
+    """About how much memory a table or record batch takes."""
+    try:
+        return int(table.nbytes)
+    except pa.ArrowTypeError:  # older versions cannot tell which bytes a view type uses
+        return int(table.get_total_buffer_size())
 
 
 def nulls_in(array: ArrowArray) -> Flags:
@@ -101,7 +110,7 @@ def list_array(items: ArrowArray, offsets: Ints, is_null: Flags | None) -> Arrow
 
 
 def spans_of(array: ArrowArray) -> Spans:
-    """The values of a large binary array, where they lie."""
+    """The values of a large binary array, without copying them."""
     _, bounds, content = array.buffers()
     offsets = np.frombuffer(bounds, np.int64, len(array) + 1, array.offset * 8)
     return Spans.between(np.frombuffer(content or b"", np.uint8), offsets)

@@ -1,7 +1,7 @@
 """Strings straight between Arrow's buffers and the records', with no Python object for each.
 
-Either way returns None unless the values plainly fit. The general path then takes over, to do the
-work or to word the error.
+Each function returns None unless the values clearly fit their field. The caller then uses the
+general path, which either converts them or raises the error.
 """
 
 from __future__ import annotations

@@ -120,13 +120,9 @@ def portable(arrow: ArrowType) -> ArrowType:
         return pa.timestamp("us")
     if pa.types.is_duration(arrow):
         return pa.duration("us")
-    return (
-        pa.string()
-        if arrow in _TEXT
-        else pa.binary()
-        if is_binary(arrow)
-        else _SIGNED.get(arrow, arrow)
-    )
+    if is_text(arrow):
+        return pa.string()
+    return pa.binary() if is_binary(arrow) else _SIGNED.get(arrow, arrow)
 
 
 def recorded_field(arrow: ArrowField) -> Field | None:
@@ -144,7 +140,7 @@ def _recorded_field(text: bytes, column: str, arrow: ArrowType) -> Field | None:
 
 
 def implied_field(arrow: ArrowType) -> Field | None:
-    """The field of a type with no struct in it. None for the null type, which leaves it open."""
+    """The field of a type with no struct in it. None for the null type, which implies none."""
     shape: list[int | None] = []
     while is_list(arrow) or is_wrapped(arrow):
         if isinstance(arrow, pa.FixedShapeTensorType):

@@ -117,7 +117,6 @@ class _Surveyor(SchemaDecoder):
         self._dataset = dataset
         self._content = content
         self._columns = dataset._settings.columns
-        self._keys: set[str] = set()  # also those that `columns` does not select
         self._kinds: dict[Label, int] = {}
 
     def parsed(self, run: Run, blocks: Iterable[Block]) -> Iterator[Stored]:
@@ -136,7 +135,7 @@ class _Surveyor(SchemaDecoder):
         """The schema of the selected features so far, and what makes its decoder."""
         fields = self.survey.schema(optional_scalars=True, is_complete=is_complete)
         try:
-            schema = chosen(fields, self._columns, self._keys, "no record has it")
+            schema = chosen(fields, self._columns, self.survey.keys, "no record has it")
         except SchemaError as error:
             error.args = error.args if is_complete else (_with_advice(error.args[0]),)
             raise
@@ -144,7 +143,7 @@ class _Surveyor(SchemaDecoder):
 
     def decode(self, payloads: Spans) -> DecodedColumns:
         features = dict(features_of(parse(payloads, Wanted())))
-        self._keys.update([label.key for label in features])
+        self.survey.keys.update([label.key for label in features])
         wanted = {label: f for label, f in features.items() if _is_wanted(label.key, self._columns)}
         for label, found in wanted.items():
             lists = lists_of(found)

@@ -98,11 +98,15 @@ class Survey:
 
     Args:
         content: Also find out whether each feature's bytes are text, images or tensors.
+
+    Attributes:
+        keys: For error messages, the keys that were met, including any that were not surveyed.
     """
 
     def __init__(self, content: bool = False) -> None:
         self.records = 0
         self.features: dict[Label, FeatureSurvey] = {}
+        self.keys: set[str] = set()
         self._content = content
 
     def add(self, features: dict[Label, Lists | StepLists], count: int) -> None:

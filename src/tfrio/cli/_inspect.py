@@ -11,8 +11,7 @@ import click
 import numpy as np
 
 import tfrio
-from tfrio._example.profile import Profile
-from tfrio._reading import blocks, files_of
+from tfrio._reading import Profile, blocks, files_of
 from tfrio._warnings import printable, warn
 from tfrio.cli._options import reading_options, source_argument
 from tfrio.cli._terminal import counted, say, with_progress

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 import tfrio
-from tfrio._dataset.open import is_auto
+from tfrio._reading import is_auto
 from tfrio.cli._options import columns_option, reading_options, source_argument
 from tfrio.cli._tensorflow_code import dataset_lines, parser_lines, quoted
 from tfrio.cli._terminal import say, with_progress

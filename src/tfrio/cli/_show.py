@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import tfrio
-from tfrio._dataset.open import with_encoded_images
-from tfrio._example.pictures import image_feature, label_feature, picture_of, thumbnail
+from tfrio._reading import image_feature, label_feature, picture_of, thumbnail, with_encoded_images
 from tfrio._row_errors import with_nearest_keys
 from tfrio._storage import locate
 from tfrio._writing import Destination

@@ -32,6 +32,7 @@ def register(spark: SparkSession) -> None:
         write   compression     "gzip", "zlib" or "none".
                 maxBytes, maxRecords    The most in one file.
         both    schema          tfrio fields: `tfrio.schema.to_json` text, or its file's path.
+                                For reading, also "auto".
                 storageOptions  A JSON object for fsspec.
     """
     import_extra("pyspark.sql.datasource", "spark")

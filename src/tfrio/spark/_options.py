@@ -6,8 +6,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from tfrio._records.schemas import given_schema
 from tfrio._row_errors import UsageError
+from tfrio._writing import given_schema
 from tfrio.schema import from_json
 from tfrio.schema._fields import Schema
 

@@ -1,4 +1,8 @@
-"""What Spark calls. It runs in a Python process beside the driver, not in the user's own."""
+"""The data source that Spark calls, and its reader.
+
+Spark runs this code in Python processes of its own. The one beside the driver finds the columns and
+divides the dataset with `splits`. Each task then decodes one split.
+"""
 
 from __future__ import annotations
 
@@ -9,13 +13,16 @@ from pyspark.sql.datasource import DataSource, DataSourceReader, InputPartition
 from pyspark.sql.types import StructType
 
 import tfrio
-from tfrio._arrow import arrow_schema
-from tfrio._arrow.types import ArrowField, implied_field, is_binary, pa, recorded_field
-from tfrio._dataset.arrow import record_batches
-from tfrio._dataset.auto import survey_of
-from tfrio._dataset.files import Files
-from tfrio._dataset.open import with_stored_parts
-from tfrio._example.decode.schemaless import STEPS_SUFFIX
+from tfrio._arrow import ArrowField, arrow_schema, implied_field, is_binary, pa, recorded_field
+from tfrio._reading import (
+    STEPS_SUFFIX,
+    columns_of,
+    no_such_column,
+    record_batches,
+    survey_of,
+    uncut_files,
+    with_stored_parts,
+)
 from tfrio._row_errors import UsageError
 from tfrio._warnings import warn
 from tfrio.errors import SchemaError
@@ -26,6 +33,8 @@ from tfrio.spark._writer import Writer
 
 
 class TFRecordSource(DataSource):
+    """The format "tfrecord"."""
+
     @classmethod
     def name(cls) -> str:
         return "tfrecord"
@@ -53,10 +62,7 @@ def schema_to_read(given: Mapping[str, str]) -> StructType:
         fields = _inferred_schema(dataset.take(limit) if limit else dataset)
     if not fields:
         raise SchemaError("there are no features to infer a schema from", path=dataset.files[0])
-    names = _columns(options) or list(fields)
-    if absent := set(names) - fields.keys():
-        raise SchemaError("columns names it, but no record has it", feature=min(absent))
-    return spark_schema({name: fields[name] for name in names})
+    return spark_schema(fields)
 
 
 def _columns(options: Options) -> list[str] | None:
@@ -64,10 +70,16 @@ def _columns(options: Options) -> list[str] | None:
     return [name.strip() for name in text.split(",")] if text else None
 
 
+def _select_just(names: list[str], columns: list[str]) -> bool:
+    """Whether each name is a column, or a group of them: "image" for "image/width"."""
+    pairs = [(n, c) for n in names for c in columns if f"{c}/".startswith(f"{n.rstrip('/')}/")]
+    return {n for n, _ in pairs} == set(names) and {c for _, c in pairs} == set(columns)
+
+
 def _open(options: Options) -> tfrio.Dataset:
     return tfrio.open(
         options.source,
-        options.schema,
+        "auto" if options.text("schema") == "auto" else options.schema,
         columns=_columns(options),
         on_error="skip" if options.choice("onError", "raise", "skip") == "skip" else "raise",
         manifest=options.choice("manifest", "true", "false") != "false",
@@ -78,12 +90,13 @@ def _open(options: Options) -> tfrio.Dataset:
 
 
 class Reader(DataSourceReader):
-    """Goes to every task, so it holds nothing that grows with the number of files."""
+    """Spark sends a copy to every task, so it holds nothing that grows with the number of files."""
 
     def __init__(self, given: Mapping[str, str], columns: StructType) -> None:
         self._options = Options(given, *_OPTIONS)
         self._target = exchanged_schema(columns)
-        if (names := _columns(self._options)) and set(names) != set(columns.names):
+        names = _columns(self._options)
+        if names and not _select_just(names, columns.names):
             raise UsageError("give Spark a schema, or the option columns, but not both")
 
     def partitions(self) -> list[InputPartition]:
@@ -128,12 +141,10 @@ class Reader(DataSourceReader):
 
 def _warn_of_uncut_files(splits: list[tfrio.Dataset], split_bytes: int) -> None:
     uncut = [
-        piece.data.path
+        file.path
         for split in splits
-        if isinstance(plan := split._plan, Files)
-        for piece in plan.pieces
-        if piece.size > 2 * split_bytes and piece.size == piece.data.file.info.size
-        if piece.data.can_seek and not piece.data.file.source.is_local
+        for file in uncut_files(split)
+        if (file.size or 0) > 2 * split_bytes and file.can_seek and not file.is_local
     ]
     if uncut:
         others = f" (and {len(uncut) - 1} more)" * (len(uncut) > 1)
@@ -142,7 +153,12 @@ def _warn_of_uncut_files(splits: list[tfrio.Dataset], split_bytes: int) -> None:
 
 def _inferred_schema(dataset: tfrio.Dataset) -> Schema:
     """As `infer_schema`, but a lone value is a scalar even if optional, and a step is a list."""
-    fields = survey_of(dataset).schema(optional_scalars=True)
+    survey = survey_of(dataset)
+    fields = survey.schema(optional_scalars=True)
+    for name in columns_of(dataset) or ():
+        if name not in fields:
+            raise no_such_column(name, survey.keys)
+    fields = {name: fields[name] for name in columns_of(dataset) or fields}
     return {
         name: replace_leaf(field, shape=field.field.shape or (1,))
         if isinstance(field, Steps)

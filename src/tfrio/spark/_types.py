@@ -1,7 +1,7 @@
 """Spark's types as Arrow's, and back. Spark has no unsigned types and no fixed sizes.
 
-A column carries its tfrio field in its metadata, as in Arrow, which is how a dtype and a shape last
-from a read, through a query, to a write.
+A column carries its tfrio field in its metadata, as in Arrow. So a dtype and a shape that were read
+survive a query, and are written back.
 """
 
 from __future__ import annotations
@@ -10,8 +10,7 @@ from typing import Any
 
 from pyspark.sql import types
 
-from tfrio._arrow import arrow_schema
-from tfrio._arrow.types import METADATA_KEY, ArrowField, ArrowType, pa, portable
+from tfrio._arrow import METADATA_KEY, ArrowField, ArrowType, arrow_schema, pa, portable
 from tfrio.errors import SchemaError
 from tfrio.schema._fields import Schema
 

@@ -1,4 +1,11 @@
-"""Writing: tasks stage files, and the driver publishes those of the attempts that Spark kept."""
+"""Writing from Spark. Tasks write hidden files, and the driver publishes those that Spark kept.
+
+The folder that a job writes to holds:
+
+    part-00000.tfrecord[.gz]               a part
+    _part-NNN.tfrecord[.gz].json           the manifest of all the parts
+    .part-NNN.tfrecord.job-<id>.<n>.tmp    a file that a task has written, not yet published
+"""
 
 from __future__ import annotations
 
@@ -14,22 +21,27 @@ from pyspark.sql.datasource import DataSourceArrowWriter, WriterCommitMessage
 from pyspark.sql.types import StructType
 
 import tfrio
-from tfrio._arrow import arrow_schema, from_arrow, implied_schema
-from tfrio._arrow.types import pa, recorded_field
-from tfrio._example.encode.encoder import Chunker, Encoder
-from tfrio._example.feature_lists import is_plain
-from tfrio._records.outputs import Existing, Output
-from tfrio._records.publish import Destination, Staged
-from tfrio._records.record_file import RecordFile
-from tfrio._records.schemas import common_schema
+from tfrio._arrow import arrow_schema, from_arrow, implied_schema, pa, recorded_field
 from tfrio._row_errors import UsageError
-from tfrio._storage import StorageOptions, locate
-from tfrio._storage.names import SetName, backup_name, is_companion
-from tfrio._writer.job import Sharder
+from tfrio._storage import SetName, StorageOptions, backup_name, is_companion, locate
+from tfrio._writing import (
+    Chunker,
+    Destination,
+    Encoder,
+    Existing,
+    Output,
+    RecordFile,
+    Sharder,
+    Staged,
+    common_schema,
+    is_plain,
+)
 from tfrio.errors import Error, SchemaError
 from tfrio.schema._fields import Schema
 from tfrio.spark._options import Options
 from tfrio.spark._types import exchanged_schema
+
+_ClassNames = dict[str, list[str]]
 
 
 @dataclass
@@ -41,7 +53,7 @@ class Written(WriterCommitMessage):
 
 
 class Writer(DataSourceArrowWriter):
-    """Whatever can be refused is refused here, before the job starts."""
+    """The constructor raises every error that it can foresee, so that the job never starts."""
 
     def __init__(self, given: Mapping[str, str], columns: StructType, overwrite: bool) -> None:
         options = Options(given, "compression", "maxBytes", "maxRecords")
@@ -57,7 +69,7 @@ class Writer(DataSourceArrowWriter):
         )
         if overwrite:
             self._parts.check_holds_only_parts()
-        kept, old = self._parts.appended_to()
+        kept, old, _ = self._parts.appended_to()
         self._columns = _with_old_fields(self._columns, old or {})
         self._syncs = bool(self._parts.old_files())
         self._schema_after(kept, old, [self._encoder().schema])
@@ -119,7 +131,7 @@ class Writer(DataSourceArrowWriter):
 
     def commit(self, messages: list[WriterCommitMessage | None]) -> None:
         written = [message for message in messages if isinstance(message, Written)]
-        kept, old = self._parts.appended_to()  # afresh: another job may have ended since
+        kept, old, class_names = self._parts.appended_to()  # another job may have ended since
         files = [*kept, *(file for message in written for file in message.files)]
         if not files:  # one empty part, to carry the schema
             output = _TaskOutput(self._parts, self._syncs)
@@ -127,14 +139,14 @@ class Writer(DataSourceArrowWriter):
             output.commit(None)
             files = output.staged
         schemas = [self._encoder().schema, *(message.schema for message in written)]
-        self._parts.commit(files, self._schema_after(kept, old, schemas))
+        self._parts.commit(files, self._schema_after(kept, old, schemas), class_names)
 
     def abort(self, messages: list[WriterCommitMessage | None]) -> None:
         self._parts.remove(self._parts.staged_names())
 
 
 def _with_old_fields(columns: Any, old: Schema) -> Any:
-    """A column that has no field of its own takes the dataset's, which holds if the types agree."""
+    """Give each column that has no field the dataset's. It applies only if the types agree."""
     metadata = {field.name: field.metadata for field in arrow_schema(old)}
     return pa.schema(
         column.with_metadata(metadata[column.name])
@@ -207,7 +219,7 @@ class Parts(Destination):
         self._job_prefix = f".{self.set_name.manifest[1:-5]}.job-{os.urandom(8).hex()}."
 
     def staging_name(self) -> str:
-        """Owned by the job: the process that wrote it may be gone long before the commit."""
+        """A name with the job's id, since the writing process may end long before the commit."""
         return f"{self._job_prefix}{os.urandom(6).hex()}.tmp"
 
     def _names(self) -> list[str]:
@@ -218,13 +230,13 @@ class Parts(Destination):
         return sorted(name for name in self._names() if not is_companion(name))
 
     def old_files(self) -> list[str]:
-        """What an overwrite replaces is every part, whoever wrote it."""
+        """An overwrite replaces every part, whichever program wrote it."""
         if not self.overwrite:
             return super().old_files()
         return [name for name in self.data_names() if _ANY_PART.match(name) and self.file(name)]
 
     def check_holds_only_parts(self) -> None:
-        """Other records are not ours to delete, and would be read along with the new ones."""
+        """Refuse other record files. We may not delete them, and they would mix with our parts."""
         for name in self.data_names():
             if not _ANY_PART.match(name) and self.file(name) and self._holds_records(name):
                 raise UsageError(
@@ -242,22 +254,26 @@ class Parts(Destination):
         except Error:
             return False
 
-    def appended_to(self) -> tuple[list[Staged], Schema | None]:
-        """The parts that stay before the new ones, and their manifest's schema."""
+    def appended_to(self) -> tuple[list[Staged], Schema | None, _ClassNames]:
+        """The parts that stay before the new ones, and their manifest's schema and class names."""
         if self.overwrite:
-            return [], None
+            return [], None, {}
         if strays := set(self.set_name.files_among(self._names())) - set(self.old_files()):
             message = "it is not one of the dataset's parts, and an append could take its name"
             raise UsageError(message, path=self.path_of(min(strays)))
         existing = Existing.at(self, self._storage_options)
-        return (existing.as_staged(self), existing.schema) if existing else ([], None)
+        if existing is None:
+            return [], None, {}
+        return existing.as_staged(self), existing.schema, existing.class_names
 
-    def commit(self, files: Sequence[Staged], schema: Schema | None) -> None:
+    def commit(
+        self, files: Sequence[Staged], schema: Schema | None, class_names: _ClassNames
+    ) -> None:
         if unseen := {file.name for file in files} - set(self._names()):
             message = "The driver cannot see a task's file; is the folder shared by all machines?"
             raise FileNotFoundError(errno.ENOENT, message, self.path_of(min(unseen)))
         old = self.old_files() if self.overwrite else []
-        self.publish(files, True, schema, True)
+        self.publish(files, True, schema, True, class_names)
         others = [name.manifest for name in _SET_NAMES.values() if name != self.set_name]
         stale = [*others, *map(backup_name, others), *(f".{name}.crc" for name in old)]
         self.remove([*(stale if self.overwrite else ()), *self.staged_names()])

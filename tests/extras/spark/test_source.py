@@ -16,6 +16,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 import tfrio
 from tests.support import assert_same, example, framed
 from tfrio import Array, Steps
+from tfrio._writing import WriteOptions, writing
 from tfrio.spark._source import TFRecordSource
 
 MANIFEST = "_part-NNN.tfrecord.json"
@@ -105,8 +106,31 @@ def test_inference_sees_every_record_unless_limited(path):
     assert rows(path)[-2:] == [{"a": 1, "late": None}, {"a": 2, "late": b"x"}]
     assert rows(path, inferLimit=10)[-1] == {"a": 2}
     assert rows(path, columns="late, a")[-1] == {"late": b"x", "a": 2}
-    with pytest.raises(tfrio.SchemaError, match="absent"):
-        rows(path, columns="a,absent")
+    with pytest.raises(tfrio.SchemaError, match="'lote'.*nearest key that exists is 'late'"):
+        rows(path, columns="a,lote")
+    assert rows(path, schema="auto")[-1] == {"a": 2, "late": "x"}
+
+
+def test_columns_can_name_a_group(path):
+    tfrio.write(path, {"a/x": [1], "a/y": [2], "b": [3]})
+    assert rows(path, columns="a") == [{"a/x": 1, "a/y": 2}]
+    with pytest.raises(ValueError, match="not both"):
+        rows(path, columns_of(b=types.LongType()), columns="a")
+
+
+def test_a_column_in_folder_names_is_not_dropped_silently(tmp_path):
+    for day in (1, 2):
+        save(tmp_path / f"day={day}", ids(day, day + 1))
+    with pytest.warns(UserWarning, match="partition column 'day'"):
+        assert rows(tmp_path / "day=*" / "part-*") == [{"id": 1}, {"id": 2}]
+
+
+def test_append_keeps_class_names(tmp_path):
+    options = WriteOptions(class_names={"id": ["cat", "dog"]})
+    with writing(tmp_path / "part-{shard:05d}.tfrecord", {}, options) as job:
+        job.add_columns({"id": np.arange(1)}, 1)
+    save(tmp_path, ids(1, 2), overwrite=False)
+    assert tfrio.open(tmp_path).class_names == {"id": ["cat", "dog"]}
 
 
 def test_sequence_examples_are_nested_arrays(path):

@@ -79,6 +79,36 @@ def test_against_tensorflows_own_parser(files):
             assert pinned(values) == pinned(expected[name].values.numpy()), (path, name)
 
 
+def test_auto_and_pandas(files):
+    def stored(cell, field):
+        """A DataFrame's cell in the form that `stored_values` has."""
+        if isinstance(field, tfrio.Steps):
+            return [stored(step, field.field) for step in cell]
+        if isinstance(field, tfrio.Array):
+            return np.ravel(cell).astype(field.dtype)
+        items = [cell] if isinstance(cell, str | bytes) else cell
+        return np.array([v.encode() if isinstance(v, str) else v for v in items], object)
+
+    for path, holds_examples, payloads in files:
+        if not holds_examples:
+            continue
+        assert sum(1 for _ in tfrio.open(path, "auto")) == len(payloads), path
+        assert len(tfrio.open(path, "auto").to_pandas()) == len(payloads), path
+        schema = tfrio.open(path, "auto", manifest=False).schema
+        frame = tfrio.open(path, manifest=False).to_pandas()
+        is_present = frame.notna().to_dict("records")
+        for row, has, payload in zip(frame.to_dict("records"), is_present, payloads, strict=True):
+            found = {n: pinned(stored(cell, schema[n])) for n, cell in row.items() if has[n]}
+            assert found == {n: pinned(v) for n, v in stored_values(payload).items()}, path
+
+
+def test_auto_gives_tensorflows_pixels(corpus):
+    path = corpus / "od-roboflow-chess.tfrecord"
+    encoded = tfrio.open(path)[0]["image/encoded"][0]
+    expected = tf.io.decode_jpeg(encoded, dct_method="INTEGER_ACCURATE").numpy()
+    np.testing.assert_array_equal(tfrio.open(path, "auto")[0]["image/encoded"], expected)
+
+
 def test_other_messages_are_not_taken_for_examples(files):
     for path, holds_examples, _ in files:
         if not holds_examples:
