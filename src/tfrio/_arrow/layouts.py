@@ -34,6 +34,8 @@ def nulls_in(array: ArrowArray) -> Flags:
 
 def list_parts(array: ArrowArray) -> tuple[ArrowArray, Ints]:
     """The items of any kind of list array, and n+1 offsets into them. A null list has none."""
+    if isinstance(array.type, pa.ListViewType | pa.LargeListViewType):  # pyarrow 16 needs this
+        return array.flatten(), offsets_from_lengths(array.sizes.to_numpy() * ~nulls_in(array))
     lengths = compute.list_value_length(array)
     lengths = lengths.fill_null(0) if lengths.null_count else lengths
     return array.flatten(), offsets_from_lengths(lengths.to_numpy())

@@ -10,7 +10,7 @@ from typing import Any
 from tfrio._columns import Batch
 from tfrio._dataset.auto import Selection, chosen, survey_of, with_auto_schema
 from tfrio._dataset.dataset import Dataset, Settings
-from tfrio._dataset.files import FileRange, Files
+from tfrio._dataset.files import plan_of
 from tfrio._dataset.plan import Effort, OnError, check_on_error
 from tfrio._example.decode.decoder import SchemaDecoder
 from tfrio._limits import MAX_RECORD_BYTES
@@ -72,15 +72,18 @@ def open(
 
     options = ReadOptions(checked_compression(compression), limit, on_error != "raise", cache)
     tfds = TfdsSources(options, manifest, storage_options)
-    found = find(tfds.with_split(source, split), options, manifest, storage_options)
+    sources = tfds.with_split(source, split)
+    found = find(sources, options, manifest, storage_options, has_schema=given is not None)
     described = tfds.description(found)
     missing = [*tfds.missing, *found.missing]
     settings = Settings(None, names, on_error, threads, missing, class_names=found.class_names)
     if isinstance(described, Description):
-        settings = replace(settings, class_names=described.class_names)
+        settings = replace(
+            settings, class_names=described.class_names, tfds_features=described.document
+        )
     fields = (described or _listed_schema(found)) if given is None else given
     settings = _with_fields(settings, fields)
-    dataset = Dataset(Files([FileRange(data, n) for n, data in enumerate(found.files)]), settings)
+    dataset = Dataset(plan_of(found.files, tfds.ranges), settings)
     return with_auto_schema(dataset) if is_auto(schema) else dataset
 
 

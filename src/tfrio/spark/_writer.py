@@ -131,15 +131,16 @@ class Writer(DataSourceArrowWriter):
 
     def commit(self, messages: list[WriterCommitMessage | None]) -> None:
         written = [message for message in messages if isinstance(message, Written)]
-        kept, old, class_names = self._parts.appended_to()  # another job may have ended since
-        files = [*kept, *(file for message in written for file in message.files)]
-        if not files:  # one empty part, to carry the schema
-            output = _TaskOutput(self._parts, self._syncs)
-            output.end_file(output.new_file())
-            output.commit(None)
-            files = output.staged
-        schemas = [self._encoder().schema, *(message.schema for message in written)]
-        self._parts.commit(files, self._schema_after(kept, old, schemas), class_names)
+        with self._parts.lock():  # another job may have ended since this one began
+            kept, old, class_names = self._parts.appended_to()
+            files = [*kept, *(file for message in written for file in message.files)]
+            if not files:  # one empty part, to carry the schema
+                output = _TaskOutput(self._parts, self._syncs)
+                output.end_file(output.new_file())
+                output.commit(None)
+                files = output.staged
+            schemas = [self._encoder().schema, *(message.schema for message in written)]
+            self._parts.commit(files, self._schema_after(kept, old, schemas), class_names)
 
     def abort(self, messages: list[WriterCommitMessage | None]) -> None:
         self._parts.remove(self._parts.staged_names())

@@ -126,6 +126,12 @@ def test_polars_categories_are_text(dtype, path):
     assert tfrio.open(path).schema["one"] == tfrio.Text(encoding="list", optional=True)
 
 
+def test_chunks_with_different_categories(path):
+    frames = [pl.DataFrame({"x": words}, {"x": pl.Categorical}) for words in (["a"], ["b", "a"])]
+    tfrio.write(path, pa.concat_tables(map(pa.table, frames)))
+    assert tfrio.read(path)["x"].tolist() == ["a", "b", "a"]
+
+
 LONG = "longer than the twelve bytes that a view holds"
 
 
