@@ -1,10 +1,4 @@
-"""`Writer`: examples one at a time, or a batch at a time.
-
-Whether a writer that was never closed was left by code that ran to its end.
-
-Python does not tell a finaliser why its object died, and an exception that has been handled leaves
-no trace. So this looks for positive signs of a normal end; without one, older data is kept.
-"""
+"""`Writer`: a dataset written one example, or one batch, at a time."""
 
 from __future__ import annotations
 
@@ -67,7 +61,7 @@ class Writer:
         options = WriteOptions(
             compression, max_records, max_bytes, append, atomic, manifest, storage_options
         )
-        self._birthplace = Birthplace(sys._getframe(1))
+        self._creating_calls = CreatingCalls(sys._getframe(1))
         warn_of_suffix(dest)
         self._job = Job(dest, given_schema(schema, storage_options) or {}, options, (), float32)
         _open_writers.add(self)
@@ -113,14 +107,19 @@ class Writer:
         job = self._job
         if not job.is_open or not job.is_ours:
             return
-        if job.output.is_overtaken():
-            outcome = "and another writer has since written there, so that data is left as it is"
-        elif job.output.replaces and not self._birthplace.was_left_normally(dropped_in):
-            outcome = "perhaps because of an exception, so the older data is left as it was"
-        else:
-            job.commit()
-            warn(f"the writer of {job.path} was never closed; its records have been written")
-            return
+        with job.output.lock():  # no other writer may publish between the check and the commit
+            if job.output.is_overtaken():
+                outcome = "and another writer has since written there, whose data is left as it is"
+            elif job.output.replaces and not self._creating_calls.ended_normally(dropped_in):
+                outcome = "perhaps because of an exception, so the older data is left as it was"
+            else:
+                kept = job.output.keep_replaced()
+                job.commit()
+                outcome = "its records have been written"
+                if kept:
+                    outcome += f", and the older data that they replaced is kept as {kept}"
+                warn(f"the writer of {job.path} was never closed; {outcome}")
+                return
         if paths := job.set_aside():
             outcome += f"; its own records are in {', '.join(paths[:3])}"
         warn(f"the writer of {job.path} was never closed, {outcome}")
@@ -157,8 +156,13 @@ def _finish_open_writers() -> None:
             finishing.callback(writer._finish_unclosed, None)
 
 
-class Birthplace:
-    """The calls that were under way when a writer was made."""
+class CreatingCalls:
+    """Tells whether the code that made an unclosed writer ran to its end, or raised.
+
+    Python does not tell `__del__` why an object died, and a handled exception leaves no trace. So
+    this remembers the calls that were under way when the writer was made, and later looks for signs
+    of a normal end. Without one, the writer does not replace older data.
+    """
 
     def __init__(self, creator: FrameType) -> None:
         # A class that wraps or extends the writer hands it on to whoever made that.
@@ -173,7 +177,7 @@ class Birthplace:
             self._callers.add((_identity(frame), frame.f_lasti))
         self._outermost = frame
 
-    def was_left_normally(self, dropped_in: FrameType | None) -> bool:
+    def ended_normally(self, dropped_in: FrameType | None) -> bool:
         """`dropped_in` is the frame that let go of the writer, or None as the program ends."""
         if dropped_in is None:
             from opcode import opname
