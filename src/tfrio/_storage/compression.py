@@ -45,9 +45,11 @@ def compression_by_suffix(path: str) -> str | None:
 def _isal() -> Any:
     if find_spec("isal") is None:
         return None
+    import isal
     from isal import isal_zlib
 
-    return isal_zlib
+    # Older versions take a stray byte after a zlib stream for part of it.
+    return isal_zlib if tuple(map(int, isal.__version__.split(".")[:2])) >= (1, 9) else None
 
 
 @contextmanager
@@ -148,22 +150,29 @@ class Deflating:
     def __init__(self, sink: Sink, compression: str, is_continued: bool = False) -> None:
         self._sink = sink
         self._is_needed = not is_continued
+        self._is_header_next = compression == "gzip"
         self._member = zlib.compressobj(
             _LEVEL, zlib.DEFLATED, _WINDOW_BITS[compression], _MEMORY_LEVEL
         )
 
+    def _write_compressed(self, piece: bytes) -> None:
+        """A gzip header names the operating system. Always name Unix, so that files are equal."""
+        if piece and self._is_header_next:
+            piece, self._is_header_next = piece[:9] + b"\x03" + piece[10:], False
+        self._sink.write(piece)
+
     def write(self, content: bytes | memoryview) -> None:
         self._is_needed = True
-        self._sink.write(self._member.compress(content))
+        self._write_compressed(self._member.compress(content))
 
     def flush(self) -> None:
         if self._is_needed:
-            self._sink.write(self._member.flush(zlib.Z_SYNC_FLUSH))
+            self._write_compressed(self._member.flush(zlib.Z_SYNC_FLUSH))
         self._sink.flush()
 
     def close(self, sync: bool = False) -> None:
         if self._is_needed:
-            self._sink.write(self._member.flush())
+            self._write_compressed(self._member.flush())
         self._sink.close(sync)
 
     def abandon(self) -> None:

@@ -10,8 +10,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from tfrio._storage.remote import RemoteStore
-from tfrio._storage.store import Info
+from tfrio._storage.remote import INDEX_SUFFIXES, RemoteStore
+from tfrio._storage.store import Info, Sink
 
 
 class HubStore(RemoteStore):
@@ -21,6 +21,24 @@ class HubStore(RemoteStore):
         super().__init__(url, storage_options)
         # (version, tag) pairs that the API has confirmed. A mirror may have tags of its own.
         self._confirmed: set[tuple[str, str]] = set()
+        # By folder, the indexes in its listing. Asking for each would cost six calls for a shard.
+        self._indexes: dict[str, dict[str, Info]] = {}
+
+    def names(self, folder: str) -> list[str] | None:
+        names = super().names(folder)
+        indexes = {p: info for p, info in self._listed.items() if p.endswith(INDEX_SUFFIXES)}
+        self._indexes[self.join(folder, "")] = indexes
+        return names
+
+    def info(self, path: str) -> Info | None:
+        indexes = self._indexes.get(self.join(self.split(path)[0], ""))
+        if indexes is not None and path.endswith(INDEX_SUFFIXES):
+            return indexes.get(path)
+        return super().info(path)
+
+    def create(self, path: str, append: bool = False) -> Sink:
+        self._indexes = {}
+        return super().create(path, append)
 
     def _clear_cache(self, path: str) -> None:
         """Without a path, this would also forget that the repository exists, and ask again."""

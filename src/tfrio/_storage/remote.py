@@ -43,8 +43,9 @@ _COPY_BYTES_PER_SECOND = 1 << 22
 _VERSION_KEYS = ("generation", "ETag", "etag", "blob_id")
 _TIME_KEYS = ("LastModified", "last_modified", "timeCreated", "mtime", "created")
 
-# Manifests, indexes and TFDS's descriptions. tfrio looks for these, but can read without them.
-_OPTIONAL_FILE = re.compile(r"^[_.]|\.(tfindex|index|idx)$|^(dataset_info|features)\.json$")
+# tfrio looks for these files, but can read without them: indexes, manifests and TFDS's JSON.
+INDEX_SUFFIXES = (".tfindex", ".index", ".idx")
+_OPTIONAL_JSON = re.compile(r"[_.]|(dataset_info|features)\.json$")
 
 _PACKAGES = {
     "gs": "gcsfs",
@@ -158,7 +159,7 @@ class RemoteStore(Store):
         A bucket that may not be listed answers "forbidden" for objects that do not exist.
         """
         folder, name = self.split(path)
-        if _OPTIONAL_FILE.search(name):
+        if name.endswith(INDEX_SUFFIXES) or _OPTIONAL_JSON.match(name):
             return True
         sign = next(expanded(name) or iter([SetName(name).manifest]))
         return self.info(self.join(folder, sign)) is not None

@@ -20,7 +20,7 @@ from urllib.request import getproxies
 from tfrio._hints import hinted
 from tfrio._row_errors import UsageError
 from tfrio._storage.names import is_companion
-from tfrio._storage.remote import RemoteStore, check_is_same
+from tfrio._storage.remote import INDEX_SUFFIXES, RemoteStore, check_is_same
 from tfrio._storage.store import FileGoneError, Info, Reader, Sink, Source, fill
 from tfrio._warnings import warn
 from tfrio._wire.framing import HEADER_BYTES, checked_length
@@ -34,7 +34,6 @@ _SILENT_SECONDS = 60
 _BUSY = (408, 429, 500, 502, 503, 504)
 _CONTENT_RANGE = re.compile(r"bytes (\d+)-\d+/(\d+|\*)")
 _MANIFEST = re.compile(r"_.*\.json")
-_INDEX_SUFFIXES = (".tfindex", ".index", ".idx")
 _SAMPLE_BYTES = 4096
 
 
@@ -96,7 +95,7 @@ class WebStore(RemoteStore):
     def _ask_for_start(self, url: str) -> Info:
         """Uses GET, which shows whether ranges work, and is all that a signed URL allows."""
         name = self.split(url)[1]
-        size = _SAMPLE_BYTES if _MANIFEST.fullmatch(name) or name.endswith(_INDEX_SUFFIXES) else 1
+        size = _SAMPLE_BYTES if _MANIFEST.fullmatch(name) or name.endswith(INDEX_SUFFIXES) else 1
         with closing(_Response(self._fs, url, 0, size)) as response:
             # Some servers answer every name with a web page, or with the data file.
             if response.is_page and is_companion(name):

@@ -37,14 +37,17 @@ def test_streaming_makes_few_api_calls_and_downloads_the_data_once(hub, source, 
     assert sum(hub.downloads) <= 1.05 * sum(file.stat().st_size for file in files)
 
 
-@pytest.mark.parametrize("manifest", [True, False])
-def test_later_batches_of_a_shuffle_make_no_api_calls(hub, manifest):
-    tfrio.write(hub.folder / "a.tfrecord", data(0), shards=SHARDS, manifest=manifest)
+@pytest.mark.parametrize("beside", ["manifest", "indexes", "nothing"])
+def test_later_batches_of_a_shuffle_make_no_api_calls(hub, beside):
+    tfrio.write(hub.folder / "a.tfrecord", data(0), shards=SHARDS, manifest=beside == "manifest")
+    if beside == "indexes":
+        tfrio.index(hub.folder / "a.tfrecord")
     schema = {"id": tfrio.Array("int64"), "x": tfrio.Array("uint8", 10_000)}
     dataset = tfrio.open(f"{URL}/a.tfrecord", schema, **hub.options)
-    batches = pickle.loads(pickle.dumps(dataset)).shuffle(0).batches(128)
+    batches = pickle.loads(pickle.dumps(dataset)).shuffle(0).batches(4)
     first = next(batches)
-    assert hub.api_calls() <= SHARDS
+    assert any(path.endswith(".tfindex") for path in hub.requests) == (beside == "indexes")
+    assert hub.api_calls() <= SHARDS // 2
     ids = np.concatenate([first["id"], *(batch["id"] for batch in batches)])
     assert sorted(ids) == list(range(SHARDS * 40))
     assert_same(first["x"], data(0)["x"][first["id"]])
