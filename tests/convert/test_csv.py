@@ -1,14 +1,21 @@
 import csv
 import io
+import re
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import tfrio
 from tests.convert.samples import SCHEMA, payloads, rows, write_everything
 from tests.support import example, framed
 from tfrio import Array, Text
-from tfrio.convert import _csv, convert
+from tfrio._columns import Spans
+from tfrio.convert import _table, convert
+from tfrio.convert._csv.cells import plain_numbers
+from tfrio.convert._csv.rows import CsvFile
+from tfrio.convert._files import Input, TextFile
 
 CLEAN = [
     {"id": 1, "zip": "01234", "price": 1234.5, "name": "Zoë, jr"},
@@ -18,7 +25,7 @@ CLEAN = [
 
 @pytest.fixture
 def load(tmp_path, path, monkeypatch):
-    monkeypatch.setattr(_csv, "TEXT_CHUNK_BYTES", 1)  # so that every row is a late one
+    monkeypatch.setattr(_table, "TEXT_CHUNK_BYTES", 1)  # so that every row is a late one
 
     def load(text, saved_as="utf-8", **options):
         (tmp_path / "a.csv").write_bytes(text.encode(saved_as))
@@ -107,6 +114,10 @@ def test_a_word_among_numbers_is_reported(load):
         ("a,b;c\nx,y;z", {"delimiter": ";"}, {"a,b": "x,y", "c": "z"}),
         ("5.5,x\n6.5,y", {"header_line": 0}, {"column_1": 5.5, "column_2": "x"}),
         ("7,x\n6,y", {"header_line": 1}, {"7": 6, "x": "y"}),
+        ("0,1\n2,3", {"header_line": 0}, {"column_1": 0, "column_2": 1}),
+        ("2019,x\n2020,y", {"header_line": 0}, {"column_1": 2019, "column_2": "x"}),
+        ("x,2019\ny,2020", {"header_line": 0}, {"column_1": "x", "column_2": 2019}),
+        ("a;b;c,d\nx;y;z,w", {"delimiter": ","}, {"a;b;c": "x;y;z", "d": "w"}),
     ],
 )
 def test_what_is_ambiguous_names_the_option_that_settles_it(load, text, option, expected):
@@ -115,9 +126,36 @@ def test_what_is_ambiguous_names_the_option_that_settles_it(load, text, option, 
     assert load(text, **option)[0] == expected
 
 
-def test_another_column_settles_the_decimal_mark(load):
-    assert load("a;b\n1.250;0,5") == [{"a": 1250, "b": 0.5}]
-    assert load("a\tb\n1,2\t0.5") == [{"a": "1,2", "b": 0.5}]
+@pytest.mark.filterwarnings("ignore:stored as raw bytes")
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("a,b\n1.250,x", {"a": 1.25, "b": "x"}),
+        ("a\tb\n1.250\t0.5", {"a": 1.25, "b": 0.5}),
+        ("a\tb\n1.250,5\t0,5", {"a": 1250.5, "b": 0.5}),
+        ("a;b\n0,5;0.5", {"a": 0.5, "b": 0.5}),
+        ("a;b\n1.250.000;192.168.100.200", {"a": 1250000, "b": "192.168.100.200"}),
+        ('a,b\n"1,250,000",x', {"a": 1250000, "b": "x"}),
+    ],
+)
+def test_a_column_gives_its_own_decimal_mark(load, text, expected):
+    assert load(text) == [expected]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "score\ttags\n1.250\t1,2\n2.500\t3,7\n3.125\t4",
+        "score|tags\n1.250|1,2",
+        "a;b\n1.250;0,5",
+        "a;b\n1.250;0.5",
+        "a\tb\n1,2\t0.5",
+        'a,b\n"1,250",0.5',
+    ],
+)
+def test_another_column_never_settles_the_decimal_mark(load, text):
+    with pytest.raises(tfrio.FormatError, match="line 2.*decimal="):
+        load(text)
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
@@ -183,3 +221,72 @@ def test_every_field_comes_back_with_its_schema(tmp_path, path):
     convert(tmp_path / "some", tmp_path / "a.csv")
     convert(tmp_path / "a.csv", tmp_path / "back", schema=tmp_path / "_some.json")
     assert payloads(tmp_path / "back") == payloads(tmp_path / "some")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("land,2019,2020\nx,1,2", {"land": "x", "2019": 1, "2020": 2}),
+        ("name;price, net\nx;2", {"name": "x", "price, net": 2}),
+        ("id,tags\n1,a|b|c", {"id": 1, "tags": "a|b|c"}),
+        ("a,b,\n1,2,note", {"a": 1, "b": 2, "column_3": "note"}),
+        ('"a\nb",c\n1,5" disk', {"a\nb": 1, "c": '5" disk'}),
+    ],
+)
+def test_the_header_gives_the_delimiter_and_the_names(load, text, expected):
+    assert load(text) == [expected]
+
+
+def test_a_short_row_under_a_title_is_not_read_as_one_column(load):
+    with pytest.warns(UserWarning, match="title"), pytest.raises(tfrio.FormatError, match="line 4"):
+        load("Sales\na;b\n1;2\nTotal")
+
+
+def test_the_size_limit_of_the_csv_module_is_left_alone(load):
+    before = csv.field_size_limit()
+    long = "x" * (before + 1)
+    assert load(f"a,b\n\n1, {long}\r2,y") == [{"a": 1, "b": f" {long}"}, {"a": 2, "b": "y"}]
+    assert csv.field_size_limit() == before
+
+
+def test_a_column_with_no_values_takes_its_declared_field(load):
+    assert load("a,b\n1,", schema={"b": Array("int32", optional=True)}) == [{"a": 1, "b": None}]
+
+
+def cut(rows_and_next_line):
+    rows, next_line = rows_and_next_line
+    return rows.lines.tolist(), [cells.tolist() for cells in rows.columns], next_line
+
+
+CELLS = st.text('a é",\n\r', max_size=3)
+
+
+@given(
+    st.lists(st.tuples(CELLS, CELLS), min_size=1, max_size=4),
+    st.sampled_from(["\n", "\r\n"]),
+    st.sampled_from([csv.QUOTE_ALL, csv.QUOTE_MINIMAL]),
+    st.one_of(st.just(""), CELLS),
+)
+def test_numpy_cuts_text_as_the_csv_module_does(table, ending, quoting, more):
+    csv.writer(out := io.StringIO(), lineterminator=ending, quoting=quoting).writerows(table)
+    text, file = out.getvalue() + more, CsvFile(Input("a", "a"), None, ",", 1, ["a", "b"])
+    quick = file._cut_regular(text, 2)
+    if quick is not None:
+        assert cut(quick) == cut(file._cut_any(text, 2, TextFile(io.StringIO(), "a")))
+    else:
+        assert more or any("\r" in a + b or not (a + b).strip() for a, b in table)
+
+
+@given(
+    st.lists(st.floats().map(repr) | st.floats(width=32).map("{:.3E}".format), min_size=1)
+    | st.lists(st.integers(-(8 * 10**18), 8 * 10**18).map(str), min_size=1),
+    st.sampled_from(".,"),
+)
+def test_numpy_parses_plain_numbers_as_python_does(cells, mark):
+    found = plain_numbers(Spans.of([cell.replace(".", mark).encode() for cell in cells]), mark)
+    if all(cell.lstrip("-").isdigit() for cell in cells):
+        assert found.tolist() == list(map(int, cells))
+    elif found is not None:
+        assert list(map(repr, found.tolist())) == [repr(float(cell)) for cell in cells]
+    else:  # a long exponent, a long whole part, or upper-case NAN and INF
+        assert any(re.search(r"[eE].\d{3}|^-?\d{16}|NAN|INF", cell) for cell in cells)

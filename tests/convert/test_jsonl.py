@@ -1,5 +1,7 @@
+import gzip
 import io
 import json
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -10,12 +12,13 @@ import tfrio
 from tests.convert.samples import SCHEMA, payloads, rows, write_everything
 from tests.support import assert_same, example, framed
 from tfrio import Array, Bytes, Steps, Text, proto
-from tfrio.convert import _jsonl, convert, jsonl_lines
+from tfrio.convert import _files, _table, convert, jsonl_lines
+from tfrio.convert._jsonl.parsing import parse_each, parse_together
 
 
 @pytest.fixture
 def load(tmp_path, path, monkeypatch):
-    monkeypatch.setattr(_jsonl, "TEXT_CHUNK_BYTES", 1)  # so that every row is a late one
+    monkeypatch.setattr(_table, "TEXT_CHUNK_BYTES", 1)  # so that every row is a late one
 
     def load(*lines, **options):
         (tmp_path / "a.jsonl").write_text("\n".join(lines), encoding="utf-8")
@@ -185,3 +188,69 @@ def test_ids_as_keys_are_refused(load):
 def test_a_column_that_is_left_out_need_not_agree(load):
     found = load('{"x": 1, "y": 1}', '{"x": 2, "y": "a"}', columns=["x"])
     assert_same(found.read(), {"x": np.array([1, 2])})
+
+
+def test_nested_objects_give_the_features_that_write_gives(load, tmp_path):
+    examples = [{"a": {"b": 1, "c": {"d": "x"}}, "e": 0}, {"a": {"b": 2, "c": {"d": "y"}}, "e": 1}]
+    tfrio.write(tmp_path / "model", examples)
+    assert list(load(*map(json.dumps, examples)).records()) == payloads(tmp_path / "model")
+
+
+def test_a_name_chooses_the_columns_under_it(load, path):
+    load('{"a": {"b": 1, "c": 2}, "ab": 3}', columns=["a"])
+    assert rows(path) == [{"a/b": 1, "a/c": 2}]
+
+
+def test_an_endless_line_is_refused_without_being_held(tmp_path, path, monkeypatch):
+    monkeypatch.setattr(_files, "_LONG_LINE", 1 << 16)
+    monkeypatch.setattr(_files, "MAX_LINE_CHARACTERS", 1 << 24)
+    source = tmp_path / "a.jsonl.gz"
+    source.write_bytes(gzip.compress(b'{"x": "') + gzip.compress(b"a" * 2**20) * 1000)
+    tracemalloc.start()
+    try:
+        with pytest.raises(tfrio.LimitError, match="a line is past"):
+            convert(source, path)
+        assert tracemalloc.get_traced_memory()[1] < 1 << 23
+    finally:
+        tracemalloc.stop()
+    source.write_bytes(gzip.compress(b'{"x": "%b"}\r\n{"x": "b"}' % (b"a" * 2**21)))
+    convert(source, path)
+    assert tfrio.read(path)["x"].tolist() == ["a" * 2**21, "b"]
+
+
+KEYS = st.sampled_from(["a", "b", "a/b", "", "$float"])
+VALUES = st.recursive(
+    st.sampled_from([None, 1, 0.5, "NaN", ":", '":', "$", []]),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYS, inner, max_size=2),
+    max_leaves=4,
+)
+BROKEN = [
+    '{"a": 1, "a": 2}',
+    '{"a": [{}',
+    "{}]}",
+    "{}, {}",
+    '{}, "$", {}',
+    " ",
+    '{"a" : 1, "a": 2}',
+]
+
+
+@given(
+    st.lists(
+        st.dictionaries(KEYS, VALUES, max_size=3).map(json.dumps) | st.sampled_from(BROKEN),
+        max_size=3,
+    )
+)
+def test_lines_parsed_together_equal_those_parsed_one_by_one(lines):
+    def spelt(parsed):
+        columns, count = parsed
+        return {name: (list(rows), values) for name, (rows, values) in columns.items()}, count
+
+    if (together := parse_together(lines, "\n".join(lines))) is not None:
+        assert spelt(together) == spelt(parse_each(lines, 1, "a.jsonl"))
+
+
+def test_ordinary_lines_are_parsed_together():
+    lines = ['{"t": "12:30", "a": {"b": [1]}, "p": "$5"}', "", '{"a": null}']
+    columns, count = parse_together(lines, "\n".join(lines))
+    assert (list(columns), count) == (["t", "a/b", "p", "a"], 2)

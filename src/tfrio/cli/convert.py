@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import logging
 import re
-from contextlib import nullcontext
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import click
 
 import tfrio.convert
+from tfrio._warnings import printable
 from tfrio.cli._options import (
     as_source,
     columns_option,
@@ -20,6 +26,7 @@ from tfrio.cli._options import (
 from tfrio.cli._reporting import flags_of, with_flags
 from tfrio.cli._terminal import counted, remark, shows_progress, standard_output
 from tfrio.convert._formats import READABLE, WRITABLE, Misuse
+from tfrio.convert._tfrecord import TIPS
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 
@@ -47,6 +54,37 @@ def _width_and_height(text: str) -> tuple[int, int]:
 
 def _delimiter(text: str) -> str:
     return "\t" if text in ("tab", "\\t") else text
+
+
+@contextmanager
+def _cleaning_up_on_sigterm() -> Iterator[None]:
+    """Make SIGTERM raise `SystemExit`, so that temporary files are removed on the way out."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+class _TipPrinter(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        remark(f"Note: {printable(with_flags(record.msg, flags_of(convert)))}")
+
+
+@contextmanager
+def _showing_tips() -> Iterator[None]:
+    """The library logs its tips, since they are not worth a warning."""
+    level, printer = TIPS.level, _TipPrinter()
+    TIPS.setLevel(logging.INFO)
+    TIPS.addHandler(printer)
+    try:
+        yield
+    finally:
+        TIPS.removeHandler(printer)
+        TIPS.setLevel(level)
 
 
 @click.command()
@@ -121,7 +159,8 @@ def convert(src: tuple[str, ...], dest: str, **options: Any) -> None:
         "none",
     )
     is_shown = dest == "-" and is_text  # a bar would get in the way of the text
-    with standard_output(is_text=is_text) if dest == "-" else nullcontext(dest) as out:
+    output = standard_output(is_text=is_text) if dest == "-" else nullcontext(dest)
+    with _cleaning_up_on_sigterm(), _showing_tips(), output as out:
         try:
             written = tfrio.convert.convert(
                 as_source(*src), out, progress=shows_progress() and not is_shown, **options

@@ -5,21 +5,30 @@ from __future__ import annotations
 import math
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import IO, Any
 
 import numpy as np
 
-from tfrio import Array, Bytes, FormatError, SchemaError, Text
+from tfrio import Array, Bytes, FormatError, LimitError, SchemaError, Text
 from tfrio._columns import Batch
+from tfrio._hints import hinted
 from tfrio._limits import MAX_ARRAY_BYTES
 from tfrio.convert._table import CHUNK_BYTES
-from tfrio.errors import LimitError
 from tfrio.schema._fields import Field
 
+# An array such as (10**11, 0) takes no room in its file, but would take for ever to convert.
+MAX_EMPTY_ITEMS = 2**24
 _OBJECT_BYTES = 64  # what a short string takes in memory
+
+
+def _too_many_empty_items(shape: tuple[int, ...], path: str) -> LimitError:
+    cause = (
+        f"the shape {shape} holds no data, and is past the limit of {MAX_EMPTY_ITEMS} empty rows"
+    )
+    return LimitError(cause, path=path)
 
 
 class ArrayFile:
@@ -33,6 +42,8 @@ class ArrayFile:
         self.row_bytes = math.prod(shape[1:]) * dtype.itemsize
         if min(shape, default=0) < 0 or self.row_bytes > MAX_ARRAY_BYTES:
             raise LimitError(f"a row of {shape} is past {MAX_ARRAY_BYTES} bytes", path=path)
+        if not self.row_bytes and math.prod(filter(None, shape[1:])) > MAX_EMPTY_ITEMS:
+            raise _too_many_empty_items(shape, path)
 
     @property
     def nbytes(self) -> int:
@@ -44,20 +55,20 @@ class ArrayFile:
 
     def _items(self, size: int, shape: tuple[int, ...]) -> Any:
         content = bytearray()
-        while len(content) < size:  # a header's word is not enough to allocate for
+        while len(content) < size:  # the header may lie, so memory grows only as data arrives
             if not (more := self._file.read(min(size - len(content), CHUNK_BYTES))):
                 raise FormatError(f"it ends before its array of {self.shape} does", path=self.path)
             content += more
         return np.ndarray(shape, self.dtype, content)
 
     def check_ended(self) -> None:
-        """Reading to the end also has a zip or gzip file check its CRC."""
+        """Refuse data after the array. Reading to the end also makes gzip check its CRC."""
         if self._file.read(1):
             raise FormatError(f"it holds more than its array of {self.shape}", path=self.path)
 
 
 class FortranArrayFile(ArrayFile):
-    """The first axis runs fastest, so rows are gathered from all over the file."""
+    """An array in Fortran order, where the values of one row lie all over the file."""
 
     _row = 0
 
@@ -69,6 +80,8 @@ class FortranArrayFile(ArrayFile):
         return self
 
     def take(self, rows: int) -> Any:
+        if not self.row_bytes:
+            return super().take(rows)
         found = np.empty((math.prod(self.shape[1:]), rows), self.dtype)
         for place, run in enumerate(found):
             self._file.seek((place * self.shape[0] + self._row) * self.dtype.itemsize)
@@ -83,6 +96,7 @@ class StoredColumn:
 
     Attributes:
         count: None for a lone scalar, which repeats down its column.
+        nbytes: About how much memory all of its rows would take. 0 if the file holds no data.
         take: Gives the next rows.
     """
 
@@ -90,6 +104,7 @@ class StoredColumn:
     count: int | None
     nbytes: int
     take: Callable[[int], Any]
+    class_names: Sequence[str] = ()
 
     @classmethod
     def of(cls, array: ArrayFile) -> StoredColumn:
@@ -102,7 +117,8 @@ class StoredColumn:
 
 def memory_for(array: ArrayFile) -> int:
     """About how many bytes the array's rows take on their way to the encoder."""
-    return array.nbytes + _OBJECT_BYTES * math.prod(array.shape) * (array.dtype.kind in "SUV")
+    is_strings = array.dtype.kind in "SUV" and array.nbytes > 0
+    return array.nbytes + _OBJECT_BYTES * math.prod(array.shape) * is_strings
 
 
 def field_of(dtype: np.dtype[Any], shape: tuple[int, ...], path: str) -> Field:
@@ -117,12 +133,13 @@ def row_count(columns: Mapping[str, StoredColumn], path: str) -> int:
     counts = {column.count: name for name, column in columns.items() if column.count is not None}
     if len(counts) > 1:
         found = ", ".join(f"{name!r} has {count}" for count, name in counts.items())
-        raise SchemaError(
-            f"the arrays differ in their number of rows ({found}): pick those that belong "
-            "together with columns=",
-            path=path,
-        )
-    return next(iter(counts), int(bool(columns)))
+        cause = f"the arrays differ in their number of rows ({found})"
+        advice = "pick those that belong together with {}"
+        raise SchemaError(hinted(cause, advice, "columns="), path=path)
+    count = next(iter(counts), int(bool(columns)))
+    if count > MAX_EMPTY_ITEMS and not any(column.nbytes for column in columns.values()):
+        raise _too_many_empty_items((count, 0), path)
+    return count
 
 
 def rows_in(columns: Mapping[str, StoredColumn], count: int) -> Iterator[tuple[Batch, int]]:

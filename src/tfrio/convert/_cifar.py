@@ -30,8 +30,14 @@ from tfrio.convert._table import CHUNK_BYTES, Options, Table
 from tfrio.schema._fields import Schema
 
 MAX_BATCH_BYTES = 2**28  # CIFAR-100's training batch takes 155 MB
-ARCHIVE_SUFFIXES = (".tar.gz", ".tgz", ".tar")
 
+_ARCHIVE_SUFFIXES = (".tar.gz", ".tgz", ".tar")
+_META_NAMES = ("batches.meta", "meta")
+_CLASS_NAMES = {
+    "label_names": "label",
+    "fine_label_names": "label",
+    "coarse_label_names": "coarse_label",
+}
 _LABELS = {"labels": "label", "fine_labels": "label", "coarse_labels": "coarse_label"}
 _MOST_MEMBERS = 20  # CIFAR-10's archive has 9, and twice that if a Mac packed it
 _IMAGE_BYTES = 3 * 32 * 32
@@ -70,7 +76,7 @@ def read_cifar(source: str | os.PathLike[str], split: str | None = None) -> dict
 
 
 def read(inputs: list[Input], options: Options, split: str | None = None) -> Table:
-    """Every batch is read once to check it, and then again for its rows."""
+    """Each batch is read once to check it and count its rows, and then again to give them."""
     found = [
         (_split_of(name), place, name, len(batch["image"]), list(batch))
         for place, source in enumerate(inputs)
@@ -100,24 +106,51 @@ def read(inputs: list[Input], options: Options, split: str | None = None) -> Tab
                 yield {n: batch[n][at : at + step].copy() for n in schema}, min(step, count - at)
             del batch
 
-    return Table(schema, sum(parts.values()), batches(), parts)
+    names = _class_names(inputs[0])
+    return Table(schema, sum(parts.values()), batches(), parts, class_names=names)
+
+
+def _class_names(source: Input) -> dict[str, list[str]]:
+    """From the file `batches.meta` or `meta`, in the archive or beside the batches."""
+    content: dict[str, Any] = {}
+    if _is_archive(source):
+        with tarfile.open(source.path) as archive:
+            for member in archive:
+                if member.isfile() and os.path.basename(member.name) in _META_NAMES:
+                    file: Any = archive.extractfile(member)
+                    content = _unpickled(file, member.size, f"{source.name}: {member.name}")
+                    break
+    elif not source.is_copy:
+        paths = (os.path.join(os.path.dirname(source.path), name) for name in _META_NAMES)
+        for path in filter(os.path.isfile, paths):
+            with open(path, "rb") as file:
+                content = _unpickled(file, os.path.getsize(path), path)
+    return {
+        feature: [_text(name) for name in content[key]]
+        for key, feature in _CLASS_NAMES.items()
+        if isinstance(content.get(key), list)
+    }
+
+
+def _text(value: Any) -> str:
+    return value.decode("latin-1") if isinstance(value, bytes) else str(value)
 
 
 def _split_of(name: str) -> str:
     return "test" if os.path.basename(name).startswith("test") else "train"
 
 
-def _is_gzip(path: str) -> bool:
-    """An archive from a pipe has no name to go by."""
-    with open(path, "rb") as file:
-        return file.read(2) == b"\x1f\x8b"
+def _is_archive(source: Input) -> bool:
+    """By its name, or as gzip by its first bytes, since an archive from a pipe has no name."""
+    with open(source.path, "rb") as file:
+        return source.name.lower().endswith(_ARCHIVE_SUFFIXES) or file.read(2) == b"\x1f\x8b"
 
 
 def _batches(
     source: Input, split: str | None = None, only: str | None = None
 ) -> Iterator[tuple[str, Batch]]:
     """A file's batches and their names. Nothing is unpacked under a name from an archive."""
-    if not source.name.lower().endswith(ARCHIVE_SUFFIXES) and not _is_gzip(source.path):
+    if not _is_archive(source):
         if split in (None, _split_of(source.name)):
             with open(source.path, "rb") as file:
                 yield source.name, _batch(file, os.path.getsize(source.path), source.name)
@@ -139,12 +172,16 @@ def _batches(
         raise FormatError(f"the archive is damaged ({cause})", path=source.name) from None
 
 
-def _batch(file: IO[bytes], size: int, path: str) -> Batch:
+def _unpickled(file: IO[bytes], size: int, path: str) -> dict[str, Any]:
     if size > MAX_BATCH_BYTES:
         raise LimitError(f"a CIFAR batch is at most {MAX_BATCH_BYTES} bytes", path=path)
     with tempfile.TemporaryFile() as copy:  # it is read twice, and an archive seeks slowly
         shutil.copyfileobj(file, copy)
-        content = load_arrays(copy, path)
+        return _load_arrays(copy, path)
+
+
+def _batch(file: IO[bytes], size: int, path: str) -> Batch:
+    content = _unpickled(file, size, path)
     data = content.get("data")
     if not isinstance(data, np.ndarray) or (data.dtype, data.shape[1:]) != ("u1", (_IMAGE_BYTES,)):
         raise FormatError("not a CIFAR batch: it has no uint8 'data' of shape (n, 3072)", path=path)
@@ -157,9 +194,7 @@ def _batch(file: IO[bytes], size: int, path: str) -> Batch:
             batch[name] = np.array(labels, np.int64)
     if "filenames" in content:
         names = _column(content, "filenames", (bytes, str), path)
-        batch["filename"] = np.array(
-            [n.decode("latin-1") if isinstance(n, bytes) else n for n in names], object
-        )
+        batch["filename"] = np.array(list(map(_text, names)), object)
     return batch
 
 
@@ -171,11 +206,14 @@ def _column(content: dict[str, Any], key: str, types: tuple[type, ...], path: st
     return values
 
 
+# Loading a pickle of arrays and lists without calling anything that it names. numpy's names lead to
+# stand-ins that only record their arguments. The arrays are built afterwards, from plain bytes.
+
 _MOST_TUPLES = 2**16  # one for each numpy scalar; hashing a deeper nest would exhaust the stack
 
 
 class _Noted:
-    """A call, and the state that followed it."""
+    """Stands in for a numpy object: the arguments and the state that the pickle gave it."""
 
     __slots__ = ("arguments", "state")
 
@@ -201,7 +239,7 @@ class _Unpickler(pickle.Unpickler):
         return type(name, (_Noted,), {})
 
 
-def load_arrays(file: IO[bytes], path: str) -> dict[str, Any]:
+def _load_arrays(file: IO[bytes], path: str) -> dict[str, Any]:
     """The dict in a seekable file, with its keys as text."""
     try:
         file.seek(0)
@@ -223,7 +261,7 @@ def load_arrays(file: IO[bytes], path: str) -> dict[str, Any]:
 
 
 def _check_sizes(file: IO[bytes]) -> None:
-    """The unpickler allocates for the lengths and memo places that it is told of, unchecked."""
+    """Refuse a pickle that would make the unpickler allocate far more than the file's size."""
     tuples = 0
     for count, (opcode, argument, _) in enumerate(pickletools.genops(file)):
         tuples += opcode.name.startswith("TUPLE")

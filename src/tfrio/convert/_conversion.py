@@ -16,11 +16,22 @@ import tfrio
 from tfrio import Dataset
 from tfrio._hints import hinted
 from tfrio._limits import MAX_IMAGE_PIXELS, MAX_RECORD_BYTES
-from tfrio._reading import OnError, SchemaLike, given_schema, with_stored_parts
+from tfrio._reading import (
+    OnError,
+    SchemaLike,
+    check_ends,
+    columns_of,
+    given_schema,
+    is_auto,
+    with_auto_schema,
+    with_stored_parts,
+)
 from tfrio._row_errors import whole_number
 from tfrio._storage import PathLike, StorageOptions, checked_compression, locate
+from tfrio._storage.names import warn_of_partitions
 from tfrio._warnings import warn
 from tfrio.convert import _destinations, _formats, _tfrecord
+from tfrio.convert._added_columns import with_embedded_files, with_partitions
 from tfrio.convert._destinations import PLACEHOLDER, display_name
 from tfrio.convert._files import find_inputs, is_folder, is_path
 from tfrio.convert._formats import FORMATS, TFRECORD, Format, Misuse, Writes
@@ -67,7 +78,7 @@ def convert(
     """Convert a dataset from one format to another, in bounded memory.
 
     Args:
-        src: A path, glob, folder, URL or binary file object, or a list of these.
+        src: A path, glob, folder, URL or binary file object, or a list of these; or a `Dataset`.
         dest: A path, URL or binary file object. Each file appears whole or not at all.
         from_format, to_format: "tfrecord", "npz", "npy", "parquet", "jsonl", "csv", "images",
             "coco", "voc", "yolo" or "webdataset"; to read also "cifar" or "idx"; to write also
@@ -133,18 +144,18 @@ def convert(
     if split is not None:
         _destinations.check_split(split)
     seed = None if shuffle is None else whole_number("shuffle", shuffle)
+    open_options = {
+        "on_error": on_error,
+        "manifest": manifest,
+        "max_record_bytes": max_record_bytes,
+    }
 
     with scratch_for(display_name(sources[0]), progress) as scratch:
-        job = _Conversion(dest, target, options, seed, split, scratch)
-        if source is not TFRECORD:
-            return job.from_table(sources, source, schema)
-        return job.from_tfrecord(
-            sources if len(sources) > 1 else sources[0],
-            schema,
-            on_error=on_error,
-            manifest=manifest,
-            max_record_bytes=max_record_bytes,
-        )
+        options = replace(options, scratch=scratch.folder)
+        job = _Conversion(dest, target, options, open_options, seed, split, scratch)
+        if source is TFRECORD:
+            return job.from_tfrecord(sources, schema)
+        return job.from_table(sources, source, schema)
 
 
 @dataclass
@@ -154,6 +165,7 @@ class _Conversion:
     dest: Any
     target: Format
     options: Options
+    open_options: Mapping[str, Any]
     seed: int | None
     shares: Mapping[str, float] | None
     scratch: Scratch
@@ -162,34 +174,59 @@ class _Conversion:
     def is_reordered(self) -> bool:
         return self.seed is not None or self.shares is not None
 
-    def from_tfrecord(self, source: Any, schema: SchemaLike, **open_options: Any) -> dict[str, int]:
-        options = self.options
-        dests = self._dests(self.shares or ())
-        opened = tfrio.open(
+    def from_tfrecord(self, sources: list[Any], schema: SchemaLike) -> dict[str, int]:
+        parts: dict[str | None, tuple[Any, str | None]] = {}
+        is_opened = isinstance(sources[0], Dataset)
+        if self.target.writes is Writes.FOLDER_OF_SPLITS and not (self.shares or is_opened):
+            parts = _formats.load("_tfds.source_splits")(sources, self.options)
+        dests = self._dests(parts or self.shares or ())
+        whole = sources if len(sources) > 1 else sources[0]
+        splits = {}
+        for name, (source, split) in (parts or {None: (whole, self.options.tfds_split)}).items():
+            dataset = self._prepared(self._opened(source, schema, split), is_auto(schema))
+            pieces = self._splits(dataset, {})
+            splits |= {name: pieces[None]} if parts else pieces
+        written = self._write(splits, dests)
+        if self.target.writes is Writes.FILE:
+            _tfrecord.mention_auto_schema(dataset)
+        return written
+
+    def _opened(self, source: Any, schema: SchemaLike, split: str | None) -> Dataset:
+        options, schema = self.options, None if is_auto(schema) else schema
+        if isinstance(source, Dataset):
+            if schema is not None or options.columns is not None or split is not None:
+                raise Misuse("a Dataset gets its schema, columns and split from tfrio.open")
+            check_ends(source, "convert()")
+            return source
+        return tfrio.open(
             source,
             schema,
-            split=options.tfds_split,
+            split=split,
             columns=options.columns,
             storage_options=options.storage_options,
-            **open_options,
+            **self.open_options,
         )
-        self.options = replace(options, source=opened)
-        dataset = with_stored_parts(opened)
-        is_read_once = self.target is TFRECORD and options.columns is None and not options.shards
-        if self.is_reordered or not is_read_once:
+
+    def _prepared(self, opened: Dataset, infers: bool) -> Dataset:
+        """A TFRecord source, ready to be read as often, and in whatever order, as is needed."""
+        if self.options.source is None:
+            self.options = replace(self.options, source=opened)
+        columns, dataset = columns_of(opened), with_stored_parts(opened)
+        is_read_once = self.target is TFRECORD and columns is None and not self.options.shards
+        if self.is_reordered or infers or not is_read_once:
             dataset = self.scratch.rereadable(dataset, must_seek=self.is_reordered)
-        if self.target.copies_payloads and options.columns is not None:
-            dataset = self.scratch.trimmed(dataset, options.columns)
-        return self._write(self._splits(dataset, {}), dests)
+        if infers:  # after any copy, which would lose the check that every record fits
+            dataset = with_auto_schema(dataset)
+        if self.target.copies_payloads and columns is not None:
+            return self.scratch.trimmed(dataset, columns)
+        return dataset
 
     def from_table(self, sources: list[Any], source: Format, schema: SchemaLike) -> dict[str, int]:
         options = replace(self.options, schema=_declared(schema, self.options))
         keeps_parts = source.has_parts and not self.shares and self._has_room_for_parts()
         # A source's own splits are not known until it has been looked at.
         dests = {} if keeps_parts else self._dests(self.shares or ())
-        is_member = None if source.reads_folder else source.matches
-        inputs = find_inputs(sources, is_member, self.scratch.folder, options.storage_options)
-        table = _formats.load(source.reader)(inputs, options)
+        table = _read_table(sources, source, options)
         table = _tfrecord.with_fields(table, options, warns=self.target.copies_payloads)
         if keeps_parts:
             dests = self._dests(table.parts)
@@ -214,9 +251,9 @@ class _Conversion:
             or self.target.writes is Writes.FOLDER_OF_SPLITS
         )
 
-    def _dests(self, splits: Iterable[str]) -> dict[str | None, Any]:
+    def _dests(self, splits: Iterable[str | None]) -> dict[str | None, Any]:
         """Where each split goes. All are checked before any is written."""
-        names: list[str | None] = list(splits) or [None]
+        names = list(splits) or [None]
         dests = {name: _destinations.dest_of(self.dest, name, self.target) for name in names}
         for dest in () if self.options.overwrite else dests.values():
             _destinations.refuse_existing(dest, self.options.storage_options)
@@ -253,11 +290,26 @@ class _Conversion:
             warn(hinted(cause, "add {}", "shuffle="))
 
 
+def _read_table(sources: list[Any], format: Format, options: Options) -> Table:
+    """Run a format's reader, and add the columns that folder names and embedded files give."""
+    is_member = None if format.reads_folder else format.matches
+    inputs = find_inputs(sources, is_member, options.scratch, options.storage_options)
+    keys = list(dict.fromkeys(key for source in inputs for key in source.partitions))
+    # A field that is declared for an embedded column describes the files, and not their paths.
+    declared = {name: field for name, field in options.schema.items() if name not in options.embed}
+    options = replace(options, schema=declared, partition_keys=keys)
+    table = _formats.load(format.reader)(inputs, options)
+    if keys and table.counts:
+        table = with_partitions(table, inputs, options)
+    elif options.columns is None:
+        typed = os.fspath(sources[0]) if len(sources) == 1 and is_path(sources[0]) else None
+        warn_of_partitions([source.name for source in inputs], typed, table.schema)
+    return with_embedded_files(table, inputs, options) if options.embed else table
+
+
 def _declared(schema: SchemaLike, options: Options) -> Schema:
     """The user's fields for a source that is not TFRecord. Its other fields are always inferred."""
-    if isinstance(schema, str) and schema == "auto" and not os.path.isfile(schema):
-        return {}
-    return given_schema(schema, options.storage_options) or {}
+    return {} if is_auto(schema) else given_schema(schema, options.storage_options) or {}
 
 
 def _strings(given: Iterable[str]) -> list[str]:

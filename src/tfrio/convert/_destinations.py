@@ -69,7 +69,9 @@ def dest_of(dest: Any, split: str | None, format: Format) -> Any:
 
 
 def display_name(where: Any) -> str:
-    """What messages call a path or a file object."""
+    """What messages call a path, a file object or a dataset."""
+    if isinstance(where, Dataset):
+        return where.files[0]
     return os.fspath(where) if is_path(where) else name_of(where)
 
 
@@ -79,7 +81,7 @@ def refuse_existing(dest: Any, storage_options: StorageOptions = None) -> None:
         return
     store, path = locate(dest, storage_options)
     if (info := store.info(path)) is None:
-        destination = Destination(store, path.rstrip("/"))
+        destination = Destination.resolved(store, path.rstrip("/"))
         taken = [destination.path_of(name) for name in destination.old_files()]
     else:
         is_taken = store.names(path) if info.kind == "folder" else info.kind == "file"

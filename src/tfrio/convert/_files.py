@@ -1,4 +1,4 @@
-"""The files of outside formats: finding them, reading them twice, and writing them whole."""
+"""The files of other formats: finding them, reading their text, and writing them whole."""
 
 from __future__ import annotations
 
@@ -9,19 +9,36 @@ import os
 import shutil
 import tempfile
 import zlib
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from typing import IO, Any
+from urllib.parse import unquote
 
 from tfrio import FormatError, LimitError
+from tfrio._hints import hinted
 from tfrio._row_errors import UsageError
-from tfrio._storage import Deflating, ObjectSink, Sink, StorageOptions, locate, name_of, natural_key
+from tfrio._storage import (
+    Deflating,
+    ObjectSink,
+    Sink,
+    StorageOptions,
+    Store,
+    locate,
+    name_of,
+    natural_key,
+)
+from tfrio._storage.names import partition_key
+from tfrio._warnings import warn
 from tfrio._writing import Destination
 
 MAX_LINE_CHARACTERS = 2**28
 CLUTTER = (".ds_store", "thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r")
+_LONG_LINE = 1 << 22
 _BUFFER_BYTES = 1 << 18
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
+Partitions = dict[str, str | None]
 
 
 def is_path(where: Any) -> bool:
@@ -48,10 +65,18 @@ def files_under(folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
 
 @dataclass(frozen=True)
 class Input:
-    """A local file or folder, and what the user calls it."""
+    """One local file or folder to read.
+
+    Attributes:
+        name: What the user calls it.
+        is_copy: Whether `path` is a temporary copy of a stream or a remote file.
+        partitions: What the folders between the source and the file say, as `day=1/` does.
+    """
 
     name: str
     path: str
+    is_copy: bool = False
+    partitions: Mapping[str, str | None] = field(default_factory=dict, hash=False)
 
     @classmethod
     def at(cls, path: str | os.PathLike[str]) -> Input:
@@ -59,7 +84,7 @@ class Input:
 
     @contextmanager
     def open(self) -> Iterator[Any]:
-        """Its bytes, inflated if its name ends in .gz."""
+        """Its bytes, decompressed if its name ends in .gz."""
         opener: Any = gzip.open if self.name.lower().endswith(".gz") else open
         try:
             with opener(self.path, "rb") as file:
@@ -67,37 +92,68 @@ class Input:
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise FormatError(f"the gzip stream is broken ({error})", path=self.name) from None
 
-    def lines(self, encoding: str | None) -> Generator[str, None, None]:
-        """Its lines, with their endings and without a byte-order mark."""
+    @contextmanager
+    def open_text(self, encoding: str | None, newline: str | None = "") -> Iterator[TextFile]:
+        """Its text. `newline` is as for `open`: by default, line endings are kept as they are."""
         encoding = encoding or "UTF-8"
-        try:
-            with self.open() as file, io.TextIOWrapper(file, encoding, newline="") as text:
-                line = text.readline(MAX_LINE_CHARACTERS).removeprefix("\ufeff")
-                while line:
-                    if len(line) >= MAX_LINE_CHARACTERS - 1:
-                        raise LimitError(
-                            f"a line is past the limit of {MAX_LINE_CHARACTERS} characters",
-                            path=self.name,
-                        )
-                    yield line
-                    line = text.readline(MAX_LINE_CHARACTERS)
-        except UnicodeError:
-            raise FormatError(
-                f"the text is not {encoding}: name its encoding with encoding=, as in cp1252",
-                path=self.name,
-            ) from None
-        except LookupError:
-            raise UsageError(f"{encoding!r} is not the name of a text encoding") from None
+        with self.open() as file:
+            try:
+                text = io.TextIOWrapper(file, encoding, newline=newline)
+            except LookupError:
+                raise UsageError(f"{encoding!r} is not the name of a text encoding") from None
+            try:
+                yield TextFile(text, self.name)
+            except UnicodeError:
+                advice = "name its encoding, such as cp1252, with {}"
+                message = hinted(f"the text is not {encoding}", advice, "encoding=")
+                raise FormatError(message, path=self.name) from None
+
+    def lines(self, encoding: str | None) -> Generator[str, None, None]:
+        """Its lines, with their endings."""
+        with self.open_text(encoding) as text:
+            yield from iter(text.read_lines, "")
+
+
+class TextFile:
+    """Text that is read in whole lines, without its byte-order mark."""
+
+    def __init__(self, file: IO[str], path: str) -> None:
+        self._file = file
+        self._path = path
+        self._mark = "\ufeff"
+
+    def read_lines(self, characters: int = 0) -> str:
+        """At least that many characters, and on to the end of a line. At the end it gives ""."""
+        text = self._file.read(characters) + self._rest_of_line()
+        text, self._mark = text.removeprefix(self._mark), ""
+        return text
+
+    def _rest_of_line(self) -> str:
+        """A very long line waits in a temporary file, so that an endless one costs no memory."""
+        piece = self._file.readline(_LONG_LINE)
+        if len(piece) < _LONG_LINE:
+            return piece
+        with tempfile.TemporaryFile("w+", encoding="utf-8", newline="") as line:
+            length = line.write(piece)
+            while len(piece) == _LONG_LINE and not piece.endswith("\n"):
+                length += line.write(piece := self._file.readline(_LONG_LINE))
+                if length > MAX_LINE_CHARACTERS:
+                    cause = f"a line is past the limit of {MAX_LINE_CHARACTERS} characters"
+                    raise LimitError(cause, path=self._path)
+            line.seek(0)
+            return line.read()
 
 
 def find_inputs(
-    sources: Sequence[Any], is_member: Callable[[str], bool] | None, scratch: str, options: Any
+    sources: Sequence[Any],
+    is_member: Callable[[str], bool] | None,
+    scratch: str | None,
+    options: StorageOptions,
 ) -> list[Input]:
     """The files that sources name. Streams and remote files are copied into `scratch`.
 
     Args:
         is_member: Picks a folder's files by name. With None, a folder stands for itself.
-        options: For fsspec.
     """
     inputs = []
     for source in sources:
@@ -106,25 +162,67 @@ def find_inputs(
             continue
         store, pattern = locate(source, options)
         info = store.info(pattern)
-        paths = [pattern] if info else store.glob(pattern)
+        found: dict[str, Partitions]
         if info and info.kind == "folder" and is_member:
-            names = [name for name in store.names(pattern) or () if name[0] not in "._"]
-            paths = [store.join(pattern, name) for name in names if is_member(name)]
-        if not paths:
+            found = _members(store, pattern, is_member)
+        else:
+            found = {path: {} for path in ([pattern] if info else store.glob(pattern))}
+        if not found:
             raise FileNotFoundError(errno.ENOENT, "No such file or match", pattern)
-        for path in sorted(paths, key=natural_key):
+        for path in sorted(found, key=natural_key):
             if store.is_local and not (info and info.kind == "stream"):
-                inputs.append(Input(path, path))
-                continue
-            with store.open(path, 0, None) as reader:
-                inputs.append(_copied(path, _Readable(reader.readinto), scratch))
+                file = Input(path, path)
+            else:
+                with store.open(path, 0, None) as reader:
+                    file = _copied(path, _Readable(reader.readinto), scratch)
+            inputs.append(replace(file, partitions=found[path]))
     return inputs
 
 
-def _copied(name: str, file: Any, scratch: str) -> Input:
+def _members(store: Store, folder: str, is_member: Callable[[str], bool]) -> dict[str, Partitions]:
+    """A format's files in a folder, and in the folders such as `day=1/` under it."""
+    found: dict[str, Partitions] = {}
+    passed_over = []
+    for name in store.names(folder) or ():
+        path = store.join(folder, name)
+        if name[0] in "._" and not partition_key(name):
+            continue
+        if is_member(name):
+            found |= {} if name[0] in "._" else {path: {}}
+        elif not (info := store.info(path)) or info.kind != "folder":
+            continue
+        elif key := partition_key(name):
+            value = unquote(name.partition("=")[2])
+            partition = {unquote(key): None if value == _NULL_PARTITION else value}
+            found |= {p: partition | rest for p, rest in _members(store, path, is_member).items()}
+        elif any(map(is_member, store.names(path) or ())):
+            passed_over.append(path)
+    if passed_over:
+        cause = f"the files in subfolders such as {min(passed_over)} are not read"
+        advice = f"to read them, give a glob such as '{store.join(store.join(folder, '*'), '*')}'"
+        if not found:
+            raise UsageError(f"{cause}; {advice}")
+        warn(f"{cause}; {advice}")
+    return found
+
+
+def _copied(name: str, file: Any, scratch: str | None) -> Input:
     with tempfile.NamedTemporaryFile(dir=scratch, delete=False) as copy:
         shutil.copyfileobj(file, copy)
-    return Input(name, copy.name)
+    return Input(name, copy.name, is_copy=True)
+
+
+@contextmanager
+def temporary_folder() -> Iterator[str]:
+    """A folder that is removed at the end. Those that killed processes left are removed first."""
+    place = Destination(*locate(os.path.join(tempfile.gettempdir(), "tfrio-convert")))
+    with suppress(OSError):  # such as another user's
+        place.remove_orphans()
+    os.mkdir(folder := place.path_of(place.staging_name()), 0o700)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 class _Readable(io.RawIOBase):

@@ -83,7 +83,6 @@ class Format:
 _SHARDS = ("shards", "max_bytes")
 _TABLE = ("float32", "embed", "images")
 _TEXT = (*_TABLE, "encoding")
-_DETECTION = ("images", "label_map")
 
 _ROWS = [
     Format(
@@ -141,12 +140,12 @@ _ROWS = [
             reader=f"_{name}.read",
             writer=f"_{name}.write",
             writes=Writes.FOLDER,
-            read_options=(*_DETECTION, "float32", *text_options),
+            read_options=("images", "label_map", "float32", "encoding"),
             write_options=("label_map", "image"),
             reads_folder=True,
             has_parts=True,
         )
-        for name, text_options in (("coco", ["encoding"]), ("voc", []), ("yolo", ["encoding"]))
+        for name in ("coco", "voc", "yolo")
     ),
     Format(
         "webdataset",

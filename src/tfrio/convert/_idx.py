@@ -38,7 +38,7 @@ def read_idx(path: str | os.PathLike[str]) -> np.ndarray[Any, Any]:
 
 
 def read(inputs: list[Input], options: Options) -> Table:
-    """An array of one dimension is `label`, and any other `image`."""
+    """An array of one dimension becomes the feature `label`, and any other `image`."""
     inputs = [*inputs, *_labels_beside(inputs)]
 
     def opened(stack: ExitStack) -> tuple[dict[str, ArrayFile], dict[str, StoredColumn]]:
@@ -64,9 +64,12 @@ def read(inputs: list[Input], options: Options) -> Table:
 
 
 def _labels_beside(inputs: list[Input]) -> list[Input]:
+    """`train-labels-idx1-ubyte`, gzipped or not, for a lone `train-images-idx3-ubyte`."""
     labels = re.sub(r"images([-.])idx3(?=[^/\\]*$)", r"labels\1idx1", inputs[0].path)
-    is_found = len(inputs) == 1 and labels != inputs[0].path and os.path.isfile(labels)
-    return [Input.at(labels)] if is_found else []
+    if len(inputs) > 1 or labels == inputs[0].path:
+        return []
+    paths = (labels, labels.removesuffix(".gz"), f"{labels}.gz")
+    return [Input.at(path) for path in paths if os.path.isfile(path)][:1]
 
 
 def _array(file: IO[bytes], path: str) -> ArrayFile:

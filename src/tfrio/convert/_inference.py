@@ -1,22 +1,27 @@
-"""The field for a column of values that came from text, found from every one of them."""
+"""Inferring the field for a column of JSON values, from all of them, a chunk at a time.
+
+CSV uses it too, for its numbers and for cells that hold lists.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from copy import copy
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from tfrio import Array, Bytes, Error, Image, SchemaError, Steps, Text
-from tfrio._example.images import MODES, check_decodable, open_image
+from tfrio import Array, Bytes, Error, Image, Ragged, SchemaError, Steps, Text
+from tfrio._columns import Column, Spans, Values, ragged_of_counts
 from tfrio._limits import MAX_RANK
+from tfrio._reading import check_decodable, open_image
 from tfrio.convert._json_values import ImageFile, NamedFloat, StepArray, StepList
 from tfrio.schema._fields import Field, Leaf
 
-_CHANNELS = {mode: channels for channels, mode in MODES.items()} | {"I": 1, "I;16": 1}
-_DOUBLES = {Array("float64"), Array("float64", optional=True)}
+_CHANNELS = {"L": 1, "I": 1, "I;16": 1, "LA": 2, "RGB": 3, "RGBA": 4}  # by Pillow's mode
 _SORTS = {
     bool: "true or false",
     int: "a number",
@@ -28,11 +33,36 @@ _SORTS = {
 }
 
 
-def as_column(values: list[Any], field: Field) -> Any:
-    """The rows of an inferred field. Raw float64 is slow to encode one value at a time."""
-    if field not in _DOUBLES:
-        return values
-    return np.ma.MaskedArray(np.array(values, np.float64), [value is None for value in values])
+def packed(values: list[Any]) -> Column | None:
+    """JSON values as an array, as `Spans` of UTF-8, or as a `Ragged` of either.
+
+    That takes a fraction of the time and memory of the Python objects. It gives None unless all the
+    values have one plain type, and any lists within their lists have one length.
+    """
+    types = set(map(type, values))
+    with suppress(OverflowError, UnicodeError):
+        if types == {str}:
+            return Spans.of(list(map(str.encode, values)))
+        if types in ({int}, {bool}):
+            return np.fromiter(values, np.int64 if int in types else np.bool_, len(values))
+        if types and types <= {int, float, NamedFloat}:
+            floats = np.fromiter(values, np.float64, len(values))
+            # An infinity may be a number that overflowed, and a large integer may be rounded.
+            return None if (np.abs(floats) >= (2**53 if int in types else np.inf)).any() else floats
+    if types != {list}:
+        return None
+    lengths = np.fromiter(map(len, values), np.int64, len(values))
+    items = list(chain.from_iterable(values))
+    shape = [len(items)]
+    while items and type(items[0]) is list and len(shape) < MAX_RANK - 1:
+        if set(map(type, items)) != {list} or len(set(map(len, items))) > 1:
+            return None
+        shape.append(len(items[0]))
+        items = list(chain.from_iterable(items))
+    inner = packed(items) if items and type(items[0]) is not list else None
+    if isinstance(inner, np.ndarray):
+        return ragged_of_counts(inner.reshape(shape), lengths)
+    return ragged_of_counts(inner, lengths) if inner is not None and len(shape) == 1 else None
 
 
 @dataclass
@@ -45,24 +75,29 @@ class Numbers:
     fits_float32: bool = True
     inexact: int | None = None  # an integer that a float64 would round
 
-    def add_ints(self, values: Sequence[int]) -> None:
-        low, high = min(values, default=0), max(values, default=0)
+    def add_ints(self, values: Sequence[int] | Values) -> None:
+        if not len(values):
+            return
+        ints = values if isinstance(values, np.ndarray) else np.array(values, object)
+        low, high = int(ints.min()), int(ints.max())
         self.low, self.high = min(self.low, low), max(self.high, high)
         if self.low < -(2**63) or self.high >= 2 ** (63 if self.low < 0 else 64):
             raise SchemaError("its integers do not fit 64 bits")
         if max(high, -low) > 2**53 and self.inexact is None:
-            self.inexact = next((value for value in values if float(value) != value), None)
-        self._add(np.array(values, np.float64))
+            self.inexact = next((value for value in ints.tolist() if float(value) != value), None)
+        self._add(ints.astype(np.float64))
 
-    def add_floats(self, values: Sequence[float]) -> None:
-        self.has_floats |= bool(values)
-        self._add(np.array(values, np.float64))
+    def add_floats(self, values: Sequence[float] | Values) -> None:
+        self.has_floats |= len(values) > 0
+        self._add(np.asarray(values, np.float64))
 
     def _add(self, values: Any) -> None:
         if self.has_floats and self.inexact is not None:
             raise SchemaError(f"it holds floats, and also {self.inexact}, which a float rounds")
-        with np.errstate(over="ignore"):
-            self.fits_float32 &= np.array_equal(values.astype(np.float32), values, equal_nan=True)
+        if self.fits_float32:
+            with np.errstate(over="ignore"):
+                is_exact = (values.astype(np.float32) == values) | np.isnan(values)
+            self.fits_float32 = bool(is_exact.all())
 
     @property
     def dtype(self) -> str:
@@ -73,7 +108,7 @@ class Numbers:
 
 @dataclass
 class Images:
-    """The tightest `Image` that holds some files; or `Bytes`, if one is past decoding exactly."""
+    """The tightest `Image` field for some files, or `Bytes` if one cannot be decoded exactly."""
 
     shape: tuple[int | None, ...] | None = None
     dtype: str = "uint8"
@@ -100,12 +135,14 @@ class Images:
 
 @dataclass
 class ColumnSurvey:
-    """Takes a column's JSON values a chunk at a time. A value that cannot join is a `SchemaError`.
+    """What is known of a column. Adding a value that does not fit the others is a `SchemaError`.
 
     Attributes:
         sizes: The length of the lists at each depth, or None where it varies.
         rank: The depth at which values lie, once one has been seen.
-        is_steps: Whether it is a feature list: by its tag, or since one value's rows are uneven.
+        is_steps: Whether it is a feature list, because it is tagged `$steps` or because the lists
+            within one value differ in length.
+        sort: What the values are, in the words that an error uses.
     """
 
     present: int = 0
@@ -133,6 +170,29 @@ class ColumnSurvey:
         if not self.is_steps and None in self.sizes[1:]:
             lists = (row for row in rows if isinstance(row, list))
             self.is_steps = any(len(set(map(len, row))) > 1 for row in lists)
+
+    def add_packed(self, column: Column) -> None:
+        """As `add`, for values that `packed` has taken."""
+        self.present += len(column)
+        sizes: list[set[int]] = []
+        if isinstance(column, Ragged):
+            sizes.append({int(column.lengths.min()), int(column.lengths.max())})
+            column = column.values
+            sizes += [{size} for size in getattr(column, "shape", ())[1:]]
+        for depth, found in enumerate(sizes):
+            for size in found:
+                self._add_size(depth, size)
+        self._add_rank(len(sizes))
+        kind = "text" if isinstance(column, Spans) else column.dtype.kind
+        self._add_sort(_SORTS[{"text": str, "b": bool}.get(kind, int)])
+        if kind == "i":
+            self.numbers.add_ints(column.reshape(-1))
+        elif kind == "f":
+            self.numbers.add_floats(column.reshape(-1))
+
+    def copy(self) -> ColumnSurvey:
+        parts: dict[str, Any] = {n: copy(getattr(self, n)) for n in ("sizes", "numbers", "images")}
+        return replace(self, **parts)
 
     def _add_level(self, level: list[Any], depth: int) -> list[Any]:
         """Note the items at one depth, and return those that they hold."""

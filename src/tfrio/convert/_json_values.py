@@ -25,6 +25,8 @@ from tfrio import Array, Image, Ragged, Steps
 from tfrio._columns import rows_of
 from tfrio.schema._fields import Field, leaf_of
 
+PAYLOAD = "$payload"  # the one key of a line for a record that is not an Example
+
 _BINARY = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
 # json escapes the C0 controls. These are the others that act on a terminal, or end a line.
 _CONTROLS = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")

@@ -1,13 +1,16 @@
-"""Columns that numpy has no plain array for, as plain arrays. Nothing is ever pickled.
+"""npy and npz files, read and written a few rows at a time. Nothing is ever pickled or unpickled.
 
-The array `name` holds the values. Each *layer* around them is another array, `name.<layer>`:
+A column that numpy has no plain array for is stored as several. The array `name` holds the values,
+and each *layer* around them is another array, `name.<layer>`:
 
     valid, step_valid       which rows (or steps) are present
     lengths, step_lengths   how many items each row (or step) has; the items lie end to end
     shapes                  the shape of each array, where more than the first dimension varies
     sizes                   the length of each string, where the values are their bytes
 
-So the rows [1, 2], missing, [3] are valid [1, 0, 1], lengths [2, 0, 1] and values [1, 2, 3].
+So the rows [1, 2], missing, [3] are valid [1, 0, 1], lengths [2, 0, 1] and values [1, 2, 3]. The
+zip comment of `name`, which `numpy.load` does not see, is a JSON note of its field, its layers and
+any class names.
 """
 
 from __future__ import annotations
@@ -22,7 +25,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import IO, Any
 
@@ -30,11 +33,12 @@ import numpy as np
 from numpy.lib import format as npy
 
 from tfrio import Array, Dataset, Error, FormatError, Image, Ragged, SchemaError, Steps, Text
-from tfrio._columns import Batch, row_mask
+from tfrio._columns import Batch, mark_missing, object_array, offsets_from_lengths, valid_rows
+from tfrio._hints import hinted
 from tfrio._limits import parse_json
-from tfrio._records.schemas import common_schema
+from tfrio._reading import column_batches, common_schema, with_schema
 from tfrio._warnings import warn
-from tfrio._wire.ranges import object_array, offsets_from_lengths
+from tfrio._writing import from_document, to_document
 from tfrio.convert._array_files import (
     ArrayFile,
     FortranArrayFile,
@@ -45,10 +49,14 @@ from tfrio.convert._array_files import (
     rows_in,
 )
 from tfrio.convert._files import Input
-from tfrio.convert._table import CHUNK_BYTES, Options, Table, batches_of, with_leaf, with_schema
-from tfrio.schema._fields import Field, is_fixed, leaf_of
-from tfrio.schema._json import from_document, to_document
-from tfrio.schema._undecoded import undecoded
+from tfrio.convert._table import (
+    CHUNK_BYTES,
+    Options,
+    Table,
+    agreed_class_names,
+    warn_of_class_names,
+)
+from tfrio.schema._fields import Field, is_fixed, leaf_of, undecoded
 
 VALUES = ""
 LAYERS = ("valid", "lengths", "step_valid", "step_lengths", "shapes", "sizes")
@@ -67,14 +75,14 @@ def take_apart(column: Any, field: Field, prefix: str = "") -> Iterator[tuple[st
     elif not is_fixed(leaf.shape):
         arrays = [array.reshape(-1) for array in column if array is not None]
         no_values = np.empty(0, leaf.dtype if isinstance(leaf, Array | Image) else object)
+        if any(array is not None and array.ndim != len(leaf.shape) for array in column):
+            raise SchemaError("npz needs each dimension of a shape declared on its own")
         shapes = [(0,) * len(leaf.shape) if array is None else array.shape for array in column]
-        yield f"{prefix}valid", np.array([array is not None for array in column], np.bool_)
+        yield f"{prefix}valid", valid_rows(column)
         yield "shapes", np.array(shapes, np.int64).reshape(len(column), len(leaf.shape))
         yield from _values(np.concatenate([no_values, *arrays]))
     else:
-        is_strings = column.dtype == object
-        is_missing = np.equal(column, np.array(None)) if is_strings else np.ma.getmaskarray(column)
-        yield f"{prefix}valid", ~row_mask(np.ma.MaskedArray(column, is_missing)).any(axis=1)
+        yield f"{prefix}valid", valid_rows(column)
         yield from _values(np.ma.getdata(column))
 
 
@@ -93,7 +101,7 @@ def put_together(arrays: Mapping[str, ArrayFile], layers: Sequence[str], rows: i
     layer, inner = layers[0].removeprefix("step_"), layers[1:]
     numbers = arrays[layers[0]].take(rows)
     if layer == "valid":
-        return _with_missing(put_together(arrays, inner, rows), numbers.astype(np.bool_))
+        return mark_missing(put_together(arrays, inner, rows), ~numbers.astype(np.bool_))
     if numbers.dtype != np.int64 or (numbers < 0).any():
         raise ValueError(f"its {layer} are not counts")
     offsets = offsets_from_lengths(numbers.prod(axis=1) if layer == "shapes" else numbers.ravel())
@@ -106,14 +114,7 @@ def put_together(arrays: Mapping[str, ArrayFile], layers: Sequence[str], rows: i
     return pieces
 
 
-def _with_missing(column: Any, valid: Any) -> Any:
-    if isinstance(column, Ragged):
-        return Ragged(column.values, column.offsets, valid)
-    if column.dtype.kind in "OSU":
-        return object_array([row if ok else None for row, ok in zip(column, valid, strict=True)])
-    mask = np.zeros(column.shape, np.bool_)
-    mask[~valid] = True
-    return np.ma.MaskedArray(column, mask)
+# Reading
 
 
 Columns = dict[str, StoredColumn]
@@ -126,23 +127,37 @@ def read_npz(inputs: list[Input], options: Options) -> Table:
 
 def read_npy(inputs: list[Input], options: Options) -> Table:
     """Several files are the columns of one table, each named after its file."""
-    return _table([(inputs[0].name, partial(_npy_columns, inputs, options))])
+    for source in inputs:
+        _warn_of_later_arrays(source)
+    table = _table([(inputs[0].name, partial(_npy_columns, inputs, options))])
+    return replace(table, counts=())
+
+
+def _warn_of_later_arrays(source: Input) -> None:
+    """Calling `np.save` twice on one open file puts a second array after the first."""
+    with _refusing(source.name), source.open() as file:
+        shape, _, dtype = _header(file, source.name)
+        end = file.tell() + math.prod(shape) * dtype.itemsize
+    if not source.name.lower().endswith(".gz") and os.path.getsize(source.path) > end:
+        warn(f"{source.name} goes on after its first array, and only that one is read")
 
 
 def _table(openers: list[tuple[str, Callable[[ExitStack], Columns]]]) -> Table:
-    schemas, counts = [], []
+    schemas, counts, class_names = [], [], []
     for path, opener in openers:
         with _refusing(path), ExitStack() as stack:
             columns = opener(stack)
         schemas.append({name: column.field for name, column in columns.items()})
         counts.append(row_count(columns, path))
+        class_names.append({n: c.class_names for n, c in columns.items() if c.class_names})
 
     def batches() -> Iterator[tuple[Batch, int]]:
         for (path, opener), count in zip(openers, counts, strict=True):
             with _refusing(path), ExitStack() as stack:
                 yield from rows_in(opener(stack), count)
 
-    return Table(common_schema(schemas), sum(counts), batches())
+    names = agreed_class_names(class_names)
+    return Table(common_schema(schemas), sum(counts), batches(), class_names=names, counts=counts)
 
 
 @contextmanager
@@ -166,18 +181,22 @@ def _refusing(path: str) -> Iterator[None]:
         raise FormatError(f"not a readable numpy file ({error!s:.200})", path=path) from None
 
 
-def _array(file: IO[bytes], path: str, stack: ExitStack) -> ArrayFile:
+def _header(file: IO[bytes], path: str) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    """An array's shape, whether it is in Fortran order, and its dtype."""
     version = npy.read_magic(file)
     if version not in ((1, 0), (2, 0)):
         raise ValueError("only versions 1 and 2 of the format are read")
     read_header: Any = npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0
     shape, is_fortran, dtype = read_header(file)
     if dtype.hasobject:
-        raise FormatError(
-            "the array is pickled, and loading it could run code: leave it out with columns=, or "
-            "if you trust it, load it yourself and hand it to tfrio.write",
-            path=path,
-        )
+        cause = "the array is pickled, and loading it could run code"
+        advice = "leave it out with {}, or if you trust it, load it yourself and call tfrio.write"
+        raise FormatError(hinted(cause, advice, "columns="), path=path)
+    return shape, is_fortran, dtype
+
+
+def _array(file: IO[bytes], path: str, stack: ExitStack) -> ArrayFile:
+    shape, is_fortran, dtype = _header(file, path)
     if is_fortran and len(shape) > 1:
         return FortranArrayFile(file, dtype, shape, path).seekable_in(stack)
     return ArrayFile(file, dtype, shape, path)
@@ -210,16 +229,22 @@ def _npy_columns(inputs: list[Input], options: Options, stack: ExitStack) -> Col
     for source in inputs:
         stem = os.path.basename(source.name).removesuffix(".npy")
         array = _array(stack.enter_context(source.open()), source.name, stack)
-        found = _plain_columns("data" if stem.startswith("<") else stem, array, prefix="")
-        if twice := columns.keys() & found.keys():
-            raise FormatError(f"two arrays would be named {min(twice)!r}", path=source.name)
-        columns |= found
+        _add(columns, _plain_columns("data" if stem.startswith("<") else stem, array, ""), source)
     return {name: columns[name] for name in options.chosen(columns, inputs[0].name)}
+
+
+def _add(columns: dict[str, Any], more: dict[str, Any], source: Input) -> None:
+    for name in more:
+        if name in columns:
+            raise FormatError(f"two arrays would be named {name!r}", path=source.name)
+    columns |= more
 
 
 def _npz_columns(source: Input, options: Options, stack: ExitStack) -> Columns:
     archive = stack.enter_context(zipfile.ZipFile(source.path))
-    members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
+    members: dict[str, zipfile.ZipInfo] = {}
+    for member in archive.infolist():
+        _add(members, {member.filename.removesuffix(".npy"): member}, source)
     notes = {n: parse_json(m.comment) for n, m in members.items() if m.comment[:9] == b'{"tfrio":'}
     layer_names = {f"{name}.{layer}" for name, note in notes.items() for layer in note["layers"]}
 
@@ -230,7 +255,7 @@ def _npz_columns(source: Input, options: Options, stack: ExitStack) -> Columns:
     columns: Columns = {}
     for name in options.chosen([name for name in members if name not in layer_names], source.name):
         if name not in notes:
-            columns |= _plain_columns(name, opened(name), prefix=f"{name}/")
+            _add(columns, _plain_columns(name, opened(name), prefix=f"{name}/"), source)
             continue
         layers = [layer for layer in LAYERS if layer in notes[name]["layers"]]
         arrays = {**{layer: opened(f"{name}.{layer}") for layer in layers}, VALUES: opened(name)}
@@ -239,13 +264,18 @@ def _npz_columns(source: Input, options: Options, stack: ExitStack) -> Columns:
             next(iter(arrays.values())).shape[0],
             sum(map(memory_for, arrays.values())),
             partial(put_together, arrays, layers),
+            list(map(str, notes[name].get("class_names", ()))),
         )
     return columns
 
 
-# Strings are padded to the longest, unless that would make them this much larger, and large.
+# Writing. An array's header states its length, so each array waits in a temporary file until the
+# last row has come.
+
+# Strings are padded to the longest, unless that makes them over 16 times larger and over 64 MiB.
 _MOST_PADDING = 16
 _SMALL_BYTES = 1 << 26
+_MOST_COMMENT_BYTES = 65535  # the zip format's limit
 
 
 @dataclass
@@ -330,15 +360,13 @@ class _Feature:
 
 
 def write_npz(dataset: Dataset, file: IO[bytes], options: Options) -> None:
-    with tempfile.TemporaryDirectory(prefix="tfrio-") as folder:
+    with tempfile.TemporaryDirectory(dir=options.scratch) as folder:
         features = _features(dataset, folder)
         with zipfile.ZipFile(file, "w") as archive:
             for name, feature in features.items():
-                layers = [layer for layer in feature.arrays if layer != VALUES]
-                note = {"tfrio": to_document({name: feature.field})[name], "layers": layers}
                 for layer, array in feature.arrays.items():
                     member = _member(name, layer, features)
-                    member.comment = b"" if layer else json.dumps(note).encode()
+                    member.comment = b"" if layer else _note(name, feature, dataset)
                     with archive.open(member, "w", force_zip64=True) as content:
                         array.write(content)
     if gappy := [name for name, feature in features.items() if "valid" in feature.arrays]:
@@ -346,6 +374,16 @@ def write_npz(dataset: Dataset, file: IO[bytes], options: Options) -> None:
             f"npz has no nulls, so the missing rows of {', '.join(map(repr, gappy[:10]))} are zero "
             f"or empty; an array such as {gappy[0] + '.valid'!r} marks those that are present"
         )
+
+
+def _note(name: str, feature: _Feature, dataset: Dataset) -> bytes:
+    layers = [layer for layer in feature.arrays if layer != VALUES]
+    note = {"tfrio": to_document({name: feature.field})[name], "layers": layers}
+    if class_names := dataset.class_names.get(name):
+        if len(longer := json.dumps(note | {"class_names": class_names})) <= _MOST_COMMENT_BYTES:
+            return longer.encode()
+        warn(f"npz has no room for the {len(class_names)} class names of {name!r}")
+    return json.dumps(note).encode()
 
 
 def _member(name: str, layer: str, features: dict[str, _Feature]) -> zipfile.ZipInfo:
@@ -361,8 +399,10 @@ def write_npy(dataset: Dataset, file: IO[bytes], options: Options) -> None:
     names = list(dataset.schema or {})
     if len(names) != 1:
         found = ", ".join(map(repr, names[:20])) or "none"
-        raise SchemaError(f"npy holds one feature: pick it with columns=, from {found}")
-    with tempfile.TemporaryDirectory(prefix="tfrio-") as folder:
+        cause = f"npy holds one feature, and the data has {found}"
+        raise SchemaError(hinted(cause, "pick one with {}", "columns="))
+    warn_of_class_names(dataset, "npy")
+    with tempfile.TemporaryDirectory(dir=options.scratch) as folder:
         [feature] = _features(dataset, folder).values()
         if len(feature.arrays) > 1:
             raise SchemaError(
@@ -377,10 +417,10 @@ def _features(dataset: Dataset, folder: str) -> dict[str, _Feature]:
     schema = dataset.schema or {}
     sized = {name: field for name, field in schema.items() if is_fixed(leaf_of(field).shape)}
     dataset = with_schema(dataset, fields := undecoded(schema) | sized)
-    features = {name: _Feature(with_leaf(field, _kept), folder) for name, field in schema.items()}
+    features = {name: _Feature(_kept(field), folder) for name, field in schema.items()}
     for name, column in dataset.take(0).read().items():  # so that no rows still have a dtype
         features[name].add(column, fields[name])
-    for batch, _ in batches_of(dataset):
+    for batch, _ in column_batches(dataset):
         for name, column in batch.items():
             features[name].add(column, fields[name])
     for feature in features.values():
@@ -388,9 +428,10 @@ def _features(dataset: Dataset, folder: str) -> dict[str, _Feature]:
     return features
 
 
-def _kept(leaf: Any) -> Field:
+def _kept(field: Field) -> Field:
     """The field that the arrays are read back with."""
-    if isinstance(leaf, Image) and is_fixed(leaf.shape):
-        return Array(leaf.dtype, leaf.shape, optional=leaf.optional, key=leaf.key)
-    kept: Field = leaf._replace(default=None, optional=leaf.optional or leaf.default is not None)
-    return kept
+    if isinstance(field, Steps):
+        return field._replace(field=_kept(field.field))
+    if isinstance(field, Image) and is_fixed(field.shape):
+        return Array(field.dtype, field.shape, optional=field.optional, key=field.key)
+    return field._replace(default=None, optional=field.optional or field.default is not None)

@@ -2,24 +2,32 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import IO, Any
 
-import numpy as np
-
-from tfrio import Dataset, Error, FormatError, Ragged, Text, _arrow
-from tfrio._columns import Batch
-from tfrio._dataset.arrow import record_batches
-from tfrio._records.schemas import common_schema
+from tfrio import Dataset, Error, FormatError, Text, _arrow
+from tfrio._columns import Batch, missing_rows
+from tfrio._limits import parse_json
+from tfrio._reading import common_schema, record_batches
 from tfrio._row_errors import import_extra
+from tfrio._warnings import warn
 from tfrio.convert._files import Input
-from tfrio.convert._table import CHUNK_BYTES, Options, Table, in_chunks
+from tfrio.convert._table import (
+    CHUNK_BYTES,
+    Options,
+    Table,
+    agreed_class_names,
+    in_chunks,
+    is_under,
+)
 from tfrio.schema._fields import Schema
 
 pa = import_extra("pyarrow", "arrow")
 pq = import_extra("pyarrow.parquet", "arrow")
 
+_CLASS_NAMES = b"tfrio.class_names"  # in the file's metadata: JSON, as in a manifest
 _ROW_GROUP_BYTES = 1 << 24
 _PROBED_ROWS = 16
 _MOST_ROWS = 1 << 16
@@ -35,17 +43,24 @@ def reader_of(dataset: Dataset) -> Any:
 
 def write(dataset: Dataset, file: IO[bytes], options: Options) -> None:
     reader = reader_of(dataset)
-    with pq.ParquetWriter(file, reader.schema) as writer:
+    schema = reader.schema
+    if names := {n: found for n, found in dataset.class_names.items() if n in schema.names}:
+        schema = schema.with_metadata((schema.metadata or {}) | {_CLASS_NAMES: json.dumps(names)})
+    with pq.ParquetWriter(file, schema) as writer:
         for group in in_chunks(((batch, batch.nbytes) for batch in reader), _ROW_GROUP_BYTES):
             writer.write_table(pa.Table.from_batches(group))
 
 
 def read(inputs: list[Input], options: Options) -> Table:
-    schemas, count = [], 0
+    schemas, counts, class_names, losses = [], [], [], {}
     for source in inputs:
         with _opened(source) as file:
             schemas.append(_fields(file, _columns(file, options), options.schema))
-            count += file.metadata.num_rows
+            counts.append(file.metadata.num_rows)
+            class_names.append(_class_names(file))
+            losses |= dict.fromkeys(_losses(file, options), source.name)
+    for loss, path in losses.items():
+        warn(f"{path}: {loss}")
     found = common_schema(schemas)
     schema = {name: found[name] for name in options.chosen(found, inputs[0].name)}
 
@@ -55,7 +70,8 @@ def read(inputs: list[Input], options: Options) -> Table:
                 for batch, rows in _batches(file, _columns(file, options), schema):
                     yield {name: batch[name] for name in schema if name in batch}, rows
 
-    return Table(schema, count, batches())
+    names = agreed_class_names(class_names)
+    return Table(schema, sum(counts), batches(), class_names=names, counts=counts)
 
 
 @contextmanager
@@ -77,7 +93,8 @@ def _opened(source: Input) -> Iterator[Any]:
 def _columns(file: Any, options: Options) -> list[str]:
     """The file's columns that hold the wanted features. A struct `a` holds `a/b`."""
     names: list[str] = file.schema_arrow.names
-    wanted = [n for n in names if any(f"{c}/".startswith(f"{n}/") for c in options.columns or ())]
+    asked = options.columns or ()
+    wanted = [name for name in names if any(is_under(c, name) or is_under(name, c) for c in asked)]
     return wanted or names
 
 
@@ -91,7 +108,11 @@ def _fields(file: Any, columns: list[str], declared: Schema) -> Schema:
     unsure = [name for name in columns if any(f"{p}.".startswith(f"{name}.") for p in paths)]
     for batch, _ in _batches(file, unsure, fields) if unsure else ():
         for name, column in batch.items():
-            if name not in declared and not fields[name].optional and _has_missing(column):
+            if (
+                name not in declared
+                and not fields[name].optional
+                and missing_rows(column) is not None
+            ):
                 fields[name] = fields[name]._replace(optional=True)
     return fields
 
@@ -102,12 +123,46 @@ def _paths_that_may_hold_nulls(metadata: Any) -> set[str]:
     return {c.path_in_schema for c in chunks if not c.is_stats_set or c.statistics.null_count != 0}
 
 
-def _has_missing(column: Any) -> bool:
-    if isinstance(column, Ragged):
-        return not column.valid.all()
-    if column.dtype == object:
-        return any(item is None for item in column.flat)
-    return bool(np.ma.is_masked(column))
+def _metadata(file: Any, key: bytes) -> Any:
+    return parse_json((file.schema_arrow.metadata or {}).get(key, b"{}"))
+
+
+def _class_names(file: Any) -> dict[str, list[str]]:
+    """Ours, or those of the `ClassLabel` features of a file from Hugging Face."""
+    found = {}
+    with suppress(Error, LookupError, TypeError, AttributeError):
+        for name, feature in _metadata(file, b"huggingface")["info"]["features"].items():
+            found |= _class_labels(name, feature)
+    with suppress(Error, ValueError, TypeError):
+        found |= _metadata(file, _CLASS_NAMES)
+    return {name: list(map(str, names)) for name, names in found.items() if isinstance(names, list)}
+
+
+def _class_labels(name: str, feature: Any) -> dict[str, Any]:
+    """A list of labels is `[feature]` or `{"feature": feature}`, and a struct has no "_type"."""
+    if isinstance(feature, list):
+        return _class_labels(name, feature[0])
+    if "_type" not in feature:
+        parts = (_class_labels(f"{name}/{key}", part) for key, part in feature.items())
+        return {key: names for part in parts for key, names in part.items()}
+    if "feature" in feature:
+        return _class_labels(name, feature["feature"])
+    return {name: feature["names"]} if feature["_type"] == "ClassLabel" else {}
+
+
+def _losses(file: Any, options: Options) -> Iterator[str]:
+    """What the file says only in its metadata, where records have no place for it."""
+    for name in _columns(file, options):
+        zone = getattr(file.schema_arrow.field(name).type, "tz", None)
+        if zone not in (None, "UTC", "+00:00", "Etc/UTC"):
+            yield f"the times of {name!r} are stored in UTC, without their zone {zone}"
+    with suppress(Error, LookupError, TypeError):
+        for index in _metadata(file, b"pandas")["index_columns"] if not options.columns else ():
+            if isinstance(index, dict) and index["name"] is not None:
+                yield (
+                    f"pandas wrote the index {index['name']!r} as a range and not as a column, so "
+                    "it is left out; to_parquet(index=True) writes it as a column"
+                )
 
 
 def _batches(file: Any, columns: list[str], fields: Schema) -> Iterator[tuple[Batch, int]]:
@@ -119,7 +174,7 @@ def _batches(file: Any, columns: list[str], fields: Schema) -> Iterator[tuple[Ba
 
 
 def _batch_rows(file: Any, number: int, columns: list[str]) -> int:
-    """A dictionary makes a row group's stated size too small, so its first rows have a say."""
+    """How many rows to read at once. A dictionary hides their size, so a few are measured."""
     group = file.metadata.row_group(number)
     values = sum(group.column(n).num_values for n in range(group.num_columns))
     row_bytes = max(group.total_byte_size, 8 * values) / max(group.num_rows, 1)

@@ -5,19 +5,20 @@ A reader is given `Options` and returns a `Table`. A writer is given a `Dataset`
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from tfrio import Dataset, SchemaError, Steps
-from tfrio._columns import Batch
-from tfrio._reading import column_batches as batches_of  # noqa: F401
+from tfrio import Dataset, Ragged, SchemaError
+from tfrio._columns import Batch, Column, Spans, object_array, ragged_of_width, with_values
 from tfrio._reading import with_schema as with_schema
+from tfrio._row_errors import with_nearest_keys
 from tfrio._storage import PathLike, StorageOptions
+from tfrio._warnings import warn
 from tfrio.schema._fields import Field, Schema, leaf_of
 
 CHUNK_BYTES = 1 << 23  # how much array data is read at once
-TEXT_CHUNK_BYTES = 1 << 20  # less for text, which takes many times its size as Python objects
+TEXT_CHUNK_BYTES = 1 << 20  # less for text, which takes many times its size once it is parsed
 ROWS_AT_ONCE = 512  # how many rows become Python objects at once, to be written as text
 
 
@@ -28,6 +29,8 @@ class Options:
     Attributes:
         schema: The fields that the user declared for a source that is not TFRecord.
         source: A TFRecord source as it was opened. A writer may be given a temporary copy of it.
+        partition_keys: The columns that folder names give. `convert` adds them after the reader.
+        scratch: A folder for temporary files, which is removed when the conversion ends.
     """
 
     schema: Schema = field(default_factory=dict)
@@ -52,14 +55,34 @@ class Options:
     progress: bool = False
     storage_options: StorageOptions = None
     source: Dataset | None = None
+    partition_keys: Sequence[str] = ()
+    scratch: str | None = None
 
     def chosen(self, names: Collection[str], path: str) -> list[str]:
-        """The columns to read, of the `names` that the source at `path` has."""
-        for name in self.columns or ():
-            if name not in names:
+        """The columns to read, of the `names` that the source at `path` has.
+
+        Where there is no column `a`, asking for it chooses `a/b` and all others under that name.
+        """
+        if self.columns is None:
+            return list(names)
+        chosen: list[str] = []
+        for wanted in self.columns:
+            found = [wanted] if wanted in names else [n for n in names if is_under(n, wanted)]
+            if not found and wanted not in self.partition_keys:
                 known = ", ".join(map(repr, list(names)[:20]))
-                raise SchemaError(f"there is no such column, only {known}", path=path, feature=name)
-        return list(names if self.columns is None else self.columns)
+                cause = f"there is no such column, only {known}"
+                if len(names) > 20:
+                    cause = with_nearest_keys("there is no such column", wanted, names)
+                raise SchemaError(cause, path=path, feature=wanted)
+            chosen += found
+        if self.partition_keys and not chosen:
+            return list(names)[:1]  # to count the rows by
+        return list(dict.fromkeys(chosen))
+
+
+def is_under(name: str, parent: str) -> bool:
+    """Whether a feature is `parent` itself, or a part of it such as `parent/x`."""
+    return f"{name}/".startswith(f"{parent}/")
 
 
 @dataclass
@@ -67,7 +90,8 @@ class Table:
     """A source whose fields and length are known, and whose rows are still to be read.
 
     Attributes:
-        batches: Dicts of columns of a few megabytes, each with its number of rows.
+        batches: Dicts of columns of a few megabytes, each with its number of rows. Text may
+            come as `encoded_text` gives it.
         parts: The names and sizes of the source's own splits, in order, if it has any.
         payloads: Records that are not Examples, in place of batches.
         is_inferred: Whether the reader chose the dtypes, because the source does not state them.
@@ -88,10 +112,41 @@ class Table:
     counts: Sequence[int] = ()
 
 
-def with_leaf(field: Field, change: Callable[[Any], Field]) -> Field:
-    """The field, or for `Steps` the field of one step, changed."""
-    leaf = change(leaf_of(field))
-    return field._replace(field=leaf) if isinstance(field, Steps) else leaf
+def encoded_text(strings: Spans) -> Ragged:
+    """A column of one UTF-8 string to a row, in the form that the encoder takes most quickly."""
+    return ragged_of_width(strings, len(strings), 1)
+
+
+def decoded_text(column: Column, field: Field) -> Column:
+    """A column from `encoded_text`, or a `Ragged` of `Spans`, as `str`. Others are unchanged."""
+    if not (isinstance(column, Ragged) and isinstance(column.values, Spans)):
+        return column
+    lists = with_values(column, object_array(list(map(bytes.decode, column.values.tolist()))))
+    if leaf_of(field).shape:
+        return lists
+    return [None if row is None else row[0] for row in lists]
+
+
+def agreed_class_names(by_file: Sequence[Mapping[str, Sequence[str]]]) -> dict[str, list[str]]:
+    """The class names that several files give, without those on which they disagree."""
+    agreed = {feature: list(names) for found in by_file for feature, names in found.items()}
+    for feature, names in list(agreed.items()):
+        if any(list(found.get(feature, names)) != names for found in by_file):
+            warn(f"the files give different class names for {feature!r}, so none are kept")
+            del agreed[feature]
+    return agreed
+
+
+def warn_of_class_names(dataset: Dataset, format: str) -> None:
+    """For a writer whose format has no place for them."""
+    if names := [name for name in dataset.class_names if name in (dataset.schema or ())]:
+        listed = ", ".join(map(repr, names))
+        warn(f"{format} has no place for the class names of {listed}, only for their numbers")
+
+
+def text_chunk_size(columns: int) -> int:
+    """Characters to read at once: more for wide tables, as each column has a fixed cost."""
+    return TEXT_CHUNK_BYTES * min(1 + columns // 16, 4)
 
 
 def in_chunks(rows: Iterable[tuple[Any, int]], limit: int) -> Iterator[list[Any]]:

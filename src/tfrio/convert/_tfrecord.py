@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -9,11 +10,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 import tfrio
-from tfrio import Array, Dataset, Error, FormatError, SchemaError, Steps, _reading
+from tfrio import Dataset, Error, FormatError, SchemaError, Steps, Text, _reading
 from tfrio._columns import Spans, object_array
+from tfrio._example.encode.infer import with_float32
 from tfrio._hints import hinted
 from tfrio._reading import (
     MIXED,
@@ -23,13 +23,18 @@ from tfrio._reading import (
     SchemaDecoder,
     TooSparse,
     Wanted,
+    no_such_column,
     with_schema,
 )
 from tfrio._row_errors import BadRows
 from tfrio._warnings import warn
 from tfrio._writing import WriteOptions, even_sizes, serialise, writing
-from tfrio.convert._table import Options, Table
-from tfrio.schema._fields import Schema, leaf_of, replace_leaf, stored_key
+from tfrio.convert._files import temporary_folder
+from tfrio.convert._table import Options, Table, decoded_text
+from tfrio.schema._fields import Schema, leaf_of, stored_key
+
+TIPS = logging.getLogger("tfrio.convert")
+_SAMPLE_RECORDS = 100
 
 
 def write(dataset: Dataset, dest: Any, options: Options) -> int:
@@ -50,6 +55,8 @@ def write_table(table: Table, dest: Any, origin: str, options: Options) -> None:
         _reading.progress_bar(options.progress, table.count) as advance,
     ):
         for columns, count in table.batches:
+            others = columns.keys() - job.encoder.takes_spans
+            columns = columns | {n: decoded_text(columns[n], table.schema[n]) for n in others}
             try:
                 job.add_columns(columns, count)
             except Error as error:
@@ -71,15 +78,15 @@ def _layout(options: Options) -> dict[str, Any]:
 def with_fields(table: Table, options: Options, warns: bool) -> Table:
     """The table with the user's fields in place of its own, and float64 narrowed if they asked."""
     declared = options.schema
-    for name in options.columns or declared:
+    for name in () if options.columns else declared:
         if name not in table.schema and not declared[name].optional:
             raise SchemaError(
                 "the schema names it, but the source has no such column", feature=name
             )
     schema = {name: declared.get(name, field) for name, field in table.schema.items()}
-    wide = [name for name in schema if name not in declared and _is_float64(leaf_of(schema[name]))]
-    for name in wide if options.float32 else ():
-        schema[name] = replace_leaf(schema[name], dtype="f4", encoding=None)
+    wide = [n for n, field in schema.items() if n not in declared and with_float32(field) != field]
+    if options.float32:
+        schema |= {name: with_float32(schema[name]) for name in wide}
     unexpected = [name for name in wide if table.is_inferred or not leaf_of(schema[name]).shape]
     if unexpected and warns and not options.float32:
         names = ", ".join(map(repr, unexpected[:10]))
@@ -87,10 +94,6 @@ def with_fields(table: Table, options: Options, warns: bool) -> Table:
         warn(hinted(cause, "{} gives the floats that TensorFlow code expects", "float32=True"))
     class_names = {name: names for name, names in table.class_names.items() if name in schema}
     return replace(table, schema=schema, class_names=class_names)
-
-
-def _is_float64(leaf: Any) -> bool:
-    return isinstance(leaf, Array) and leaf.dtype == np.float64
 
 
 def described(dataset: Dataset, is_required: bool = True) -> Dataset:
@@ -110,12 +113,25 @@ def described(dataset: Dataset, is_required: bool = True) -> Dataset:
         return dataset
     for name in columns or ():
         if name not in found:
-            raise _never_seen(name)
+            raise no_such_column(name, next(iter(with_schema(dataset, None).take(1)), {}))
     return with_schema(dataset, found if columns is None else {n: found[n] for n in columns})
 
 
-def _never_seen(name: str) -> SchemaError:
-    return SchemaError(hinted("no record has it", "check {}", "columns="), feature=name)
+def mention_auto_schema(dataset: Dataset) -> None:
+    """Log a tip if a dataset with no schema has bytes that are all text. The command shows it."""
+    if not TIPS.isEnabledFor(logging.INFO) or dataset.schema is not None:
+        return
+    names = _reading.columns_of(dataset)
+    for limit in (_SAMPLE_RECORDS, None):  # a sample spares most datasets the whole pass
+        try:
+            found = tfrio.infer_schema(with_schema(dataset, None, names), limit=limit, content=True)
+        except (FormatError, SchemaError):
+            return
+        if not (names := [n for n, field in found.items() if isinstance(leaf_of(field), Text)]):
+            return
+    cause = f"the bytes of {', '.join(map(repr, (names or [])[:10]))} are all text"
+    advice = "{} gives them the type of text, and infers other natural types"
+    TIPS.info(hinted(cause, advice, 'schema="auto"', command=advice.format("--schema auto")))
 
 
 def arrow_batches(dataset: Dataset) -> Any:
@@ -167,7 +183,7 @@ class Scratch:
                 yield from block.columns["payload"]
             for name in columns if schema is None else ():
                 if name not in trimmer.seen:
-                    raise _never_seen(name)
+                    raise no_such_column(name, trimmer.all_keys)
 
         names = dataset.class_names
         table = Table({}, dataset.count(), (), payloads=payloads(), class_names=names)
@@ -180,7 +196,7 @@ class Scratch:
 @contextmanager
 def scratch_for(origin: str, progress: bool) -> Iterator[Scratch]:
     """A `Scratch` that is removed at the end. An error in a copy names the source instead."""
-    with tempfile.TemporaryDirectory(prefix="tfrio-") as folder:
+    with temporary_folder() as folder:
         try:
             yield Scratch(folder, origin, progress)
         except Error as error:
@@ -196,6 +212,7 @@ class _Trimmer(SchemaDecoder):
         super().__init__({})
         self._kept = wanted
         self.seen: set[str] = set()
+        self.all_keys: set[str] = set()
 
     def decode(self, payloads: Spans) -> DecodedColumns:
         stored = _reading.parse(payloads, self._kept)
@@ -204,6 +221,7 @@ class _Trimmer(SchemaDecoder):
             if len(payloads) > 1:
                 raise TooSparse  # asks for fewer records at once, which will agree on their types
             raise BadRows.each({0: SchemaError("the steps of a feature list differ in type")})
+        self.all_keys.update(stored.all_keys())
         self.seen.update(key for key, lists in stored.features.items() if lists.kind)
         for key, feature_list in stored.feature_lists.items():
             if feature_list.valid is None or feature_list.valid.any():

@@ -1,48 +1,69 @@
-"""What the cells of a CSV column are, judged from all of them: numbers, booleans, lists or text.
+"""The type of a CSV column, inferred from all of its cells: numbers, booleans, lists or text.
 
 A number has no leading zero, and an integer no plus sign, so `01234` and `+4912345` are text.
+
+Cells arrive as `Spans` of UTF-8. Most columns of numbers are *plain*, as `-12` and `3.5e-7` are:
+one regular expression checks all of their cells at once, and numpy parses them. Other numbers, such
+as `1 234,5`, are read one at a time.
 """
 
 from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import repeat
 from typing import Any
 
+import numpy as np
+
 from tfrio import Array, SchemaError, Steps, Text
+from tfrio._columns import Ints, Spans, offsets_from_lengths
+from tfrio.convert._csv.rows import first_bytes
 from tfrio.convert._inference import ColumnSurvey, Numbers
 from tfrio.convert._json_values import loads
 from tfrio.schema._fields import Field
 
+Reader = Callable[[str], Any]  # from a cell to its value; it raises `ValueError` if there is none
+
 _OTHER_MARK = {".": ",", ",": "."}
 _GROUPING = "\u00a0\u2009\u202f'\u2019"  # between thousands, besides the other mark
 _BOOLEANS = {"true": True, "false": False}
-_JSON_STARTS = ("[", '{"$')
 _INTEGER = re.compile(r"-?(?:0|[1-9][0-9]{0,19})").fullmatch
-# What `float` reads as it stands, with no overflow and no integer rounded.
-_PLAIN_FLOAT = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:e[-+]?[0-9]{1,2})?").fullmatch
-_LOOKS_LIKE_NUMBER = re.compile(r"[-+]?[.,]?[0-9][0-9.,]*(?:[eE][-+]?[0-9]+)?").fullmatch
+
+# The patterns below match cells that each come after the byte FF, which UTF-8 never holds. The
+# limits on digits keep out whatever could overflow, and integers that a float64 would round.
+_START = 0xFF
+_PLAIN_INTEGERS = re.compile(rb"(?:\xff-?+(?:[1-8][0-9]{0,18}+|9[0-9]{0,17}+|0))*+").fullmatch
+_PLAIN_FLOATS = {
+    mark: re.compile(
+        rb"(?:\xff(?:-?+(?:(?:[1-9][0-9]{0,14}+|0)(?:[%b][0-9]{1,40}+)?+"
+        rb"(?:[eE][-+]?+[0-9]{1,2}+)?+|inf)|nan|NaN))*+" % mark.encode()
+    ).fullmatch
+    for mark in _OTHER_MARK
+}
+_FOR_NUMPY = bytes.maketrans(b"\xff,", b" .")
+_NUMBER_LIKE = rb"\s*+[-+]?+[.,]?+[0-9][0-9.,]*+(?:[eE][-+]?+[0-9]++)?+\s*+(?![^\xff])"
+_NUMBER_LIKE_CELLS = re.compile(rb"\xff()" + _NUMBER_LIKE).findall
+_FIRST_OTHER_CELL = re.compile(rb"\xff(?!%b)" % _NUMBER_LIKE).search
 
 
-def _pattern(mark: str) -> Callable[[str], Any]:
+def _number_pattern(mark: str) -> Callable[[str], Any]:
     groups = f"[1-9][0-9]{{0,2}}(?:[{_OTHER_MARK[mark]}{_GROUPING}][0-9]{{3}}){{1,6}}"
     whole, fraction = f"(?:0|[1-9][0-9]{{0,19}}|{groups})", f"[{mark}][0-9]+"
     digits = f"(?:{whole}(?:[{mark}][0-9]*)?|{fraction})(?:e[-+]?[0-9]+)?"
     return re.compile(rf"(?!\+[0-9]+$)[-+−]?(?:{digits}|nan|inf|infinity)", re.I | re.A).fullmatch
 
 
-_NUMBER = {mark: _pattern(mark) for mark in _OTHER_MARK}
-_PLAIN = {
+_IS_NUMBER = {mark: _number_pattern(mark) for mark in _OTHER_MARK}
+_FOR_PYTHON = {
     mark: str.maketrans({mark: ".", "−": "-"} | dict.fromkeys(f"{other}{_GROUPING}", ""))
     for mark, other in _OTHER_MARK.items()
 }
 
 
 def _number(cell: str, mark: str) -> int | float:
-    plain = cell.translate(_PLAIN[mark])
+    plain = cell.translate(_FOR_PYTHON[mark])
     if _INTEGER(plain):
         return int(plain)
     if math.isinf(value := float(plain)) and "n" not in plain.lower():
@@ -50,8 +71,36 @@ def _number(cell: str, mark: str) -> int | float:
     return value
 
 
+def _joined(cells: Spans) -> bytes:
+    """The cells end to end, each after the byte FF."""
+    if not len(cells) or not cells.starts[0]:  # there is no byte before the first to overwrite
+        return (b"\xff" + cells[:1].tolist()[0] + _joined(cells[1:])) if len(cells) else b""
+    longer = Spans(cells.data, cells.starts - 1, cells.sizes + 1)
+    joined = longer.joined()
+    joined[offsets_from_lengths(longer.sizes)[:-1]] = _START
+    return joined.tobytes()
+
+
+def _parsed(joined: bytes, dtype: str) -> Any:
+    return np.fromstring(joined.translate(_FOR_NUMPY), dtype, sep=" ")
+
+
+def plain_numbers(cells: Spans, mark: str, is_checked_as: str | None = None) -> Any:
+    """The cells as int64 or float64 if all are plain numbers, or else None.
+
+    Args:
+        is_checked_as: The dtype to parse them as, if they are already known to be plain.
+    """
+    joined = _joined(cells)
+    if is_checked_as:
+        return _parsed(joined, is_checked_as)
+    if _PLAIN_INTEGERS(joined):
+        return _parsed(joined, "int64")
+    return _parsed(joined, "float64") if _PLAIN_FLOATS[mark](joined) else None
+
+
 def _json_or_text(cell: str) -> Any:
-    return loads(cell) if cell.startswith(_JSON_STARTS) else cell
+    return loads(cell) if cell.startswith(("[", '{"$')) else cell
 
 
 def _tag_or_text(cell: str) -> Any:
@@ -60,65 +109,77 @@ def _tag_or_text(cell: str) -> Any:
 
 @dataclass
 class Cells:
-    """The readings of a column that every cell so far allows.
+    """What a column can still be, given the cells that have been added.
 
     Attributes:
-        numbers: By decimal mark.
-        is_plain: Whether `int` or `float` can read every cell as it stands.
-        marked: The first cell with a point or a comma in it, and its line.
-        odd: The first cell that does not look like a number, and its line.
-        json: By the function that reads a cell.
+        present: How many cells have been added.
+        numbers: What the cells are as numbers, for each decimal mark with which they all are.
+        plain_marks: The decimal marks with which every cell is a plain number.
+        marked: The line and text of the first cell with a point or a comma in it.
+        odd: The line and text of the first cell that does not look like a number.
+        json: What the cells are as JSON values, for each reader that takes them all.
     """
 
     present: int = 0
     numbers: dict[str, Numbers] = field(default_factory=lambda: {".": Numbers(), ",": Numbers()})
-    is_plain: bool = True
+    plain_marks: set[str] = field(default_factory=lambda: {".", ","})
     is_boolean: bool = True
-    json: dict[Callable[[str], Any], ColumnSurvey] = field(
-        default_factory=lambda: {_json_or_text: ColumnSurvey(), _tag_or_text: ColumnSurvey()}
-    )
     marked: tuple[int, str] | None = None
     odd: tuple[int, str] | None = None
     odd_count: int = 0
+    json: dict[Reader, ColumnSurvey] = field(
+        default_factory=lambda: {_json_or_text: ColumnSurvey(), _tag_or_text: ColumnSurvey()}
+    )
 
-    def add(self, cells: Sequence[str | None], lines: Sequence[int]) -> None:
-        texts = [cell for cell in cells if cell is not None]
-        bare = list(map(str.strip, texts))
-        self.present += len(texts)
-        self.is_boolean = self.is_boolean and all(cell.lower() in _BOOLEANS for cell in bare)
-        self.is_plain &= bare == texts
-        self._add_numbers(bare)
-        placed = ((line, c.strip()) for line, c in zip(lines, cells, strict=True) if c is not None)
+    def add(self, cells: Spans, lines: Ints) -> None:
+        """Take some cells that are not missing, and their line numbers."""
+        if not len(cells):
+            return
+        self.present += len(cells)
+        joined = _joined(cells)
+
+        def cell_at(position: int) -> tuple[int, str]:
+            row = joined.count(_START, 0, position + 1) - 1
+            return int(lines[row]), cells[row : row + 1].tolist()[0].decode().strip()
+
+        if self.is_boolean:
+            self.is_boolean = _are_booleans(cells[:1]) and _are_booleans(cells)
+        if self.numbers:
+            self._add_numbers(joined)
         if not self.numbers:
-            self.odd_count += len(bare) - sum(map(bool, map(_LOOKS_LIKE_NUMBER, bare)))
-            self.odd = self.odd or next((p for p in placed if not _LOOKS_LIKE_NUMBER(p[1])), None)
-        elif not self.marked and not {".", ","}.isdisjoint("".join(bare)):
-            self.marked = next((p for p in placed if "." in p[1] or "," in p[1]), None)
-        is_text = not any(map(str.startswith, texts, repeat(_JSON_STARTS)))
-        for read, survey in list(self.json.items()):
-            try:
-                survey.add(texts[:1] if is_text else list(map(read, texts)))
-            except ValueError:
-                del self.json[read]
+            self.odd_count += len(cells) - len(_NUMBER_LIKE_CELLS(joined))
+            if not self.odd and (found := _FIRST_OTHER_CELL(joined)):
+                self.odd = cell_at(found.start())
+        elif not self.marked and (marks := {joined.find(b"."), joined.find(b",")} - {-1}):
+            self.marked = cell_at(min(marks))
+        self._add_json(cells)
 
-    def _add_numbers(self, cells: list[str]) -> None:
-        ints = list(map(int, cells)) if self.numbers and all(map(_INTEGER, cells)) else None
-        is_plain = ints is not None or all(map(_PLAIN_FLOAT, cells))
-        self.is_plain &= is_plain
+    def _add_numbers(self, joined: bytes) -> None:
+        ints = _parsed(joined, "int64") if _PLAIN_INTEGERS(joined) else None
         for mark, numbers in list(self.numbers.items()):
             try:
                 if ints is not None:
                     numbers.add_ints(ints)
-                elif is_plain and mark == ".":
-                    numbers.add_floats(list(map(float, cells)))
-                elif all(map(_NUMBER[mark], cells)):
-                    values = [_number(cell, mark) for cell in cells]
-                    numbers.add_ints([value for value in values if isinstance(value, int)])
-                    numbers.add_floats([value for value in values if isinstance(value, float)])
+                elif _PLAIN_FLOATS[mark](joined):
+                    # Once float32 is ruled out, the values cannot change the dtype.
+                    numbers.add_floats(_parsed(joined, "float64") if numbers.fits_float32 else [0])
                 else:
-                    del self.numbers[mark]
+                    self.plain_marks.discard(mark)
+                    _add_each_number(numbers, joined, mark)
             except ValueError:
                 del self.numbers[mark]
+
+    def _add_json(self, cells: Spans) -> None:
+        if not self.json:
+            return
+        starts = first_bytes(cells)
+        may_be_json = ((starts == ord("[")) | (starts == ord("{"))).any()
+        texts = [cell.decode() for cell in (cells if may_be_json else cells[:1]).tolist()]
+        for read, survey in list(self.json.items()):
+            try:
+                survey.add(list(map(read, texts)))
+            except ValueError:
+                del self.json[read]
 
     @property
     def proven_mark(self) -> str | None:
@@ -126,29 +187,38 @@ class Cells:
         marks = [mark for mark, numbers in self.numbers.items() if numbers.has_floats]
         return marks[0] if self.marked and len(self.numbers) == len(marks) == 1 else None
 
-    @property
-    def needs_mark(self) -> bool:
-        """Whether the decimal mark changes what they are."""
-        return bool(self.marked and any(n.has_floats for n in self.numbers.values()))
-
-    def reading(self, mark: str, count: int) -> tuple[Field, Callable[[str], Any]]:
-        """The field for `count` rows, and the function that reads a cell."""
+    def reading(self, mark: str, count: int) -> tuple[Field, Reader]:
+        """The field for a column of `count` rows, and the function that reads one cell."""
         is_optional = self.present < count
+        found: Field = Text(optional=is_optional)
         if self.present and mark in self.numbers:
             found = Array(self.numbers[mark].dtype, optional=is_optional)
-            if self.is_plain and mark == ".":
-                return found, float if self.numbers[mark].has_floats else int
-            return found, reader_for(found, mark)
-        if self.present and self.is_boolean:
-            return Array("bool", optional=is_optional), reader_for(Array("bool"), mark)
-        for read, survey in self.json.items():
+        elif self.present and self.is_boolean:
+            found = Array("bool", optional=is_optional)
+        elif self.json:
+            read, survey = next(iter(self.json.items()))
             survey.present = self.present
-            return survey.field(count), read
-        return Text(optional=is_optional), str
+            if (found := survey.field(count)) != Text(optional=is_optional):
+                return found, read
+        return found, reader_for(found, mark)
 
 
-def reader_for(field: Field, mark: str) -> Callable[[str], Any]:
-    """The function that reads a cell as a field's value, or raises `ValueError`."""
+def _are_booleans(cells: Spans) -> bool:
+    return all(cell.decode().strip().lower() in _BOOLEANS for cell in set(cells.tolist()))
+
+
+def _add_each_number(numbers: Numbers, joined: bytes, mark: str) -> None:
+    values = []
+    for found in re.finditer(rb"[^\xff]+", joined):
+        if not _IS_NUMBER[mark](cell := found[0].decode().strip()):
+            raise ValueError("it is not a number")
+        values.append(_number(cell, mark))
+    numbers.add_ints([value for value in values if isinstance(value, int)])
+    numbers.add_floats([value for value in values if isinstance(value, float)])
+
+
+def reader_for(field: Field, mark: str) -> Reader:
+    """The function that reads a cell as a field's value. For plain text it is `str`."""
     if isinstance(field, Text) and not field.shape:
         return str
     if isinstance(field, Steps) or (isinstance(field, Array | Text) and field.shape):
@@ -162,7 +232,7 @@ def reader_for(field: Field, mark: str) -> Callable[[str], Any]:
         cell = cell.strip()
         if cell.isdecimal():  # declared as a number, so `007` is one
             return int(cell)
-        if _NUMBER[mark](cell):
+        if _IS_NUMBER[mark](cell):
             return _number(cell, mark)
         if cell.lower() not in _BOOLEANS:
             raise SchemaError("it is not a number")
