@@ -27,11 +27,12 @@ from tfrio.schema._fields import Schema, Steps
 
 _ROWS = 5
 _MOST_FEATURES = 60
-_MOST_VALUES = 6  # of one list
+_MOST_VALUES = 4  # of one list
 _MOST_CHARACTERS = 60  # of one string
 _THUMBNAIL_SIDE = 96  # pixels
 
-_CELL_STYLE = "text-align: left; vertical-align: top; padding: 2px 8px; max-width: 24em"
+_CELL_STYLE = "text-align: left; vertical-align: top; padding: 2px 8px"
+_VALUE_STYLE = "max-width: 13em; overflow-wrap: break-word"
 _NOTE_STYLE = "opacity: 0.65"
 
 
@@ -41,10 +42,11 @@ def html_of(dataset: Dataset) -> str:
         body = _body(dataset)
     except (Error, OSError) as error:
         body = _note(f"The first records cannot be read: {error}")
+    heading = repr(dataset).partition(", with {")[0].removesuffix(">") + ">"  # less the fields
     # The classes stop a notebook from typesetting text between dollar signs as mathematics.
     return (
         '<div class="tex2jax_ignore mathjax_ignore" style="overflow-x: auto">'
-        f"<p><code>{_text(repr(dataset))}</code></p>{body}</div>"
+        f"<p><code>{_text(heading)}</code></p>{body}</div>"
     )
 
 
@@ -87,6 +89,7 @@ def _table(
             _cell(example, name, isinstance(field, Steps), class_names.get(name, ()))
             for example in examples
         ]
+        cells = [f'<div style="{_VALUE_STYLE}">{cell}</div>' for cell in cells]
         lines.append(_line("td", [f"<b>{_text(name, _MOST_CHARACTERS)}</b>", described, *cells]))
     more = len(names) - _MOST_FEATURES
     return f"<table>{''.join(lines)}</table>" + _note(f"And {more:,} more features." * (more > 0))
@@ -110,16 +113,22 @@ def _cell(example: Example, name: str, is_steps: bool, classes: Sequence[str]) -
     picture = picture_of(example, name)
     is_time_series = is_steps and values.dtype != object and getattr(value, "ndim", 0) == 2
     if picture is not None and not is_time_series and (tag := _image_tag(picture)):
-        about = _word(picture, ()) if isinstance(picture, bytes) else str(picture.shape)
+        about = _word(picture, ()) if isinstance(picture, bytes) else str(_shape(value, picture))
         more = f"first of {len(values)}: " * (isinstance(picture, bytes) and len(values) > 1)
         return f'{tag}<br><small style="{_NOTE_STYLE}">{_text(more + about)}</small>'
-    words = ", ".join(_word(item, classes) for item in values[:_MOST_VALUES])
+    most = 1 if len(values) and isinstance(values[0], bytes) else _MOST_VALUES
+    words = ", ".join(_word(item, classes) for item in values[:most])
     if isinstance(value, bytes | str | np.generic):
         return _text(words)
-    is_cut = len(values) > _MOST_VALUES
+    is_cut = len(values) > most
     shape = value.shape if isinstance(value, np.ndarray) else f"{len(value)} lists"
     size = f' <small style="{_NOTE_STYLE}">{shape}</small>'
     return _text(f"[{words}{', …' * is_cut}]") + size * (is_cut or shape != values.shape)
+
+
+def _shape(value: Any, pixels: Any) -> tuple[int, ...]:
+    shape: tuple[int, ...] = (value if getattr(value, "ndim", 0) > 1 else pixels).shape
+    return shape
 
 
 def _word(value: Any, classes: Sequence[str]) -> str:
@@ -127,8 +136,6 @@ def _word(value: Any, classes: Sequence[str]) -> str:
         return _described(value, look_of(value))
     if isinstance(value, np.ndarray):
         return f"array {value.shape}"
-    if isinstance(value, np.floating):
-        return f"{value:.6g}"
     name = class_name(value, classes)
     return _cut(str(value) if name is value else f"{value} ({name})", _MOST_CHARACTERS)
 
