@@ -71,6 +71,7 @@ def repair(source: Any, dest: Any, *, progress: bool = False, **open_options: An
         schema = dataset._settings.schema
         job.copied_schema = schema if isinstance(schema, dict) else None
         job.output.class_names = dataset.class_names
+        job.output.tfds_features = dataset._settings.tfds_features
         run = dataset._run()
         for block in _blocks(dataset, run, progress):
             job.add_payloads(block.payloads)
@@ -105,6 +106,7 @@ def _open_whatever_there_is(
     source: Any, report: Callable[[Damage], None], options: dict[str, Any]
 ) -> Dataset:
     """A manifest that is broken, or that the files contradict, is damage like any other."""
+    options = {**options, "cache": None}  # it is the source that is to be checked, not a copy
     try:
         return open_dataset(source, on_error=report, **options)
     except ChangedError:

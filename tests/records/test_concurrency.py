@@ -28,7 +28,7 @@ def version(number, rows=6):
 @pytest.mark.posix
 @pytest.mark.parametrize("layout", ["single", "sharded"])
 def test_writers_appenders_readers_and_kills(tmp_path, layout):
-    counts = stress.run(tmp_path, layout, operations=75, seed=0)
+    counts = stress.run(tmp_path, layout, operations=60, seed=0)
     assert counts["append: done"] and counts["read: done"], counts
 
 

@@ -4,9 +4,9 @@ import gzip
 import json
 import os
 import shutil
+from pathlib import Path
 from unittest import mock
 
-import numpy as np
 import pytest
 
 import tfrio
@@ -18,8 +18,8 @@ from tfrio._writing import WriteOptions, writing
 HALVES = [0.5, 1.5]  # float64, which reads as bytes without its manifest
 
 
-def halves(path, **options):
-    tfrio.write(path, {"id": np.array(HALVES)}, **options)
+def halves(path, values=HALVES, **options):
+    tfrio.write(path, {"id": values}, schema={"id": tfrio.Array("float64")}, **options)
 
 
 def move(change):
@@ -93,7 +93,7 @@ NUMBERED = {
 
 def test_digits_next_to_a_placeholder_keep_sets_apart(tmp_path):
     for name, values in NUMBERED.items():
-        tfrio.write(tmp_path / name, {"id": np.array(values)}, shards=2)
+        halves(tmp_path / name, values, shards=2)
     for name, values in list(NUMBERED.items())[:3]:
         assert ids_in(tmp_path / name) == ids_in(tfrio.open(tmp_path / name).files) == values
     with pytest.warns(UserWarning, match="not in its set's manifest"):  # `fold1000` could be its
@@ -192,6 +192,12 @@ def test_classes_that_are_numbered_differently_are_not_appended(path, atomic):
     with pytest.raises(tfrio.SchemaError, match="numbers its classes differently"):
         write_with_names(path, ["dog"], append=True, atomic=atomic)
     assert contents(path.parent) == before
+
+
+def test_a_stored_dataset_with_class_names_and_digits_in_its_name_keeps_opening():
+    dataset = tfrio.open(Path(__file__).parent / "data" / "fold1{shard:02d}.tfrecord")
+    assert dataset.class_names == {"label": ["cat", "dog"]}
+    assert list(dataset) == [{"label": 1, "weight": 0.5}, {"label": 0, "weight": 1.5}]
 
 
 def test_manifests_that_disagree_give_no_class_names(tmp_path):

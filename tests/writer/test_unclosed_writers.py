@@ -42,6 +42,25 @@ def test_a_deleted_writer_delivers_its_records_through_a_wrapper(path):
     assert ids_in(path) == [1]
 
 
+@pytest.mark.parametrize("atomic", [True, False])
+@pytest.mark.parametrize("shards", [None, 2])
+def test_data_that_an_unclosed_writer_replaces_is_kept_with_its_schema(path, shards, atomic):
+    def handle_an_exception():
+        try:
+            writer = tfrio.Writer(path, atomic=atomic)
+            writer.write({"id": 1})
+            raise RuntimeError
+        except RuntimeError:
+            pass
+
+    tfrio.write(path, {"id": [0.5, 1.5]}, schema={"id": tfrio.Array("float64")}, shards=shards)
+    with pytest.warns(UserWarning, match="never closed") as caught:
+        handle_an_exception()
+    kept = str(caught[0].message).rpartition("is kept as ")[2]
+    assert os.path.basename(kept).startswith(".")
+    assert (ids_in(kept), ids_in(path), ids_in(path.parent)) == ([0.5, 1.5], [1], [1])
+
+
 def test_a_writer_left_by_an_exception_keeps_its_records_aside(path):
     def fail():
         writer = tfrio.Writer(path)
@@ -96,6 +115,7 @@ def test_a_second_close_does_nothing(path):
         writer.write({"id": 4})
 
 
+@pytest.mark.posix
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")  # of forking with threads
 @pytest.mark.parametrize("options", [{}, {"atomic": False, "compression": "gzip"}])
 def test_a_forked_child_never_touches_its_parents_file(path, options):

@@ -110,6 +110,7 @@ class DataFile:
             return self.options.compression
         if self.entry and self.is_whole and not self.file.info.is_inflated:
             return self.entry.compression
+        self.refresh()
         with self._as_opened():
             return compression_of(self.file.head(HEAD_BYTES))
 

@@ -164,6 +164,10 @@ class _DatasetOutput(Output):
         existing = self._layout.existing
         return (existing and existing.tfds_features) or self.tfds_features
 
+    def check_class_names(self) -> None:
+        """Raise before anything is written, if they disagree with the dataset's."""
+        self._all_class_names()
+
     def _all_class_names(self) -> ClassNames:
         """The class names of this write, and of the dataset that it appends to."""
         existing = self._layout.existing
@@ -217,7 +221,7 @@ class StagedOutput(_DatasetOutput):
 
     def commit(self, schema: Schema | None) -> None:
         files = self._written()
-        self.class_names = self._all_class_names()
+        self.check_class_names()
         with self.lock():
             if self._layout.is_append and self.is_overtaken():
                 raise ChangedError(
@@ -435,6 +439,7 @@ def open_output(dest: Any, options: WriteOptions, is_sharded: bool) -> Opened:
     output = StagedOutput(layout) if options.atomic else InPlaceOutput(layout)
     output.class_names = options.class_names or {}
     output.tfds_features = options.tfds_features
+    output.check_class_names()
     return Opened(path, output, layout.existing)
 
 
