@@ -94,10 +94,8 @@ NUMBERED = {
 def test_digits_next_to_a_placeholder_keep_sets_apart(tmp_path):
     for name, values in NUMBERED.items():
         halves(tmp_path / name, values, shards=2)
-    for name, values in list(NUMBERED.items())[:3]:
+    for name, values in NUMBERED.items():
         assert ids_in(tmp_path / name) == ids_in(tfrio.open(tmp_path / name).files) == values
-    with pytest.warns(UserWarning, match="not in its set's manifest"):  # `fold1000` could be its
-        assert ids_in(tmp_path / "fold{shard}.rec") == [6.5, 7.5]
     assert ids_in(tmp_path / "fold2*") == [2.5, 3.5]
 
 

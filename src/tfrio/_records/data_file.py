@@ -206,8 +206,13 @@ class DataFile:
         if file.source.is_local:
             with suppress(PermissionError):  # reading it will say so
                 self._pinned = Fingerprint.of(file)
-        elif self.is_cached and file.info.version is None:
-            self._one_use_version = os.urandom(8).hex()
+        elif self.is_cached:
+            # A server's version may be only a date, which cannot tell two writes in one second
+            # apart. The compression is found now, so that workers need not each ask again.
+            self._pinned = Fingerprint.of(file)
+            _ = self.compression
+            if file.info.version is None:
+                self._one_use_version = os.urandom(8).hex()
 
     def refresh(self) -> None:
         """Notice if the file has grown. Raises `ChangedError` if it was replaced or deleted."""
@@ -440,8 +445,7 @@ class DataFile:
     @cached_property
     def _slot(self) -> CacheSlot:
         assert self.options.cache is not None
-        info, content = self.file.info, self._one_use_version
-        if content:
+        if self._one_use_version:
             warn(
                 hinted(
                     f"the server gives no ETag or date for {self.path}, so a cached copy could be "
@@ -450,9 +454,14 @@ class DataFile:
                     "cache=",
                 )
             )
-        elif self.entry or self.file.source.is_local:
-            content = repr(self.identity())
-        version = [info.size, info.version, content, self.compression]
+        info = self.file.info
+        version = [
+            info.size,
+            info.version,
+            self.identity(),
+            self.compression,
+            self._one_use_version,
+        ]
         return CacheSlot(
             os.fspath(self.options.cache), self.file, version, not self._one_use_version
         )

@@ -160,8 +160,8 @@ class _Finder:
         self._pipes = previous._pipes if previous else {}  # each can be opened only once
         try:
             self._add_all(sources)
-            for data in self._found.files:
-                data.pin()
+            for source, files in groupby(self._found.files, lambda data: data.file.source):
+                source.map(DataFile.pin, list(files))
         except FileChangedError:
             return False
         except (Error, FileNotFoundError):
@@ -294,6 +294,8 @@ class _Finder:
         if manifest:
             match = self._match(_Place(folder, manifest), None)
             names.update(filter(set_name.shard_of, match.files if match else ()))
+        if manifest and set_name.has_placeholder:  # `fold10` may be a shard of `fold1{shard}`
+            names = {name for name in names if not folder.is_another_sets(name, manifest)}
         places = [_Place(folder, name) for name in sorted(names, key=natural_key)]
         own = manifest if set_name.has_placeholder else None
         self._add_files(places, _Asked.SET, set_name, own)

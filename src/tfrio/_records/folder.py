@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import re
+from contextlib import suppress
 from functools import cached_property
 
 from tfrio._records import manifest as manifests
@@ -13,6 +14,7 @@ from tfrio._row_errors import MissingShardError
 from tfrio._storage.names import backup_name, is_companion, manifests_for, numbered_files_of
 from tfrio._storage.spelling import as_listed
 from tfrio._storage.store import File, Info, Store
+from tfrio.errors import FormatError
 
 
 class Folder:
@@ -128,6 +130,13 @@ class Folder:
         listing = (name for name in found if len(found) > 1 and self._lists(name, file_name))
         return next(listing, found[0] if found else None)
 
+    def is_another_sets(self, file_name: str, manifest_name: str) -> bool:
+        """Whether a file whose name fits this manifest's set is listed by another one instead."""
+        if self.names is None or self._lists(manifest_name, file_name):
+            return False
+        other = self.manifest_of(file_name)
+        return other is not None and self._lists(other, file_name)
+
     @cached_property
     def _digit_manifests(self) -> list[tuple[str, re.Pattern[str]]]:
         """The manifests of sets with digits next to the placeholder, and their files' names."""
@@ -137,8 +146,9 @@ class Folder:
         ]
 
     def _lists(self, manifest_name: str, file_name: str) -> bool:
-        manifest = self.manifest(manifest_name)
-        return manifest is not None and file_name in manifest.names
+        with suppress(FormatError):  # that is reported if the manifest comes to be applied
+            return bool((found := self.manifest(manifest_name)) and file_name in found.names)
+        return False
 
     # Noticing writers
 
