@@ -39,10 +39,10 @@ def packed(values: list[Any]) -> Column | None:
     That takes a fraction of the time and memory of the Python objects. It gives None unless all the
     values have one plain type, and any lists within their lists have one length.
     """
+    if values and type(values[0]) is str:
+        return _packed_text(values)
     types = set(map(type, values))
-    with suppress(OverflowError, UnicodeError):
-        if types == {str}:
-            return Spans.of(list(map(str.encode, values)))
+    with suppress(OverflowError):
         if types in ({int}, {bool}):
             return np.fromiter(values, np.int64 if int in types else np.bool_, len(values))
         if types and types <= {int, float, NamedFloat}:
@@ -63,6 +63,17 @@ def packed(values: list[Any]) -> Column | None:
     if isinstance(inner, np.ndarray):
         return ragged_of_counts(inner.reshape(shape), lengths)
     return ragged_of_counts(inner, lengths) if inner is not None and len(shape) == 1 else None
+
+
+def _packed_text(values: list[Any]) -> Spans | None:
+    """Encodes them all at once, and finds their ends by a NUL after each."""
+    try:
+        data = np.frombuffer(("\0".join(values) + "\0").encode(), np.uint8)
+    except (TypeError, UnicodeError):
+        return None
+    ends = np.flatnonzero(data == 0)
+    sizes = np.diff(ends, prepend=-1) - 1
+    return Spans(data, ends - sizes, sizes) if len(ends) == len(values) else None
 
 
 @dataclass

@@ -72,11 +72,13 @@ def first_bytes(cells: Spans) -> Any:
 def missing_cells(cells: Spans, words: Sequence[str]) -> Flags:
     """Which cells are empty or one of `words`, apart from the spaces around them."""
     may_start = _MAY_START_SPACE.copy()
-    may_start[[word.encode(errors="replace")[0] for word in words if word]] = True
+    for word in filter(None, words):
+        may_start[word.encode(errors="replace")[0]] = True
     is_missing: Flags = cells.sizes == 0
     unsure = np.flatnonzero(may_start[first_bytes(cells)] & ~is_missing)
-    stripped = map(str.strip, map(bytes.decode, cells[unsure].tolist()))
-    is_missing[unsure] = list(map({"", *words}.__contains__, stripped))
+    if len(unsure):
+        stripped = map(str.strip, map(bytes.decode, cells[unsure].tolist()))
+        is_missing[unsure] = list(map({"", *words}.__contains__, stripped))
     return is_missing
 
 
@@ -137,7 +139,7 @@ class CsvFile:
                 except _csv.Error as error:
                     raise FormatError(f"line {line}: {error}", path=self.source.name) from None
                 line += header.line_num
-            while text := file.read_lines(size):
+            while text := _read_rows(file, size):
                 rows, line = self._cut_regular(text, line) or self._cut_any(text, line, file)
                 if len(rows.lines):
                     yield rows
@@ -234,6 +236,16 @@ class CsvFile:
         return len(before) == len(after) and bool(borders[before].all() and borders[after].all())
 
 
+def _read_rows(file: TextFile, size: int) -> str:
+    """About `size` characters. If they end inside quotes, a few more lines may close those."""
+    pieces = [file.read_lines(size)]
+    quotes, more = pieces[0].count('"'), 0
+    while quotes % 2 and more < size // 16 and (line := file.read_lines()):
+        pieces.append(line)
+        quotes, more = quotes + line.count('"'), more + len(line)
+    return "".join(pieces)
+
+
 def _has_blank_row(columns: list[Spans]) -> bool:
     rows = np.flatnonzero(missing_cells(columns[0], ()))
     for cells in columns[1:]:
@@ -253,7 +265,7 @@ class _SampleRow(NamedTuple):
     @property
     def width(self) -> int:
         """The number of cells up to the last one that is filled."""
-        return max(place for place, cell in enumerate(self.cells, 1) if cell.strip())
+        return next(n for n in range(len(self.cells), 0, -1) if self.cells[n - 1].strip())
 
     def fits_under(self, header: _SampleRow) -> bool:
         return self.width <= len(header.cells) <= len(self.cells)
@@ -302,14 +314,15 @@ def _header_place(rows: list[_SampleRow]) -> int:
     """The header is the first row, unless a title lies above it.
 
     A title fills at most half of the columns, or is narrower than the table and has an empty row
-    after it. The table under it needs a header and a row that fits.
+    after it. The row under the header must then have as many cells as the header.
     """
     widths = [row.width for row in rows]
     place = widths.index(widest := max(widths))
     if not place or rows[place].line == rows[place - 1].line + 1:
         place = next(place for place, width in enumerate(widths) if 2 * width > widest)
-    has_table = place + 1 < len(rows) and rows[place + 1].fits_under(rows[place])
-    return place if has_table else 0
+    if place + 1 == len(rows):  # it may be one column, with a stray delimiter in its last cell
+        return place if len(rows[0].cells) > 1 else 0
+    return place if rows[place + 1].fits_under(rows[place]) else 0
 
 
 def _checked_header(rows: list[_SampleRow], source: Input) -> _SampleRow:
