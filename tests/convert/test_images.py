@@ -6,6 +6,7 @@ import pytest
 
 import tfrio
 from tests.convert.samples import payloads, picture, rows
+from tests.tfds.sample import FOLDER
 from tfrio.convert import convert
 
 FILES = {
@@ -92,7 +93,8 @@ def test_names_from_records_stay_inside_and_none_is_lost(tmp_path, path):
     columns = {"image/filename": names * 2, "image/class/text": [".."] * 8 + names}
     tfrio.write(path, {"image/encoded": picture(), **columns})
     before = contents(tmp_path)
-    convert(path, tmp_path / "deep" / "out", to_format="images")
+    with pytest.warns(UserWarning, match="renamed 15 images"):
+        convert(path, tmp_path / "deep" / "out", to_format="images")
     written = contents(tmp_path).keys() - before.keys()
     assert len(written) == 16
     assert all(n.startswith("deep/out/") and n.count("/") == 3 and n.isprintable() for n in written)
@@ -122,3 +124,76 @@ def test_only_a_folder_of_images_is_replaced_and_only_by_a_whole_one(tmp_path, p
     (out / "thesis.tex").write_text("")
     with pytest.raises(tfrio.Error, match="thesis.tex"):
         convert(path, out, overwrite=True)
+
+
+def test_class_names_are_kept(folder, path):
+    convert(folder, path)
+    assert tfrio.open(path).class_names == {"image/class/label": ["cat", "dog"]}
+
+
+def test_a_resized_palette_image_keeps_its_indices(tmp_path, path):
+    mask = PIL.Image.fromarray(np.array([[0, 255]], np.uint8))
+    mask.putpalette(list(range(256)) * 3)
+    mask.save(tmp_path / "mask.png")
+    convert(tmp_path / "mask.png", path, resize=(4, 1))
+    resized = PIL.Image.open(io.BytesIO(rows(path)[0]["image/encoded"]))
+    assert (resized.mode, np.array(resized).tolist()) == ("P", [[0, 0, 255, 255]])
+    assert resized.getpalette() == mask.getpalette()
+
+
+def test_the_count_is_of_the_images_written(tmp_path, path):
+    tfrio.write(path, [{"image/encoded": b""}, {"image/encoded": picture()}, {}], manifest=False)
+    with pytest.warns(UserWarning, match="passed over 2 records"):
+        assert list(convert(path, f"{tmp_path}/out/").values()) == [1]
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [
+        lambda pixels: {"img": pixels.tobytes(), "height": 4, "width": 5},
+        lambda pixels: {"img": pixels.tobytes(), "shape": [4, 5, 3]},
+        lambda pixels: {"img": pixels.ravel().tolist(), "height": 4, "width": 5},
+    ],
+)
+def test_the_export_finds_what_show_finds(tmp_path, path, stored):
+    pixels = np.arange(60, dtype="u1").reshape(4, 5, 3)
+    tfrio.write(path, [stored(pixels) | {"target": 9}], manifest=False)
+    convert(path, f"{tmp_path}/out/")
+    assert np.array_equal(PIL.Image.open(tmp_path / "out" / "9" / "000000.png"), pixels)
+
+
+@pytest.mark.parametrize(
+    ("value", "cause"),
+    [
+        (np.ones((4, 4), "f4") / 3, "float32 pixels"),
+        (np.ones((2, 4, 4, 3), "u1"), "several images"),
+        ([picture(), picture()], "several images"),
+    ],
+)
+def test_the_export_names_an_image_that_it_cannot_write(tmp_path, path, value, cause):
+    tfrio.write(path, [{"scan": value}])
+    with pytest.raises(tfrio.SchemaError, match=f"'scan'.*{cause}"):
+        convert(path, f"{tmp_path}/out/")
+
+
+def test_the_image_and_the_label_can_be_chosen(tmp_path, path):
+    tfrio.write(path, [{"image": picture(), "mask": picture(seed=1), "label": 1, "site": "x"}])
+    with pytest.warns(UserWarning, match="no place for 2 features: image, label"):
+        convert(path, f"{tmp_path}/out/", image="mask", label="site")
+    assert contents(tmp_path / "out") == {"x/000000.png": picture(seed=1)}
+    with pytest.raises(tfrio.SchemaError, match=r"'sight'.*only 'site'"):
+        convert(path, f"{tmp_path}/other/", label="sight")
+
+
+def test_folders_are_named_after_the_classes(tmp_path):
+    with pytest.warns(UserWarning, match="no place"):
+        convert(FOLDER, f"{tmp_path}/out/", tfds_split="train", image="image")
+    assert sorted(file.name for file in (tmp_path / "out").iterdir()) == ["a", "b", "c"]
+
+
+def test_classes_are_not_merged_and_lost_numbers_are_pointed_out(tmp_path, path):
+    classes = {"image/class/text": ["a/b", "a_b"], "image/class/label": [5, 6]}
+    tfrio.write(path, {"image/encoded": picture(), **classes})
+    with pytest.warns(UserWarning, match="no place for 1 features: image/class/label"):
+        convert(path, f"{tmp_path}/out/")
+    assert sorted(contents(tmp_path / "out")) == ["a_b-1/000001.png", "a_b/000000.png"]

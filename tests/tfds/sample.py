@@ -4,6 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
+from tfrio import Array, Bytes, Image, Steps, Text
+
 FOLDER = Path(__file__).parent / "data"
 SPLITS = {"train": [[0, 1, 2], [3, 4]], "test": [[5]]}
 
@@ -43,4 +45,69 @@ def example(i):
         "steps/points": [ramp("int32", 1 + step, 2) for step in range(steps)],
         "steps/observation/image": ramp("uint8", steps, 2, 3, 3),
         "steps/views": [ramp("uint8", 1 + step, 2, 3, 1) for step in range(steps)],
+    }
+
+
+# Fields of tfrio's own, for conversions to TFDS.
+UNUSUAL_FIELDS = {
+    "flag": Array("bool"),
+    "wide": Array("float64"),
+    "half": Array("float16", (2,)),
+    "huge": Array("uint64", (2,)),
+    "wave": Array("complex64", (2,)),
+    "pixels": Array("uint8", (2, 2)),
+    "mask": Array("bool", (2, 2), "raw"),
+    "tokens": Array("int32", (None,)),
+    "boxes": Array("float64", (None, 4)),
+    "columns": Array("float32", (2, None), "list"),
+    "grid": Array("int16", (None, None)),
+    "rows": Array("int64"),
+    "sized": Array("uint8", ("rows", 2), "raw"),
+    "tensor": Array("float32", (2,), "tensor"),
+    "alias": Array("int64", key="stored"),
+    "filled": Array("int64", default=7),
+    "maybe": Array("int32", optional=True),
+    "a": Text(),
+    "a/b": Bytes(optional=True),
+    "c/d": Text((None,)),
+    "c/e": Bytes((2, 2)),
+    "photo": Image(),
+    "grey": Image((2, 3, 1)),
+    "clip": Image((None, 2, 3, 3)),
+    "frames": Steps(Array("float32", (2,))),
+    "uneven": Steps(Array("int64", (None,))),
+    "said": Steps(Text((None,))),
+}
+
+
+def unusual_example(i):
+    def ramp(*shape):
+        return np.arange(np.prod(shape, dtype=int)).reshape(shape) + i
+
+    return {
+        "flag": bool(i),
+        "wide": i / 10,
+        "half": [0.5, i],
+        "huge": np.array([2**64 - 1, i], np.uint64),
+        "wave": [1j, i],
+        "pixels": ramp(2, 2),
+        "mask": ramp(2, 2) > 2,
+        "tokens": ramp(i),
+        "boxes": ramp(i, 4) / 10,
+        "columns": ramp(2, i + 1),
+        "grid": ramp(i + 1, 2),
+        "rows": i + 1,
+        "sized": ramp(i + 1, 2),
+        "tensor": ramp(2),
+        "alias": i,
+        **({"filled": i, "maybe": i, "a/b": b"\xff"} if i else {}),
+        "a": f"é{i}",
+        "c/d": ["x", "y"][:i],
+        "c/e": [[b"a", b"b"], [b"c", b"\xff"]],
+        "photo": ramp(i + 1, 2, 3).astype("u1"),
+        "grey": ramp(2, 3, 1).astype("u1"),
+        "clip": ramp(i + 1, 2, 3, 3).astype("u1"),
+        "frames": ramp(i, 2),
+        "uneven": [ramp(step + 1) for step in range(i)],
+        "said": [["a"], [], ["b", "c"]][: i + 1],
     }

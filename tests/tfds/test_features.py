@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import tfrio
+from tests.convert.samples import picture
 from tests.support import assert_same, framed
 from tests.support import example as payload
 from tests.tfds.sample import FOLDER, example
@@ -71,8 +72,8 @@ def test_columns_choose_features():
     assert tfrio.open(FOLDER, split="test", columns=["raw"]).schema == {
         "raw": tfrio.Array("float64", (2, 2), "raw")
     }
-    with pytest.raises(tfrio.SchemaError, match="'steps'"):
-        tfrio.open(FOLDER, split="test", columns=["steps"])
+    with pytest.raises(tfrio.SchemaError, match="'step'"):
+        tfrio.open(FOLDER, split="test", columns=["step"])
 
 
 def test_a_schema_or_manifest_false_sets_the_features_aside():
@@ -191,3 +192,37 @@ def test_a_malformed_description_says_how_to_read_anyway(tmp_path, node):
     with pytest.raises(tfrio.Error, match=r"features\.json.*manifest=False"):
         tfrio.open(tmp_path)
     assert tfrio.read(tmp_path, manifest=False)["x"].tolist() == [1]
+
+
+def test_a_name_selects_everything_under_it():
+    dataset = tfrio.open(FOLDER, split="train", columns=["steps/observation", "pair"])
+    assert list(dataset[1]) == ["steps/observation/image", "pair/de", "pair/en"]
+    whole = tfrio.open(FOLDER, split="train")
+    longer = whole.filter(lambda batch: batch["steps/reward"].lengths > 1, columns=["steps"])
+    assert [found["id"] for found in longer] == [2]
+
+
+def test_class_names_come_from_the_label_files(tmp_path):
+    assert tfrio.open(FOLDER, split="test").class_names == {"label": ["a", "b", "c"]}
+    label = {"classLabel": {"numClasses": "2"}}
+    objects = sequence({"featuresDict": {"features": {"a/b": label, "unnamed": label}}})
+    (tmp_path / "objects-a.b.labels.txt").write_bytes("é \r\n\r\nx y".encode())
+    found = tfrio.open(folder_of(tmp_path, {"objects": objects})).class_names
+    assert found == {"objects/a/b": ["é", "x y"]}
+
+
+def test_equal_frames_of_an_unstated_size_are_one_array(tmp_path):
+    video = {"video": {"shape": {"dimensions": ["-1", "-1", "-1", "3"]}}}
+    clips = [[picture()] * 2, [picture(), picture(size=(2, 2))]]
+    dataset = tfrio.open(folder_of(tmp_path, {"v": video}, *(payload(v=clip) for clip in clips)))
+    equal, uneven = (found["v"] for found in dataset)
+    assert (equal.shape, equal.dtype) == ((2, 3, 4, 3), np.uint8)
+    assert [frame.shape for frame in uneven] == [(3, 4, 3), (2, 2, 3)]
+    assert dataset.read()["v"][0].shape == (2, 3, 4, 3)
+
+
+def test_text_that_is_not_utf8_points_to_bytes(tmp_path):
+    folder = folder_of(tmp_path, {"t": {"text": {}}}, payload(t=[b"\xff"]))
+    with pytest.raises(tfrio.SchemaError, match=r"'t'.*not UTF-8.*Bytes"):
+        tfrio.read(folder)
+    assert tfrio.read(folder, {"t": tfrio.Bytes()})["t"].tolist() == [b"\xff"]

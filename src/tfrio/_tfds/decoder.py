@@ -21,8 +21,8 @@ from tfrio._example.decode.shapes import count_error, for_each, nested, stacked
 from tfrio._example.feature_lists import with_values
 from tfrio._example.images import decode_image
 from tfrio._limits import MAX_ARRAY_BYTES
-from tfrio._row_errors import BadRows, blaming, reject
-from tfrio._tfds.features import Dims, Feature, Unknown, is_assembled, parts_of
+from tfrio._row_errors import BadRows, blaming, reject, with_nearest_keys
+from tfrio._tfds.features import Dims, Feature, Unknown, fields_of, is_assembled, parts_of
 from tfrio._wire.ranges import Spans, Values, object_array, owners
 from tfrio.errors import LimitError, SchemaError
 from tfrio.ragged import Ragged
@@ -46,6 +46,7 @@ class TfdsDecoder(SchemaDecoder):
     def __init__(self, features: Sequence[Feature | Unknown], schema: Schema) -> None:
         super().__init__(schema)
         self.expands = True
+        self._features = list(features)
         self._known = [feature for feature in features if isinstance(feature, Feature)]
         names = [feature.name for feature in features if isinstance(feature, Unknown)]
         self._unknown_prefixes = tuple(f"{name}/" if name else "" for name in names)
@@ -68,6 +69,21 @@ class TfdsDecoder(SchemaDecoder):
             if self.is_unknown(label.key):
                 decoded[label] = column
         return decoded
+
+    def only(self, names: Sequence[str]) -> TfdsDecoder:
+        """The decoder of just these features. A name also stands for everything under it."""
+        chosen: dict[str, Feature | Unknown] = {}
+        for name in names:
+            prefix = name.rstrip("/") + "/"
+            own = [f for f in self._features if f.name == name]
+            if not (found := own or [f for f in self._features if f.name.startswith(prefix)]):
+                known = [feature.name for feature in self._features]
+                message = with_nearest_keys("there is no such feature", name, known)
+                raise SchemaError(message, feature=name)
+            chosen |= {feature.name: feature for feature in found}
+        known_fields = (fields_of(f) for f in chosen.values() if isinstance(f, Feature))
+        schema = {key: field for fields in known_fields for key, field in fields.items()}
+        return TfdsDecoder(list(chosen.values()), schema)
 
     def is_unknown(self, key: str) -> bool:
         """Whether a stored key belongs to a feature that cannot be decoded."""

@@ -13,10 +13,10 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
-from tfrio._hints import hinted
 from tfrio._limits import parse_json
-from tfrio._records.manifest import read_json
+from tfrio._records.manifest import read_json, with_way_to_ignore
 from tfrio._storage import File, Store, natural_key
+from tfrio._storage.store import FileChangedError
 from tfrio._tfds.features import Feature, Unknown, fields_of, is_features, leaves
 from tfrio._tfds.splits import Shards
 from tfrio._warnings import warn
@@ -61,7 +61,7 @@ class TfdsFolder:
         """The names in each feature's label file. As in TFDS, blank lines do not count."""
         names = {}
         for feature in self.features or ():
-            if not isinstance(feature, Feature) or not _is_inside(feature.label_file):
+            if not isinstance(feature, Feature) or not is_inside(feature.label_file):
                 continue
             if file := self._file(feature.label_file + LABELS):
                 try:
@@ -128,15 +128,16 @@ class TfdsFolder:
         """Turn any error from a malformed JSON file into one that names the file."""
         try:
             yield
+        except FileChangedError:
+            raise
         except (Error, AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
             cause = error.args[0] if isinstance(error, Error) else f"malformed ({error!r:.80})"
             kind = LimitError if isinstance(error, LimitError) else FormatError
-            advice = "{} reads the files as they are"
-            message = hinted(f"it cannot be used: {cause}", advice, "manifest=False")
+            message = with_way_to_ignore(f"it cannot be used: {cause}")
             raise kind(message, path=self.store.join(self.path, name)) from None
 
 
-def _is_inside(path: str) -> bool:
+def is_inside(path: str) -> bool:
     """Whether a relative path, with "/" between its parts, stays inside the folder."""
     is_plain = len(path) <= _MAX_NAME - len(LABELS) and not re.search(r"[\\\0]|^.:", path)
     return is_plain and not {"", ".", ".."} & set(path.split("/"))
@@ -157,16 +158,10 @@ def _shards(dataset: str, split: Any) -> Shards:
         if max(len(template), len(value)) > _MAX_NAME:
             raise ValueError("a name is too long")
         template = template.replace(variable, value)
-    if not _is_inside(template):
+    if not is_inside(template):
         raise ValueError(f"{template!r:.40} is not a file's name")
     digits = max(len(str(len(lengths))), 5)
     return {
         template.replace("{SHARD_INDEX}", str(number).zfill(digits)): length
         for number, length in enumerate(lengths)
     }
-
-
-def __getattr__(name: str) -> Any:
-    from tfrio._tfds import sources
-
-    return getattr(sources, name) if name == "TfdsSources" else object.__getattribute__(0, name)

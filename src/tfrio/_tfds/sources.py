@@ -18,7 +18,7 @@ from tfrio._example.decode.decoder import Decoder, SchemaDecoder
 from tfrio._hints import hinted
 from tfrio._records.data_file import DataFile, ReadOptions
 from tfrio._records.discover import Found
-from tfrio._records.matching import Folder
+from tfrio._records.folder import Folder
 from tfrio._row_errors import UsageError
 from tfrio._storage import StorageOptions, Store, locate
 from tfrio._tfds.decoder import TfdsDecoder, needs_decoder
@@ -135,10 +135,6 @@ class TfdsSources:
         }
         by_name = {feature.name: feature for feature in first.features or ()}
         return Description(by_name, shared_names, first.document)
-
-    def describe(self, data: DataFile) -> list[Feature | Unknown] | None:
-        folder = self._folder_of(data)
-        return folder.features if folder else None
 
     def _refuse_versions(self, folder: TfdsFolder) -> None:
         """Name the versions, if a folder has no records of its own and is above some."""

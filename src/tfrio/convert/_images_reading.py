@@ -1,148 +1,219 @@
-"""Folders of images, `class/file.jpg`, as Examples with the usual `image/...` keys."""
+"""Reading image files, and folders laid out as `class/file.jpg`, into the usual `image/` keys."""
 
 from __future__ import annotations
 
+import io
 import os
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from tfrio import Array, Bytes, Error, FormatError, LimitError, Text
 from tfrio._columns import Batch
-from tfrio._example.images import check_decodable, encode_image, open_image
 from tfrio._limits import MAX_RECORD_BYTES
-from tfrio._storage.names import natural_key
+from tfrio._reading import check_decodable, open_image
 from tfrio._threads import default_threads, map_ahead
 from tfrio._warnings import printable, warn
-from tfrio.convert._files import Input
+from tfrio._writing import encode_image
+from tfrio.convert._files import Input, files_under, is_clutter
+from tfrio.convert._formats import FORMATS
 from tfrio.convert._table import CHUNK_BYTES, Options, Table, in_chunks
 from tfrio.schema._fields import Schema
 
-ENCODED, FILENAME = "image/encoded", "image/filename"
+T = TypeVar("T")
+
+ENCODED, FORMAT, FILENAME = "image/encoded", "image/format", "image/filename"
+HEIGHT, WIDTH = "image/height", "image/width"
 CLASS_LABEL, CLASS_TEXT = "image/class/label", "image/class/text"
 
-_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".gif", ".bmp", ".webp")
-CLUTTER = (".ds_store", "thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r")
+IMAGE_FIELDS: Schema = {
+    ENCODED: Bytes(),
+    FORMAT: Text(),
+    FILENAME: Text(),
+    HEIGHT: Array("int64"),
+    WIDTH: Array("int64"),
+}
+IMAGE_KINDS = "JPEG, PNG, GIF, BMP or WebP"
+
 _TASK_BYTES = 1 << 18  # small files go to a thread several at a time
+_EXIF_ORIENTATION = 0x0112
 
-Entry = tuple[str, str | None, str]  # an image's path, its class, and its name within that
-
-
-def is_image_name(name: str) -> bool:
-    return name.lower().endswith(_SUFFIXES)
+is_image_name = FORMATS["images"].matches
 
 
-def is_clutter(name: str) -> bool:
-    """Whether an operating system left it there."""
-    return name.startswith(".") or name.lower() in CLUTTER
+class ImageFile(NamedTuple):
+    """An encoded image.
+
+    Attributes:
+        is_turned: Its EXIF tag tells viewers to rotate or flip the stored pixels.
+        lost_profile: It had a colour profile before it was resized.
+    """
+
+    content: bytes
+    format: str
+    width: int
+    height: int
+    is_turned: bool = False
+    lost_profile: bool = False
+
+    def features(self, name: str) -> dict[str, Any]:
+        sizes = {HEIGHT: self.height, WIDTH: self.width}
+        return {ENCODED: self.content, FORMAT: self.format, FILENAME: valid_text(name), **sizes}
 
 
-def files_under(folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
-    """The files in and under a folder, in natural order. Links are followed, but not in circles."""
-    if (real := os.path.realpath(folder)) in above:
-        return
-    for name in sorted(os.listdir(folder), key=natural_key):
-        if not is_clutter(name):
-            path = os.path.join(folder, name)
-            yield from files_under(path, (*above, real)) if os.path.isdir(path) else [path]
+class _Entry(NamedTuple):
+    """One file of a folder. `name` is its path within the folder of its class, if it has one."""
+
+    path: str
+    label: str | None
+    name: str
 
 
 def read(inputs: list[Input], options: Options) -> Table:
     """Labels number the class folders from 0 in `sorted` order, as Keras and torchvision do."""
     count, loose, passed_over, example = 0, 0, 0, ""
-    classes, has_own_images = set(), False
+    has_own_images = False
     for path, label, name in _entries(inputs):
         if not is_image_name(path):
             passed_over, example = passed_over + 1, example or path
             continue
         count, loose = count + 1, loose + (label is None)
         has_own_images |= label is not None and "/" not in name
-    for source in inputs:  # a class with no images still takes a number, so that splits agree
-        names = os.listdir(source.path) if os.path.isdir(source.path) else []
-        classes |= {n for n in names if not is_clutter(n) and os.path.isdir(f"{source.path}/{n}")}
+    classes = _classes(inputs)
     if not count:
-        raise FormatError(f"it holds no images ({', '.join(_SUFFIXES)})", path=inputs[0].name)
+        raise FormatError(f"it holds no images ({IMAGE_KINDS})", path=inputs[0].name)
     if passed_over:
         warn(f"passed over files not named as images: {passed_over}, such as {example}")
     if loose < count and not has_own_images:
         warn(
-            f"the classes are {', '.join(sorted(classes)[:5])}, whose images all lie deeper; "
+            f"the classes are {', '.join(classes[:5])}, whose images all lie deeper; "
             "if those are splits, convert each one's folder"
         )
 
-    fields: Schema = {ENCODED: Bytes(), "image/format": Text(), FILENAME: Text()}
-    fields |= {"image/height": Array("int64"), "image/width": Array("int64")}
+    fields = dict(IMAGE_FIELDS)
     if loose < count:
         fields[CLASS_LABEL] = Array("int64", optional=loose > 0)
         fields[CLASS_TEXT] = Text(optional=loose > 0)
     schema = {name: fields[name] for name in options.chosen(fields, inputs[0].name)}
-    numbers = {label: number for number, label in enumerate(sorted(classes))}
+    numbers = {label: number for number, label in enumerate(classes)}
 
-    def examples(entries: list[Entry]) -> list[dict[str, Any]]:
-        return [
-            _image_features(path, options.resize)
-            | {FILENAME: _as_text(name)}
-            | ({CLASS_LABEL: numbers[label], CLASS_TEXT: _as_text(label)} if label else {})
-            for path, label, name in entries
-        ]
+    def examples() -> Iterator[dict[str, Any]]:
+        entries = (entry for entry in _entries(inputs) if is_image_name(entry.path))
+        lost_profiles = 0
+        for (_, label, name), image in with_images(entries, lambda e: e.path, options.resize):
+            lost_profiles += image.lost_profile
+            own_class = (
+                {CLASS_LABEL: numbers[label], CLASS_TEXT: valid_text(label)} if label else {}
+            )
+            yield image.features(name) | own_class
+        if lost_profiles:
+            warn(f"resizing dropped the colour profiles of {lost_profiles} images")
 
-    def batches() -> Iterator[tuple[Batch, int]]:
-        sized = ((e, os.path.getsize(e[0]) + 4096) for e in _entries(inputs) if is_image_name(e[0]))
-        done = map_ahead(examples, in_chunks(sized, _TASK_BYTES), default_threads())
-        rows = ((row, len(row[ENCODED]) + 1024) for rows in done for row in rows)
-        for chunk in in_chunks(rows, CHUNK_BYTES):
-            yield {name: [row.get(name) for row in chunk] for name in schema}, len(chunk)
-
-    return Table(schema, count, batches())
+    names = {CLASS_LABEL: list(map(valid_text, classes))} if CLASS_LABEL in schema else {}
+    return Table(schema, count, image_batches(examples(), schema), class_names=names)
 
 
-def _entries(inputs: list[Input]) -> Iterator[Entry]:
+def _classes(inputs: list[Input]) -> list[str]:
+    """A folder with no images still takes a number, so that train and test agree."""
+    folders = (source.path for source in inputs if os.path.isdir(source.path))
+    entries = (entry for folder in folders for entry in list(os.scandir(folder)))
+    return sorted({e.name for e in entries if e.is_dir() and not is_clutter(e.name)})
+
+
+def _entries(inputs: list[Input]) -> Iterator[_Entry]:
     for source in inputs:
         if not os.path.isdir(source.path):
-            yield source.path, None, os.path.basename(source.name)
+            yield _Entry(source.path, None, os.path.basename(source.name))
             continue
         for path in files_under(source.path):
             top, *rest = os.path.relpath(path, source.path).split(os.sep)
-            yield (path, top, "/".join(rest)) if rest else (path, None, top)
+            yield _Entry(path, top, "/".join(rest)) if rest else _Entry(path, None, top)
 
 
-def _as_text(name: str) -> str:
-    """A file's name need not be valid Unicode."""
-    return os.fsencode(name).decode(errors="backslashreplace")
+def valid_text(name: str) -> str:
+    """A file's name, with escapes for any bytes of it that are not valid Unicode."""
+    try:
+        return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    except UnicodeEncodeError:
+        return name.encode(errors="backslashreplace").decode()
 
 
-def _image_features(path: str, size: tuple[int, int] | None) -> dict[str, Any]:
+def with_images(
+    items: Iterable[T], path_of: Callable[[T], str], size: tuple[int, int] | None = None
+) -> Iterator[tuple[T, ImageFile]]:
+    """Each item with its image, which is read and checked on threads, and resized to `size`."""
+
+    def load(task: list[T]) -> list[tuple[T, ImageFile]]:
+        return [(item, _image_file(path_of(item), size)) for item in task]
+
+    sized = ((item, os.path.getsize(path_of(item)) + 4096) for item in items)
+    for done in map_ahead(load, in_chunks(sized, _TASK_BYTES), default_threads()):
+        yield from done
+
+
+def image_batches(
+    examples: Iterable[dict[str, Any]], schema: Schema
+) -> Iterator[tuple[Batch, int]]:
+    """Examples that each hold an encoded image, as the batches of a `Table`."""
+    sized = ((example, len(example[ENCODED]) + 4096) for example in examples)
+    for chunk in in_chunks(sized, CHUNK_BYTES):
+        yield {name: [example.get(name) for example in chunk] for name in schema}, len(chunk)
+
+
+def _image_file(path: str, size: tuple[int, int] | None) -> ImageFile:
     if not os.path.isfile(path) or os.path.getsize(path) >= MAX_RECORD_BYTES:
         raise LimitError(f"an image is a file of under {MAX_RECORD_BYTES} bytes", path=path)
     with open(path, "rb") as file:
         content = file.read()
     try:
         with open_image(content) as image:
-            format = "jpeg" if image.format == "MPO" else str(image.format).lower()
-            width, height = size or image.size
+            format = format_of(image)
             if size:
                 format = "jpeg" if format == "jpeg" else "png"
-                content = encode_image(_resized(image, content, size), format)
-            else:
-                image.draft(None, (1, 1))  # the cheapest decoding that still meets any damage
-                image.load()
+                has_profile = bool(image.info.get("icc_profile")) and not _has_palette(image)
+                resized = _resized(image, content, size, format)
+                return ImageFile(resized, format, *size, lost_profile=has_profile)
+            width, height = image.size
+            image.draft(None, (1, 1))  # the cheapest decoding that still meets any damage
+            image.load()
+            return ImageFile(content, format, width, height, _is_turned(image))
     except Error as error:
         kind = LimitError if isinstance(error, LimitError) else FormatError
         cause = printable(str(error).partition(";")[0].partition(": use")[0])
         raise kind(f"cannot read the image: {cause}", path=path) from None
-    return {ENCODED: content, "image/format": format, "image/height": height, "image/width": width}
 
 
-def _resized(image: Any, content: bytes, size: tuple[int, int]) -> Any:
-    """The pixels, turned upright first, since the new file has no orientation tag."""
+def format_of(image: Any) -> str:
+    """A Pillow image's format, as `image/format` has it. Many cameras' JPEGs are MPO to Pillow."""
+    return "jpeg" if image.format == "MPO" else str(image.format).lower()
+
+
+def _is_turned(image: Any) -> bool:
+    try:
+        return "exif" in image.info and image.getexif().get(_EXIF_ORIENTATION) in range(2, 9)
+    except (SyntaxError, ValueError):  # broken EXIF does not harm the pixels
+        return False
+
+
+def _has_palette(image: Any) -> bool:
+    return bool(image.format == "PNG" and image.mode == "P")
+
+
+def _resized(image: Any, content: bytes, size: tuple[int, int], format: str) -> bytes:
+    """The new file. It has no orientation tag, so the pixels are turned upright first."""
     from PIL import Image, ImageOps
 
     check_decodable(image, content, (None, None), np.dtype(np.uint16))
+    keeps_palette = _has_palette(image)
     image.draft(None, (2 * max(size), 2 * max(size)))
     image = ImageOps.exif_transpose(image)
+    if keeps_palette:  # the indices may be a mask's class ids, which must not be blended
+        image.resize(size, Image.Resampling.NEAREST).save(file := io.BytesIO(), "PNG")
+        return file.getvalue()
     if image.mode.startswith("I"):
         pixels = np.array(image.convert("F").resize(size, Image.Resampling.BILINEAR))
-        return pixels.round().astype(np.uint16)[..., np.newaxis]
+        return encode_image(pixels.round().astype(np.uint16)[..., np.newaxis], format)
     mode = ("L" if image.mode in ("1", "L", "LA") else "RGB") + "A" * image.has_transparency_data
-    return np.atleast_3d(image.convert(mode).resize(size, Image.Resampling.BILINEAR))
+    smooth = image.convert(mode).resize(size, Image.Resampling.BILINEAR)
+    return encode_image(np.atleast_3d(smooth), format)

@@ -1,139 +1,235 @@
-"""Examples as a folder of images, `class/file.jpg`. No name from a record can leave it."""
+"""Writing records' images as files, and as a folder laid out as `class/file.jpg`."""
 
 from __future__ import annotations
 
 import os
 import re
-import tempfile
-from contextlib import suppress
-from typing import Any
+from collections.abc import Collection, Iterator, Sequence
+from difflib import get_close_matches
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfrio import Array, Bytes, Dataset, Error, Image, SchemaError
-from tfrio._example.images import check_encodable, encode_image, open_image
-from tfrio._row_errors import UsageError
+from tfrio import Array, Bytes, Dataset, Error, Image, SchemaError, Text
+from tfrio._hints import hinted
+from tfrio._reading import (
+    class_name,
+    flat_values,
+    image_feature,
+    label_feature,
+    open_image,
+    picture_of,
+    with_schema,
+)
 from tfrio._warnings import warn
+from tfrio._writing import check_encodable, encode_image
+from tfrio.convert._folders import DistinctNames, as_text, new_folder, put, safe_name
 from tfrio.convert._images_reading import (
     CLASS_LABEL,
     CLASS_TEXT,
-    CLUTTER,
     ENCODED,
     FILENAME,
+    ImageFile,
+    format_of,
     is_image_name,
 )
-from tfrio.convert._table import with_schema
-from tfrio.schema._fields import Schema
-from tfrio.schema._undecoded import undecoded
+from tfrio.convert._table import Options
+from tfrio.schema._fields import Schema, leaf_of, undecoded
 
 _CLASS_KEYS = (CLASS_TEXT, CLASS_LABEL, "label", "class")
 _NAME_KEYS = (FILENAME, "filename", "file_name")
-_KEYS_IN_THE_FILE = ("image/format", "image/height", "image/width", "image/channels", CLASS_LABEL)
-_SUFFIXES = {"JPEG": ".jpg", "MPO": ".jpg"}
-_UNSAFE = re.compile(r'[/\\:*?"<>|]|^[. ]|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))', re.I)
-_MOST_NAME_BYTES = 200
+# Features that only repeat what an image file says of itself.
+_IN_THE_FILE = re.compile(r"((image|img)[/_])?(format|height|width|channels|shape)")
+_RECORDS_SEARCHED = 36  # for an image: as many as `tfrio show` draws
 
 
-def write(dataset: Dataset, folder: str) -> None:
-    """The folder appears whole or not at all. It replaces only a folder of images."""
-    folder = os.path.realpath(folder)
-    _check_replaceable(folder)
-    os.makedirs(parent := os.path.dirname(folder), exist_ok=True)
-    with tempfile.TemporaryDirectory(".tmp", ".tfrio-", parent) as staging:
-        os.mkdir(new := os.path.join(staging, "new"))
-        _fill(dataset, new)
-        with suppress(FileNotFoundError):
-            os.rename(folder, os.path.join(staging, "old"))
-        os.rename(new, folder)
+def write(dataset: Dataset, folder: str, options: Options) -> int:
+    """Returns the number of images."""
+    with new_folder(folder, "a folder of images", is_image_name) as new:
+        export = ImageExport(dataset, options)
+        label_key = find_label(dataset, options, export.key)
+        classes = _ClassFolders(dataset.class_names.get(label_key or "", []))
+        for record in export:
+            place = classes.folder_of(record.example, label_key)
+            os.makedirs(os.path.join(new, place), exist_ok=True)
+            put(new, export.file_name(record, place), record.image.content)
+    if label_key is None and (found := label_feature(dict.fromkeys(export.schema), {})):
+        warn(hinted(f"{found!r} may be the label", "{} makes a folder for each value", "label="))
+    kept = [label_key, CLASS_LABEL] if classes.has_usual_numbers() else [label_key]
+    export.warn_of_losses("a folder of images", kept)
+    return export.count
 
 
-def _check_replaceable(folder: str) -> None:
-    if os.path.isfile(folder) or folder == os.getcwd():
-        raise UsageError("images need a folder of their own", path=folder)
-    for parent, _, names in os.walk(folder):
-        for name in names:
-            if not is_image_name(name) and name.lower() not in CLUTTER:
-                raise UsageError(
-                    f"only a folder of images is replaced; this has {os.path.join(parent, name)}",
-                    path=folder,
-                )
+class _ClassFolders:
+    """One folder for each distinct label.
+
+    Args:
+        class_names: The names that stand for a label's numbers.
+    """
+
+    def __init__(self, class_names: Sequence[str]) -> None:
+        self._class_names = class_names
+        self._distinct = DistinctNames()
+        self._folders: dict[tuple[Any, ...], str] = {}
+        self._numbers: set[tuple[Any, str]] = set()
+
+    def folder_of(self, example: dict[str, Any], key: str | None) -> str:
+        """Several labels are joined by commas. An image with none goes in the top folder."""
+        labels = tuple(flat_values(example.get(key or "")))
+        if not labels:
+            return ""
+        if labels not in self._folders:
+            words = (as_text(class_name(label, self._class_names) or label) for label in labels)
+            name = safe_name(",".join(words))
+            self._folders[labels] = self._distinct.claim(name, len(self._folders))
+        folder = self._folders[labels]
+        self._numbers.update((number, folder) for number in flat_values(example.get(CLASS_LABEL)))
+        return folder
+
+    def has_usual_numbers(self) -> bool:
+        """Whether reading the folder back would give each class the number that it has now."""
+        return self._numbers <= set(enumerate(sorted(self._folders.values())))
 
 
-def _fill(dataset: Dataset, folder: str) -> None:
+def find_image(dataset: Dataset, options: Options) -> str | None:
+    """The feature that the user chose as the image, or else the one that `tfrio show` draws."""
     schema = dataset.schema or {}
-    stored = with_schema(dataset, undecoded(schema))
-    first = next(iter(stored), None)
-    if first is None:
-        return
-    image_key = _image_key(schema, first)
-    class_key = next((key for key in _CLASS_KEYS if key in schema), "")
-    name_key = next((key for key in _NAME_KEYS if key in schema), "")
-    imageless = 0
-    for number, example in enumerate(stored):
-        if (image := _lone(example[image_key])) is None or not len(image):
-            imageless += 1
-            continue
-        try:
-            content, suffix = _file(image)
-        except Error as error:
-            error.record, error.feature = number, image_key
-            raise
-        label, name = _lone(example.get(class_key)), _lone(example.get(name_key))
-        place = os.path.join(folder, "" if label is None else _safe(label))
-        stem, extension = os.path.splitext(f"{number:06d}" if name is None else _safe(name, True))
-        if not is_image_name(extension):
-            stem, extension = stem + extension, suffix
-        os.makedirs(place, exist_ok=True)
-        while os.path.lexists(path := os.path.join(place, stem + extension)):
-            stem += f"-{number}"
-        with open(path, "xb") as file:
-            file.write(content)
-    if imageless:
-        warn(f"passed over {imageless} records that have no {image_key!r}")
-    if rest := sorted(schema.keys() - {image_key, class_key, name_key, *_KEYS_IN_THE_FILE}):
-        warn(f"a folder of images has no place for {len(rest)} features: {', '.join(rest[:10])}")
+    if options.image is not None:
+        return _chosen(options.image, schema, "image=")
+    if ENCODED in schema:
+        return ENCODED
+    examples = with_schema(dataset, undecoded(schema)).take(_RECORDS_SEARCHED)
+    declared = (name for name, field in schema.items() if isinstance(field, Image))
+    return next(filter(None, map(image_feature, examples)), None) or next(declared, None)
 
 
-def _image_key(schema: Schema, first: dict[str, Any]) -> str:
-    """The feature that holds the images: a declared one, encoded bytes, or else bare pixels."""
-    candidates = [ENCODED] if ENCODED in schema else []
-    candidates += [name for name, field in schema.items() if isinstance(field, Image)]
-    for sort in (Bytes, Array):
-        for name in (name for name, field in schema.items() if isinstance(field, sort)):
-            with suppress(Error):
-                _file(_lone(first[name]))
-                candidates.append(name)
-    if not candidates:
-        raise SchemaError(
-            "no feature holds one encoded image, or uint8 pixels; bare pixels need their shape "
-            "from schema="
-        )
-    return candidates[0]
+def find_label(dataset: Dataset, options: Options, image_key: str | None) -> str | None:
+    """The feature that the user chose as the label, or else one that holds integers or words."""
+    schema = dataset.schema or {}
+    if options.label is not None:
+        return _chosen(options.label, schema, "label=")
+    first = next(iter(with_schema(dataset, undecoded(schema)).take(1)), {})
+
+    def may_be_label(name: str) -> bool:
+        leaf = leaf_of(schema[name])
+        is_word = isinstance(leaf, Bytes | Text) or leaf.dtype.kind in "biu" or name in _CLASS_KEYS
+        return is_word and name != image_key and picture_of(first, name) is None
+
+    names = dict.fromkeys(filter(may_be_label, schema))
+    usual = next((key for key in _CLASS_KEYS if key in names), None)
+    return usual or label_feature(names, dataset.class_names)
 
 
-def _lone(value: Any) -> Any:
-    """A list of one value as that value, and an empty list as missing."""
-    if getattr(value, "ndim", 0) == 1 and len(value) < 2:
-        return value[0] if len(value) else None
-    return value
+def _chosen(name: str, schema: Schema, option: str) -> str:
+    if name in schema:
+        return name
+    known = ", ".join(map(repr, get_close_matches(name, schema, 5) or list(schema)[:20]))
+    cause = f"there is no such feature, only {known}"
+    raise SchemaError(hinted(cause, "check {}", option), feature=name)
 
 
-def _file(image: Any) -> tuple[bytes, str]:
-    """An image's file, and its suffix."""
-    if isinstance(image, bytes):
-        with open_image(image) as opened:
-            format = str(opened.format)
-        return image, _SUFFIXES.get(format, f".{format.lower()}")
-    if getattr(image, "ndim", 0) not in (2, 3) or image.dtype not in (np.uint8, np.uint16):
-        raise SchemaError("it is not one encoded image, or uint8 pixels")
-    pixels = np.atleast_3d(image)
+def _is_pixels(field: Any) -> bool:
+    return isinstance(field, Array) and len(field.shape) in (2, 3) and field.dtype in ("u1", "u2")
+
+
+class Exported(NamedTuple):
+    """A record that has an image. `number` is its position in the dataset."""
+
+    number: int
+    example: dict[str, Any]
+    image: ImageFile
+
+
+class ImageExport:
+    """One pass over the records that have an image, with an account of what it leaves out.
+
+    Attributes:
+        key: The feature that holds the images.
+        count: The images so far.
+    """
+
+    def __init__(self, dataset: Dataset, options: Options) -> None:
+        self.schema = dataset.schema or {}
+        self._examples = with_schema(dataset, undecoded(self.schema))
+        small = (name for name, field in self.schema.items() if _is_pixels(field))
+        self.key = find_image(dataset, options) or next(small, "")
+        if not self.key and dataset.take(1).count():
+            advice = "name their feature with {}, and give the shape of bare pixels with {}"
+            raise SchemaError(hinted("no feature holds images", advice, "image=", "schema="))
+        self._name_key = next((key for key in _NAME_KEYS if key in self.schema), "")
+        self._names = DistinctNames()
+        self.count = self._imageless = self._renamed = 0
+
+    def __iter__(self) -> Iterator[Exported]:
+        for number, example in enumerate(self._examples):
+            try:
+                image = image_file(example, self.key)
+            except Error as error:
+                error.record, error.feature = number, self.key
+                raise
+            if image is None:
+                self._imageless += 1
+                continue
+            self.count += 1
+            yield Exported(number, example, image)
+
+    def file_name(self, record: Exported, place: str = "", by_stem: bool = False) -> str:
+        """A new, safe path in the folder `place`: the record's own name, or else its number.
+
+        Args:
+            by_stem: No two names may differ only in their suffixes.
+        """
+        own = next(map(as_text, flat_values(record.example.get(self._name_key))), None)
+        name = f"{record.number:06d}" if own is None else safe_name(re.split(r"[/\\]", own)[-1])
+        stem, suffix = os.path.splitext(name)
+        if not is_image_name(suffix):
+            stem, suffix = name, suffix_of(record.image.format)
+        prefix = f"{place}/" if place else ""
+        stem = self._names.claim(prefix + stem, record.number, "" if by_stem else suffix)
+        self._renamed += own is not None and prefix + own not in (stem, stem + suffix)
+        return stem + suffix
+
+    def warn_of_losses(self, kind: str, kept: Collection[str | None]) -> None:
+        """Tell what was left out. `kept` are the features that the caller found a place for."""
+        if self._imageless:
+            warn(f"passed over {self._imageless} records that have no {self.key!r}")
+        if self._renamed:
+            warn(f"renamed {self._renamed} images, to give each a plain file name of its own")
+        others = self.schema.keys() - {self.key, self._name_key, *kept}
+        if rest := [name for name in others if not _IN_THE_FILE.fullmatch(name)]:
+            warn(f"{kind} has no place for {len(rest)} features: {', '.join(sorted(rest)[:10])}")
+
+
+def suffix_of(format: str) -> str:
+    return ".jpg" if format == "jpeg" else f".{format}"
+
+
+def image_file(example: dict[str, Any], key: str) -> ImageFile | None:
+    """A feature's image: as it is if it is encoded, or else as a PNG. None if it is empty."""
+    values = flat_values(example[key])
+    is_strings = values.dtype == object
+    stored_bytes = sum(len(v) for v in values if v is not None) if is_strings else values.nbytes
+    if not stored_bytes:
+        return None
+    picture = picture_of(example, key, True)
+    if picture is None:
+        cause = "it is not an encoded image, or pixels of a known shape"
+        raise SchemaError(hinted(cause, "give the shape of bare pixels with {}", "schema="))
+    if len(values) > 1 if isinstance(picture, bytes) else stored_bytes >= 2 * picture.nbytes:
+        advice = "choose a feature with one image in each record with {}"
+        raise SchemaError(hinted("it holds several images", advice, "image="))
+    content = picture if isinstance(picture, bytes) else _png(picture)
+    with open_image(content) as image:
+        return ImageFile(content, format_of(image), *image.size)
+
+
+def _png(pixels: Any) -> bytes:
+    if pixels.dtype not in (np.uint8, np.uint16):
+        if pixels.dtype.kind not in "biu" or not 0 <= pixels.min() <= pixels.max() <= 255:
+            raise SchemaError(
+                f"a PNG file cannot hold these {pixels.dtype} pixels exactly: convert to npz, or "
+                "scale them to uint8 first"
+            )
+        pixels = pixels.astype(np.uint8)
     check_encodable(pixels.shape, pixels.dtype, "png")
-    return encode_image(pixels, "png"), ".png"
-
-
-def _safe(value: Any, is_file: bool = False) -> str:
-    """One name that any file system takes as a plain, visible file or folder."""
-    text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-    text = re.split(r"[/\\]", text)[-1] if is_file else text
-    text = text.encode()[-_MOST_NAME_BYTES:].decode(errors="ignore")
-    return _UNSAFE.sub("_", "".join(c if c.isprintable() else "_" for c in text)) or "_"
+    return encode_image(pixels, "png")

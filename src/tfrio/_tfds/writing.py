@@ -1,0 +1,345 @@
+"""Describing a dataset as TFDS does: the reverse of `features` and `folder`.
+
+Most fields are stored just as some TFDS feature would store them, so their records can be copied.
+For the others (feature lists, serialised tensors, shapes that name other features) `Layout.stored`
+writes those features again, and leaves the rest of each record alone.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection, Mapping, Sequence
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+
+from tfrio._tfds.features import (
+    Dims,
+    Feature,
+    Unknown,
+    fields_of,
+    is_assembled,
+    kind_and_content,
+    label_file,
+    leaves,
+    parts_of,
+)
+from tfrio._tfds.folder import FEATURES, INFO, LABELS, USUAL_TEMPLATE, TfdsFolder, is_inside
+from tfrio._warnings import warn
+from tfrio.errors import SchemaError
+from tfrio.proto import Example
+from tfrio.schema._fields import (
+    Array,
+    Field,
+    Image,
+    Schema,
+    Steps,
+    Text,
+    is_fixed,
+    leaf_of,
+    stored_key,
+)
+
+__all__ = ["FEATURES", "INFO", "LABELS", "Layout", "TfdsFolder", "info_file"]
+
+_PACKAGE = "tensorflow_datasets.core.features."
+
+
+class Layout:
+    """The TFDS features for a schema.
+
+    Args:
+        schema: Its arrays state their encodings.
+        original: The features.json that the records came from, if any. Each leaf of it is kept for
+            as long as the schema still has that leaf's fields.
+        stored_keys: The keys of one record, which show whether an undecoded leaf is still there.
+
+    Attributes:
+        changed: The fields that `stored` needs, since TFDS cannot read them as they are.
+        files: The content of features.json and of the label files, by name.
+    """
+
+    def __init__(
+        self,
+        schema: Schema,
+        class_names: Mapping[str, Sequence[str]],
+        original: Any,
+        stored_keys: Collection[str],
+    ) -> None:
+        root, kept = _kept(original, schema, stored_keys)
+        rest = {name: schema[name] for name in schema if not _is_part_of(name, kept)}
+        # tfrio writes all the steps of a raw array as one value, and TFDS wants one for each step.
+        self._rewritten = {
+            f.name: f
+            for f in kept
+            if isinstance(f, Feature) and _is_raw_by_step(f) and f.name in schema
+        }
+        described = [feature for feature in kept if isinstance(feature, Feature)]
+        for name, field in sorted(rest.items()):
+            children, keys, is_step = _place_for(root, name, field)
+            feature = _feature_for(name, field, is_step)
+            names = class_names.get(name) if _may_be_labels(feature) else None
+            if names and is_inside(label_file(keys)):
+                feature = feature._replace(
+                    lengths=feature.lengths + feature.shape, shape=(), label_file=label_file(keys)
+                )
+                described.append(feature)
+            children[keys[-1]] = _node_for(feature, len(names or ()), int(is_step))
+            if not _is_stored_as(name, field, feature):
+                self._rewritten[name] = feature
+        self.changed = {name: schema[name] for name in self._rewritten}
+        self.files = {FEATURES: _json(root)} | {
+            feature.label_file + LABELS: _label_lines(feature.name, class_names[feature.name])
+            for feature in described
+            if is_inside(feature.label_file) and class_names.get(feature.name)
+        }
+
+    def stored(self, payload: bytes, example: Mapping[str, Any]) -> bytes:
+        """A record as TFDS stores it. `example` has its `changed` features, with images encoded."""
+        message = Example.FromString(payload)
+        message.DiscardUnknownFields()  # a SequenceExample's feature lists
+        stored = message.features.feature
+        for name, field in self.changed.items():
+            if not isinstance(field, Steps):
+                stored.pop(stored_key(name, field), None)
+        for name, feature in self._rewritten.items():
+            for key, (kind, values) in _lists(feature, example[name]).items():
+                stored[key].Clear()
+                getattr(stored[key], kind).value.extend(values)
+        serialised: bytes = message.SerializeToString(deterministic=True)
+        return serialised
+
+
+def info_file(
+    name: str, version: str, shards: Mapping[str, Sequence[tuple[int, int]]], pair: Sequence[str]
+) -> bytes:
+    """dataset_info.json.
+
+    Args:
+        shards: For each split, the number of records and of bytes in each shard.
+        pair: The features for `as_supervised=True`, or nothing.
+    """
+    splits = [
+        {
+            "name": split,
+            "filepathTemplate": USUAL_TEMPLATE,
+            "numBytes": str(sum(size for _, size in sizes)),
+            "shardLengths": [str(records) for records, _ in sizes],
+        }
+        for split, sizes in shards.items()
+    ]
+    info = {"name": name, "version": version, "fileFormat": "tfrecord", "splits": splits}
+    keys = {"supervisedKeys": {"tuple": {"items": [{"featureKey": key} for key in pair]}}}
+    return _json(info | (keys if pair else {}))
+
+
+def _json(document: Any) -> bytes:
+    return json.dumps(document, indent=4).encode() + b"\n"
+
+
+def _label_lines(feature: str, names: Sequence[str]) -> bytes:
+    """TFDS needs names that are distinct, not blank, and on one line each."""
+    lines: dict[str, None] = {}
+    for number, name in enumerate(names):
+        line = " ".join(name.splitlines()).strip()
+        while not line or line in lines:
+            line = f"{line} ({number})".strip()
+        lines[line] = None
+    if changed := sum(bool(name) and name != line for name, line in zip(names, lines, strict=True)):
+        warn(f"changed {changed} class names of {feature!r}, which TFDS could not tell apart")
+    return "".join(f"{line}\n" for line in lines).encode(errors="replace")
+
+
+# What is kept of the original features.json
+
+
+def _kept(
+    original: Any, schema: Schema, stored_keys: Collection[str]
+) -> tuple[Any, list[Feature | Unknown]]:
+    """The original tree without the leaves that have changed or gone, and those that remain."""
+
+    def is_unchanged(leaf: Feature | Unknown) -> bool:
+        if isinstance(leaf, Unknown):
+            return any(_is_part_of(key, [leaf]) for key in stored_keys)
+        return all(_is_same(schema.get(key), field) for key, field in fields_of(leaf).items())
+
+    def prune(node: Any, keys: tuple[str, ...], lengths: Dims) -> bool:
+        """Remove what has changed under a node, and say whether anything is left."""
+        if "featuresDict" in node:
+            children = node["featuresDict"].get("features", {})
+            for key in [k for k in children if not prune(children[k], (*keys, k), lengths)]:
+                del children[key]
+            return bool(children)
+        if "sequence" in node:
+            length = int(node["sequence"].get("length", -1))
+            lengths = (*lengths, None if length < 0 else length)
+            return prune(node["sequence"]["feature"], keys, lengths)
+        return all(map(is_unchanged, leaves(node, keys, lengths)))
+
+    root = deepcopy(original)
+    try:
+        if root is not None and prune(root, (), ()):
+            kept = list(leaves(root))
+            # Features can be added only to a dict in today's form of the file.
+            if "featuresDict" in root or all(_is_part_of(name, kept) for name in schema):
+                return root, kept
+    except (AttributeError, LookupError, OverflowError, TypeError, ValueError):
+        warn("the TFDS features in the manifest are malformed, so they are described afresh")
+    return _dict_node(), []
+
+
+def _is_same(field: Field | None, original: Field) -> bool:
+    if isinstance(field, Image) and isinstance(original, Image):  # the format is only for writing
+        return field._replace(format="png", quality=None) == original
+    return field == original
+
+
+def _is_part_of(key: str, features: Sequence[Feature | Unknown]) -> bool:
+    return any(
+        f"{key}/".startswith(f"{f.name}/") if isinstance(f, Unknown) else key in fields_of(f)
+        for f in features
+    )
+
+
+def _is_raw_by_step(feature: Feature) -> bool:
+    return bool(feature.lengths) and feature.encoding == "bytes" and not is_assembled(feature)
+
+
+# New features
+
+
+def _dict_node() -> Any:
+    return _node("features_dict.FeaturesDict", "featuresDict", {"features": {}})
+
+
+def _node(python_class: str, kind: str, content: Any) -> Any:
+    return {"pythonClassName": _PACKAGE + python_class, kind: content}
+
+
+def _place_for(root: Any, name: str, field: Field) -> tuple[Any, tuple[str, ...], bool]:
+    """The dict that a feature goes in, the keys that lead to it, and whether it is in a sequence.
+
+    "a/b" goes in the dict "a". If "a" is a sequence of dicts, as an episode's "steps" is, the
+    feature's first dimension is the step. If "a" is a leaf, the key stays "a/b".
+    """
+    children, is_step = root["featuresDict"]["features"], False
+    has_rows = isinstance(field, Steps) or len(leaf_of(field).shape) > 3 * isinstance(field, Image)
+    parts = name.split("/")
+    depth = 0
+    while depth < len(parts) - 1 and all(parts):
+        node = children.setdefault(parts[depth], _dict_node())
+        kind, content = kind_and_content(node)
+        if kind == "sequence" and has_rows and not is_step and "featuresDict" in content["feature"]:
+            node, is_step = content["feature"], True
+        if "featuresDict" not in node:
+            break
+        children, depth = node["featuresDict"]["features"], depth + 1
+    keys = (*parts[:depth], "/".join(parts[depth:]))
+    if keys[-1] in children:
+        raise SchemaError("TFDS cannot have it beside the features under its name", feature=name)
+    return children, keys, is_step
+
+
+def _feature_for(name: str, field: Field, is_step: bool) -> Feature:
+    """The TFDS feature that is nearest to a field."""
+    leaf = leaf_of(field)
+    shape: Dims = tuple(size if isinstance(size, int) else None for size in leaf.shape)
+    lengths: Dims = (None,) * isinstance(field, Steps)
+    optional = field.optional and field.default is None
+    if leaf is not field and leaf.optional and leaf.default is None:
+        raise SchemaError("TFDS cannot leave out single steps: give them a default", feature=name)
+    if isinstance(leaf, Image):
+        lengths, shape = lengths + shape[:-3], (*shape[-3:], 1)[:3]
+        if (optional or field.default is not None) and not lengths:
+            warn(f"TFDS has no optional images, so it gives {name!r} as encoded bytes")
+            return Feature(name, (), "string", optional=True)
+        size = (None, None) if leaf.resize else shape[:2]
+        return Feature(name, lengths, leaf.dtype.name, (*size, shape[2]), "image")
+    if is_step and not lengths:
+        lengths, shape = (None,), shape[1:]
+    if not isinstance(leaf, Array):
+        if is_fixed(shape) and (len(shape) > 1 or (optional and not lengths)):
+            return Feature(name, lengths, "string", shape, optional=optional and not lengths)
+        return Feature(name, lengths + shape, "text" if isinstance(leaf, Text) else "string")
+    dtype = leaf.dtype
+    if dtype.kind in "Mm":
+        warn(f"TFDS has no times, so it gives {name!r} ({dtype}) as int64")
+        dtype = np.dtype(np.int64)
+    if dtype.char in "gG":
+        raise SchemaError(f"TFDS has no {dtype}", feature=name)
+    is_listable = is_fixed(shape if lengths else shape[1:])
+    # TensorFlow cannot decode raw uint32 or uint64, and a list holds them exactly.
+    is_list = leaf.encoding == "list" or dtype.name in ("uint32", "uint64")
+    encoding = "none" if is_listable and is_list else "bytes"
+    if encoding == "bytes" and dtype.name in ("uint32", "uint64"):
+        raise SchemaError(f"TFDS cannot read {dtype} in the shape {shape}", feature=name)
+    if optional and (lengths or not is_fixed(shape)):
+        lengths, shape, optional = (lengths or shape[:1]), shape[not lengths :], False
+    return Feature(name, lengths, dtype.name, shape, encoding, optional)
+
+
+def _may_be_labels(feature: Feature) -> bool:
+    is_integers = feature.encoding == "none" and "int" in feature.dtype
+    return is_integers and not feature.optional and len(feature.lengths + feature.shape) <= 1
+
+
+def _is_stored_as(name: str, field: Field, feature: Feature) -> bool:
+    """Whether the field's stored form is the feature's already."""
+    if isinstance(field, Steps) or stored_key(name, field) != name or len(feature.lengths) > 1:
+        return False
+    if (field.optional or field.default is not None) and not feature.optional:
+        return False
+    leaf = leaf_of(field)
+    if isinstance(leaf, Image):
+        return True
+    if feature.encoding == "none":
+        return leaf.encoding in ("list", None)
+    return leaf.encoding == "raw" and not feature.lengths and not is_assembled(feature)
+
+
+def _node_for(feature: Feature, classes: int, outer_sequences: int) -> Any:
+    """A leaf's node, in those of its sequences that are not in the tree yet."""
+    dims = [str(-1 if size is None else size) for size in feature.shape]
+    content: dict[str, Any] = {"shape": {"dimensions": dims} if dims else {}}
+    content["dtype"] = feature.dtype
+    if feature.label_file:
+        node = _node("class_label_feature.ClassLabel", "classLabel", {"numClasses": str(classes)})
+    elif feature.dtype == "text":
+        node = _node("text_feature.Text", "text", {})
+    elif feature.encoding == "image":
+        node = _node("image_feature.Image", "image", content)
+    else:
+        content |= {"encoding": feature.encoding} | ({"optional": True} if feature.optional else {})
+        node = _node("tensor_feature.Tensor", "tensor", content)
+    for length in reversed(feature.lengths[outer_sequences:]):
+        inner = {"feature": node, "length": str(-1 if length is None else length)}
+        node = _node("sequence_feature.Sequence", "sequence", inner)
+    return node
+
+
+def _lists(feature: Feature, value: Any) -> dict[str, tuple[str, list[Any]]]:
+    """One example's value as TFDS stores it: for each key, the kind of list and its values."""
+    if value is None and feature.optional:
+        return {}
+    parts = parts_of(feature)
+    lists = {}
+    items = [[] if value is None else value]
+    for depth in range(len(feature.lengths)):
+        if depth:
+            lists[parts.row_lengths[depth - 1]] = "int64_list", list(map(len, items))
+        items = [item for row in items for item in row]
+    if feature.dtype in ("text", "string") or feature.encoding == "image":
+        strings = (s for item in items for s in np.ravel(np.array(item, object)))
+        encoded = [s.encode() if isinstance(s, str) else s for s in strings]
+        return lists | {parts.values: ("bytes_list", encoded)}
+    arrays = [np.asarray(item).astype(feature.dtype) for item in items]
+    if parts.shapes:
+        lists[parts.shapes] = "int64_list", [size for array in arrays for size in array.shape]
+    if feature.encoding == "bytes":
+        raw = [array.astype(array.dtype.newbyteorder("<")).tobytes() for array in arrays]
+        return lists | {parts.values: ("bytes_list", raw)}
+    flat = np.concatenate([np.empty(0, feature.dtype), *map(np.ravel, arrays)])
+    if flat.dtype.kind == "f":
+        return lists | {parts.values: ("float_list", flat.tolist())}
+    return lists | {parts.values: ("int64_list", flat.astype(np.int64).tolist())}

@@ -1,0 +1,158 @@
+"""Writing a folder that `tfds.builder_from_directory` loads. `tfrio.open` reads such folders.
+
+<name>-<split>.tfrecord-00000-of-00001, dataset_info.json, features.json, <feature>.labels.txt
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+from collections.abc import Mapping
+from typing import Any
+
+import tfrio
+from tfrio import Bytes, Dataset, Image, SchemaError
+from tfrio._reading import blocks, tfds_features_of, with_schema
+from tfrio._storage import locate
+from tfrio._tfds.writing import FEATURES, INFO, LABELS, Layout, TfdsFolder, info_file
+from tfrio._writing import common_schema, resolve_encodings
+from tfrio.convert._files import is_path
+from tfrio.convert._folders import new_folder, put
+from tfrio.convert._formats import Misuse
+from tfrio.convert._image_finder import split_in_name
+from tfrio.convert._images_writing import find_image, find_label
+from tfrio.convert._table import Options
+from tfrio.convert._tfrecord import described
+from tfrio.schema._fields import Schema, leaf_of, stored_key, undecoded
+
+_VERSION = re.compile(r"[0-9]+\.[0-9]+\.[0-9]+")
+_SPLIT = re.compile(r"(?!all$)[\w-]+")
+_SHARD = re.compile(r"[^/]+\.tfrecord-[0-9]+-of-[0-9]+")
+
+
+def source_splits(sources: list[Any], options: Options) -> dict[str, tuple[Any, str | None]]:
+    """The splits that TFRecord sources come in, each with the source and `split=` that opens it.
+
+    They are a TFDS folder's own, or the names in files such as train.tfrecord and test.tfrecord.
+    """
+    if options.tfds_split is not None:
+        name = options.tfds_split.partition("[")[0].strip()
+        is_one = "+" not in options.tfds_split and _SPLIT.fullmatch(name)
+        return {name: (sources, options.tfds_split)} if is_one else {}
+    if not all(map(is_path, sources)):
+        return {}
+    store, path = locate(sources[0], options.storage_options)
+    if (info := store.info(path)) and info.kind == "folder":
+        folder = TfdsFolder(store, path)
+        splits = folder.listed_splits or folder.named_splits()
+        return {name: (sources, name) for name, shards in splits.items() if shards}
+    by_split: dict[str | None, list[Any]] = {}
+    for source in sources:
+        by_split.setdefault(split_in_name(os.path.basename(source)), []).append(source)
+    return {} if None in by_split else {str(n): (files, None) for n, files in by_split.items()}
+
+
+def write(
+    splits: Mapping[str | None, Dataset], folder: str, options: Options
+) -> dict[str | None, int]:
+    """Data that is not split becomes "train". The dataset is named after the folder."""
+    for split in splits:
+        if not _SPLIT.fullmatch(split or "train"):
+            raise Misuse(f"TFDS does not allow a split called {split!r}")
+    name, version = _name_and_version(folder)
+    with new_folder(folder, "a TFDS folder", _belongs) as new:
+        layout, pair = _layout(list(splits.values()), options)
+        shards = {}
+        for split, dataset in splits.items():
+            path = os.path.join(new, f"{name}-{split or 'train'}.tfrecord")
+            shards[split] = _write_shards(dataset, path, layout, options)
+        named = {split or "train": sizes for split, sizes in shards.items()}
+        for file, content in {INFO: info_file(name, version, named, pair), **layout.files}.items():
+            put(new, file, content)
+    return {split: sum(records for records, _ in sizes) for split, sizes in shards.items()}
+
+
+def _belongs(path: str) -> object:
+    return path in (INFO, FEATURES) or path.endswith(LABELS) or _SHARD.fullmatch(path)
+
+
+def _name_and_version(folder: str) -> tuple[str, str]:
+    """From `name/1.2.0`, or from `name` with the version 1.0.0. TFDS's names are snake_case."""
+    above, last = os.path.split(os.path.abspath(folder))
+    name, version = (os.path.basename(above), last) if _VERSION.fullmatch(last) else (last, "1.0.0")
+    name = re.sub(r"[^a-z0-9]+", "_", name.lower()).strip("_")[:100]
+    return name if name[:1].isalpha() else f"dataset_{name}".strip("_"), version
+
+
+def _layout(datasets: list[Dataset], options: Options) -> tuple[Layout, list[str]]:
+    """One set of features for all splits, and the image and label if there are both."""
+    filled = [described(dataset) for dataset in datasets if dataset.take(1).count()]
+    if not filled:
+        filled = [described(datasets[0])]
+    first = filled[0]
+    schema = common_schema([dataset.schema or {} for dataset in filled])
+    if not schema:
+        raise SchemaError("TFDS needs features, and there are no records to take them from")
+    for block in blocks(first.take(1)):
+        schema = resolve_encodings(schema, block.payloads)
+    original = tfds_features_of(options.source or first)
+    if original is None:
+        schema |= _images_among(schema, filled)
+    keys = next(iter(with_schema(first.take(1), None)), {}) if original else {}
+    layout = Layout(schema, first.class_names, original, keys)
+
+    first = with_schema(first, schema)
+    image = find_image(first, options)
+    pair = [image, find_label(first, options, image)]
+    return layout, [key for key in pair if key] if all(k and "/" not in k for k in pair) else []
+
+
+def _images_among(schema: Schema, datasets: list[Dataset]) -> Schema:
+    """`Image` fields for the bytes features in which every value is an encoded image."""
+    names = {
+        stored_key(name, field): name
+        for name, field in schema.items()
+        if isinstance(field, Bytes) and field._replace(encoding=None, key=None) == Bytes()
+    }
+    found = [
+        tfrio.infer_schema(with_schema(dataset, None, list(names)), content=True)
+        for dataset in (datasets if names else ())
+    ]
+    images: Schema = {}
+    for key, name in names.items():
+        fields = [field for each in found if isinstance(field := each.get(key), Image)]
+        if len(fields) == len(found) and len({field.dtype for field in fields}) == 1:
+            # TFDS's own default is three channels, to which it converts grey images.
+            shapes = zip(*(field.shape for field in fields), strict=True)
+            height, width, channels = (s[0] if len(set(s)) == 1 else None for s in shapes)
+            shape = (height, width, channels or 3)
+            images[name] = Image(shape, dtype=fields[0].dtype, key=schema[name].key)
+    return images
+
+
+def _write_shards(
+    dataset: Dataset, path: str, layout: Layout, options: Options
+) -> list[tuple[int, int]]:
+    """Returns the number of records and of bytes in each shard."""
+    sizes = (
+        {"max_bytes": options.max_bytes} if options.max_bytes else {"shards": options.shards or 1}
+    )
+    records: Any = with_schema(dataset, None)
+    if layout.changed:
+        needed = {n: f for n, f in (dataset.schema or {}).items() if n in _sizes(layout.changed)}
+        examples = with_schema(dataset, undecoded(needed | layout.changed))
+        records = map(layout.stored, dataset.records(), examples)
+    arguments: dict[str, Any] = {"length": dataset.count(), "manifest": False, **sizes}
+    working = tempfile.mkdtemp(dir=os.path.dirname(os.path.dirname(path)))
+    tfrio.write(os.path.join(working, "shard"), records, **arguments)
+    files = tfrio.open(working, manifest=False).files
+    counts = [(len(tfrio.open(file, manifest=False)), os.path.getsize(file)) for file in files]
+    for number, file in enumerate(files):
+        os.rename(file, f"{path}-{number:05d}-of-{len(files):05d}")
+    return counts
+
+
+def _sizes(schema: Schema) -> set[Any]:
+    """The dimensions of the fields, among which are the names of the features that hold sizes."""
+    return {size for field in schema.values() for size in leaf_of(field).shape}

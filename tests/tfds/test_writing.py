@@ -1,0 +1,110 @@
+"""Converting to a TFDS folder. tests/extras/tensorflow has TFDS itself load such folders."""
+
+import json
+
+import numpy as np
+import pytest
+
+import tfrio
+from tests.convert.detection import tree
+from tests.convert.samples import picture
+from tests.tfds.sample import FOLDER, UNUSUAL_FIELDS, unusual_example
+from tests.tfds.test_features import assert_is_example, plain
+from tfrio.convert import convert
+
+
+def features_of(folder):
+    return json.loads((folder / "features.json").read_text())
+
+
+def children(node):
+    return node.get("sequence", {"feature": node})["feature"]["featuresDict"]["features"]
+
+
+def test_a_folder_keeps_its_splits_features_and_names(tmp_path):
+    out = tmp_path / "Copy-1" / "2.0.0"
+    assert convert(FOLDER, out, to_format="tfds", shards=2) == {str(out): 6}
+    assert features_of(out) == features_of(FOLDER)
+    info = json.loads((out / "dataset_info.json").read_text())
+    assert (info["name"], info["version"]) == ("copy_1", "2.0.0")
+    lengths = {split["name"]: split["shardLengths"] for split in info["splits"]}
+    assert lengths == {"train": ["3", "2"], "test": ["1", "0"]}
+    dataset = tfrio.open(out, split="train+test")
+    assert dataset.class_names == {"label": ["a", "b", "c"]}
+    for number, found in zip(range(6), dataset, strict=True):
+        assert_is_example(found, number)
+
+
+@pytest.mark.parametrize("way", ["view", "write", "transform"])
+def test_chosen_episodes_keep_the_original_features(tmp_path, path, way):
+    source = tfrio.open(FOLDER, split="train")
+    view = source.filter(lambda batch: batch["id"] % 2 == 1, columns=["id"]).take(2)
+    if way == "write":
+        tfrio.write(path, view)
+    elif way == "transform":
+        tfrio.transform(source, path, lambda batch: batch["id"] % 2 == 1, workers=1)
+    convert(view if way == "view" else path, tmp_path / "out", to_format="tfds")
+    assert features_of(tmp_path / "out") == features_of(FOLDER)
+    for number, found in zip([1, 3], tfrio.open(tmp_path / "out"), strict=True):
+        assert_is_example(found, number)
+
+
+def test_only_changed_features_are_described_afresh(tmp_path, path):
+    def change(batch):
+        reward = batch["steps/reward"]
+        bonus = tfrio.Ragged(reward.values * 2, reward.offsets)
+        return {"steps/reward": reward, "steps/bonus": bonus, "score": batch["id"] + 1}
+
+    source = tfrio.open(FOLDER, split="train")
+    tfrio.transform(source, path, change, columns=["id", "steps/reward"], workers=1)
+    convert(path, tmp_path / "out", to_format="tfds")
+    old, new = children(features_of(FOLDER)), children(features_of(tmp_path / "out"))
+    assert (old.keys() - new.keys(), new.keys() - old.keys()) == ({"id"}, {"score"})
+    assert children(new["steps"]).pop("bonus")["tensor"]["dtype"] == "float32"
+    assert all(new[name] == old[name] for name in old.keys() - {"id"})
+    assert tfrio.open(tmp_path / "out")[2]["steps/bonus"].tolist() == [4, 18]
+
+
+def test_columns_keep_their_part_of_the_tree(tmp_path):
+    options = {"tfds_split": "test", "columns": ["steps/observation"]}
+    convert(FOLDER, tmp_path / "out", to_format="tfds", **options)
+    [steps] = children(features_of(tmp_path / "out")).values()
+    assert steps["pythonClassName"].endswith("Dataset")
+    assert list(tfrio.open(tmp_path / "out", split="test")[0]) == ["steps/observation/image"]
+
+
+def test_an_image_folder_gets_images_splits_and_class_names(tmp_path):
+    files = {f"{name}/{n}.png": picture(seed=n) for name in ("cat", "dog") for n in range(2)}
+    shares = {"train": 0.75, "test": 0.25}
+    convert(
+        tree(tmp_path / "in", files), tmp_path / "out", to_format="tfds", split=shares, shuffle=0
+    )
+    dataset = tfrio.open(tmp_path / "out", split="train")
+    assert (len(dataset), dataset[0]["image/encoded"].shape) == (3, (3, 4, 3))
+    assert dataset.class_names == {"image/class/label": ["cat", "dog"]}
+
+
+def test_files_named_after_splits_become_those_splits(tmp_path):
+    paths = [tmp_path / "a-train.tfrecord", tmp_path / "a-val.tfrecord"]
+    for number, path in enumerate(paths):
+        tfrio.write(path, {"x": [number]}, manifest=False)
+    convert(paths, tmp_path / "out", to_format="tfds")
+    assert tfrio.read(tmp_path / "out", split="val+train")["x"].tolist() == [1, 0]
+
+
+def test_every_kind_of_field_keeps_its_values(tmp_path, path):
+    tfrio.write(path, map(unusual_example, range(3)), UNUSUAL_FIELDS)
+    convert(path, tmp_path / "out", to_format="tfds")
+    for found, expected in zip(tfrio.open(tmp_path / "out"), tfrio.open(path), strict=True):
+        assert found.keys() == expected.keys()
+        for name, value in expected.items():
+            assert plain(found[name]) == plain(value), name
+
+
+def test_what_tfds_has_no_type_for_is_pointed_out(tmp_path, path):
+    tfrio.write(path, {"when": np.array(["1970-01-03"], "datetime64[D]")})
+    with pytest.warns(UserWarning, match="no times"):
+        convert(path, tmp_path / "out", to_format="tfds")
+    assert tfrio.read(tmp_path / "out")["when"].tolist() == [2]
+    with pytest.raises(tfrio.Error, match="split called 'all'"):
+        convert(path, tmp_path / "other", to_format="tfds", split={"all": 1})
