@@ -14,7 +14,7 @@ from tfrio._dataset.plan import Losses, Plan, Run
 from tfrio._example.decode.decoder import DecodedColumns, Decoder
 from tfrio._example.decode.schemaless import STEPS_SUFFIX, MixedKinds, no_such_column
 from tfrio._example.feature_lists import TooSparse, Wanted
-from tfrio._example.parse import parse, template
+from tfrio._example.parse import parse
 from tfrio._records.framer import Loss
 from tfrio._row_errors import BadRows
 from tfrio._threads import map_ahead
@@ -110,9 +110,6 @@ class DecodeLoop:
         """
         if self._decoder.expands:
             return self._run.threads
-        if is_stream and template.width_of(sample.block.payloads) >= _WIDE_FEATURES:
-            self._run.pace.block_bytes *= 4
-            return 1
         columns, size = sample.columns.values(), int(sample.block.payloads.sizes.sum())
         has_many_entries = len(columns) * len(sample.positions) * _DENSE_BYTES > size
         has_long_runs = sum(map(integer_bytes_in, columns)) > size

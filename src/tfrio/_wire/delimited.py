@@ -47,12 +47,15 @@ def read_bounds(data: Buffer, tags_at: Ints) -> tuple[Ints, Ints]:
     goes_on = byte >= 0x80
     if not np.count_nonzero(goes_on):
         return bodies, bodies + byte
-    lengths = (byte & 0x7F).astype(np.int64)
+    # The lengths are widened before each shift, which would otherwise drop bits. Two bytes are
+    # by far the most common, and fit in 16 bits.
+    lengths: Values = (byte & 0x7F).astype(np.uint16)
     for shift in _LATER_SHIFTS:
-        byte = data.take(bodies) * goes_on
-        lengths |= (byte & 0x7F).astype(np.int64) << shift  # widened first: uint8 would drop bits
+        byte = data.take(bodies)
+        byte *= goes_on
         bodies += goes_on
         goes_on = byte >= 0x80
+        lengths = lengths | (byte & 0x7F).astype(np.uint16 if shift == 7 else np.int64) << shift
         if not np.count_nonzero(goes_on):
             break
     else:
@@ -106,15 +109,21 @@ def walk(data: Buffer, starts: Ints, ends: Ints) -> Items:
     messages = np.flatnonzero(starts < ends)
     cursors, limits = starts[messages], ends[messages]
     steps: list[tuple[Ints, Ints]] = []  # the messages that have an nth item, and where it is
+    first_length_bytes, is_short = data[1:], True
 
     while len(messages) >= _FEW_CURSORS:
         steps.append((messages, cursors))
-        _, cursors = read_bounds(data, cursors)
+        if is_short and (lengths := first_length_bytes.take(cursors)).max() < 0x80:
+            lengths += 2
+            cursors = cursors + lengths
+        else:
+            cursors, is_short = read_bounds(data, cursors)[1], False
         has_more = cursors < limits
         if not every(has_more):
-            counts[messages] = len(steps)
-            is_overshot[messages[cursors > limits]] = True
-            messages, cursors, limits = messages[has_more], cursors[has_more], limits[has_more]
+            done, going = np.flatnonzero(~has_more), np.flatnonzero(has_more)
+            counts[messages[done]] = len(steps)
+            is_overshot[messages[done]] = cursors[done] > limits[done]
+            messages, cursors, limits = messages[going], cursors[going], limits[going]
 
     later: list[int] = []
     for message, at, end in zip(messages.tolist(), cursors.tolist(), limits.tolist(), strict=True):
@@ -134,7 +143,13 @@ def walk(data: Buffer, starts: Ints, ends: Ints) -> Items:
         fields[expand_ranges(offsets[messages] + len(steps), counts[messages] - len(steps))] = later
     with blaming(partial(owners, offsets)):
         reject(data.take(fields) != FIELD_1)
-    return Items(fields, *read_bounds(data, fields), offsets, width)
+    if later or not is_short or not steps:
+        return Items(fields, *read_bounds(data, fields), offsets, width)
+    # Each item ends where the next begins, or else where its message ends.
+    item_ends, filled = np.empty_like(fields), np.flatnonzero(counts)
+    item_ends[:-1] = fields[1:]
+    item_ends[offsets[1:][filled] - 1] = ends[filled]
+    return Items(fields, fields + 2, item_ends, offsets, width)
 
 
 def _walk_one(data: memoryview, at: int, end: int, fields: list[int]) -> int:

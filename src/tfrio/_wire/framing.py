@@ -5,7 +5,8 @@
 All little-endian. The record b"abc" is `0300000000000000 b099490e 616263 6e57f121`. The CRC is
 CRC-32C; masking rotates it right by 15 bits and adds a constant.
 
-Where records start. Lengths are only followed here; nothing is trusted until it is checked.
+Reading a block takes two steps. `find_bounds` follows the lengths to find where the records claim
+to start, and `count_intact` then checks both checksums of all of them at once.
 """
 
 from __future__ import annotations
@@ -102,25 +103,32 @@ _RESET = _rewind(_ONES, 32) ^ _ONES
 def count_intact(data: Buffer, bounds: Ints) -> tuple[int, Values]:
     """How many leading records pass both checksums, and their payloads' stored checksums.
 
-    `bounds` holds the n+1 offsets of whole records that lie end to end. Patching each checksum
-    field as `_RESET` describes puts a running CRC back to its start after every segment, so one
-    call checks them all. A fault that its own CRC would catch is always caught; several cancel with
-    odds of 2**-32. The checksum fields of the intact records are left overwritten.
+    `bounds` holds the n+1 offsets of whole records that lie end to end. Each checksum field is
+    overwritten as `_RESET` describes, which puts a running CRC back to its start if the checksum
+    was right. One call over the whole block then checks them all. Any one fault that its own
+    checksum would catch is caught; several cancel out with odds of 2**-32. The checksum fields of
+    the intact records are left overwritten. `data` must have its padding.
     """
     count = len(bounds) - 1
-    words = windows(data, "<u4")
-    fields = np.concatenate([bounds[:-1] + 8, bounds[1:] - FOOTER_BYTES])
-    stored = words[fields]
-    words[fields] = unmask(stored) ^ np.uint32(_RESET)
-    if crc_function()(data[bounds[0] : bounds[-1]]) == 0:
-        return count, stored[count:]
+    # A joint is the 16 bytes between two payloads: a checksum, the next length and its checksum.
+    joints, places = windows(data, f"V{FRAME_BYTES}"), bounds[1:] - FOOTER_BYTES
+    stored = joints[places]
+    words = stored.view("<u4").reshape(count, 4)
+    payload_fields, length_fields = words[:, 0].copy(), words[:-1, 3].copy()
+    words[:, 0] = unmask(payload_fields) ^ np.uint32(_RESET)
+    words[:-1, 3] = unmask(length_fields) ^ np.uint32(_RESET)
+    joints[places] = stored
+    first, end = int(bounds[0]), int(bounds[-1])
+    is_first_good = checked_length(data.data, first) is not None
+    if is_first_good and crc_function()(data[first + HEADER_BYTES : end]) == 0:
+        return count, payload_fields
 
-    words[fields] = stored
+    windows(data, "<u4")[places] = payload_fields
+    windows(data, "<u4")[bounds[1:-1] + 8] = length_fields
     payloads = Spans(data, bounds[:-1] + HEADER_BYTES, np.diff(bounds) - FRAME_BYTES)
-    is_bad = length_checksums(windows(data, "<u8")[bounds[:-1]]) != stored[:count]
-    is_bad |= payload_checksums(payloads) != stored[count:]
+    is_bad = ~are_headers(data, bounds[:-1]) | (payload_checksums(payloads) != payload_fields)
     intact = int(is_bad.argmax())
-    return intact, stored[count : count + intact]
+    return intact, payload_fields[:intact]
 
 
 def checked_length(data: Any, at: int = 0) -> int | None:
@@ -131,74 +139,75 @@ def checked_length(data: Any, at: int = 0) -> int | None:
 
 _LENGTH = struct.Struct("<Q").unpack_from
 
-_SAMPLE_RECORDS = 16
-# From this many records, many cursors beat a Python loop (`small`, `table`).
-_MANY_RECORDS = 1500
-_RECORDS_PER_CURSOR = 8
+_SAMPLE_BYTES = 1 << 14  # of records, from which their mean size is estimated
+# From this many records on, following many cursors at once beats a Python loop. Measured by the
+# "small" and "table" benchmarks.
+_MANY_RECORDS = 3000
+_RECORDS_PER_CURSOR = 32
+_SEARCHED_RECORDS = 2  # how far each cursor looks for a header to start from
 
 
 def find_bounds(data: Buffer, start: int, end: int) -> Ints:
     """The n+1 offsets of the records that claim to lie whole within `data[start:end]`."""
-    bounds = _even_bounds(data, start, end)
-    sample = _follow(data, int(bounds[-1]), end, _SAMPLE_RECORDS)
-    if len(sample) < _SAMPLE_RECORDS:
-        return np.concatenate([bounds, sample]) if len(sample) else bounds
-    expected = (end - sample[-1]) * len(sample) // (sample[-1] - bounds[-1])
-    parts = [bounds, sample]
-    if expected >= _MANY_RECORDS:
-        parts += _many_cursors(data, int(sample[-1]), end, int(expected))
-    return np.concatenate([*parts, _follow(data, int(parts[-1][-1]), end, end)])
+    parts = [_even_bounds(data, start, end)]
+    at = int(parts[0][-1])
+    if len(sample := _follow(data, at, min(at + _SAMPLE_BYTES, end))):
+        record_bytes, at = (int(sample[-1]) - at) // len(sample), int(sample[-1])
+        parts.append(sample)
+        if end - at >= _MANY_RECORDS * record_bytes:
+            parts.append(ends := _many_cursors(data, at, end, record_bytes))
+            at = int(ends[-1]) if len(ends) else at
+    return np.concatenate([*parts, _follow(data, at, end)])
 
 
-def _follow(data: Buffer, at: int, end: int, most: int) -> Ints:
-    """The ends of up to `most` records, one after another."""
-    view = data.data
+def _follow(data: Buffer, at: int, end: int) -> Ints:
+    """The ends of the records from `at` on, one after another."""
+    view, length_at = data.data, _LENGTH
     ends = []
-    for _ in range(most):
-        if (at := at + _LENGTH(view, at)[0] + FRAME_BYTES) > end:
-            break
+    while (at := at + length_at(view, at)[0] + FRAME_BYTES) <= end:
         ends.append(at)
     return np.array(ends, np.int64)
 
 
-def _many_cursors(data: Buffer, start: int, end: int, expected: int) -> list[Ints]:
+def _many_cursors(data: Buffer, start: int, end: int, record_bytes: int) -> Ints:
     """The ends of most of the records, by following lengths from many likely headers at once.
 
-    The result counts only as far as each cursor lands exactly on the next one's start, so a header
-    inside a payload costs time but is never believed. The list is empty if nothing was gained.
+    The result counts only as far as each cursor lands exactly on the place where the next one
+    started. So something in a payload that looks like a header costs time, but is never believed.
     """
-    seeds = np.append(start, _some_headers(data, start + 1, end, expected // _RECORDS_PER_CURSOR))
-    if len(seeds) < expected // (4 * _RECORDS_PER_CURSOR):
-        return []
-    lengths = windows(data, "<u8")
+    seeds = np.append(start, _some_headers(data, start, end, record_bytes))
+    lengths, most = windows(data, "<u8"), np.uint64(end)
     cursors, limits = seeds[:-1], seeds[1:]
-    found: list[Ints] = []
-    while len(cursors) and len(found) < 16 * _RECORDS_PER_CURSOR:
-        claimed = np.minimum(lengths[cursors], np.uint64(end)).view(np.int64)
-        cursors = cursors + claimed + FRAME_BYTES
-        found.append(cursors)
-        goes_on = cursors < limits
-        if not every(goes_on):
-            if np.count_nonzero(cursors > limits):
-                return []
-            cursors, limits = cursors[goes_on], limits[goes_on]
-    ends = np.sort(np.concatenate(found))
-    return [ends[: np.searchsorted(ends, cursors[0], "right")] if len(cursors) else ends]
+    steps = [cursors]
+    while len(steps) < 8 * _RECORDS_PER_CURSOR and np.count_nonzero(cursors < limits):
+        for _ in range(4):
+            cursors = cursors + np.minimum(lengths[cursors], most).view(np.int64)
+            cursors += FRAME_BYTES
+            steps.append(np.minimum(cursors, end, out=cursors))
+    if len(steps) == 1:
+        return seeds[:0]
+    table = np.array(steps[1:])  # (step, cursor)
+    has_landed = (table == limits).any(axis=0)
+    good = len(limits) if every(has_landed) else int(has_landed.argmin())
+    ends: Ints = table.T[:good][(table <= limits).T[:good]]
+    return ends
 
 
-def _some_headers(data: Buffer, start: int, end: int, count: int) -> Ints:
-    """Up to about `count` good headers, spread through the data.
-
-    The high bytes of a length are zero, and in most headers they cover an aligned 32-bit word.
-    """
-    first = (start + 7) // 4
-    is_zero = data[4 * first : (end - HEADER_BYTES) & ~3].view(np.uint32) == 0
-    last_zeros = 4 * (first + np.flatnonzero(is_zero[:-1] > is_zero[1:]))
-    chosen = last_zeros[:: len(last_zeros) // count + 1]
-    # The checksum starts at the first byte that is not zero, unless that is its second.
-    after = data.take(chosen[:, np.newaxis] + np.arange(4, 8))
-    candidates: Ints = chosen + (after != 0).argmax(axis=1) - 4
-    return candidates[are_headers(data, candidates)]
+def _some_headers(data: Buffer, start: int, end: int, record_bytes: int) -> Ints:
+    """Good headers at about even distances through the data. Only short stretches are searched."""
+    reach, spacing = _SEARCHED_RECORDS * record_bytes, _RECORDS_PER_CURSOR * record_bytes
+    stretches = windows(data, f"V{reach + HEADER_BYTES}")[
+        start + spacing : end - reach - HEADER_BYTES : spacing
+    ]
+    is_zero = stretches.copy().view(np.uint8) == 0
+    # The top five bytes of a length are zero, and the first byte of its checksum seldom is.
+    found = np.flatnonzero((is_zero[3:-5] & is_zero[5:-3] & is_zero[7:-1]) > is_zero[8:])
+    numbers, offsets = np.divmod(found, reach + HEADER_BYTES)
+    places = start + spacing * (numbers + 1) + offsets
+    is_header = (offsets <= reach) & are_headers(data, places)
+    places, numbers = places[is_header], numbers[is_header]
+    firsts: Ints = places[np.diff(numbers, prepend=-1) > 0]
+    return firsts
 
 
 def _even_bounds(data: Buffer, start: int, end: int) -> Ints:

@@ -6,10 +6,11 @@ and goes on for `PADDING` bytes past its content, so a wide load near the end st
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
-from itertools import pairwise, repeat
+from functools import cache, lru_cache
+from itertools import repeat
 from operator import getitem
 from typing import Any, TypeAlias
 
@@ -26,15 +27,18 @@ PADDING = 256  # more than the longest key that the vectorised parser loads, wit
 # LOW_BYTES[k] keeps the first k bytes of a little-endian word.
 LOW_BYTES = np.array([(1 << 8 * k) - 1 for k in range(9)], np.uint64)
 
-# Above this size a slice assignment per range beats two vectorised copies (`large`, `tokens`).
+# From this size on, one slice for each range beats the vectorised ways. Measured by the "large" and
+# "tokens" benchmarks.
 _LONG_RANGE = 2048
-# Below this many ranges, so does the set-up of those copies.
+# With fewer ranges than this, slices also win, because the vectorised ways take time to set up.
 _FEW_RANGES = 48
-# Fewer strings than this to each size, and slicing beats making them a size at a time (`small`).
-_STRINGS_PER_SIZE = 24
+# Strings up to this size are padded to one width. Measured by the "strings" benchmark.
+_SHORT_STRING = 64
+_SHORT_RANGE = 128
 _LARGE_BUFFER = 1 << 20
 
 _cut: Callable[..., memoryview] = getitem
+_dtype: Callable[[str], np.dtype[Any]] = lru_cache(256)(np.dtype)
 
 
 @cache
@@ -62,7 +66,7 @@ def every(flags: Flags) -> bool:
 def offsets_from_lengths(lengths: Values | Sequence[int]) -> Ints:
     """`[2, 0, 3]` gives `[0, 2, 2, 5]`."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=offsets[1:])
+    np.cumsum(lengths, dtype=np.int64, out=offsets[1:])
     return offsets
 
 
@@ -74,7 +78,9 @@ def owners(offsets: Ints, items: Ints) -> Ints:
 def expand_ranges(starts: Ints, lengths: Ints) -> Ints:
     """Every position in the ranges: starts `[7, 2]` and lengths `[2, 3]` give `[7, 8, 2, 3, 4]`."""
     offsets = offsets_from_lengths(lengths)
-    positions: Ints = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+    positions: Ints = np.repeat(starts - offsets[:-1], lengths) + np.arange(
+        offsets[-1], dtype=np.int64
+    )
     return positions
 
 
@@ -85,7 +91,7 @@ def object_array(items: Sequence[Any]) -> Values:
 
 def windows(data: Buffer, dtype: str) -> Values:
     """A view whose element i is the `dtype` value that starts at byte i."""
-    item = np.dtype(dtype)
+    item = _dtype(dtype)
     return np.ndarray((len(data) - item.itemsize + 1,), item, data, 0, (1,))
 
 
@@ -140,6 +146,19 @@ def copy_ranges(target: Buffer, to: Ints, source: Buffer, starts: Ints, sizes: I
             copy_ranges(target, to[alike], source, starts[alike], sizes[alike])
 
 
+@cache
+def prefix_masks(width: int) -> Values:
+    """Element k is `width` bytes, of which the first k are 0xFF and the rest are 0."""
+    return (np.tri(width + 1, width, -1, np.uint8) * np.uint8(0xFF)).view(f"V{width}")[:, 0]
+
+
+@cache
+def _decimals() -> Values:
+    """Element k is the four decimal digits of k, as ASCII in one uint32."""
+    digits = np.arange(_LONG_RANGE)[:, np.newaxis] // [1000, 100, 10, 1] % 10 + ord("0")
+    return digits.astype(np.uint8).view("<u4")[:, 0]
+
+
 @dataclass(slots=True)
 class Spans:
     """Byte strings that still lie in a larger array."""
@@ -180,10 +199,21 @@ class Spans:
         """A fresh copy of the strings, end to end."""
         if size := self.common_size():
             return self.of_size(size).view(np.uint8)
+        if width := self._padded_width(_SHORT_RANGE):
+            is_own = prefix_masks(width).take(self.sizes).view(np.uint8) != 0
+            own: Buffer = self.of_size(width).view(np.uint8)[is_own]
+            return own
         offsets = offsets_from_lengths(self.sizes)
         joined = np.empty(offsets[-1], np.uint8)
         copy_ranges(joined, offsets[:-1], self.data, self.starts, self.sizes)
         return joined
+
+    def _padded_width(self, most: int) -> int | None:
+        """A width up to `most` that holds every string, if that much can be read at each start."""
+        longest = int(self.sizes.max(initial=0))
+        width = max(8, 1 << (longest - 1).bit_length())
+        fits = longest and width <= most and self.starts.max() + width <= len(self.data)
+        return width if fits else None
 
     def views(self) -> Iterator[memoryview]:
         """The strings, not copied. They come lazily: a list of them would set off the collector."""
@@ -191,25 +221,39 @@ class Spans:
         return map(_cut, repeat(self.data.data), slices)
 
     def objects(self) -> Values:
-        """The strings as an object array of `bytes`.
+        """The strings as an object array of `bytes`."""
+        if len(self) < _FEW_RANGES or self.sizes.max() >= _LONG_RANGE:
+            return np.fromiter(map(memoryview.tobytes, self.views()), object, len(self))
+        if width := self._padded_width(_SHORT_STRING):
+            return self._short_objects(width)
+        return self._unpacked()
 
-        numpy turns a void array into `bytes` three times faster than Python can slice, so where
-        many strings share each size, they are made a size at a time (`strings`, `adult`, `small`).
+    def _short_objects(self, width: int) -> Values:
+        """`objects` through numpy's fixed-width strings, which is six times as fast as slicing."""
+        padded = self.of_size(width).view(np.uint8)
+        padded &= prefix_masks(width).take(self.sizes).view(np.uint8)
+        strings: Values = padded.view(f"S{width}").astype(object)
+        # numpy drops trailing NULs, so the strings that end in one are made again.
+        ends_in_nul = np.flatnonzero(self.data.take(self.starts + self.sizes - 1) == 0)
+        if len(ends_in_nul):
+            strings[ends_in_nul] = self[ends_in_nul]._unpacked()
+        return strings
+
+    def _unpacked(self) -> Values:
+        """`objects` through one call of `struct`, which is twice as fast as slicing.
+
+        The format skips the bytes between the strings: "0002x0003s" is a gap of 2, then 3 bytes.
         """
-        if len(self) >= _FEW_RANGES and self.sizes.max() < _LONG_RANGE:
-            counts = np.bincount(self.sizes)
-            sizes = np.flatnonzero(counts)
-            if len(self) >= _STRINGS_PER_SIZE * len(sizes):
-                strings = np.empty(len(self), object)
-                by_size = np.argsort(self.sizes.astype(np.uint16), kind="stable")
-                bounds = pairwise(offsets_from_lengths(counts[sizes]).tolist())
-                for size, (first, last) in zip(sizes.tolist(), bounds, strict=True):
-                    rows = by_size[first:last]
-                    strings[rows] = (
-                        windows(self.data, f"V{size}")[self.starts[rows]] if size else b""
-                    )
-                return strings
-        return np.fromiter(map(memoryview.tobytes, self.views()), object, len(self))
+        data, gaps = self.data, self.starts.copy()
+        gaps[1:] -= self.starts[:-1] + self.sizes[:-1]
+        first, gaps[0] = int(gaps[0]), 0
+        if gaps.view(np.uint64).max() >= _LONG_RANGE:  # a negative one too
+            data, first = self.joined(), 0
+            gaps[:] = 0
+        layout = np.empty(len(self), "<u4,S1,<u4,S1")
+        layout["f0"], layout["f1"] = _decimals().take(gaps), b"x"
+        layout["f2"], layout["f3"] = _decimals().take(self.sizes), b"s"
+        return object_array(struct.Struct(layout.tobytes()).unpack_from(data.data, first))
 
     def tolist(self) -> list[bytes]:
         """The strings as `bytes`."""

@@ -7,19 +7,17 @@ dropped, as protobuf drops them; an eleventh byte is rejected.
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from tfrio._row_errors import blaming, reject
 from tfrio._wire.ranges import (
     LOW_BYTES,
     Buffer,
-    Flags,
     Ints,
     Spans,
     Values,
-    copy_ranges,
-    load_words,
-    new_buffer,
     offsets_from_lengths,
     owners,
     windows,
@@ -27,17 +25,26 @@ from tfrio._wire.ranges import (
 
 MAX_VARINT_BYTES = 10
 
-_TOP_BITS = np.uint64(0x8080808080808080)
-# By a varint's size: the bytes that it has in its first word and in its second, and the top bits
-# that are set among them.
-_SIZES = np.arange(MAX_VARINT_BYTES + 1)
-_OWN_BYTES = [LOW_BYTES[np.clip(_SIZES - skip, 0, 8)] for skip in (0, 8)]
-_CONTINUED = [LOW_BYTES[np.clip(_SIZES - skip - 1, 0, 8)] & _TOP_BITS for skip in (0, 8)]
+# For a varint of each size: which bits of its first word, and of its second, hold the value.
+_VALUE_BITS = [
+    LOW_BYTES[[min(max(size - skip, 0), 8) for size in range(MAX_VARINT_BYTES + 1)]]
+    & np.uint64(0x7F7F7F7F7F7F7F7F)
+    for skip in (0, 8)
+]
 
 # How much is done in one go: the temporaries stay in the cache, and two threads seldom hand over
 # the GIL (`tokens`, `bert`).
 _PIECE_BYTES = 1 << 19
 _PIECE_VALUES = 1 << 15
+
+
+# For each round of `_squeeze`: the lane, the bits in half of it, and how much too high each unit of
+# the upper half counts.
+_ROUNDS: list[tuple[Any, int, Any]] = [
+    (np.uint16, 8, np.uint16(2**8 - 2**7)),
+    (np.uint32, 16, np.uint32(2**16 - 2**14)),
+    (np.uint64, 32, np.uint64(2**32 - 2**28)),
+]
 
 
 def encode_one(value: int) -> bytes:
@@ -50,42 +57,56 @@ def encode_one(value: int) -> bytes:
     return bytes(out)
 
 
-def _squeeze(words: Values) -> Values:
-    """Close up the seven-bit groups of uint32 or uint64 words whose spare bytes are zero."""
-    lane = words.dtype.type
-    all_ones = (1 << 8 * words.itemsize) - 1
-    words &= lane(0x7F7F7F7F7F7F7F7F & all_ones)
-    rounds = [(0x7F007F007F007F00, 1), (0x3FFF00003FFF0000, 2), (0x0FFFFFFF00000000, 4)]
-    for upper_halves, gap in rounds[: 2 if words.itemsize == 4 else 3]:
-        upper = words & lane(upper_halves & all_ones)
-        words ^= upper
-        upper >>= lane(gap)
-        words |= upper
+def _squeeze(words: Values, longest: int = 8) -> Values:
+    """Close up the seven-bit groups in uint32 or uint64 words, in place.
+
+    Every top bit, and every byte past the varint, must be zero. Each round treats the words as
+    lanes of twice the width, and moves the upper half of each lane down against the lower half.
+    Rounds that varints of `longest` bytes do not need are left out.
+    """
+    for lane, half_bits, weight in _ROUNDS:
+        if half_bits >= 8 * min(longest, words.itemsize):
+            break
+        lanes = words.view(lane)
+        upper = lanes >> lane(half_bits)
+        upper *= weight
+        lanes -= upper
     return words
 
 
-def decode_words(words: list[Values], sizes: Ints) -> tuple[Ints, Flags]:
-    """Read the first `sizes` bytes of one or two words as a varint, and say which really are one.
+def decode_rows(rows: Values, sizes: Ints) -> Ints:
+    """The varint that each row of ten or more bytes starts with, given the varints' sizes."""
+    longest = int(sizes.max(initial=0))
+    if longest <= 1:
+        return rows[:, 0].astype(np.int64)
+    words = _VALUE_BITS[0].take(sizes, mode="clip")
+    words &= rows[:, :8].view("<u8")[:, 0]
+    _squeeze(words, longest)
+    if longest > 8:
+        rest = _VALUE_BITS[1].take(sizes, mode="clip")
+        rest &= rows[:, 8:10].view("<u2")[:, 0]
+        words |= _squeeze(rest, 2) << np.uint64(56)
+    values: Ints = words.view(np.int64)
+    return values
 
-    The words are overwritten. A size may be from -10 to 10; one under 1 is no varint.
-    """
-    is_one = sizes > 0
-    for word, own_bytes, continued in zip(words, _OWN_BYTES, _CONTINUED, strict=False):
-        word &= own_bytes.take(sizes)
-        is_one &= (word & _TOP_BITS) == continued.take(sizes)
-    values = _squeeze(words[0])
-    if len(words) == 2:
-        values |= _squeeze(words[1]) << np.uint64(56)
-    return values.view(np.int64), is_one
+
+def _padded(packed: Buffer, first: int, end: int) -> Buffer:
+    """The bytes from `first` to `end`, and 16 more, which may have any value."""
+    if end + 16 <= len(packed):
+        return packed[first : end + 16]
+    return np.concatenate([packed[first:], np.zeros(16, np.uint8)])
 
 
 def _decode_short(packed: Buffer, starts: Ints) -> Values | None:
     """The varints at `starts` in 32-bit lanes, or None if one is longer than four bytes."""
     words = windows(packed[: starts[-1] + 4], "<u4").copy().take(starts)
-    last_bits = ~words & np.uint32(0x80808080)
-    if not last_bits.all():
+    last_bits = ~words
+    last_bits &= np.uint32(0x80808080)  # the top bit of each byte that ends a varint
+    if not last_bits.min():
         return None
-    words &= last_bits ^ (last_bits - np.uint32(1))  # every bit up to the lowest set one
+    last_bits -= np.uint32(1)  # sets every bit below the first of those
+    last_bits &= np.uint32(0x7F7F7F7F)
+    words &= last_bits
     return _squeeze(words)
 
 
@@ -97,16 +118,16 @@ def decode_packed(runs: Spans) -> tuple[Ints, Ints]:
     """
     byte_offsets = offsets_from_lengths(runs.sizes)
     total = int(byte_offsets[-1])
-    packed = new_buffer(total)
-    copy_ranges(packed, byte_offsets[:-1], runs.data, runs.starts, runs.sizes)
+    packed = runs.joined()
+    if packed.max(initial=0) < 0x80:  # every value is one byte, as in masks and small labels
+        return packed.astype(np.int64), byte_offsets
 
     # A value starts at byte 0 and after each last byte; so does the imaginary one past the end.
-    is_start = np.ones(total + 1, np.bool_)
-    np.less(packed[:total], 0x80, out=is_start[1:])
+    is_start = np.empty(total + 1, np.bool_)
+    is_start[0] = True
+    np.less(packed, 0x80, out=is_start[1:])
     reject(~is_start[byte_offsets[1:]] & (runs.sizes > 0))
     count = int(np.count_nonzero(is_start)) - 1
-    if count == total:
-        return packed[:total].astype(np.int64), byte_offsets
 
     values = np.empty(count, np.int64)
     value_offsets = np.full(len(byte_offsets), count, np.int64)
@@ -115,14 +136,14 @@ def decode_packed(runs: Spans) -> tuple[Ints, Ints]:
         bounds = np.flatnonzero(is_start[first : first + _PIECE_BYTES])
         with blaming(lambda i: owners(byte_offsets, first + bounds[i])):  # noqa: B023
             reject(np.array([len(bounds) == 1]))
-            piece = _decode_short(packed[first:], bounds[:-1])
+            content = _padded(packed, first, end := first + int(bounds[-1]))
+            piece = _decode_short(content, bounds[:-1])
             if piece is None:
                 sizes = np.diff(bounds)
                 reject(sizes > MAX_VARINT_BYTES)
-                words = load_words(packed, first + bounds[:-1], 2 if sizes.max() > 8 else 1)
-                piece, _ = decode_words(words, sizes)
+                wide = windows(content, "V16")[bounds[:-1]]
+                piece = decode_rows(wide.view(np.uint8).reshape(-1, 16), sizes)
         values[done : done + len(piece)] = piece
-        end = first + int(bounds[-1])
         rows = slice(*np.searchsorted(byte_offsets, [first, end]))
         value_offsets[rows] = done + np.searchsorted(bounds, byte_offsets[rows] - first)
         first, done = end, done + len(piece)

@@ -1,58 +1,58 @@
-"""The values in a (feature, record) table of fields that each hold a Feature.
+"""Reading the values of Features, once it is known where each key's field is in each record.
 
-Headers are checked for the whole table at once. Only moving the values out is done by feature.
-
-The shortcut for features that are one number, or one short string, wherever they are present.
-
-Such a field is six bytes of header, all but the kind fixed by the field's size, then the value:
-
-    12 05 | 1a 03 | 0a 01 | 07          the int64 7
-
-So one word checks the three nested headers, and the next holds the number.
+The nested headers are checked for the whole (record, key) table at once. Only moving the values
+out is done one key at a time. Keys that hold one number or one short string take the shortcut in
+`short`.
 """
 
 from __future__ import annotations
 
-from functools import cache
-
 import numpy as np
 
+from tfrio._columns import ragged_of_counts, ragged_of_width
 from tfrio._example.feature_lists import (
     BYTES,
     FLOAT,
     INT,
     KIND_NAMES,
     NO_KIND,
+    NUMBER_DTYPES,
     Lists,
     common_kind,
-    ragged_of_counts,
 )
+from tfrio._example.parse import short
 from tfrio._example.parse.entries import EntryTable
 from tfrio._row_errors import blaming, reject
 from tfrio._wire import varint
 from tfrio._wire.delimited import FIELD_1, enter, enter_only, walk
-from tfrio._wire.ranges import Buffer, Flags, Ints, Spans, Values, every, load_words
-from tfrio.ragged import Ragged
+from tfrio._wire.ranges import Buffer, Flags, Ints, Spans, Values, every
+
+_HEADER_BYTES = 6  # of a field that holds one short value
+_LONGEST_SHORT = {INT: varint.MAX_VARINT_BYTES, FLOAT: 4, BYTES: short.LONGEST_LENGTH - 4}
+# Fields that are read in one go, so that they and the temporaries stay in the L2 cache. Measured by
+# the "mixed" benchmark.
+_STRIP_FIELDS = 1 << 14
+_SAMPLE_RECORDS = 64
 
 
 def read_features(data: Buffer, table: EntryTable, tag: int) -> list[Lists]:
     """One `Lists` for each key, from fields that should have this tag. Rejects by record."""
-    found = read_scalars(data, table, tag) if table.keys else {}
-    if rest := [row for row in range(len(table.keys)) if row not in found]:
-        cells = table.cells[rest]
-        with blaming(lambda places: places % cells.shape[1]):
-            lists = _read_lists(data, table.starts.take(cells), table.ends.take(cells), tag)
-        found.update(zip(rest, lists, strict=True))
-    return [found[row] for row in range(len(table.keys))]
+    found = _read_scalars(data, table, tag) if table.keys else {}
+    if rest := [column for column in range(len(table.keys)) if column not in found]:
+        starts, ends = (np.ascontiguousarray(span.T[rest]) for span in (table.starts, table.ends))
+        found.update(zip(rest, read_lists(data, starts, ends, tag), strict=True))
+    return [found[column] for column in range(len(table.keys))]
 
 
-def _read_lists(data: Buffer, starts: Ints, ends: Ints, tag: int) -> list[Lists]:
-    kinds, list_starts, is_one_list = enter(data, enter_only(data, starts, ends, tag), ends)
-    reject(~is_one_list)
-    tags, value_starts, is_one_field = enter(data, list_starts, ends)
-    is_one_value = is_one_field & (tags == FIELD_1)  # one string, or one packed run
-    if not every(is_one_value):
-        reject(~(is_one_value | (list_starts == ends) | (kinds == BYTES)))
+def read_lists(data: Buffer, starts: Ints, ends: Ints, tag: int) -> list[Lists]:
+    """`read_features` for any lists, from (key, record) arrays of where the fields are."""
+    with blaming(lambda places: places % starts.shape[1]):
+        kinds, list_starts, is_one_list = enter(data, enter_only(data, starts, ends, tag), ends)
+        reject(~is_one_list)
+        tags, value_starts, is_one_field = enter(data, list_starts, ends)
+        is_one_value = is_one_field & (tags == FIELD_1)  # one string, or one packed run
+        if not every(is_one_value):
+            reject(~(is_one_value | (list_starts == ends) | (kinds == BYTES)))
     sizes = ends - value_starts
 
     features = []
@@ -64,7 +64,7 @@ def _read_lists(data: Buffer, starts: Ints, ends: Ints, tag: int) -> list[Lists]
         if kind in (INT, FLOAT):
             features.append(read_runs(kind, runs, valid))
         elif kind == BYTES and every(is_one_value[row]):
-            features.append(Lists(BYTES, Ragged._even(runs, len(runs), 1)))
+            features.append(Lists(BYTES, ragged_of_width(runs, len(runs), 1)))
         elif kind == BYTES:
             features.append(_strings(data, list_starts[row], ends[row], valid))
         else:
@@ -83,7 +83,7 @@ def read_runs(kind: int, runs: Spans, valid: Flags | None) -> Lists:
         values, offsets = varint.decode_packed(runs)
         return Lists.of_counts(INT, values, offsets[1:] - offsets[:-1], valid)
     if (size := runs.common_size()) and size % 4 == 0:
-        return Lists(FLOAT, Ragged._even(runs.of_size(size).view("<f4"), len(runs), size // 4))
+        return Lists(FLOAT, ragged_of_width(runs.of_size(size).view("<f4"), len(runs), size // 4))
     reject(runs.sizes & 3 != 0)
     return Lists.of_counts(FLOAT, runs.joined().view("<f4"), runs.sizes >> 2, valid)
 
@@ -93,85 +93,59 @@ def _strings(data: Buffer, list_starts: Ints, list_ends: Ints, valid: Flags | No
     return Lists.of_counts(BYTES, Spans(data, starts, ends - starts), np.diff(offsets), valid)
 
 
-_HEADER_BYTES = 6
-_LONGEST_FIELD = 129  # with a length of one byte
-_KIND_SHIFT = 16
-_MISSING = 0xFF  # in place of a kind, and above them all
-# Fields read in one go, so that they and the temporaries stay in the L2 cache (`table`).
-_STRIP_FIELDS = 1 << 14
-
-
-@cache
-def _headers(tag: int) -> Values:
-    """By a field's size, its header with 0 for the kind. None matches a size out of range."""
-    headers = [
-        int.from_bytes([tag, size - 2, 0, size - 4, FIELD_1, size - 6], "little")
-        for size in range(_HEADER_BYTES, _LONGEST_FIELD + 1)
-    ]
-    return np.array([1 << 63] * _HEADER_BYTES + headers + [1 << 63], np.uint64)
-
-
-def read_scalars(data: Buffer, table: EntryTable, tag: int) -> dict[int, Lists]:
-    """The rows of the table that the shortcut applies to, with their values."""
-    sizes = table.ends - table.starts
-    if sizes[:-1].min() > _LONGEST_FIELD:
-        return {}
-    kinds, numbers = np.empty(len(sizes), np.uint8), np.empty(len(sizes), np.int64)
-    for first in range(0, len(sizes), _STRIP_FIELDS):
-        strip = slice(first, first + _STRIP_FIELDS)
-        kinds[strip], numbers[strip] = _read_fields(data, table.starts[strip], sizes[strip], tag)
-    kinds[-1] = _MISSING
-
-    count = table.cells.shape[1]
-    kind_table = kinds.take(table.cells)
-    ranges = zip(kind_table.min(axis=1).tolist(), kind_table.max(axis=1).tolist(), strict=True)
+def _read_scalars(data: Buffer, table: EntryTable, tag: int) -> dict[int, Lists]:
+    """The keys that are one number, or one short string, wherever they are present; by column."""
+    # Each key is tried as the kind that it has in a few sample records, if it is short there.
+    sample = slice(0, None, len(table.starts) // _SAMPLE_RECORDS + 1)
+    kinds = data[2:].take(table.starts[sample].max(axis=0))
+    longest = (table.ends[sample] - table.starts[sample]).max(axis=0) - _HEADER_BYTES
     found = {}
-    for row, (kind, highest) in enumerate(ranges):
-        cells, valid = table.cells[row], None
-        if kind != highest:
-            valid = kind_table[row] != _MISSING
-            if not every((kind_table[row] == kind) == valid):
-                continue
-            cells = cells[valid]
-        values: Values | Spans
-        if kind == INT:
-            values = numbers.take(cells)
-        elif kind == FLOAT:
-            values = numbers.take(cells).astype("<u4").view("<f4")
-        elif kind == BYTES:
-            values = Spans(data, table.starts.take(cells), sizes.take(cells))
-            values.starts += _HEADER_BYTES
-            values.sizes -= _HEADER_BYTES
-        else:
+    for kind, limit in _LONGEST_SHORT.items():
+        columns = np.flatnonzero((kinds == kind) & (longest <= limit) & (longest >= 0))
+        if not len(columns):
             continue
-        rows = (
-            Ragged._even(values, count, 1)
-            if valid is None
-            else ragged_of_counts(values, valid, valid)
-        )
-        found[row] = Lists(kind, rows)
+        is_misfit, numbers = _match(data, table, columns, tag, kind)
+        has_misfit = is_misfit.any(axis=1).tolist()
+        for place, column in enumerate(columns.tolist()):
+            valid = table.ends[:, column] > 0 if has_misfit[place] else None
+            if valid is not None and np.count_nonzero(is_misfit[place] & valid):
+                continue
+            values: Values | Spans
+            if kind == BYTES:
+                starts = table.starts[:, column] + _HEADER_BYTES
+                values = Spans(data, starts, table.ends[:, column] - starts)
+            else:
+                values = numbers[place].copy()  # so that one column does not keep the others alive
+            if valid is None:
+                found[column] = Lists(kind, ragged_of_width(values, len(values), 1))
+            else:
+                found[column] = Lists(kind, ragged_of_counts(values[valid], valid, valid))
     return found
 
 
-def _read_fields(data: Buffer, starts: Ints, sizes: Ints, tag: int) -> tuple[Values, Ints]:
-    """Each field's kind, or 0 unless it is one short value; and its integer or float bits."""
-    # From two bytes early, so that the value starts a word.
-    header, value = load_words(data, starts - 2, 2)
-    header >>= np.uint64(16)
-    header ^= _headers(tag).take(sizes, mode="clip")  # leaves only the kind, if all else is right
-    value_sizes = sizes - _HEADER_BYTES
-    is_bytes = header == BYTES << _KIND_SHIFT
-    is_float = (header == FLOAT << _KIND_SHIFT) & (value_sizes == 4)
-    is_int = (header == INT << _KIND_SHIFT) & (value_sizes <= varint.MAX_VARINT_BYTES)
+def _match(
+    data: Buffer, table: EntryTable, columns: Ints, tag: int, kind: int
+) -> tuple[Flags, Values]:
+    """Which fields of some keys are not one short value of `kind`, and the others' numbers.
 
-    numbers = value.view(np.int64)
-    if np.count_nonzero(is_int):
-        value_sizes *= is_int
-        words = [value.copy()]
-        if value_sizes.max() > 8:
-            words += load_words(data, starts + (_HEADER_BYTES + 8))
-        integers, is_int = varint.decode_words(words, value_sizes)
-        numbers *= is_float
-        numbers |= integers
-    kinds = is_bytes * np.uint8(BYTES) | is_float * np.uint8(FLOAT) | is_int * np.uint8(INT)
-    return kinds, numbers
+    Both are (key, record) arrays. A missing field counts as a misfit.
+    """
+    forms = short.forms_of(bytes([tag, 4, kind, 2, FIELD_1, 0]), None if kind == BYTES else kind)
+    shape = (len(columns), len(table.starts))
+    is_misfit, numbers = np.zeros(shape, np.bool_), np.empty(shape, NUMBER_DTYPES.get(kind, "V0"))
+    step = max(_STRIP_FIELDS // len(columns), 1)
+    for first in range(0, shape[1], step):
+        strip = slice(first, first + step)
+        starts = table.starts[strip].take(columns, axis=1).ravel()
+        sizes = table.ends[strip].take(columns, axis=1).ravel()
+        sizes -= starts
+        sizes -= _HEADER_BYTES
+        is_bad = data[_HEADER_BYTES - 1 :].take(starts) != sizes
+        fields = short.fetch(data, starts, forms)
+        is_bad |= short.differences(fields, sizes, forms).view(np.uint16)[:, 0] != 0
+        if np.count_nonzero(is_bad):
+            is_misfit[:, strip] = is_bad.reshape(-1, len(columns)).T
+        if kind != BYTES:
+            values = short.numbers_in(fields[:, _HEADER_BYTES:], sizes, kind)
+            numbers[:, strip] = values.reshape(-1, len(columns)).T
+    return is_misfit, numbers

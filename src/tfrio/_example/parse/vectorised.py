@@ -43,8 +43,8 @@ def parse(payloads: Spans, wanted: Wanted) -> Stored:
         lists_starts = enter_only(data, context_ends, ends, FIELD_2)
         table = find_entries(data, lists_starts, ends, wanted.feature_lists)
         stored.other_keys = table.other_keys
-        for key, cells in zip(table.keys, table.cells, strict=True):
-            stored.feature_lists[key] = _read_steps(data, table.starts[cells], table.ends[cells])
+        for key, *spans in zip(table.keys, table.starts.T, table.ends.T, strict=True):
+            stored.feature_lists[key] = _read_steps(data, *spans)
     elif alike := template.parse(data, context_starts, ends, wanted):
         return alike
 
@@ -57,8 +57,8 @@ def parse(payloads: Spans, wanted: Wanted) -> Stored:
 def _read_steps(data: Buffer, starts: Ints, ends: Ints) -> StepLists:
     steps = walk(data, enter_only(data, starts, ends, FIELD_2), ends)
     lists = Lists.missing(0)
-    if count := len(steps.fields):
-        table = EntryTable.of([""], steps.fields, steps.ends, np.arange(count)[np.newaxis])
+    if len(steps.fields):
+        table = EntryTable([""], steps.fields[:, np.newaxis], steps.ends[:, np.newaxis])
         with blaming(partial(owners, steps.offsets)):
             [lists] = read_features(data, table, FIELD_1)
     return StepLists(lists, steps.offsets, starts < ends)
