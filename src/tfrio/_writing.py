@@ -11,6 +11,7 @@ reading. The usual way to write a dataset from batches is:
 
 Datasets
     writing, Job, WriteOptions     One write, from its options to its commit.
+    write_data                     `tfrio.write`, with `WriteOptions` and under any file name.
     even_sizes                     The shard sizes that `shards=` means.
     is_table, as_columns           The tables that users pass, as a dict of columns.
 
@@ -52,7 +53,7 @@ from tfrio._records.schemas import SchemaLike, common_schema, given_schema
 from tfrio._wire.block import Frames
 from tfrio._writer.inputs import as_columns, is_table
 from tfrio._writer.job import Job, Sharder, even_sizes
-from tfrio._writer.write import writing
+from tfrio._writer.write import write_data, writing
 from tfrio.schema._json import from_document, to_document
 from tfrio.schema._widening import widen
 
@@ -87,5 +88,6 @@ __all__ = [
     "to_document",
     "widen",
     "with_encoding",
+    "write_data",
     "writing",
 ]

@@ -1,6 +1,7 @@
 """The encoder writes the bytes of protobuf's deterministic mode, by column and by example."""
 
 import io
+from unittest import mock
 
 import numpy as np
 from google.protobuf.internal import api_implementation
@@ -12,6 +13,7 @@ from tests.differential.strategies import Kind, counts, keys, kinds, seeds
 from tests.differential.wire import BYTES, DTYPES, FLOAT, INT, as_array, serialised
 from tests.support import framed
 from tfrio import proto
+from tfrio._example.encode import serialise
 
 long_keys = keys | st.sampled_from(["k" * 128, "k" * 20_000])
 
@@ -134,3 +136,22 @@ def test_raw_arrays_are_their_little_endian_bytes(dtype, shape, count, rng):
     schema = {"a": tfrio.Array(dtype, shape, "raw")}
     assert written({"a": column}, schema) == expected
     assert written([{"a": row} for row in column], schema) == expected
+
+
+@settings(max_examples=10)
+@given(st.sampled_from([INT, FLOAT]), st.sampled_from([0, 4, 108, 300]), counts, seeds)
+def test_neighbouring_scalars_are_laid_out_together(kind, padding, count, rng):
+    names = [f"{n}{'k' * rng.randint(0, padding)}" for n in range(6)]
+    features = {name: Kind(kind, (1,), rng.choice([7, 31, 64]), 0, 0) for name in names}
+    features |= {"z": Kind(BYTES, (1,), 0, 0, 0)}
+    with mock.patch.object(serialise, "_scalar_entries", wraps=serialise._scalar_entries) as used:
+        check(features, {}, count, rng)
+    assert used.called
+
+
+def test_long_strings_are_copied_one_by_one():
+    rows = [[bytes([n]) * 9000, b""][: n % 3] for n in range(1, 6)]
+    payloads = [serialised(({"a": (BYTES, row)}, {})) for row in rows]
+    with mock.patch.object(serialise, "_long_strings", wraps=serialise._long_strings) as used:
+        assert written({"a": rows}, {"a": tfrio.Bytes((None,))}) == framed(*payloads)
+    assert used.called

@@ -49,7 +49,7 @@ def records_in(items: Sequence[Any]) -> int:
 
 def arrow_batches(data: Any) -> Iterator[Any]:
     """An Arrow table or stream in parts of a few blocks. An empty one gives one, for its schema."""
-    from tfrio._arrow.types import pa
+    from tfrio._arrow import bytes_in, pa
 
     is_empty = True
     is_whole = isinstance(data, pa.Table | pa.RecordBatch)
@@ -59,7 +59,7 @@ def arrow_batches(data: Any) -> Iterator[Any]:
         else pa.RecordBatchReader.from_stream(data)
     )
     for table in [data] if is_whole else stream:
-        rows = max(table.num_rows * _ARROW_BYTES // max(table.nbytes, 1), 1)
+        rows = max(table.num_rows * _ARROW_BYTES // max(bytes_in(table), 1), 1)
         for start in range(0, table.num_rows, rows):
             is_empty = False
             yield table.slice(start, rows)
@@ -74,8 +74,7 @@ def add_table(job: Job, table: Any) -> None:
         if not is_arrow(table):
             job.add_columns(*as_columns(table, encoder.declared))
             return
-        from tfrio._arrow import from_arrow, implied_schema
-        from tfrio._arrow.types import pa
+        from tfrio._arrow import from_arrow, implied_schema, pa
 
         table = table if isinstance(table, pa.RecordBatch | pa.Table) else pa.table(table)
         job.drain()
@@ -128,8 +127,7 @@ def _own_columns(name: str, value: Any) -> Iterable[tuple[str, Any]]:
         return [pair for part, column in parts for pair in _own_columns(part, column)]
     is_arrow_series = hasattr(getattr(value, "dtype", None), "pyarrow_dtype")
     if is_arrow_series or (hasattr(value, "null_count") and _is_from("pyarrow", value)):
-        from tfrio._arrow import from_arrow
-        from tfrio._arrow.types import pa
+        from tfrio._arrow import from_arrow, pa
 
         return from_arrow(
             pa.table({name: pa.array(value) if is_arrow_series else value}), {}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import accumulate, pairwise, zip_longest
 from typing import Any
 
@@ -68,6 +69,30 @@ def write(
     options = WriteOptions(**writer_options)
     fields = given_schema(schema, options.storage_options)
     warn_of_suffix(dest)
+    write_data(
+        dest,
+        data,
+        fields,
+        options,
+        shards=shards,
+        length=length,
+        progress=progress,
+        float32=float32,
+    )
+
+
+def write_data(
+    dest: Any,
+    data: Any,
+    fields: Schema | None,
+    options: WriteOptions,
+    *,
+    shards: int | None = None,
+    length: int | None = None,
+    progress: bool = False,
+    float32: bool = False,
+) -> None:
+    """`write`, with its options already checked, and no warning about the destination's suffix."""
     columns = None
     known: int | None
     if is_arrow(data):
@@ -77,11 +102,11 @@ def write(
     else:
         known = _known_length(data, must=shards is not None and length is None)
     if isinstance(data, Dataset):
-        options.class_names = options.class_names or data.class_names
-        options.tfds_features = data._settings.tfds_features
+        names, features = options.class_names or data.class_names, data._settings.tfds_features
+        options = replace(options, class_names=names, tfds_features=features)
         _warn_of_copying(data, float32)
     elif is_huggingface(data):
-        options.class_names = options.class_names or huggingface.class_names_of(data)
+        options = replace(options, class_names=huggingface.class_names_of(data))
         known = len(data) if isinstance(data, Sized) else None
         data = huggingface.examples_in(data, fields or {})
     length = None if length is None else whole_number("length", length)

@@ -283,7 +283,7 @@ Content: TypeAlias = Lists | StepLists | list[Cell]
 
 def store_whole(slots: Slots, name: str, column: Column) -> Content:
     """A column's feature lists, or else its cells. Rejects the first row that does not fit."""
-    if isinstance(column, Ragged) and isinstance(column.values, Spans):
+    if _spans_in(column) is not None:
         _note_missing(slots, name, missing_rows(column))
         return Lists(BYTES, column)
     if from_columns.is_numeric(column):
@@ -297,6 +297,18 @@ def store_whole(slots: Slots, name: str, column: Column) -> Content:
         _note_missing(slots, name, missing_rows(column))
         return strings
     return _cells(slots, name, column)
+
+
+def _spans_in(column: Column) -> Spans | None:
+    """The strings of a column that holds them as they are stored. See `Encoder.takes_spans`."""
+    return (
+        column.values if isinstance(column, Ragged) and isinstance(column.values, Spans) else None
+    )
+
+
+def _known_bytes(column: Column) -> int:
+    spans = _spans_in(column)
+    return bytes_in(column) if spans is None else int(spans.sizes.sum())
 
 
 def _is_flat_strings(column: Column) -> bool:
@@ -356,7 +368,8 @@ def _note_missing(slots: Slots, name: str, is_missing: Flags | None) -> None:
             raise BadRows.each({int(is_missing.argmax()): error}) from None
 
 
-_FIRST_ROWS = 16
+_FIRST_ROWS = 16  # to measure, where the size of a row is not known
+_COLUMN_BLOCK_BYTES = 2 * BLOCK_BYTES
 # Each feature of each block costs some Python calls, so wide tables get larger blocks.
 _BYTES_PER_FEATURE = 1 << 15
 _MOST_BYTES = 1 << 25
@@ -371,9 +384,9 @@ class Chunker:
         self._columns = columns
         self._first_record = encoder.count
         for_features = min(len(columns) * _BYTES_PER_FEATURE, _MOST_BYTES)
-        self._block_bytes = max(encoder.block_bytes, for_features)
-        self._row_bytes = sum(bytes_in(column) for column in columns.values()) / max(count, 1)
-        is_measured = all(map(is_numeric, columns.values()))
+        self._block_bytes = max(encoder.block_bytes, _COLUMN_BLOCK_BYTES, for_features)
+        self._row_bytes = sum(map(_known_bytes, columns.values())) / max(count, 1)
+        is_measured = all(is_numeric(c) or _spans_in(c) is not None for c in columns.values())
         self._rows = self._rows_for(4 * self._row_bytes)
         self._rows = self._rows if is_measured else min(self._rows, _FIRST_ROWS)
         self._is_sparse = _is_sparse(columns, count)
@@ -420,8 +433,7 @@ class Chunker:
 
 def _is_sparse(columns: Mapping[str, Column], count: int) -> bool:
     """Whether so few of the columns have a value in each row that going row by row is quicker."""
-    values = (column.values for column in columns.values() if isinstance(column, Ragged))
-    if len(columns) < _MANY_COLUMNS or any(isinstance(v, Spans) for v in values):
+    if len(columns) < _MANY_COLUMNS or any(_spans_in(c) is not None for c in columns.values()):
         return False
     present = (
         len(numbered_rows(c)[0]) if isinstance(c, Ragged) else count for c in columns.values()

@@ -30,6 +30,7 @@ import numpy as np
 
 from tfrio._columns import insert_missing, is_masked, ragged_of_width, rows_of
 from tfrio._example.encode.from_columns import leaves_out_nat, stored_numbers
+from tfrio._example.encode.serialise import joined
 from tfrio._example.feature_lists import (
     BYTES,
     NUMBER_DTYPES,
@@ -55,7 +56,7 @@ from tfrio._limits import MAX_RANK
 from tfrio._row_errors import BadRows
 from tfrio._threads import map_ahead
 from tfrio._warnings import warn
-from tfrio._wire.ranges import Spans, Values, object_array, offsets_from_lengths
+from tfrio._wire.ranges import Values, object_array, offsets_from_lengths
 from tfrio.errors import SchemaError
 from tfrio.ragged import Ragged
 from tfrio.schema._casting import PART_MASKED, as_array, cast_value, from_tensor, integer_range
@@ -274,7 +275,7 @@ def _gather_present(field: Field, cells: list[Cell], threads: int) -> Lists:
         values = np.array(cells, dtype) if is_single else np.frombuffer(b"".join(cells), dtype)
     else:
         strings = cells if is_single else list(chain.from_iterable(cells))
-        values = Spans.of(_encoded(leaf, strings, threads) if isinstance(leaf, Image) else strings)
+        values = joined(_encoded(leaf, strings, threads) if isinstance(leaf, Image) else strings)
     if is_single:
         return Lists(kind, ragged_of_width(values, len(cells), 1))
     counts = np.fromiter(map(len, cells), np.int64, len(cells))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -101,6 +102,7 @@ def _steps_of(steps: Ragged) -> Steps:
     return Steps(leaf_of(field_of_column(steps)))
 
 
+@lru_cache(1 << 10)  # asked again for each column of each block
 def _field_of_dtype(dtype: np.dtype[Any], shape: Shape) -> Leaf:
     check_is_numpy_dtype(dtype)
     if dtype.kind in "UT":

@@ -13,6 +13,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
+from itertools import groupby
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -36,9 +37,8 @@ from tfrio._wire.ranges import (
 )
 from tfrio.errors import LimitError
 
-# If sizes differ by less than this, making a header for each size in their range is quicker than
-# finding which sizes occur.
-_DENSE_SIZES = 32
+_MANY_SCALARS = 4  # fewer neighbouring scalars than this are quicker one feature at a time
+_LONG_STRING = 4096  # bytes; longer strings are copied one by one, instead of joined first
 
 
 class Part(NamedTuple):
@@ -48,11 +48,33 @@ class Part(NamedTuple):
     store: Callable[[Buffer, Ints], None]
 
 
-def strings(spans: Spans) -> Part:
+class LongStrings(list[bytes]):
+    """The values of a bytes feature that are too long to be worth joining into `Spans`."""
+
+
+def joined(values: list[bytes]) -> Spans | LongStrings:
+    """Byte strings in the form that is quickest to serialise, judging by a sample of them."""
+    sample = values[:: len(values) // 16 + 1]
+    is_long = sum(map(len, sample)) > _LONG_STRING * len(sample)
+    return LongStrings(values) if is_long else Spans.of(values)
+
+
+def strings(spans: Spans | LongStrings) -> Part:
     """One byte string in each message."""
+    if isinstance(spans, LongStrings):
+        return _long_strings(spans)
     return Part(
         spans.sizes, lambda out, at: copy_ranges(out, at, spans.data, spans.starts, spans.sizes)
     )
+
+
+def _long_strings(values: LongStrings) -> Part:
+    def store(out: Buffer, at: Ints) -> None:
+        into = out.data
+        for start, value in zip(at.tolist(), values, strict=True):
+            into[start : start + len(value)] = value
+
+    return Part(np.fromiter(map(len, values), np.int64, len(values)), store)
 
 
 def varints(values: Ints) -> Part:
@@ -70,23 +92,36 @@ def headed(header_of: Callable[[int], bytes], body: Part) -> Part:
     if not len(body.sizes):
         return body
     least, most = int(body.sizes.min()), int(body.sizes.max())
-    if most - least < _DENSE_SIZES:
-        distinct: Sequence[int] = range(least, most + 1)
-        choices = body.sizes - least if most > least else np.zeros(1, np.int64)
+    if most - least < len(body.sizes):  # counting is quicker than sorting
+        excess = body.sizes - least
+        is_used = np.bincount(excess) > 0
+        distinct = np.flatnonzero(is_used) + least
+        choices = (np.cumsum(is_used, dtype=np.int64) - 1).take(excess)
     else:
-        in_use, choices = np.unique(body.sizes, return_inverse=True)
-        distinct = in_use.tolist()
-    headers = list(map(header_of, distinct))
-    if len(set(map(len, headers))) > 1:
+        distinct, choices = np.unique(body.sizes, return_inverse=True)
+    return with_headers(list(map(header_of, distinct.tolist())), choices, body)
+
+
+def with_headers(headers: Sequence[bytes], choices: Ints, body: Part) -> Part:
+    """`body`, after `headers[choices[i]]` in message i."""
+    widths = np.fromiter(map(len, headers), np.int64, len(headers))
+    least, most = int(widths.min()), int(widths.max())
+    if most > 2 * least:
         return chain([strings(Spans.of(headers)[choices]), body], len(choices))
-    width = len(headers[0])
-    table = np.frombuffer(b"".join(headers), f"V{width}")
+    # numpy copies pieces of one size. Each header is covered by its first and last `least` bytes.
+    piece = f"V{least}"
+    heads = np.frombuffer(b"".join([header[:least] for header in headers]), piece)
+    tails = np.frombuffer(b"".join([header[-least:] for header in headers]), piece)
+    sizes = widths.take(choices) if most > least else least
 
     def store(out: Buffer, at: Ints) -> None:
-        windows(out, f"V{width}")[at] = table.take(choices)
-        body.store(out, at + width)
+        ends = at + sizes
+        windows(out, piece)[at] = heads.take(choices)
+        if most > least:
+            windows(out, piece)[ends - least] = tails.take(choices)
+        body.store(out, ends)
 
-    return Part(body.sizes + width, store)
+    return Part(body.sizes + sizes, store)
 
 
 def chain(parts: Sequence[Part], count: int) -> Part:
@@ -129,7 +164,13 @@ T = TypeVar("T")
 def serialise(stored: Stored) -> Frames:
     """The records, framed. Rejects any that is too large for protobuf."""
     count = stored.count
-    entries = [_feature_entry(key, lists) for key, lists in _in_order(stored.features)]
+    entries = []
+    for kind, group in groupby(_in_order(stored.features), lambda item: _scalar_kind(item[1])):
+        features = list(group)
+        if kind and len(features) >= _MANY_SCALARS:
+            entries.append(_scalar_entries(kind, features, count))
+        else:
+            entries += [_feature_entry(key, lists) for key, lists in features]
     record = _field(FIELD_1, chain(entries, count))
     if stored.feature_lists:
         record = chain([record, _feature_lists(stored.feature_lists, count)], count)
@@ -175,8 +216,6 @@ def _feature(key: bytes | None, tag: int, lists: Lists) -> Part:
     tags = (tag, lists.kind)
     if lists.kind == NO_KIND:
         return headed(partial(_header, key, (tag,)), chain([], len(rows)))
-    if lists.kind == BYTES and known_width(rows) == 1:
-        return headed(partial(_header, key, (*tags, FIELD_1)), strings(rows.values))
     if lists.kind == BYTES:
         values = repeated(_field(FIELD_1, strings(rows.values)), rows.offsets)
         return headed(partial(_header, key, tags), values)
@@ -192,6 +231,31 @@ def _feature(key: bytes | None, tag: int, lists: Lists) -> Part:
 def _feature_entry(key: bytes, lists: Lists) -> Part:
     is_missing = missing_rows(lists.rows)
     return sparse(_feature(key, FIELD_2, lists), None if is_missing is None else ~is_missing)
+
+
+def _scalar_kind(lists: Lists) -> int:
+    """The kind of a feature that has exactly one number in every record, and otherwise NO_KIND."""
+    return lists.kind if lists.kind != BYTES and known_width(lists.rows) == 1 else NO_KIND
+
+
+def _scalar_entries(kind: int, features: list[tuple[bytes, Lists]], count: int) -> Part:
+    """The entries of neighbouring features of one `_scalar_kind`, as the columns of a table.
+
+    They are laid out together, so the number of numpy calls does not grow with their number.
+    """
+    values = np.array([lists.rows.values for _, lists in features]).T.ravel()  # record by record
+    if kind == INT:
+        numbers = varints(values)
+    else:
+        numbers = strings(
+            Spans.between(values.view(np.uint8), 4 * np.arange(len(values) + 1, dtype=np.int64))
+        )
+    sizes = range(int(numbers.sizes.min()), int(numbers.sizes.max()) + 1)
+    headers = [_packed_header(key, (FIELD_2, kind), size) for key, _ in features for size in sizes]
+    firsts = np.arange(0, len(headers), len(sizes), dtype=np.int64)
+    choices = (numbers.sizes.reshape(count, -1) + (firsts - sizes.start)).ravel()
+    offsets = np.arange(0, len(values) + 1, len(features), dtype=np.int64)
+    return repeated(with_headers(headers, choices, numbers), offsets)
 
 
 def _feature_list_entry(key: bytes, lists: StepLists) -> Part:
