@@ -108,3 +108,15 @@ def test_what_tfds_has_no_type_for_is_pointed_out(tmp_path, path):
     assert tfrio.read(tmp_path / "out")["when"].tolist() == [2]
     with pytest.raises(tfrio.Error, match="split called 'all'"):
         convert(path, tmp_path / "other", to_format="tfds", split={"all": 1})
+
+
+def test_missing_values_that_tfds_cannot_leave_out(tmp_path, path):
+    tfrio.write(path, [{"list": [1, 2], "wide": np.float64(0.1)}, {}])
+    with pytest.raises(tfrio.SchemaError, match=r"'wide'.*default"):
+        convert(path, tmp_path / "out", to_format="tfds")
+    fields = {"list": tfrio.Array("int64", (None,), optional=True)}
+    fields["wide"] = tfrio.Array("float64", default=-1)
+    with pytest.warns(UserWarning, match="'list' is empty in 1 records"):
+        convert(path, tmp_path / "out", to_format="tfds", schema=fields)
+    found = tfrio.read(tmp_path / "out")
+    assert (found["list"].to_list(), found["wide"].tolist()) == ([[1, 2], []], [0.1, -1])

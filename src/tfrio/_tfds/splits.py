@@ -101,8 +101,10 @@ def _bounds(selector: str, lengths: list[int]) -> tuple[int, int]:
         if max(map(abs, percents)) > 100:
             raise ValueError
         return round(percents[0] * total / 100), round(percents[1] * total / 100)
-    if unit == "shard":  # a stop of 0 is the end, so that [-1shard] is the last shard
-        return sum(lengths[: int(first or 0)]), sum(lengths[: int(stop or 0) or None])
+    if unit == "shard":
+        end = int(stop or 0)
+        end += len(lengths) if end <= 0 else 0  # 0 is the end, so that [-1shard] is the last shard
+        return sum(lengths[: int(first or 0)]), sum(lengths[:end])
     return int(first or 0), int(stop or total)
 
 

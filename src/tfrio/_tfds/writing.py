@@ -8,12 +8,14 @@ writes those features again, and leaves the rest of each record alone.
 from __future__ import annotations
 
 import json
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from copy import deepcopy
 from typing import Any
 
 import numpy as np
 
+from tfrio._hints import hinted
 from tfrio._tfds.features import (
     Dims,
     Feature,
@@ -57,6 +59,7 @@ class Layout:
 
     Attributes:
         changed: The fields that `stored` needs, since TFDS cannot read them as they are.
+        emptied: For each feature, how many missing values `stored` has written as empty lists.
         files: The content of features.json and of the label files, by name.
     """
 
@@ -88,6 +91,7 @@ class Layout:
             children[keys[-1]] = _node_for(feature, len(names or ()), int(is_step))
             if not _is_stored_as(name, field, feature):
                 self._rewritten[name] = feature
+        self.emptied: Counter[str] = Counter()
         self.changed = {name: schema[name] for name in self._rewritten}
         self.files = {FEATURES: _json(root)} | {
             feature.label_file + LABELS: _label_lines(feature.name, class_names[feature.name])
@@ -104,7 +108,11 @@ class Layout:
             if not isinstance(field, Steps):
                 stored.pop(stored_key(name, field), None)
         for name, feature in self._rewritten.items():
-            for key, (kind, values) in _lists(feature, example[name]).items():
+            value = example[name]
+            if value is None and not feature.optional:
+                value = _empty(feature)
+                self.emptied[name] += 1
+            for key, (kind, values) in _lists(feature, value).items():
                 stored[key].Clear()
                 getattr(stored[key], kind).value.extend(values)
         serialised: bytes = message.SerializeToString(deterministic=True)
@@ -258,25 +266,26 @@ def _feature_for(name: str, field: Field, is_step: bool) -> Feature:
         return Feature(name, lengths, leaf.dtype.name, (*size, shape[2]), "image")
     if is_step and not lengths:
         lengths, shape = (None,), shape[1:]
+    is_optional = optional and not lengths and not shape  # TFDS allows only scalars to be
     if not isinstance(leaf, Array):
-        if is_fixed(shape) and (len(shape) > 1 or (optional and not lengths)):
-            return Feature(name, lengths, "string", shape, optional=optional and not lengths)
+        if is_optional or (is_fixed(shape) and len(shape) > 1):
+            return Feature(name, lengths, "string", shape, optional=is_optional)
         return Feature(name, lengths + shape, "text" if isinstance(leaf, Text) else "string")
     dtype = leaf.dtype
     if dtype.kind in "Mm":
         warn(f"TFDS has no times, so it gives {name!r} ({dtype}) as int64")
         dtype = np.dtype(np.int64)
-    if dtype.char in "gG":
-        raise SchemaError(f"TFDS has no {dtype}", feature=name)
-    is_listable = is_fixed(shape if lengths else shape[1:])
-    # TensorFlow cannot decode raw uint32 or uint64, and a list holds them exactly.
-    is_list = leaf.encoding == "list" or dtype.name in ("uint32", "uint64")
-    encoding = "none" if is_listable and is_list else "bytes"
-    if encoding == "bytes" and dtype.name in ("uint32", "uint64"):
+    if lengths and shape[:1] == (None,):  # TFDS cannot stack steps that differ in length
+        lengths, shape = (*lengths, None), shape[1:]
+    # TensorFlow cannot decode raw uint32 or uint64. Lists hold integers and float32 exactly.
+    needs_list = dtype.name in ("uint32", "uint64")
+    fits_list = dtype.kind in "biu" or dtype.name in ("float16", "float32")
+    wants_list = leaf.encoding == "list" or needs_list or (fits_list and is_optional)
+    is_list = wants_list and is_fixed(shape if lengths else shape[1:])
+    if dtype.char in "gG" or (needs_list and not is_list):
         raise SchemaError(f"TFDS cannot read {dtype} in the shape {shape}", feature=name)
-    if optional and (lengths or not is_fixed(shape)):
-        lengths, shape, optional = (lengths or shape[:1]), shape[not lengths :], False
-    return Feature(name, lengths, dtype.name, shape, encoding, optional)
+    encoding = "none" if is_list else "bytes"
+    return Feature(name, lengths, dtype.name, shape, encoding, is_optional and is_list)
 
 
 def _may_be_labels(feature: Feature) -> bool:
@@ -318,13 +327,22 @@ def _node_for(feature: Feature, classes: int, outer_sequences: int) -> Any:
     return node
 
 
+def _empty(feature: Feature) -> Any:
+    """What stands for a missing value, where TFDS has no way to leave it out."""
+    shape = feature.lengths + feature.shape
+    if shape[:1] != (None,):
+        cause = "it is missing from a record, and TFDS cannot leave out a value of this type"
+        raise SchemaError(hinted(cause, "give it a default in {}", "schema="), feature=feature.name)
+    return [] if feature.lengths else np.empty([size or 0 for size in shape], feature.dtype)
+
+
 def _lists(feature: Feature, value: Any) -> dict[str, tuple[str, list[Any]]]:
     """One example's value as TFDS stores it: for each key, the kind of list and its values."""
-    if value is None and feature.optional:
+    if value is None:
         return {}
     parts = parts_of(feature)
     lists = {}
-    items = [[] if value is None else value]
+    items = [value]
     for depth in range(len(feature.lengths)):
         if depth:
             lists[parts.row_lengths[depth - 1]] = "int64_list", list(map(len, items))

@@ -16,6 +16,7 @@ from tfrio import Bytes, Dataset, Image, SchemaError
 from tfrio._reading import blocks, tfds_features_of, with_schema
 from tfrio._storage import locate
 from tfrio._tfds.writing import FEATURES, INFO, LABELS, Layout, TfdsFolder, info_file
+from tfrio._warnings import warn
 from tfrio._writing import common_schema, resolve_encodings
 from tfrio.convert._files import is_path
 from tfrio.convert._folders import new_folder, put
@@ -70,6 +71,8 @@ def write(
         named = {split or "train": sizes for split, sizes in shards.items()}
         for file, content in {INFO: info_file(name, version, named, pair), **layout.files}.items():
             put(new, file, content)
+    for feature, count in layout.emptied.items():
+        warn(f"TFDS has no missing lists, so {feature!r} is empty in {count} records that lack it")
     return {split: sum(records for records, _ in sizes) for split, sizes in shards.items()}
 
 
