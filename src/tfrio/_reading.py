@@ -6,6 +6,7 @@ the modules behind it, and never touch a `Dataset`'s private members. It offers:
     facts about a dataset    files_of, known_length, columns_of, skips_damage, check_ends, ...
     another way to decode    with_schema, with_stored_parts
     a pass over the records  blocks, block_batches, decoded_blocks, column_batches, Pass
+    resuming, for a loader   batches_from, examples_from, resumption_of, at_epoch, worker_share
     progress                 watched, Progress, progress_bar
 
 It also passes on the names of the codec and of the wire format that those callers need.
@@ -20,15 +21,23 @@ from typing import Any, NamedTuple
 
 from tfrio._columns import Batch
 from tfrio._dataset.auto import survey_of, with_auto_schema
-from tfrio._dataset.batches import regrouped
+from tfrio._dataset.batches import Resumption, regrouped
 from tfrio._dataset.dataset import Dataset
 from tfrio._dataset.decoding import DecodedBlock
 from tfrio._dataset.files import Files
 from tfrio._dataset.open import is_auto, with_encoded_images, with_stored_parts
 from tfrio._dataset.plan import Effort, HeldLosses, OnError
 from tfrio._dataset.progress import Progress, progress_bar
+from tfrio._dataset.views import Shard
 from tfrio._example.content import Look, are_text, look_of, look_of_payload
-from tfrio._example.decode.decoder import DecodedColumns, Decoder, SchemaDecoder
+from tfrio._example.decode.decoder import (
+    DecodedColumns,
+    Decoder,
+    SchemaDecoder,
+    load,
+    load_steps,
+    naming,
+)
 from tfrio._example.decode.schemaless import (
     STEPS_SUFFIX,
     Label,
@@ -36,6 +45,7 @@ from tfrio._example.decode.schemaless import (
     names_of,
     no_such_column,
 )
+from tfrio._example.decode.shapes import for_each, nested
 from tfrio._example.feature_lists import (
     BYTES,
     FLOAT,
@@ -47,7 +57,13 @@ from tfrio._example.feature_lists import (
     TooSparse,
     Wanted,
 )
-from tfrio._example.images import check_decodable, decode_image, open_image
+from tfrio._example.images import (
+    PNG_SIGNATURE,
+    check_decodable,
+    decode_image,
+    encoded_shape,
+    open_image,
+)
 from tfrio._example.parse import parse
 from tfrio._example.pictures import (
     OBJECT_PREFIX,
@@ -82,6 +98,7 @@ __all__ = [
     "INT",
     "MIXED",
     "OBJECT_PREFIX",
+    "PNG_SIGNATURE",
     "STEPS_SUFFIX",
     "Block",
     "DecodedBlock",
@@ -99,6 +116,7 @@ __all__ = [
     "Pass",
     "Profile",
     "Progress",
+    "Resumption",
     "SchemaDecoder",
     "SchemaLike",
     "SchemalessDecoder",
@@ -109,6 +127,8 @@ __all__ = [
     "Values",
     "Wanted",
     "are_text",
+    "at_epoch",
+    "batches_from",
     "block_batches",
     "blocks",
     "check_decodable",
@@ -120,17 +140,26 @@ __all__ = [
     "decode_image",
     "decode_tensor",
     "decoded_blocks",
+    "empty_batch",
+    "encoded_shape",
+    "examples_from",
     "files_of",
     "flat_values",
+    "for_each",
+    "full_length",
     "given_schema",
     "has_random_access",
     "image_feature",
     "is_auto",
     "known_length",
     "label_feature",
+    "load",
+    "load_steps",
     "look_of",
     "look_of_payload",
     "names_of",
+    "naming",
+    "nested",
     "no_such_column",
     "object_array",
     "offsets_from_lengths",
@@ -140,6 +169,7 @@ __all__ = [
     "picture_of",
     "progress_bar",
     "record_batches",
+    "resumption_of",
     "skips_damage",
     "survey_of",
     "tfds_features_of",
@@ -147,9 +177,11 @@ __all__ = [
     "uncut_files",
     "watched",
     "with_auto_schema",
+    "with_default_threads",
     "with_encoded_images",
     "with_schema",
     "with_stored_parts",
+    "worker_share",
 ]
 
 
@@ -204,6 +236,16 @@ def known_length(dataset: Dataset) -> int | None:
     return None if dataset._plan.is_endless else dataset._plan.length(Effort.KNOWN)
 
 
+def full_length(dataset: Dataset) -> int:
+    """The number of positions in a view that ends, even if that means reading every record."""
+    return dataset._plan.full_length()
+
+
+def empty_batch(dataset: Dataset) -> Batch:
+    """A batch of no rows, whose columns have the types that every batch has."""
+    return dataset._no_rows(dataset._decoder())
+
+
 def has_random_access(dataset: Dataset) -> bool:
     """Whether `dataset[i]` and the global shuffle work."""
     return not dataset._plan.why_not_indexable()
@@ -242,6 +284,25 @@ def with_schema(
 def watched(dataset: Dataset, progress: Progress) -> Dataset:
     """The same dataset. `progress` follows every pass over it, and over views made from it."""
     return Dataset(dataset._plan, replace(dataset._settings, progress=progress))
+
+
+def with_default_threads(dataset: Dataset, threads: int) -> Dataset:
+    """The same dataset, read with this many threads unless `open` was given a number."""
+    settings = dataset._settings
+    return Dataset(dataset._plan, replace(settings, threads=settings.threads or threads))
+
+
+# Views that have no public method
+
+
+def at_epoch(dataset: Dataset, epoch: int) -> Dataset:
+    """The view with `epoch` added to the epoch of each of its shuffles."""
+    return dataset._view(dataset._plan.at_epoch(epoch))
+
+
+def worker_share(dataset: Dataset, worker: int, workers: int, batch_size: int) -> Dataset:
+    """The records of every `workers`th batch, starting with batch number `worker`."""
+    return dataset._view(Shard(dataset._plan, worker, workers, run_length=batch_size))
 
 
 # A pass over the records
@@ -309,3 +370,24 @@ def record_batches(dataset: Dataset, schema: Schema) -> Iterator[Any]:
     from tfrio._dataset import arrow
 
     return arrow.record_batches(dataset, schema)
+
+
+# A pass that can be resumed
+
+
+def resumption_of(dataset: Dataset) -> Resumption:
+    """Turns this view's positions into resume states, and states back into positions."""
+    return Resumption(dataset._plan)
+
+
+def batches_from(
+    dataset: Dataset, start: int, size: int, drop_remainder: bool
+) -> Iterator[tuple[Batch, int]]:
+    """The batches from position `start` on, each with the position that follows it."""
+    return dataset._batches(dataset._decoder(), size, drop_remainder, start)
+
+
+def examples_from(dataset: Dataset, start: int) -> Iterator[tuple[dict[str, Any], int]]:
+    """The examples from position `start` on, each with the position that follows it."""
+    for examples, positions in dataset._example_blocks(start):
+        yield from zip(examples, (positions + 1).tolist(), strict=True)

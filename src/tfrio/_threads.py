@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
@@ -26,6 +27,8 @@ def default_threads() -> int:
 
 class Workers:
     """A thread pool. Once the interpreter is shutting down, jobs run in the caller instead."""
+
+    _is_finalizing = staticmethod(sys.is_finalizing)  # at exit, even `sys` may be None here
 
     def __init__(self, threads: int) -> None:
         self._threads = threads
@@ -65,6 +68,8 @@ class Workers:
 
     def close(self) -> None:
         """Drop the jobs that have not started. The threads end by themselves."""
+        if self._is_finalizing():  # the threads have ended, and the pool's module may be gone
+            return
         # A forked child has none of the threads, and a lock that one of them held stays locked.
         if self._pool and self._process == os.getpid():
             self._pool.shutdown(wait=False, cancel_futures=True)

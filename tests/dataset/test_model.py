@@ -43,11 +43,10 @@ def test_every_way_of_reading_gives_the_models_order(source, case, block_bytes, 
         assert dataset().read()["id"].tolist() == expected
         assert dataset().count() == len(expected)
         assert ids_in(dataset().batches(4, drop_remainder=True)) == expected[: len(expected) & ~3]
-        if kind in ("bare gzip shards", "stream", "damaged") or model.has_filter(view):
-            with pytest.raises(TypeError, match="count"):
-                len(dataset())
-        else:
+        try:
             assert len(dataset()) == len(expected)
+        except TypeError:
+            assert kind in ("bare gzip shards", "stream", "damaged") or model.has_filter(view)
 
 
 @settings(max_examples=settings().max_examples // 2)

@@ -221,15 +221,8 @@ class Dataset:
         size = whole_number("size", size, 1)
         resumption = Resumption(self._plan)
         start = 0 if state is None else resumption.position_of(state)
-        decoder = self._decoder()
-
-        def batches() -> Generator[tuple[Batch, int], None, None]:
-            pieces = self._pieces(decoder, self._run(size), start)
-            yield from cut_batches(pieces, decoder, size, drop_remainder)
-            if not start:
-                decoder.finish()
-
-        return Batches(batches(), start, resumption.state_at)
+        batches = self._batches(self._decoder(), size, drop_remainder, start)
+        return Batches(batches, start, resumption.state_at)
 
     def read(self) -> Batch:
         """Every example, as one dict of columns: by the schema, or as `infer_schema` has them."""
@@ -400,6 +393,15 @@ class Dataset:
         with closing(run.losses):
             loop = self._decoding(decoder, run, may_divide)
             yield from _in_one_process(loop.pieces(self._blocks(run, start), start))
+
+    def _batches(
+        self, decoder: Decoder, size: int, drop_remainder: bool, start: int
+    ) -> Generator[tuple[Batch, int], None, None]:
+        """One pass, as each batch and the position after it."""
+        pieces = self._pieces(decoder, self._run(size), start)
+        yield from cut_batches(pieces, decoder, size, drop_remainder)
+        if not start:
+            decoder.finish()
 
     def _example_blocks(self, start: int = 0) -> Iterator[tuple[Iterator[dict[str, Any]], Ints]]:
         """One pass, as the examples of each decoded block and their positions."""

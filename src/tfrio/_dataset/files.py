@@ -14,11 +14,11 @@ import numpy as np
 
 from tfrio._dataset.plan import Effort, Plan, Run, digest, dropping
 from tfrio._dataset.views import Range, fetch_by_group
-from tfrio._records.data_file import DataFile, Mark
+from tfrio._records.data_file import DataFile, Mark, make_copies
 from tfrio._records.fetch import Request, fetch, fetch_one
 from tfrio._records.framer import Loss
 from tfrio._records.index import Locator
-from tfrio._threads import ahead
+from tfrio._threads import ahead, default_threads
 from tfrio._wire.block import Block
 from tfrio._wire.ranges import Ints, offsets_from_lengths
 from tfrio.errors import Error
@@ -102,6 +102,9 @@ class Files(Root):
     def length(self, effort: Effort) -> int | None:
         if self._firsts and effort is not Effort.LISTED:
             return self._firsts[-1]
+        if effort >= Effort.CHEAP:
+            uncounted = (p.data for p in self.pieces if not p.data.listed and not p.stop)
+            make_copies(uncounted, default_threads())
         counts = []
         for place in range(len(self.pieces)):
             if (count := self._count_of(place, effort)) is None:
@@ -109,6 +112,17 @@ class Files(Root):
             counts.append(count)
         self._firsts = [0, *accumulate(counts)]
         return self._firsts[-1]
+
+    def length_up_to(self, most: int, effort: Effort) -> int | None:
+        """Later files are not counted, so a look at the first records need not scan or copy all."""
+        total = 0
+        for place in range(len(self.pieces)):
+            if total >= most:
+                break
+            if (count := self._count_of(place, effort)) is None:
+                return None
+            total += count
+        return min(total, most)
 
     def _count_of(self, place: int, effort: Effort) -> int | None:
         """The number of records in one piece."""
@@ -126,10 +140,8 @@ class Files(Root):
             return data.listed.records - piece.start.record
         if effort <= Effort.KNOWN or (effort is Effort.CHEAP and data.options.skips):
             return None
-        if effort is Effort.CHEAP and data.is_cached:  # that could mean copying every file
-            return None
         if data.can_seek:
-            may_scan = effort is Effort.ANY or data.file.source.is_local
+            may_scan = effort is Effort.ANY or data.is_local
             if (locator := self._locator(piece, may_scan)) is not None:
                 stop = locator.first_at(piece.stop) if piece.stop else len(locator)
                 return stop - locator.first_at(piece.start)
@@ -181,10 +193,9 @@ class Files(Root):
                 run.losses.report_once(self._locators[number].losses)
         wanted, order = np.unique(positions, return_inverse=True)
         cuts = np.searchsorted(wanted, np.array(self._firsts, np.int64))
-        requests = [
-            self._request(place, wanted[cuts[place] : cuts[place + 1]])
-            for place in np.flatnonzero(np.diff(cuts)).tolist()
-        ]
+        places = np.flatnonzero(np.diff(cuts)).tolist()
+        make_copies((self.pieces[place].data for place in places), run.threads)
+        requests = [self._request(p, wanted[cuts[p] : cuts[p + 1]]) for p in places]
         sizes = np.concatenate([request.sizes for request in requests])
         if most_bytes and len(wanted) > 1 and sizes.sum() > most_bytes:
             return None

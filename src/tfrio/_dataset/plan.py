@@ -68,6 +68,11 @@ class Plan(ABC):
     def length(self, effort: Effort) -> int | None:
         """The number of records, or None if finding it would take more effort."""
 
+    def length_up_to(self, most: int, effort: Effort) -> int | None:
+        """The length, or `most` if that is less."""
+        length = self.length(effort)
+        return None if length is None else min(length, most)
+
     def full_length(self) -> int:
         """The number of records, even if that means reading them all."""
         if self._full_length is None:

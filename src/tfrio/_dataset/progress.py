@@ -4,16 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 from tfrio._dataset.files import Files
-from tfrio._dataset.plan import Effort, Plan, Run
+from tfrio._dataset.plan import Effort, Plan
 from tfrio._records.data_file import DataFile
 from tfrio._wire.block import Block
 from tfrio._wire.framing import FRAME_BYTES
-
-if TYPE_CHECKING:
-    from tfrio._dataset.dataset import Dataset
 
 
 @contextmanager
@@ -55,11 +51,6 @@ class Progress:
                 self.records = max(self.records, start)
                 yield block
                 advance(_framed_bytes(block) if is_in_bytes else len(block))
-
-
-def metered_blocks(dataset: Dataset, run: Run, progress: bool) -> Iterator[Block]:
-    """The dataset's blocks. With `progress`, a bar is on stderr while they come."""
-    return Progress(progress).following(dataset._plan, dataset._blocks(run))
 
 
 def _framed_bytes(block: Block) -> int:

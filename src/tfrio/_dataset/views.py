@@ -152,9 +152,14 @@ class Range(_Choice):
     def is_endless(self) -> bool:
         return self.parent.is_endless and self.stop == ENDLESS
 
-    def _length_from(self, parent_length: int) -> int:
-        end = min(parent_length, self.stop)
-        return ENDLESS if end == ENDLESS else max(end - self.first, 0)
+    def length(self, effort: Effort) -> int | None:
+        parent = self.parent
+        end = (
+            parent.length(effort)
+            if self.stop == ENDLESS
+            else parent.length_up_to(self.stop, effort)
+        )
+        return end if end in (None, ENDLESS) else max((end or 0) - self.first, 0)
 
     def fetch(self, run: Run, positions: Ints, most_bytes: int | None) -> Block | None:
         return self.parent.fetch(run, positions + self.first, most_bytes)

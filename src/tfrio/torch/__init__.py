@@ -4,23 +4,24 @@
     dataset = tfrio.torch.IterableDataset(view, batch_size=256)
     loader = DataLoader(dataset, batch_size=None, num_workers=2)
 
-An example is a dict of numpy values, as the view gives it. A batch is the same whoever makes it:
-numbers of a fixed shape are tensors, bytes and text are lists, lists of varying length are a
-`tfrio.Ragged`, and optional numbers are a masked array. No collate function is needed.
+An example is a dict of numpy values, as the view gives it. A batch is the same whether the dataset
+or the DataLoader makes it: numbers of a fixed shape are tensors, bytes and text are lists, lists
+that vary in length are a `tfrio.Ragged`, and optional numbers are a masked array. No collate
+function is needed.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import tfrio
+from tfrio import _reading
 from tfrio._columns import examples_of
-from tfrio._dataset.views import Shard
 from tfrio._row_errors import UsageError, import_extra, whole_number
-from tfrio._storage.store import Store
+from tfrio._warnings import warn
 
 if TYPE_CHECKING:
     import torch
@@ -28,6 +29,7 @@ else:
     torch = import_extra("torch", "torch")
 
 from tfrio.torch._batching import ExampleMaker, batch_of, collate
+from tfrio.torch._place import Place, Tracker
 
 __all__ = ["Dataset", "IterableDataset"]
 
@@ -35,14 +37,17 @@ __all__ = ["Dataset", "IterableDataset"]
 class IterableDataset(torch.utils.data.IterableDataset[Any]):
     """Streams a view, divided among a DataLoader's workers so that each record comes once.
 
-    Ranks are the view's business: give each `view.shard(rank, world_size, remainder="drop")`.
-    Ranks with equal numbers of records and of workers get equal numbers of batches.
+    With several ranks, give each its own `view.shard(rank, world_size, remainder="drop")`. Ranks
+    with equal numbers of records and of workers get equal numbers of batches.
 
     Args:
         view: A `tfrio.Dataset`, with any views applied.
         batch_size: Yield batches, for a DataLoader with `batch_size=None`. This is the fastest way,
             and the batches do not depend on the number of workers. By default, yield examples.
         transform: Called with each example, before batching.
+        drop_last: Leave out a last batch that is shorter than `batch_size`.
+        pad: A fill value for each feature that should always be a tensor. It is padded to the
+            longest row of its batch.
     """
 
     def __init__(
@@ -50,72 +55,136 @@ class IterableDataset(torch.utils.data.IterableDataset[Any]):
         view: tfrio.Dataset,
         batch_size: int | None = None,
         transform: Callable[[dict[str, Any]], Any] | None = None,
+        *,
+        drop_last: bool = False,
+        pad: Mapping[Any, Any] | None = None,
     ) -> None:
         self._view = _checked(view)
         self._size = None if batch_size is None else whole_number("batch_size", batch_size, 1)
-        self._maker = ExampleMaker(view, transform)
-        self._epoch = torch.zeros((), dtype=torch.int64)
-        self._share_epoch()
-
-    def _share_epoch(self) -> None:
-        """Persistent workers keep their own copy of the dataset, and see only shared memory."""
-        self._epoch.share_memory_()  # type: ignore[no-untyped-call]
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._share_epoch()
+        if drop_last and batch_size is None:
+            raise UsageError("drop_last needs batch_size here; or give both to the DataLoader")
+        self._drop_last = drop_last
+        self._maker = ExampleMaker(view, transform, pad)
+        self._tracker = Tracker()
 
     def set_epoch(self, epoch: int) -> None:
-        """Move the view's shuffles on by `epoch`, from the next pass. Call it before each."""
-        self._epoch.fill_(whole_number("epoch", epoch))
+        """Add `epoch` to the epoch of each shuffle in the view, from the next pass on."""
+        self._tracker.set_epoch(whole_number("epoch", epoch))
 
     def __len__(self) -> int:
         """The number of batches, or of examples. A `TypeError` where `len(view)` is one."""
-        return -(-len(self._view) // (self._size or 1))
+        whole, rest = divmod(len(self._view), self._size or 1)
+        return whole + bool(rest and not self._drop_last)
 
     def __iter__(self) -> Iterator[Any]:
-        plan = self._view._plan.at_epoch(int(self._epoch))
+        place = self._tracker.start_pass()
+        return self._tracked(self._items(self._own_view(place), place.position), place)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The epoch and the position of this process, as a small dict of JSON values.
+
+        torchdata's `StatefulDataLoader` calls this in each worker.
+        """
+        place = self._tracker.latest
+        if self._tracker.was_read_by_workers and not torch.utils.data.get_worker_info():
+            warn(
+                "this state is of the start of an epoch, because only the workers know how far "
+                "they have read: save the state_dict() of torchdata's StatefulDataLoader instead"
+            )
+            place = None
+        place = place or self._tracker.next_start()
+        place.resumption = place.resumption or _reading.resumption_of(self._own_view(place))
+        ours = {"epoch": place.epoch, "skipped": place.skipped, "finished": place.is_finished}
+        return place.resumption.state_at(place.position) | ours
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Make the next pass give the rest of the saved epoch. Later passes are whole."""
+        found = state_dict if isinstance(state_dict, Mapping) else {}
+        epoch, skipped = found.get("epoch"), found.get("skipped")
+        if type(epoch) is not int or type(skipped) is not int or min(epoch, skipped) < 0:
+            raise tfrio.FormatError("the state is not one that IterableDataset.state_dict() gave")
+        place = Place(epoch, skipped, is_finished=bool(found.get("finished")))
+        place.position = _reading.resumption_of(self._own_view(place)).position_of(found)
+        self._tracker.load(place)
+
+    def _own_view(self, place: Place) -> tfrio.Dataset:
+        """The records of a pass that this process gives."""
+        view = _reading.at_epoch(self._view, place.epoch)
+        view = view.skip(place.skipped) if place.skipped else view
         worker = torch.utils.data.get_worker_info()
         if worker and worker.num_workers > 1:
-            plan = Shard(plan, worker.id, worker.num_workers, run_length=self._size or 1)
-        view = _for_this_process(self._view._view(plan))
-        if self._size is None:
-            return map(self._maker, view)
-        if self._maker.transform is None:
-            return map(batch_of, view.batches(self._size))
-        examples = map(self._maker, view)
-        return map(collate, iter(lambda: list(islice(examples, self._size)), []))
+            view = _reading.worker_share(view, worker.id, worker.num_workers, self._size or 1)
+        return _for_this_process(view)
+
+    def _items(self, view: tfrio.Dataset, start: int) -> Iterator[tuple[Any, int]]:
+        """Each batch or example, and the position that follows it."""
+        size, maker = self._size, self._maker
+        if size is None:
+            for example, position in _reading.examples_from(view, start):
+                yield maker(example), position
+        elif maker.transform is None:
+            for batch, position in _reading.batches_from(view, start, size, self._drop_last):
+                yield batch_of(batch, maker.padding), position
+        else:
+            examples = ((maker(e), position) for e, position in _reading.examples_from(view, start))
+            while len(group := list(islice(examples, size))) >= (size if self._drop_last else 1):
+                yield collate([example for example, _ in group]), group[-1][1]
+
+    def _tracked(self, items: Iterator[tuple[Any, int]], place: Place) -> Iterator[Any]:
+        place.is_finished = False
+        for item, place.position in items:
+            self._tracker.latest = place
+            yield item
+        place.is_finished = True
 
 
 class Dataset(torch.utils.data.Dataset[Any]):
-    """A map-style dataset, for samplers. A DataLoader's batch is fetched and decoded as one block.
+    """A map-style dataset, for samplers. A batch is fetched and decoded as one block.
+
+    An integer gives an example. A list of integers, as from a `BatchSampler`, gives a batch.
 
     Args:
-        view: A `tfrio.Dataset` with random access, so of files that are not compressed.
+        view: A `tfrio.Dataset` with random access: of plain files, or opened with `cache=`.
         transform: Called with each example, before batching.
+        pad: As for `IterableDataset`.
     """
 
     def __init__(
-        self, view: tfrio.Dataset, transform: Callable[[dict[str, Any]], Any] | None = None
+        self,
+        view: tfrio.Dataset,
+        transform: Callable[[dict[str, Any]], Any] | None = None,
+        *,
+        pad: Mapping[Any, Any] | None = None,
     ) -> None:
         self._view = _checked(view)
-        view._check_ends("a map-style dataset")
+        _reading.check_ends(view, "a map-style dataset")
         view[:0]  # refuses a view with no random access
-        self._length = view._plan.full_length()
-        self._maker = ExampleMaker(view, transform)
+        self._length = _reading.full_length(view)
+        self._maker = ExampleMaker(view, transform, pad)
+        self._view_in_worker: tfrio.Dataset | None = None
 
     def __len__(self) -> int:
         return self._length
 
-    def __getitem__(self, index: int) -> Any:
-        return self._maker(_for_this_process(self._view)[index.__index__()])
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, str) or not (isinstance(index, Sequence) or getattr(index, "ndim", 0)):
+            return self._maker(self._own_view()[operator.index(index)])
+        if self._maker.transform is None or not len(index):
+            return batch_of(self._own_view()[index], self._maker.padding)
+        return collate(self.__getitems__(index))
 
     def __getitems__(self, indices: Sequence[int]) -> list[Any]:
-        batch = _for_this_process(self._view)[indices]
+        batch = self._own_view()[indices]
         examples = examples_of(batch, min(map(len, batch.values()), default=len(indices)))
         if self._view.schema is None:  # an example then holds only the features that it has
             examples = ({k: v for k, v in row.items() if v is not None} for row in examples)
         return list(map(self._maker, examples))
+
+    def _own_view(self) -> tfrio.Dataset:
+        if torch.utils.data.get_worker_info() is None:
+            return self._view
+        self._view_in_worker = self._view_in_worker or _for_this_process(self._view)
+        return self._view_in_worker
 
 
 def _checked(view: Any) -> tfrio.Dataset:
@@ -125,12 +194,12 @@ def _checked(view: Any) -> tfrio.Dataset:
 
 
 def _for_this_process(view: tfrio.Dataset) -> tfrio.Dataset:
-    """In a worker, the view with one thread: the other cores have workers of their own."""
+    """In a worker, the view with one thread, since the other cores have workers of their own."""
     worker = torch.utils.data.get_worker_info()
     if worker is None:
         return view
-    for data in view._plan.data_files().values() if worker.num_workers > 1 else ():
-        if not isinstance(data.file.source, Store):
+    for file in _reading.files_of(view).values() if worker.num_workers > 1 else ():
+        if not file.has_path:
             message = "workers cannot share a file object or a pipe: open a path, or use one worker"
-            raise UsageError(message, path=data.path)
-    return tfrio.Dataset(view._plan, replace(view._settings, threads=view._settings.threads or 1))
+            raise UsageError(message, path=file.path)
+    return _reading.with_default_threads(view, 1)

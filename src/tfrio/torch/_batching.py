@@ -1,7 +1,8 @@
-"""Examples to batches, and columns to what PyTorch expects.
+"""Joining examples into batches, and turning columns into what PyTorch expects.
 
-PyTorch's default collate function cannot join lists of differing length, nor missing values. It
-looks types up in a table, so examples are given types of their own, which are entered there.
+PyTorch's default collate function cannot join lists that differ in length, or missing values. It
+chooses what to do by looking up an example's type in a table. So our examples have types of their
+own, `Example` and `Parts`, and this module adds those to the table.
 """
 
 from __future__ import annotations
@@ -15,9 +16,10 @@ import torch
 from torch.utils.data._utils.collate import default_collate_fn_map
 
 import tfrio
-from tfrio._columns import Batch, Column, is_masked, join
-from tfrio._example.decode.missing import with_gaps
-from tfrio._example.feature_lists import ragged_of_counts
+from tfrio._columns import Batch, Column, insert_missing, is_masked, join, ragged_of_counts
+from tfrio._reading import empty_batch
+from tfrio._row_errors import UsageError
+from tfrio.torch._padding import Padding
 from tfrio.torch._sending import LightDict, LightList, send_lightly
 
 _ANY_RAGGED = tfrio.Ragged(np.zeros(0, np.int64), [0])
@@ -27,46 +29,69 @@ class Example(dict[str, Any]):
     """One example.
 
     Attributes:
-        models: For each feature that is as it was decoded, a column of no rows. A batch takes its
-            type from that, so the type never depends on which examples happen to meet.
+        models: An empty column for each feature that no transform has changed. A batch takes the
+            column's type from it, so the type does not depend on which examples are in the batch.
     """
 
-    __slots__ = ("models",)
+    __slots__ = ("models", "padding")
     models: Batch
+    padding: Padding | None
 
 
 class Parts(tuple[Any, ...]):
     """An example that a transform has made a tuple, such as `(image, label)`."""
 
-    __slots__ = ()
+    padding: Padding | None = None
 
 
 class ExampleMaker:
     """Turns a view's examples into ones that PyTorch can batch."""
 
-    def __init__(self, view: tfrio.Dataset, transform: Callable[[Any], Any] | None) -> None:
+    def __init__(
+        self,
+        view: tfrio.Dataset,
+        transform: Callable[[Any], Any] | None,
+        pad: Mapping[Any, Any] | None,
+    ) -> None:
         if transform is not None and not callable(transform):
             raise TypeError(f"transform must be a function of one example, not {transform!r:.40}")
         self.transform = transform
-        self._models = None if view.schema is None else view._no_rows(view._decoder())
+        self.padding = None if pad is None or pad == {} else Padding(pad, view.schema)
+        self._models = None if view.schema is None else empty_batch(view)
+        if self.padding and self._models is not None and transform is None:
+            self.padding.check_names(self._models)
 
     def __call__(self, decoded: dict[str, Any]) -> Any:
         example = Example(decoded)
         example.models = models = self._models or dict.fromkeys(decoded, _ANY_RAGGED)
+        example.padding = self.padding
         if self.transform is None:
             return example
         result = self.transform(example)
+        if result is None:
+            raise UsageError(
+                "transform returned None, but it must return an example; to leave records out, "
+                "use the view's filter()"
+            )
         if type(result) is tuple:
-            return Parts(result)
-        if type(result) not in (dict, Example):
+            parts = Parts(result)
+            parts.padding = self.padding
+            return parts
+        if self.padding and not isinstance(result, Mapping):
+            kind = type(result).__name__
+            raise UsageError(f"pad= needs transform to return a dict or a tuple, not {kind}")
+        if type(result) not in (dict, Example) and not self.padding:
             return result
         example = Example(result)
         example.models = {k: models[k] for k, v in decoded.items() if result.get(k) is v}
+        example.padding = self.padding
         return example
 
 
-def batch_of(columns: Mapping[str, Column]) -> dict[str, Any]:
+def batch_of(columns: Mapping[str, Column], padding: Padding | None) -> dict[str, Any]:
     """A view's batch, for PyTorch."""
+    if padding:
+        columns = padding.applied(columns)
     batch = {name: _converted(column) for name, column in columns.items()}
     return LightDict(batch) if torch.utils.data.get_worker_info() else batch
 
@@ -76,26 +101,40 @@ def collate(examples: Sequence[Any], *, collate_fn_map: Any = None) -> Any:
     if isinstance(examples[0], Example):
         return _collate_features(examples)
     if isinstance(examples[0], Parts):
-        parts = [collate(values) for values in zip(*examples, strict=True)]
-        return LightList(parts) if torch.utils.data.get_worker_info() else parts
+        return _collate_parts(examples)
     return _converted(_column_by_values(examples))
+
+
+def _collate_parts(examples: Sequence[Parts]) -> list[Any]:
+    padding = examples[0].padding
+    columns = {
+        place: list(values) if padding and place in padding.fills else collate(values)
+        for place, values in enumerate(zip(*examples, strict=True))
+    }
+    parts = [*map(_converted, (padding.applied(columns) if padding else columns).values())]
+    return LightList(parts) if torch.utils.data.get_worker_info() else parts
 
 
 def _collate_features(examples: Sequence[Any]) -> dict[str, Any]:
     names: Any = examples[0].keys()
     if any(example.keys() != names for example in examples):
         names = dict.fromkeys(chain.from_iterable(examples))
-    models = examples[0].models
+    models, padding = examples[0].models, examples[0].padding
     is_uniform = all(getattr(example, "models", None) is models for example in examples)
     columns = {}
     for name in names:
         values = [example.get(name) for example in examples]
         model = models.get(name) if is_uniform else _common_model(name, examples)
-        columns[name] = _column_by_values(values) if model is None else _column_like(model, values)
-    return batch_of(columns)
+        if model is not None:
+            columns[name] = _column_like(model, values)
+        else:
+            is_padded = padding and name in padding.fills
+            columns[name] = values if is_padded else _column_by_values(values)
+    return batch_of(columns, padding)
 
 
 def _common_model(name: str, examples: Sequence[Any]) -> Column | None:
+    """A feature's model, unless a transform has changed the feature in any of the examples."""
     model = None
     for example in examples:
         if name in example and (model := getattr(example, "models", {}).get(name)) is None:
@@ -104,7 +143,7 @@ def _common_model(name: str, examples: Sequence[Any]) -> Column | None:
 
 
 def _column_like(model: Column, values: Sequence[Any]) -> Column:
-    """The column that the view itself would give. Values edited since then go by what they are."""
+    """The column that the view itself would give, as long as the values still fit it."""
     is_ragged = isinstance(model, tfrio.Ragged)
     if not is_ragged and model.dtype == object:
         return [_converted(value) for value in values]
@@ -149,7 +188,7 @@ def _with_missing(values: Sequence[Any], gather: Callable[[list[Any]], Column]) 
     column = gather([value for value in values if value is not None])
     if len(column) == len(values) and isinstance(column, tfrio.Ragged):
         return column
-    return with_gaps(column, np.array([value is None for value in values]))
+    return insert_missing(column, np.array([value is None for value in values]))
 
 
 def _ragged(rows: list[Any]) -> tfrio.Ragged:

@@ -1,9 +1,9 @@
-"""Getting batches from a DataLoader's workers to its main process.
+"""Sending batches from a DataLoader's workers to its main process, faster than PyTorch does.
 
-PyTorch gives each tensor fresh shared memory, whose handle takes a connection to hand over. That
-costs far more than copying the tensor, and a table has dozens in every batch. So these containers
-send small tensors as bytes, and middling ones through shared memory that is used again and again.
-They arrive as a plain dict or list, of tensors that own their memory.
+PyTorch puts each tensor in new shared memory, and opens a connection to hand over its handle. That
+costs far more than copying a small tensor, and a table has dozens of them in every batch. So the
+containers here send small tensors as bytes, and medium ones in *trays*: pieces of shared memory
+that are handed over once and then reused. They arrive as a plain dict or list of ordinary tensors.
 """
 
 from __future__ import annotations
@@ -16,11 +16,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from tfrio._wire.ranges import Values
+from tfrio._reading import Values
 
-_TRAY_BYTES = range(1 << 16, 1 << 24)  # the tensors that go by tray (`raw` through a DataLoader)
+# The sizes of tensor that are sent in a tray. Measured by the "raw" benchmark with a DataLoader.
+_TRAY_BYTES = range(1 << 16, 1 << 24)
 _MOST_TRAYS = 16  # for each worker
-_FLAG_BYTES = 64  # the content that follows stays aligned
+_FLAG_BYTES = 64  # before a tray's content, which this keeps aligned
 
 
 class LightDict(dict[str, Any]):
@@ -40,14 +41,15 @@ class _Call(tuple[Any, ...]):
         return self[0], self[1:]
 
 
-# Each worker's trays, by its process id, in that worker and in the main process. A tray is shared
-# bytes. The worker sets the first when it fills the rest, and the main process clears it.
+# Each worker's trays, by its process id, both in that worker and in the main process. A tray's
+# first byte says that it is in use: the worker sets it, and the main process clears it.
 _trays: dict[int, list[Values]] = {}
 if hasattr(os, "register_at_fork"):  # a new worker may be given an old one's id
     os.register_at_fork(after_in_child=_trays.clear)
 
 
 def _light(value: Any) -> Any:
+    """The value, or something that is cheaper to send and unpickles as the value."""
     if type(value) is list and not (value and isinstance(value[0], str | bytes)):
         return [_light(item) for item in value]
     if type(value) is not torch.Tensor:
@@ -67,7 +69,7 @@ def _from_bytes(content: bytes, dtype: str, shape: tuple[int, ...]) -> torch.Ten
 
 
 def _on_tray(array: Values) -> _Call | None:
-    """None if every tray is in use. A new tray's memory is sent along, this once."""
+    """Copy an array into a tray. None if all are in use. A new tray's handle goes with the call."""
     trays, size = _trays.setdefault(os.getpid(), []), _FLAG_BYTES + array.nbytes
     fitting = (n for n, tray in enumerate(trays) if not tray[0] and size <= len(tray) <= 4 * size)
     number, memory = next(fitting, len(trays)), None
@@ -101,7 +103,7 @@ def _forget_ended_workers() -> None:
 
 
 def send_lightly(cls: type[dict[str, Any]]) -> None:
-    """Have a type of dict cross between processes as a plain one, with its tensors copied."""
+    """Make a subclass of dict arrive in another process as a plain dict, with tensors copied."""
     ForkingPickler.register(cls, lambda batch: (dict, ({k: _light(v) for k, v in batch.items()},)))
 
 

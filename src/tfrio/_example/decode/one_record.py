@@ -8,7 +8,6 @@ property test holds the two equal.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any, TypeAlias
@@ -33,10 +32,10 @@ _MISFITS = (ValueError, BadRows, MemoryError)
 
 
 def schema_decoder(schema: Schema, allows_other_keys: bool) -> Callable[[bytes], Example | None]:
-    """The decoder for a schema. With `Steps` or named sizes in it, every record gives None."""
+    """The decoder for a schema. With `Steps`, a named size or a size of 0, it always gives None."""
     fields = []
     for name, field in schema.items():
-        if isinstance(field, Steps) or any(isinstance(size, str) for size in field.shape):
+        if isinstance(field, Steps) or any(isinstance(s, str) or s == 0 for s in field.shape):
             return lambda payload: None
         readers = {KIND_NAMES[kind]: _reader(field, kind) for kind in accepted_kinds(field)}
         may_be_none = field.optional and field.default is None
@@ -136,9 +135,7 @@ _LIST_READERS: dict[int, _Reader] = {INT: _integers, FLOAT: _floats, BYTES: _str
 
 def _reader(field: Leaf, kind: int) -> _Reader:
     """How to read a field from a list of this kind."""
-    inner: Any = field.shape[1:]
-    is_simple = getattr(field, "encoding", None) != "tensor" and is_fixed(inner)
-    if is_simple and math.prod(inner) > 0:
+    if getattr(field, "encoding", None) != "tensor" and is_fixed(field.shape[1:]):
         shape = tuple(-1 if size is None else size for size in field.shape)
         if isinstance(field, Bytes | Text):
             return _string_reader(isinstance(field, Text), shape)
