@@ -1,6 +1,7 @@
 """What is stored, and what the manifest says of it."""
 
 import io
+from pathlib import Path
 
 import numpy as np
 import PIL.Image
@@ -223,3 +224,11 @@ def test_features_outside_a_given_schema_are_kept(path, out):
     source = tfrio.open(path, {"id": Array("int64")})
     tfrio.transform(source, out, lambda b: b | {"next": b["id"] + 1}, workers=1)
     assert out.read_bytes() == framed(*(foreign(i, next=[i + 1]) for i in range(3)))
+
+
+def test_class_names_stay_unless_their_feature_changes(out):
+    source = tfrio.open(Path(__file__).parents[1] / "tfds" / "data", split="train", columns=["label"])
+    tfrio.transform(source, out, lambda b: b | {"new": 1}, workers=1)
+    assert tfrio.open(out).class_names["label"] == source.class_names["label"]
+    tfrio.transform(source, out, lambda b: {"label": b["label"] + 10}, workers=1)
+    assert "label" not in tfrio.open(out).class_names

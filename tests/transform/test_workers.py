@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import subprocess
 import sys
 import threading
 import time
@@ -157,3 +158,13 @@ def test_workers_that_stand_still_are_reported(source, out, monkeypatch):
     with pytest.warns(UserWarning, match="doing no work.*workers=1"):
         tfrio.transform(source, out, lambda b: time.sleep(0.6) or b, workers=2)
     assert len(tfrio.open(out)) == 100
+
+
+def test_a_spawning_script_with_no_main_guard_is_told_so(source, out, tmp_path):
+    (script := tmp_path / "script.py").write_text(
+        "import multiprocessing, sys, tfrio\n"
+        "multiprocessing.set_start_method('spawn', force=True)\n"
+        "tfrio.transform(*sys.argv[1:], dict, workers=2)"
+    )
+    done = subprocess.run([sys.executable, script, source, out], input="", capture_output=True, text=True)
+    assert '__name__ == "__main__"' in done.stderr.splitlines()[-1]

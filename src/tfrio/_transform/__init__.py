@@ -16,7 +16,7 @@ from typing import Any
 from tfrio._columns import Batch
 from tfrio._dataset.dataset import Dataset
 from tfrio._dataset.open import open
-from tfrio._reading import Block, Pass, check_ends, known_length, progress_bar
+from tfrio._reading import Block, Pass, check_ends, known_length, progress_bar, tfds_features_of
 from tfrio._row_errors import UsageError, whole_number
 from tfrio._writer.write import write
 from tfrio._writing import SchemaLike, WriteOptions, given_schema, writing
@@ -48,7 +48,8 @@ def transform(
             records to copy whole; or None, for no rows.
         columns: Decode only these for `fn`. The other features follow their rows.
         batch_size: The rows in each call of `fn`.
-        workers: Processes; by default one for each core, up to 8. With 1, `fn` runs in this one.
+        workers: Processes. With 1, `fn` runs in this one. The default is one for each core, up to
+            8, on Linux, and 1 elsewhere, where more need a script that is safe to import.
         progress: Show a progress bar on stderr.
         schema: Fields for columns that `fn` returns. The rest keep their field, or are inferred.
         shards: Divide the results evenly among this many files, by way of a temporary copy.
@@ -76,6 +77,8 @@ def transform(
     def run(dest: Any, options: WriteOptions) -> None:
         output, reader = OutputSchema(source.schema), Pass(source, size)
         warned: set[tuple[type[Warning], str]] = set()
+        class_names = source.class_names  # a feature that `fn` changes may have other classes
+        changed: set[str] = set()
         with (
             mapping(step, workers) as results_of,  # first, so that no thread or file is forked
             writing(dest, {}, options) as job,
@@ -92,10 +95,13 @@ def transform(
                         warnings.warn(message, category, stacklevel=3)
                 if result.records is not None:
                     output.add(result.records.fields)
+                    changed |= result.records.changed
                     job.encoder.count += len(result.records.frames)
                     job.add_frames(result.records.frames)
                 advance(result.rows_read)
             job.copied_schema = output.schema()
+            job.output.class_names = {n: c for n, c in class_names.items() if n not in changed}
+            job.output.tfds_features = tfds_features_of(source)
 
     if shards is None:
         run(dest, options)

@@ -8,7 +8,7 @@ import numpy as np
 
 from tfrio._columns import Column, rows_of
 from tfrio._example.decode.schemaless import length_range, tight_shape
-from tfrio._example.encode.from_values import is_pillow_image
+from tfrio._writing import is_pillow_image
 from tfrio._example.feature_lists import MIXED, Stored, missing_rows, present_rows, with_encoding
 from tfrio._example.inference import schema_of_stored
 from tfrio._example.resolve_encodings import resolve_encodings
@@ -117,7 +117,7 @@ def _inherited_image(old: Image, values: list[Any], is_dense: bool) -> Field | N
         shape = shape if is_fitting else (None,) * 4
     elif not all(fits_shape(s, shape) for s in shapes):
         shape = shapes.pop() if is_dense else (None,) * max(map(len, shapes))
-    return old._replace(shape=shape, default=old.default if shape == old.shape else None)
+    return old if shape == old.shape else old._replace(shape=shape, default=None, resize=None)
 
 
 class OutputSchema:

@@ -45,7 +45,8 @@ def mapping(
 ) -> Iterator[Callable[[Iterable[T]], Iterator[R]]]:
     """A function that maps `job` over items. No worker outlives the `with`."""
     if workers is None:
-        workers = 1 if multiprocessing.current_process().daemon else default_threads()
+        can_fork = sys.platform == "linux" and not multiprocessing.current_process().daemon
+        workers = default_threads() if can_fork else 1
     if workers == 1:
         yield partial(map, job)
         return
@@ -59,6 +60,8 @@ def mapping(
             with theirs:
                 process.start()
             processes[ours] = process
+        for connection, process in processes.items():
+            _await_start(connection, process)
         yield partial(_results, processes)
     except BaseException:
         for process in processes.values():
@@ -84,6 +87,15 @@ def _context_for(job: object) -> Any:
     return multiprocessing.get_context("spawn")
 
 
+def _await_start(connection: socket.socket, process: Any) -> None:
+    """On Windows, a worker that dies before it has its socket never closes it."""
+    if connection not in wait([connection, process.sentinel]) or not connection.recv(1):
+        raise WorkerError(
+            "a worker died as it started. Where workers are spawned, a script must call transform "
+            'under `if __name__ == "__main__":`, or pass workers=1'
+        )
+
+
 def _serve(
     job: Callable[[Any], Any], connection: socket.socket, inherited: list[socket.socket]
 ) -> None:
@@ -94,6 +106,7 @@ def _serve(
     if torch := sys.modules.get("torch"):  # its pool of threads does not survive a fork
         torch.set_num_threads(1)
     with suppress(*_HUNG_UP):
+        connection.sendall(b".")
         while True:
             item = _receive(connection)
             try:

@@ -34,10 +34,11 @@ Features = dict[Label, Lists | StepLists]
 
 
 class Records(NamedTuple):
-    """Output records, and the fields that describe them."""
+    """Output records, the fields that describe them, and the columns changed or dropped."""
 
     frames: Frames
     fields: Fields
+    changed: Set[str] = frozenset()
 
 
 class Splicer:
@@ -120,7 +121,8 @@ class Splicer:
             frames = serialise(stored)
         except BadRows as bad:
             raise bad.explain(0) from None
-        return Records(frames, Fields(known | fields.known, guessed, fields.only_empty))
+        all_fields = Fields(known | fields.known, guessed, fields.only_empty)
+        return Records(frames, all_fields, changed.keys() | (self._batch.keys() - columns.keys()))
 
     def _origin(self, name: str, column: Column, rows: Ints | None) -> tuple[str, Ints] | None:
         """The input column to copy this one from, and the input row for each of its rows.

@@ -14,7 +14,7 @@ from tfrio._dataset.decoding import DecodeLoop
 from tfrio._dataset.plan import Losses, Run
 from tfrio._example.decode.decoder import Decoder, SchemaDecoder
 from tfrio._example.decode.schemaless import SchemalessDecoder
-from tfrio._reading import columns_of, files_of, skips_damage
+from tfrio._reading import HeldLosses, columns_of, files_of, skips_damage
 from tfrio._records.framer import Loss
 from tfrio._row_errors import UsageError, with_nearest_keys
 from tfrio._transform.splicing import Records, Splicer
@@ -33,17 +33,6 @@ class Result(NamedTuple):
     rows_read: int
     losses: list[Loss]
     warnings: list[tuple[type[Warning], str]]
-
-
-class _HeldLosses(Losses):
-    """Collects the skipped records, for the parent process to report."""
-
-    def __init__(self, skips: bool) -> None:
-        super().__init__("skip" if skips else "raise")
-        self.held: list[Loss] = []
-
-    def report(self, loss: Loss) -> None:
-        self.held.append(loss)
 
 
 class Step:
@@ -70,7 +59,7 @@ class Step:
                 raise SchemaError(with_nearest_keys(message, name, self._schema), feature=name)
 
     def __call__(self, block: Block) -> Result:
-        losses = _HeldLosses(self._skips)
+        losses = HeldLosses(self._skips)
         with warnings.catch_warnings(record=True) as caught:
             records = self._records(block, losses)
         told = [(warning.category, str(warning.message)) for warning in caught]

@@ -107,7 +107,7 @@ def _agreed_rows(operands: Any, result: Any) -> Ints | None:
         trace_of(operand)
         for operand in operands
         if isinstance(operand, _Traced)
-        and (np.ndim(operand), len(operand)) == (result.ndim, len(result))
+        and (getattr(operand, "ndim", None), len(operand)) == (result.ndim, len(result))
     ]
     known = [rows for rows in traces if rows is not None]
     return known[0] if known and all(np.array_equal(r, known[0]) for r in known[1:]) else None
@@ -278,7 +278,7 @@ class _TracedNumpy(_Traced):
         return self._like(result, keeps_rows=False)
 
 
-class _TracedMasked(_TracedNumpy, np.ma.MaskedArray):  # type: ignore[misc]
+class _TracedMasked(_TracedNumpy, np.ma.MaskedArray):
     filled = _keeping_rows("filled")
 
     def _update_from(self, source: Any) -> None:
@@ -287,7 +287,7 @@ class _TracedMasked(_TracedNumpy, np.ma.MaskedArray):  # type: ignore[misc]
         self._log = getattr(source, "_log", None) or self._log
 
 
-class _TracedArray(_TracedNumpy, np.ndarray[Any, Any]):  # type: ignore[misc]
+class _TracedArray(_TracedNumpy, np.ndarray[Any, Any]):
     def __array_finalize__(self, source: Any) -> None:
         self._log = getattr(source, "_log", None)
 
