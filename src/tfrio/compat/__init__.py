@@ -1,16 +1,96 @@
-"""TensorFlow's names for writing and reading records, run eagerly on numpy.
+"""TensorFlow's names for writing, reading and parsing records, run eagerly on numpy.
 
     import tfrio.compat as tf
 
-TensorFlow 1's spellings work too. docs/from-tensorflow.md lists the names and the differences.
+TensorFlow 1's spellings work too. `app`, `flags` and `logging` need the `compat` extra.
+docs/from-tensorflow.md lists the names and the differences.
 """
+
+import importlib as _importlib
 
 import numpy as _np
 
-from tfrio.compat import compat, data, errors, gfile, image, io, python_io, sparse, train, v1
+from tfrio.compat import (
+    compat,
+    data,
+    errors,
+    gfile,
+    image,
+    io,
+    math,
+    python_io,
+    random,
+    sparse,
+    strings,
+    train,
+    v1,
+)
+from tfrio.compat._arrays import (
+    argsort,
+    bitcast,
+    boolean_mask,
+    broadcast_to,
+    cast,
+    concat,
+    constant,
+    convert_to_tensor,
+    ensure_shape,
+    expand_dims,
+    fill,
+    gather,
+    gather_nd,
+    identity,
+    is_tensor,
+    linspace,
+    one_hot,
+    ones,
+    ones_like,
+    pad,
+    range,
+    rank,
+    repeat,
+    reshape,
+    reverse,
+    roll,
+    saturate_cast,
+    sequence_mask,
+    shape,
+    size,
+    slice,
+    sort,
+    split,
+    squeeze,
+    stack,
+    tile,
+    to_float,
+    to_int32,
+    to_int64,
+    transpose,
+    unique,
+    unstack,
+    where,
+    zeros,
+    zeros_like,
+)
+from tfrio.compat._control import (
+    case,
+    cond,
+    enable_eager_execution,
+    executing_eagerly,
+    function,
+    get_logger,
+    map_fn,
+    name_scope,
+    numpy_function,
+    print,
+    py_function,
+    while_loop,
+)
+from tfrio.compat._control import ignored as _ignored
+from tfrio.compat._control import no_devices as _no_devices
+from tfrio.compat._names import namespace as _namespace
 from tfrio.compat._names import refusing as _refusing
-from tfrio.compat._ops import cast, constant, one_hot, reshape, shape, stack, transpose
-from tfrio.compat._tensor import Tensor
+from tfrio.compat._tensor import Tensor, TensorShape, TensorSpec
 from tfrio.compat._uneven import RaggedTensor, SparseTensor
 from tfrio.compat.io import (
     FixedLenFeature,
@@ -23,7 +103,61 @@ from tfrio.compat.io import (
     parse_tensor,
     read_file,
     serialize_tensor,
+    write_file,
 )
+from tfrio.compat.math import (
+    abs,
+    acos,
+    add,
+    add_n,
+    argmax,
+    argmin,
+    asin,
+    atan,
+    atan2,
+    ceil,
+    clip_by_value,
+    cos,
+    cumsum,
+    divide,
+    equal,
+    exp,
+    floor,
+    greater,
+    greater_equal,
+    less,
+    less_equal,
+    log,
+    logical_and,
+    logical_not,
+    logical_or,
+    matmul,
+    maximum,
+    minimum,
+    mod,
+    multiply,
+    negative,
+    not_equal,
+    pow,
+    reduce_all,
+    reduce_any,
+    reduce_max,
+    reduce_mean,
+    reduce_min,
+    reduce_prod,
+    reduce_sum,
+    round,
+    sigmoid,
+    sign,
+    sin,
+    sqrt,
+    square,
+    subtract,
+    tan,
+    tanh,
+    truediv,
+)
+from tfrio.compat.strings import as_string, string_split
 
 __all__ = [
     "FixedLenFeature",
@@ -31,52 +165,178 @@ __all__ = [
     "RaggedTensor",
     "SparseTensor",
     "Tensor",
+    "TensorShape",
+    "TensorSpec",
     "VarLenFeature",
+    "abs",
+    "acos",
+    "add",
+    "add_n",
+    "argmax",
+    "argmin",
+    "argsort",
+    "as_dtype",
+    "as_string",
+    "asin",
+    "atan",
+    "atan2",
+    "autograph",
+    "bitcast",
     "bool",
+    "boolean_mask",
+    "broadcast_to",
+    "case",
     "cast",
+    "ceil",
+    "clip_by_value",
     "compat",
     "complex64",
     "complex128",
+    "concat",
+    "cond",
+    "config",
     "constant",
+    "control_dependencies",
+    "convert_to_tensor",
+    "cos",
+    "cumsum",
     "data",
     "decode_raw",
+    "device",
+    "divide",
     "double",
+    "dtypes",
     "enable_eager_execution",
+    "enable_v2_behavior",
+    "ensure_shape",
+    "equal",
     "errors",
+    "executing_eagerly",
+    "exp",
+    "expand_dims",
+    "fill",
     "float16",
     "float32",
     "float64",
+    "floor",
+    "function",
+    "gather",
+    "gather_nd",
+    "get_logger",
     "gfile",
+    "greater",
+    "greater_equal",
     "half",
+    "identity",
     "image",
     "int8",
     "int16",
     "int32",
     "int64",
     "io",
+    "is_tensor",
+    "less",
+    "less_equal",
+    "linspace",
+    "log",
+    "logical_and",
+    "logical_not",
+    "logical_or",
+    "map_fn",
+    "math",
+    "matmul",
+    "maximum",
+    "minimum",
+    "mod",
+    "multiply",
+    "name_scope",
+    "negative",
+    "newaxis",
+    "not_equal",
+    "numpy_function",
     "one_hot",
+    "ones",
+    "ones_like",
+    "pad",
     "parse_example",
     "parse_single_example",
     "parse_single_sequence_example",
     "parse_tensor",
+    "pow",
+    "print",
+    "py_func",
+    "py_function",
     "python_io",
+    "random",
+    "random_crop",
+    "random_normal",
+    "random_shuffle",
+    "random_uniform",
+    "range",
+    "rank",
     "read_file",
+    "reduce_all",
+    "reduce_any",
+    "reduce_max",
+    "reduce_mean",
+    "reduce_min",
+    "reduce_prod",
+    "reduce_sum",
+    "repeat",
     "reshape",
+    "reverse",
+    "roll",
+    "round",
+    "saturate_cast",
+    "sequence_mask",
     "serialize_tensor",
+    "set_random_seed",
     "shape",
+    "sigmoid",
+    "sign",
+    "sin",
+    "size",
+    "slice",
+    "sort",
     "sparse",
     "sparse_tensor_to_dense",
+    "split",
+    "sqrt",
+    "square",
+    "squeeze",
     "stack",
     "string",
+    "string_join",
+    "string_split",
+    "string_to_number",
+    "strings",
+    "subtract",
+    "tan",
+    "tanh",
+    "tile",
+    "to_float",
+    "to_int32",
+    "to_int64",
     "train",
     "transpose",
+    "truediv",
     "uint8",
     "uint16",
     "uint32",
     "uint64",
+    "unique",
+    "unstack",
     "v1",
+    "version",
+    "where",
+    "while_loop",
+    "write_file",
+    "zeros",
+    "zeros_like",
 ]
 
+__version__ = "2.22.0"  # the release that the tests compare with
+newaxis = None
 bool = _np.dtype("bool")
 int8 = _np.dtype("int8")
 int16 = _np.dtype("int16")
@@ -86,18 +346,50 @@ uint8 = _np.dtype("uint8")
 uint16 = _np.dtype("uint16")
 uint32 = _np.dtype("uint32")
 uint64 = _np.dtype("uint64")
-float16 = half = _np.dtype("float16")
+float16 = _np.dtype("float16")
 float32 = _np.dtype("float32")
-float64 = double = _np.dtype("float64")
+float64 = _np.dtype("float64")
 complex64 = _np.dtype("complex64")
 complex128 = _np.dtype("complex128")
+half = float16
+double = float64
 string = _np.dtype(object)
-
+as_dtype = _np.dtype
+device = name_scope
+control_dependencies = name_scope
+py_func = numpy_function
 sparse_tensor_to_dense = sparse.to_dense
+random_uniform = random.uniform
+random_normal = random.normal
+random_shuffle = random.shuffle
+random_crop = image.random_crop
+set_random_seed = random.set_seed
+string_join = strings.join
+string_to_number = strings.to_number
+enable_v2_behavior = _ignored
+version = _namespace("version", VERSION=__version__)
+dtypes = _namespace(
+    "dtypes",
+    cast=cast,
+    saturate_cast=saturate_cast,
+    as_dtype=as_dtype,
+    **{name: value for name, value in globals().items() if isinstance(value, _np.dtype)},
+)
+autograph = _namespace(
+    "autograph",
+    set_verbosity=_ignored,
+    experimental=_namespace("autograph.experimental", do_not_convert=function),
+)
+config = _namespace(
+    "config",
+    list_physical_devices=_no_devices,
+    run_functions_eagerly=_ignored,
+    set_visible_devices=_ignored,
+    experimental=_namespace("config.experimental", list_physical_devices=_no_devices),
+)
 
 
-def enable_eager_execution() -> None:
-    """Does nothing: there is no other kind."""
-
-
-__getattr__ = _refusing(__name__)
+def __getattr__(name: str) -> object:
+    if name in ("app", "flags", "logging"):  # these import absl, so they wait until they are used
+        return _importlib.import_module(f"{__name__}.{name}")
+    return _refusing(__name__)(name)

@@ -1,24 +1,49 @@
 """`Dataset`: lazy steps over elements. Arguments that only tune TensorFlow's speed are ignored.
 
-The orders of `shuffle` and `interleave`.
+A dataset is a function that starts a pass. It takes `skip`, which is None unless `ignore_errors`
+comes later in the pipeline. Each step hands `skip` on to its source, and calls it with an error
+instead of raising, because a Python generator cannot go on after it has raised.
 """
 
 from __future__ import annotations
 
 import operator
 import os
-from collections.abc import Callable, Iterable, Iterator
+import pickle
+import tempfile
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from itertools import chain, islice
 from random import Random
 from typing import Any, TypeVar
 
-from tfrio.compat._elements import across, as_numpy, as_tensor, each, padded, stacked
+import numpy as np
+
+from tfrio._warnings import warn
+from tfrio.compat._control import python_errors
+from tfrio.compat._elements import (
+    across,
+    as_numpy,
+    as_tensor,
+    each,
+    leaves_of,
+    length_of,
+    padded,
+    stacked,
+    unstacked,
+)
 from tfrio.compat._files import glob
 from tfrio.compat._names import refuse
 from tfrio.compat._records import Group, Record, Records, chunks, grouped
-from tfrio.compat.errors import InvalidArgumentError, OutOfRangeError
+from tfrio.compat._tensor import STRING, Tensor, TensorSpec, array, as_bytes, tensor
+from tfrio.compat.errors import InvalidArgumentError, OpError, OutOfRangeError
+from tfrio.compat.random import generator
 
 AUTOTUNE = -1
+INFINITE, UNKNOWN = -1, -2  # as cardinalities
+
+Skip = Callable[[Any], None] | None
 
 
 class Elements(Iterator[Any]):
@@ -47,31 +72,95 @@ class _Refusing(type):
 class Dataset(metaclass=_Refusing):
     """A sequence of elements that can be iterated any number of times.
 
-    Make one with `TFRecordDataset`, `Dataset.list_files` or `Dataset.from_tensor_slices`.
+    Make one with `TFRecordDataset`, or with one of the static methods.
     """
 
-    def __init__(self, elements: Callable[[], Iterator[Any]]) -> None:
+    def __init__(self, elements: Callable[[Skip], Iterator[Any]], length: int = UNKNOWN) -> None:
         self._elements = elements
+        self._length = length
 
     def __iter__(self) -> Elements:
-        return Elements(each(as_tensor, element) for element in self._elements())
+        return Elements(each(as_tensor, element) for element in self._elements(None))
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __len__(self) -> int:
+        if self._length < 0:
+            kind = "infinite" if self._length == INFINITE else "unknown"
+            raise TypeError(f"the dataset's length is {kind}")
+        return self._length
+
+    def cardinality(self) -> Tensor:
+        """The number of elements: -1 if it is infinite, and -2 if only a pass could tell."""
+        return tensor(np.int64(self._length))
+
+    def _length_by(self, rule: Callable[[int], int]) -> int:
+        return self._length if self._length < 0 else rule(self._length)
 
     def __getattr__(self, name: str) -> Any:
         refuse("tfrio.compat's Dataset", name)
 
     def as_numpy_iterator(self) -> Elements:
         """The elements, with plain numpy values in place of tensors."""
-        return Elements(each(as_numpy, element) for element in self._elements())
+        return Elements(each(as_numpy, element) for element in self._elements(None))
 
     @staticmethod
     def from_tensor_slices(tensors: Any, name: str | None = None) -> Dataset:
         """One element for each place along the first dimension of an array, or of several."""
         whole = each(as_tensor, tensors)
-        lengths: set[int] = set()
-        each(lambda leaf: lengths.add(len(leaf) if leaf.ndim else -1), whole)
-        if len(lengths) != 1 or -1 in lengths:
-            raise ValueError("the tensors must share a first dimension")
-        return Dataset(lambda: (each(operator.itemgetter(i), whole) for i in range(*lengths)))
+        return Dataset(lambda _: unstacked(whole), length_of(whole))
+
+    @staticmethod
+    def from_tensors(tensors: Any, name: str | None = None) -> Dataset:
+        """One element."""
+        element = each(as_tensor, tensors)
+        return Dataset(lambda _: iter([element]), 1)
+
+    @staticmethod
+    def range(*args: Any, output_type: Any = np.int64, name: str | None = None) -> Dataset:
+        """The numbers of Python's `range`."""
+        numbers = range(*args)
+        return Dataset(
+            lambda _: map(tensor, map(np.dtype(output_type).type, numbers)), len(numbers)
+        )
+
+    @staticmethod
+    def from_generator(
+        generator: Callable[..., Iterable[Any]],
+        output_types: Any = None,
+        output_shapes: Any = None,
+        args: Any = None,
+        output_signature: Any = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """What `generator(*args)` yields, typed by `output_signature` or `output_types`."""
+        if (signature := output_types if output_signature is None else output_signature) is None:
+            raise TypeError("from_generator needs output_signature or output_types")
+        arguments = [as_numpy(as_tensor(value)) for value in args or ()]
+
+        def generated(skip: Skip) -> Iterator[Any]:
+            typed = python_errors()(partial(_typed, signature=signature))
+            with python_errors():
+                yield from _each_of(typed, generator(*arguments), skip)
+
+        return Dataset(generated)
+
+    @staticmethod
+    def zip(*args: Any, datasets: Any = None, name: str | None = None) -> Dataset:
+        """An element from each dataset of a tuple or dict, until the shortest ends."""
+        structure = (args[0] if len(args) == 1 else args) if datasets is None else datasets
+        parts = leaves_of(structure)
+        lengths = {part._length for part in parts}
+        length = UNKNOWN if UNKNOWN in lengths else min(lengths - {INFINITE}, default=INFINITE)
+
+        def zipped(skip: Skip) -> Iterator[Any]:
+            # No part may skip an element, or it would be out of step with the others.
+            for values in zip(*(part._elements(None) for part in parts), strict=False):
+                remaining = iter(values)
+                yield each(lambda _: each(as_tensor, next(remaining)), structure)  # noqa: B023
+
+        return Dataset(zipped, length)
 
     @staticmethod
     def list_files(
@@ -92,16 +181,27 @@ class Dataset(metaclass=_Refusing):
     ) -> Dataset:
         """`map_func` of each element, in order. A tuple is passed as separate arguments."""
 
-        def mapped() -> Iterator[Any]:
-            for element in _in_groups(self._elements()):
-                result = _call(map_func, element)
+        def mapped(skip: Skip) -> Iterator[Any]:
+            for result in _each_of(
+                partial(_call, map_func), _in_groups(self._elements(skip)), skip
+            ):
                 yield each(as_tensor, tuple(result) if type(result) is list else result)
 
-        return Dataset(mapped)
+        return Dataset(mapped, self._length)
 
     def filter(self, predicate: Callable[..., Any], name: str | None = None) -> Dataset:
         """The elements for which `predicate` is true."""
-        return Dataset(lambda: (e for e in _in_groups(self._elements()) if _call(predicate, e)))
+
+        def kept(element: Any) -> list[Any]:
+            return [element] if _call(predicate, element) else []
+
+        return Dataset(
+            lambda skip: chain.from_iterable(_each_of(kept, _in_groups(self._elements(skip)), skip))
+        )
+
+    def flat_map(self, map_func: Callable[..., Dataset], name: str | None = None) -> Dataset:
+        """The elements of each dataset that `map_func` makes, in turn."""
+        return self.interleave(map_func, 1)
 
     def interleave(
         self,
@@ -120,9 +220,10 @@ class Dataset(metaclass=_Refusing):
         cycle = (os.cpu_count() or 1) if is_open else positive("cycle_length", cycle_length)
         block = 1 if block_length is None else positive("block_length", block_length)
 
-        def mixed() -> Iterator[Any]:
-            sources = (_call(map_func, each(as_tensor, e))._elements() for e in self._elements())
-            return interleaved(sources, cycle, block)
+        def mixed(skip: Skip) -> Iterator[Any]:
+            elements = (each(as_tensor, element) for element in self._elements(skip))
+            datasets = _each_of(partial(_call, map_func), elements, skip)
+            return interleaved((dataset._elements(skip) for dataset in datasets), cycle, block)
 
         return Dataset(mixed)
 
@@ -136,13 +237,17 @@ class Dataset(metaclass=_Refusing):
     ) -> Dataset:
         """`batch_size` elements at a time, stacked along a new first dimension."""
         size = positive("batch_size", batch_size)
-        return Dataset(lambda: self._batches(size, drop_remainder))
+        length = self._batch_count(size, drop_remainder)
+        return Dataset(lambda skip: self._batches(size, drop_remainder, skip), length)
 
-    def _batches(self, size: int, drop_remainder: bool) -> Iterator[Any]:
-        first, elements = _peek(self._elements())
+    def _batch_count(self, size: int, drop_remainder: bool) -> int:
+        return self._length_by(lambda n: n // size if drop_remainder else -(-n // size))
+
+    def _batches(self, size: int, drop_remainder: bool, skip: Skip) -> Iterator[Any]:
+        first, elements = _peek(self._elements(skip))
         if type(first) is not Record:
             full = _full(chunks(elements, size), size, drop_remainder)
-            yield from (across(stacked, chunk) for chunk in full)
+            yield from _each_of(partial(across, stacked), full, skip)
             return
         for chunk in grouped(elements, size):
             yield from batches_of(Group.of(chunk), size, drop_remainder)
@@ -158,11 +263,20 @@ class Dataset(metaclass=_Refusing):
         """As `batch`, with each tensor padded to `padded_shapes`, or to its batch's largest."""
         size = positive("batch_size", batch_size)
 
-        def batches() -> Iterator[Any]:
-            for chunk in _full(chunks(self._elements(), size), size, drop_remainder):
-                yield across(padded, chunk, padded_shapes, padding_values)
+        def batches(skip: Skip) -> Iterator[Any]:
+            full = _full(chunks(self._elements(skip), size), size, drop_remainder)
+            return _each_of(lambda c: across(padded, c, padded_shapes, padding_values), full, skip)
 
-        return Dataset(batches)
+        return Dataset(batches, self._batch_count(size, drop_remainder))
+
+    def unbatch(self, name: str | None = None) -> Dataset:
+        """Each element divided along its first dimension."""
+
+        def rows(skip: Skip) -> Iterator[Any]:
+            batches = (each(as_tensor, element) for element in self._elements(skip))
+            return chain.from_iterable(_each_of(unstacked, batches, skip))
+
+        return Dataset(rows, INFINITE if self._length == INFINITE else UNKNOWN)
 
     def shuffle(
         self,
@@ -172,39 +286,46 @@ class Dataset(metaclass=_Refusing):
         name: str | None = None,
     ) -> Dataset:
         """Mixed through a buffer. A seed fixes the order, though not to TensorFlow's."""
-        size = positive("buffer_size", buffer_size)
-        seeds = Random(None if seed is None else operator.index(seed))
+        size = _EVERYTHING if buffer_size == UNKNOWN else positive("buffer_size", buffer_size)
+        seeds = Random(int(generator().integers(2**63)) if seed is None else operator.index(seed))
         if reshuffle_each_iteration is None or reshuffle_each_iteration:
             return self._shuffled(size, lambda: seeds.getrandbits(63))
         lasting = seeds.getrandbits(63)
         return Dataset._shuffled(self, size, lambda: lasting)
 
     def _shuffled(self, size: int, next_seed: Callable[[], int]) -> Dataset:
-        return Dataset(lambda: shuffled(self._elements(), size, Random(next_seed())))
+        return Dataset(
+            lambda skip: shuffled(self._elements(skip), size, Random(next_seed())), self._length
+        )
 
     def repeat(self, count: Any = None, name: str | None = None) -> Dataset:
         """`count` passes, or passes without end."""
         limit = bound(count)
 
-        def passes() -> Iterator[Iterable[Any]]:
+        def passes(skip: Skip) -> Iterator[Iterable[Any]]:
             done = 0
             while done != limit:
-                first, elements = _peek(self._elements())
+                first, elements = _peek(self._elements(skip))
                 if first is _NOTHING and limit is None:
                     return
                 yield elements
                 done += 1
 
-        return Dataset(lambda: chain.from_iterable(passes()))
+        if limit == 0 or self._length == 0:
+            return self.take(0)
+        length = INFINITE if limit is None else self._length_by(lambda n: n * (limit or 0))
+        return Dataset(lambda skip: chain.from_iterable(passes(skip)), length)
 
     def take(self, count: Any, name: str | None = None) -> Dataset:
         """The first `count` elements, or with -1 all of them."""
-        return Dataset(lambda: islice(self._elements(), bound(count)))
+        if (most := bound(count)) is None:
+            return self
+        length = most if self._length == INFINITE else self._length_by(partial(min, most))
+        return Dataset(lambda skip: islice(self._elements(skip), most), length if most else 0)
 
     def skip(self, count: Any, name: str | None = None) -> Dataset:
         """All but the first `count` elements, or with -1 none."""
-        start = bound(count)
-        return Dataset(lambda: iter(()) if start is None else islice(self._elements(), start, None))
+        return self.take(0) if (start := bound(count)) is None else self._sharded(start, 1)
 
     def shard(self, num_shards: Any, index: Any, name: str | None = None) -> Dataset:
         """Every `num_shards`th element, from number `index`."""
@@ -214,11 +335,130 @@ class Dataset(metaclass=_Refusing):
         return self._sharded(start, step)
 
     def _sharded(self, start: int, step: int) -> Dataset:
-        return Dataset(lambda: islice(self._elements(), start, None, step))
+        length = self._length_by(lambda n: len(range(start, n, step)))
+        return Dataset(lambda skip: islice(self._elements(skip), start, None, step), length)
 
     def prefetch(self, buffer_size: Any, name: str | None = None) -> Dataset:
         """The same dataset: files are always read ahead."""
         return self
+
+    def with_options(self, options: Any, name: str | None = None) -> Dataset:
+        """The same dataset: the options only tune TensorFlow's speed."""
+        return self
+
+    def apply(self, transformation_func: Callable[[Dataset], Dataset]) -> Dataset:
+        """`transformation_func` of this dataset."""
+        return transformation_func(self)
+
+    def enumerate(self, start: Any = 0, name: str | None = None) -> Dataset:
+        """Each element with its number."""
+
+        def numbered(skip: Skip) -> Iterator[Any]:
+            for number, element in enumerate(self._elements(skip), int(start)):
+                yield tensor(np.int64(number)), each(as_tensor, element)
+
+        return Dataset(numbered, self._length)
+
+    def concatenate(self, dataset: Dataset, name: str | None = None) -> Dataset:
+        """This dataset's elements, and then the other's."""
+        lengths = (self._length, dataset._length)
+        length = (
+            INFINITE if INFINITE in lengths else UNKNOWN if UNKNOWN in lengths else sum(lengths)
+        )
+
+        def both(skip: Skip) -> Iterator[Any]:
+            for part in (self, dataset):
+                yield from (each(as_tensor, element) for element in part._elements(skip))
+
+        return Dataset(both, length)
+
+    def reduce(self, initial_state: Any, reduce_func: Any, name: str | None = None) -> Any:
+        """The state, after `reduce_func(state, element)` has replaced it for every element."""
+        state = each(as_tensor, initial_state)
+        for element in self:
+            state = each(as_tensor, reduce_func(state, element))
+        return state
+
+    def cache(self, filename: Any = "", name: str | None = None) -> Dataset:
+        """Every pass after the first whole one repeats its elements, without computing them.
+
+        They are kept in memory, or with a `filename` in a temporary file that ends with the run.
+        """
+        whole: list[Iterable[Any]] = []
+
+        def cached(skip: Skip) -> Iterator[Any]:
+            if whole:
+                yield from whole[0]
+                return
+            kept: Any = _Spool() if as_bytes(filename) else []
+            for element in self._elements(skip):
+                kept.append(element)
+                yield element
+            whole.append(kept)
+
+        return Dataset(cached, self._length)
+
+    def ignore_errors(self, log_warning: bool = False, name: str | None = None) -> Dataset:
+        """Without the elements that fail in an earlier step. A warning gives their number."""
+
+        def without_failures(_: Skip) -> Iterator[Any]:
+            first, failures = None, 0
+
+            def skip(error: Any) -> None:
+                nonlocal first, failures
+                first, failures = first or error, failures + 1
+
+            try:
+                yield from self._elements(skip)
+            finally:
+                if failures:
+                    warn(f"ignore_errors passed over {failures} errors; the first was: {first}")
+
+        return Dataset(without_failures)
+
+
+class _Spool:
+    """A list of elements in a temporary file, which only this process can reach."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._starts: list[int] = []
+        weakref.finalize(self, self._file.close)
+
+    def append(self, element: Any) -> None:
+        self._starts.append(self._file.seek(0, os.SEEK_END))
+        pickle.dump(each(as_tensor, element), self._file)
+
+    def __iter__(self) -> Iterator[Any]:
+        for start in self._starts:
+            self._file.seek(start)
+            yield pickle.load(self._file)
+
+
+def _each_of(function: Callable[[Any], Any], elements: Iterable[Any], skip: Skip) -> Iterator[Any]:
+    """`function` of each element. With `skip`, those for which it fails are left out."""
+    for element in elements:
+        try:
+            result = function(element)
+        except OpError as error:
+            if skip is None:
+                raise
+            skip(error)
+        else:
+            yield result
+
+
+def _typed(value: Any, signature: Any) -> Any:
+    """What a generator gave, as tensors of the dtypes or `TensorSpec`s in `signature`."""
+    if isinstance(signature, Mapping):
+        return {key: _typed(value[key], part) for key, part in signature.items()}
+    if isinstance(signature, TensorSpec):
+        (result := _typed(value, signature.dtype)).set_shape(signature.shape)
+        return result
+    if isinstance(signature, tuple | list):
+        return tuple(_typed(*pair) for pair in zip(value, signature, strict=True))
+    is_text = np.dtype(signature) == STRING
+    return tensor(array(value) if is_text else np.array(value, signature))
 
 
 def positive(name: str, value: Any) -> int:
@@ -239,6 +479,7 @@ def batches_of(group: Group, size: int, drop_remainder: bool) -> Iterator[Record
 
 
 _NOTHING: Any = object()
+_EVERYTHING = 2**31 - 1  # as the size of a shuffle buffer
 
 
 def _peek(elements: Iterator[Any]) -> tuple[Any, Iterator[Any]]:

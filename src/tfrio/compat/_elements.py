@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from tfrio._columns import join
-from tfrio._wire.ranges import offsets_from_lengths
+from tfrio._columns import join, offsets_from_lengths
 from tfrio.compat._records import Unparsed
-from tfrio.compat._tensor import Tensor, array, tensor
+from tfrio.compat._tensor import Tensor, TensorSpec, array, tensor
 from tfrio.compat._uneven import RaggedTensor, SparseTensor, fill_value
 from tfrio.compat.errors import InvalidArgumentError
 from tfrio.ragged import Ragged
 
 _DENSE = (Tensor, Unparsed)
-_READY = (Tensor, SparseTensor, RaggedTensor, type(None))
+_READY = (Tensor, TensorSpec, SparseTensor, RaggedTensor, type(None))
 
 
 def each(function: Callable[[Any], Any], element: Any) -> Any:
@@ -67,6 +67,32 @@ def across(function: Callable[..., Any], elements: Sequence[Any], *options: Any)
 
 def _part(option: Any, key: Any) -> Any:
     return option[key] if isinstance(option, dict | tuple | list) else option
+
+
+def leaves_of(element: Any) -> list[Any]:
+    leaves: list[Any] = []
+    each(leaves.append, element)
+    return leaves
+
+
+def length_of(element: Any) -> int:
+    """The size of the first dimension, which all the leaves must share."""
+    lengths = {leaf.shape[:1] for leaf in leaves_of(element)}
+    if len(lengths) != 1 or () in lengths:
+        raise InvalidArgumentError("the tensors must share a first dimension")
+    return int(lengths.pop()[0])
+
+
+def unstacked(element: Any) -> Iterator[Any]:
+    """The inverse of `stacked`: one element for each place along the first dimension."""
+    return (each(partial(_row_of, row), element) for row in range(length_of(element)))
+
+
+def _row_of(row: int, leaf: Any) -> Any:
+    if not isinstance(leaf, SparseTensor):
+        return leaf[row]
+    is_in_row = np.asarray(leaf.indices)[:, 0] == row
+    return SparseTensor(leaf.indices[is_in_row, 1:], leaf.values[is_in_row], leaf.shape[1:])
 
 
 def stacked(leaves: Sequence[Any]) -> Any:

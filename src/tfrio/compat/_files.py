@@ -1,4 +1,4 @@
-"""Files by path or URL, as `tf.io.gfile` offers them."""
+"""Files by path or URL, for `tf.io` and `tf.io.gfile`."""
 
 from __future__ import annotations
 
@@ -7,10 +7,11 @@ import os
 from collections.abc import Iterator
 from typing import Any, Self
 
+from tfrio._columns import object_array
 from tfrio._row_errors import import_extra
 from tfrio._storage import locate
 from tfrio.compat._tensor import Tensor, as_bytes, one_string, strings_of, tensor
-from tfrio.compat._translate import file_errors
+from tfrio.compat.errors import file_errors
 
 
 def path_of(name: Any) -> str:
@@ -21,13 +22,16 @@ def paths_of(names: Any) -> list[str]:
     return [os.fsdecode(name) for name in strings_of(names).reshape(-1).tolist()]
 
 
-def open_binary(name: Any, mode: str, buffering: int = -1) -> Any:
+def filesystem_of(name: Any) -> tuple[Any, str]:
+    """The fsspec file system of a URL, or None for a local path; and the path within it."""
     store, path = locate(path_of(name))
+    return (None, path) if store.is_local else import_extra("fsspec", "remote").url_to_fs(path)
+
+
+def open_binary(name: Any, mode: str, buffering: int = -1) -> Any:
+    remote, path = filesystem_of(name)
     with file_errors():
-        if store.is_local:
-            return open(path, mode, buffering)
-        filesystem, path = import_extra("fsspec", "remote").url_to_fs(path)
-        return filesystem.open(path, mode)
+        return remote.open(path, mode) if remote else open(path, mode, buffering)
 
 
 class GFile:
@@ -41,6 +45,13 @@ class GFile:
     def write(self, file_content: Any) -> None:
         """Add text or bytes."""
         self._binary.write(as_bytes(file_content))
+
+    def size(self) -> int:
+        """The file's length in bytes."""
+        position = self._binary.tell()
+        end: int = self._binary.seek(0, os.SEEK_END)
+        self._binary.seek(position)
+        return end
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_file"), name)
@@ -64,6 +75,15 @@ def read_file(filename: Any, name: str | None = None) -> Tensor:
         return tensor(file.read())
 
 
+def write_file(filename: Any, contents: Any, name: str | None = None) -> None:
+    """Write one string to a file, making its folder if need be."""
+    remote, path = filesystem_of(filename)
+    if not remote:
+        os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+    with open_binary(filename, "wb") as file:
+        file.write(one_string(contents))
+
+
 def glob(pattern: Any) -> list[str]:
     """The paths that match a pattern, or any of several, each pattern's in sorted order."""
     return [
@@ -71,17 +91,6 @@ def glob(pattern: Any) -> list[str]:
     ]
 
 
-def exists(path: Any) -> bool:
-    """Whether there is a file or a folder at the path."""
-    store, path = locate(path_of(path))
-    return store.info(path) is not None
-
-
-def makedirs(path: Any) -> None:
-    """Make a folder and its parents, unless they exist."""
-    store, path = locate(path_of(path))
-    if store.is_local:
-        os.makedirs(path or ".", exist_ok=True)
-    else:
-        filesystem, path = import_extra("fsspec", "remote").url_to_fs(path)
-        filesystem.makedirs(path, exist_ok=True)
+def matching_files(pattern: Any, name: str | None = None) -> Tensor:
+    """`gfile.glob`, as a tensor."""
+    return tensor(object_array(list(map(os.fsencode, glob(pattern)))))

@@ -1,10 +1,11 @@
-"""What to say of a TensorFlow name that is not here."""
+"""Namespaces, and the error for a TensorFlow name that is not here."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from typing import NoReturn
+from types import ModuleType
+from typing import Any, NoReturn
 
 _ADVICE = {
     r"Session|Graph|placeholder|_initializer|make_.*iterator|get_next|^eval$|disable_(eager|v2)": (
@@ -13,14 +14,9 @@ _ADVICE = {
     r"Coordinator|[qQ]ueue|_producer|Reader$|^(shuffle_)?batch(_join)?$": (
         "in place of queue runners, loop over tf.data.TFRecordDataset(files).shuffle(n).batch(n)"
     ),
-    r"^(function|py_function|numpy_function|py_func)$": "call the Python function directly",
-    r"^(app|flags|logging)$": "use argparse and logging, or absl",
     r"^(keras|nn|layers|estimator|Variable|GradientTape|saved_model|summary)$|Optimizer$": (
         "it covers reading and writing records; use TensorFlow itself for models"
     ),
-    r"^(cache|with_options|Options)$": "leave the call out",
-    r"^(ignore_errors)$": 'use tfrio.open(files, on_error="skip")',
-    r"^(resize|resize_images|.*crop.*|.*flip.*)$": "use Pillow or numpy on the decoded array",
 }
 _USUAL = "results are numpy arrays, so use numpy, or tfrio's own API (docs/from-tensorflow.md)"
 
@@ -33,3 +29,10 @@ def refuse(owner: str, name: str) -> NoReturn:
 def refusing(module: str) -> Callable[[str], NoReturn]:
     """A module's `__getattr__`."""
     return lambda name: refuse(module, name)
+
+
+def namespace(name: str, **members: Any) -> Any:
+    """A module that is too small for a file of its own, such as `tf.autograph`."""
+    module = ModuleType(f"tfrio.compat.{name}", f"`tf.{name}`.")
+    vars(module).update(members, __all__=sorted(members), __getattr__=refusing(module.__name__))
+    return module

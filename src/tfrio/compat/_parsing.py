@@ -1,7 +1,4 @@
-"""The four parse functions. `example_names` and `name` are accepted and ignored.
-
-Arrays to and from strings: raw bytes, and serialised tensors.
-"""
+"""Parsing records and raw bytes into tensors. `example_names` and `name` are ignored."""
 
 from __future__ import annotations
 
@@ -11,20 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from tfrio._columns import Column
+from tfrio._columns import Column, Spans, owners, ragged_of_offsets
 from tfrio._example.decode.decoder import load_steps, naming
-from tfrio._example.feature_lists import Lists, StepLists, Wanted
-from tfrio._example.parse import parse
-from tfrio._example.tensors import decode_tensor, encode_tensor
+from tfrio._reading import Block, Lists, StepLists, Wanted, decode_tensor, parse
 from tfrio._row_errors import BadRows, blaming, reject
-from tfrio._wire.block import Block
-from tfrio._wire.ranges import Spans, owners
+from tfrio._writing import encode_tensor
 from tfrio.compat import _specs
 from tfrio.compat._records import Group, Record, Records
 from tfrio.compat._specs import FixedLenFeature, FixedLenSequenceFeature
 from tfrio.compat._tensor import STRING, Tensor, array, one_string, strings_of, tensor
-from tfrio.compat._translate import value_errors
-from tfrio.compat.errors import InvalidArgumentError
+from tfrio.compat.errors import InvalidArgumentError, value_errors
 from tfrio.errors import SchemaError
 from tfrio.ragged import Ragged
 from tfrio.schema._fields import Steps
@@ -147,7 +140,7 @@ def _steps_column(spec: Any, found: list[StepLists]) -> Column:
         is_uneven = partition.offsets[1:] - partition.offsets[:-1] != offsets[1:] - offsets[:-1]
         reject(is_uneven, lambda _: SchemaError("its partitions have another number of steps"))
     with blaming(lambda steps: owners(offsets, steps)):
-        return Ragged._of(_specs.column_of(spec, [lists.steps for lists in found]), offsets)
+        return ragged_of_offsets(_specs.column_of(spec, [lists.steps for lists in found]), offsets)
 
 
 def decode_raw(

@@ -14,9 +14,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from tfrio._columns import Spans, Values, object_array
+from tfrio._reading import BLOCK_BYTES, Block
 from tfrio._row_errors import BadRows
-from tfrio._wire.block import BLOCK_BYTES, Block
-from tfrio._wire.ranges import Spans, Values, object_array
 from tfrio.compat._tensor import STRING, Tensor, tensor
 from tfrio.compat.errors import InvalidArgumentError
 

@@ -1,7 +1,4 @@
-"""The feature specs, and how each turns stored lists into a column and a column into a result.
-
-The ways in which a `RaggedFeature` divides its values. Each example is for [[1, 2], [], [3]].
-"""
+"""The feature specs, and how each turns stored lists into a column and a column into a result."""
 
 from __future__ import annotations
 
@@ -11,12 +8,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfrio._columns import Column
+from tfrio._columns import (
+    Column,
+    Ints,
+    missing_rows,
+    offsets_from_lengths,
+    ragged_of_counts,
+    ragged_of_width,
+)
 from tfrio._example.decode.decoder import load
 from tfrio._example.decode.shapes import for_each, nested
-from tfrio._example.feature_lists import Lists, ragged_of_counts
+from tfrio._reading import Lists
 from tfrio._row_errors import reject
-from tfrio._wire.ranges import Ints, offsets_from_lengths
 from tfrio.compat._tensor import STRING, array, tensor
 from tfrio.compat._uneven import fill_value, ragged_or_dense, sparse_of
 from tfrio.errors import LimitError, SchemaError
@@ -24,6 +27,9 @@ from tfrio.ragged import Ragged
 from tfrio.schema._fields import Array, Bytes
 
 _MAX_EMPTY_ROWS = 1 << 16  # in one record; a row id can claim any number of them
+
+
+# The ways in which a `RaggedFeature` divides its values. Each example is for [[1, 2], [], [3]].
 
 
 class RowLengths(NamedTuple):
@@ -82,7 +88,7 @@ def _uniform(items: Ragged, length: int) -> Ragged:
     reject(counts % length != 0, lambda i: SchemaError(f"{counts[i]} is no multiple of {length}"))
     values, rows = items.values, len(items.values) // length
     if isinstance(values, Ragged):
-        return Ragged(Ragged._even(values, rows, length), items.offsets // length)
+        return Ragged(ragged_of_width(values, rows, length), items.offsets // length)
     return Ragged(values.reshape(rows, length, *values.shape[1:]), items.offsets // length)
 
 
@@ -220,7 +226,7 @@ def column_of(spec: Any, lists: list[Lists]) -> Column:
 def _any_number(dtype: Any, dims: tuple[Any, ...], lists: Lists) -> Ragged:
     """Here a missing feature is an empty one."""
     rows: Ragged = load(field(dtype, (None, *dims), optional=True), lists, {})
-    return rows if rows._valid is None else ragged_of_counts(rows.values, rows.lengths)
+    return rows if missing_rows(rows) is None else ragged_of_counts(rows.values, rows.lengths)
 
 
 def result_of(spec: Any, rows: Column) -> Any:

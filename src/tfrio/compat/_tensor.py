@@ -4,26 +4,35 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator
-from typing import Any
+from functools import wraps
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfrio._wire.ranges import Values
+from tfrio._columns import Values
 from tfrio.compat._names import refuse
-from tfrio.compat.errors import InvalidArgumentError
+from tfrio.compat.errors import InvalidArgumentError, value_errors
 
 STRING = np.dtype(object)
 
 
 class Shape(tuple[Any, ...]):
-    """A shape: a tuple that also answers as a `TensorShape` does."""
+    """A shape: a tuple that also has the methods of a `TensorShape`. None stands for any size."""
 
     def as_list(self) -> list[Any]:
+        """The sizes."""
         return list(self)
+
+    def num_elements(self) -> int | None:
+        """The product of the sizes, if they are all known."""
+        return None if None in self else int(np.prod(self, dtype=np.int64))
 
     @property
     def rank(self) -> int:
+        """The number of dimensions."""
         return len(self)
+
+    ndims = rank
 
     def __eq__(self, other: object) -> bool:
         return tuple(self) == (tuple(other) if isinstance(other, list) else other)
@@ -32,6 +41,19 @@ class Shape(tuple[Any, ...]):
         return not self == other
 
     __hash__ = tuple.__hash__
+
+
+def TensorShape(dims: Any) -> Shape | None:
+    """A shape from its sizes. None, for a shape of any rank, stays None."""
+    return None if dims is None else Shape(np.ravel(dims).tolist())
+
+
+class TensorSpec(NamedTuple):
+    """The shape and dtype that a tensor should have."""
+
+    shape: Any
+    dtype: Any = np.dtype(np.float32)
+    name: str | None = None
 
 
 def _operator(function: Callable[[Any, Any], Any], is_reflected: bool = False) -> Any:
@@ -53,7 +75,7 @@ def _operator(function: Callable[[Any, Any], Any], is_reflected: bool = False) -
 
 
 class Tensor(np.ndarray[Any, Any]):
-    """A numpy array that also answers `.numpy()`. Strings are `bytes` in an object array.
+    """A numpy array that also has `.numpy()`. Strings are `bytes` in an object array.
 
     As in TensorFlow, a scalar is a tensor too, and `x += 1` makes a new one.
     """
@@ -73,6 +95,8 @@ class Tensor(np.ndarray[Any, Any]):
 
     def set_shape(self, shape: Any) -> None:
         """Check that the tensor has this shape, in which None stands for any size."""
+        if shape is None:
+            return
         sizes = zip(shape, self.shape, strict=False)
         if len(shape) != self.ndim or any(want not in (None, found) for want, found in sizes):
             raise ValueError(f"a tensor of shape {self.shape} does not have the shape {shape}")
@@ -137,6 +161,42 @@ def array(value: Any, dtype: Any = None) -> Values:
 def tensor(values: Any) -> Tensor:
     """An array, numpy scalar or `bytes` as a tensor, not copied."""
     return np.asarray(values, STRING if type(values) is bytes else None).view(Tensor)
+
+
+def alike(*operands: Any) -> list[Values]:
+    """Arrays of one dtype. As in TensorFlow, Python values take the dtype of the tensors."""
+    dtypes = {value.dtype for value in operands if isinstance(value, Tensor)}
+    if len(dtypes) > 1:
+        raise InvalidArgumentError(f"the dtypes differ: {sorted(map(str, dtypes))}")
+    arrays = [array(value, *dtypes) for value in operands]
+    dtype = next((a.dtype for a in arrays if a.dtype.kind == "f"), arrays[0].dtype)
+    return arrays if dtypes or dtype == STRING else [array(value, dtype) for value in operands]
+
+
+def integers(value: Any) -> Any:
+    """A size, shape or axis as numpy takes it: an int, a tuple of ints, or None."""
+    if value is None:
+        return None
+    numbers = np.asarray(value)
+    if numbers.size and numbers.dtype.kind not in "iu":
+        raise InvalidArgumentError(f"expected integers, not {value!r:.60}")
+    return tuple(numbers.tolist()) if numbers.ndim else numbers.item()
+
+
+def operation(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Makes a function of numpy arrays give tensors, and raise TensorFlow's errors."""
+
+    def as_result(result: Any) -> Any:
+        if type(result) is list:
+            return list(map(as_result, result))
+        return tensor(result) if isinstance(result, np.ndarray | np.generic | bytes) else result
+
+    @wraps(function)
+    def operate(*arguments: Any, **options: Any) -> Any:
+        with value_errors(), np.errstate(all="ignore"):
+            return as_result(function(*arguments, **options))
+
+    return operate
 
 
 def as_bytes(bytes_or_text: Any, encoding: str = "utf-8") -> bytes:

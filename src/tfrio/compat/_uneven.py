@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tfrio._wire.ranges import Values, object_array
+from tfrio._columns import Values, object_array
 from tfrio.compat._names import refuse
 from tfrio.compat._tensor import STRING, Shape, Tensor, array, tensor
 from tfrio.ragged import Ragged

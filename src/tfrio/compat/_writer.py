@@ -7,7 +7,7 @@ from contextlib import closing
 from typing import Any, Self
 
 from tfrio._storage import locate
-from tfrio._writer.job import Job, WriteOptions
+from tfrio._writing import Job, WriteOptions
 from tfrio.compat._files import open_binary, path_of
 from tfrio.compat._tensor import as_bytes
 

@@ -1,10 +1,13 @@
 """`tf.compat`."""
 
+import sys as _sys
+from typing import Any as _Any
+
 from tfrio.compat import v1
 from tfrio.compat._names import refusing as _refusing
 from tfrio.compat._tensor import as_bytes
 
-__all__ = ["as_bytes", "as_str", "as_text", "v1"]
+__all__ = ["as_bytes", "as_str", "as_str_any", "as_text", "v1", "v2"]
 
 
 def as_text(bytes_or_text: bytes | str, encoding: str = "utf-8") -> str:
@@ -12,6 +15,12 @@ def as_text(bytes_or_text: bytes | str, encoding: str = "utf-8") -> str:
     return as_bytes(bytes_or_text, encoding).decode(encoding)
 
 
+def as_str_any(value: _Any, encoding: str = "utf-8") -> str:
+    """Bytes decoded, and anything else as `str` gives it."""
+    return value.decode(encoding) if isinstance(value, bytes) else str(value)
+
+
 as_str = as_text
+v2 = _sys.modules["tfrio.compat"]
 
 __getattr__ = _refusing(__name__)

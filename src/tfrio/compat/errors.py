@@ -1,12 +1,23 @@
 """`tf.errors`. Each is also the tfrio error of the same meaning, with its path and record."""
 
-from tfrio import errors as _errors
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from tfrio.compat._names import refusing as _refusing
+from tfrio.errors import CorruptError, Error, FormatError, LimitError, SchemaError, TruncatedError
 
-__all__ = ["DataLossError", "InvalidArgumentError", "NotFoundError", "OpError", "OutOfRangeError"]
+__all__ = [
+    "AlreadyExistsError",
+    "DataLossError",
+    "InvalidArgumentError",
+    "NotFoundError",
+    "OpError",
+    "OutOfRangeError",
+    "UnknownError",
+]
 
 
-class OpError(_errors.Error):
+class OpError(Error):
     """The root of these errors."""
 
     @property
@@ -15,11 +26,11 @@ class OpError(_errors.Error):
         return str(self)
 
 
-class DataLossError(OpError, _errors.CorruptError):
+class DataLossError(OpError, CorruptError):
     """A file is damaged, or is not a TFRecord file."""
 
 
-class InvalidArgumentError(OpError, _errors.SchemaError):
+class InvalidArgumentError(OpError, SchemaError):
     """A record does not fit its spec, or a value does not fit an operation."""
 
 
@@ -29,6 +40,57 @@ class NotFoundError(OpError, FileNotFoundError):
 
 class OutOfRangeError(OpError):
     """An iterator's `get_next` was called after its last element."""
+
+
+class AlreadyExistsError(OpError, FileExistsError):
+    """A file would be overwritten."""
+
+
+class UnknownError(OpError):
+    """The Python code in `py_function` or `from_generator` raised an error."""
+
+
+class _Truncated(DataLossError, TruncatedError):
+    pass
+
+
+class _NotRecords(DataLossError, FormatError):
+    pass
+
+
+class _TooLong(DataLossError, LimitError):
+    pass
+
+
+_DATA_LOSS: dict[type, type[OpError]] = {
+    TruncatedError: _Truncated,
+    FormatError: _NotRecords,
+    LimitError: _TooLong,
+}
+
+
+@contextmanager
+def file_errors() -> Iterator[None]:
+    """Turns the errors of opening and reading files into those that TensorFlow scripts catch."""
+    try:
+        yield
+    except OpError:
+        raise
+    except FileNotFoundError as error:
+        raise NotFoundError(str(error)) from None
+    except Error as error:
+        raise _DATA_LOSS.get(type(error), DataLossError)(*error.args, **vars(error)) from None
+
+
+@contextmanager
+def value_errors() -> Iterator[None]:
+    """Turns numpy's and tfrio's complaints about values into `InvalidArgumentError`."""
+    try:
+        yield
+    except Error as error:
+        raise InvalidArgumentError(*error.args, **vars(error)) from None
+    except (ValueError, IndexError) as error:
+        raise InvalidArgumentError(str(error)) from None
 
 
 __getattr__ = _refusing(__name__)

@@ -1,8 +1,19 @@
 """`tf.io`."""
 
 from tfrio.compat import gfile
-from tfrio.compat._files import read_file
-from tfrio.compat._images import decode_image, decode_jpeg, decode_png, encode_jpeg, encode_png
+from tfrio.compat._files import matching_files, read_file, write_file
+from tfrio.compat._image_files import (
+    decode_and_crop_jpeg,
+    decode_bmp,
+    decode_gif,
+    decode_image,
+    decode_jpeg,
+    decode_png,
+    encode_jpeg,
+    encode_png,
+    extract_jpeg_shape,
+    is_jpeg,
+)
 from tfrio.compat._names import refusing as _refusing
 from tfrio.compat._parsing import (
     decode_raw,
@@ -30,13 +41,19 @@ __all__ = [
     "TFRecordOptions",
     "TFRecordWriter",
     "VarLenFeature",
+    "decode_and_crop_jpeg",
+    "decode_bmp",
+    "decode_gif",
     "decode_image",
     "decode_jpeg",
     "decode_png",
     "decode_raw",
     "encode_jpeg",
     "encode_png",
+    "extract_jpeg_shape",
     "gfile",
+    "is_jpeg",
+    "matching_files",
     "parse_example",
     "parse_sequence_example",
     "parse_single_example",
@@ -45,6 +62,7 @@ __all__ = [
     "read_file",
     "serialize_tensor",
     "tf_record_iterator",
+    "write_file",
 ]
 
 __getattr__ = _refusing(__name__)

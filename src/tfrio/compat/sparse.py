@@ -1,31 +1,68 @@
 """`tf.sparse`."""
 
-import typing as _typing
+from __future__ import annotations
 
-import numpy as _np
+from typing import Any
 
-from tfrio.compat import _names, _tensor, _translate, _uneven
-from tfrio.compat._uneven import SparseTensor
+import numpy as np
 
-__all__ = ["SparseTensor", "to_dense"]
+from tfrio.compat._names import refusing
+from tfrio.compat._tensor import array, integers, operation, tensor
+from tfrio.compat._uneven import SparseTensor, fill_value
+
+__all__ = ["SparseTensor", "expand_dims", "from_dense", "reorder", "reshape", "to_dense"]
 
 
+def _flat_places(sparse: SparseTensor) -> Any:
+    """Each value's place in the flattened dense array."""
+    if not isinstance(sparse, SparseTensor):
+        raise TypeError(f"expected a SparseTensor, not {type(sparse).__name__}")
+    if not len(sparse.values):
+        return np.zeros(0, np.int64)
+    return np.ravel_multi_index(tuple(np.asarray(sparse.indices).T), sparse.shape)
+
+
+@operation
 def to_dense(
     sp_input: SparseTensor,
-    default_value: _typing.Any = None,
+    default_value: Any = None,
     validate_indices: bool = True,
     name: str | None = None,
-) -> _tensor.Tensor:
+) -> Any:
     """The dense array, with `default_value` (0, or the empty string) where there is no value."""
-    if not isinstance(sp_input, SparseTensor):
-        raise TypeError(f"to_dense takes a SparseTensor, not {type(sp_input).__name__}")
-    dense = _np.empty(sp_input.shape, sp_input.dtype)
-    dense.fill(_uneven.fill_value(default_value, sp_input.dtype))
-    if len(sp_input.values):
-        with _translate.value_errors():
-            places = _np.ravel_multi_index(tuple(_np.asarray(sp_input.indices).T), dense.shape)
-            dense.reshape(-1)[places] = sp_input.values
-    return _tensor.tensor(dense)
+    places = _flat_places(sp_input)
+    dense = np.empty(sp_input.shape, sp_input.dtype)
+    dense.fill(fill_value(default_value, sp_input.dtype))
+    dense.reshape(-1)[places] = sp_input.values
+    return dense
 
 
-__getattr__ = _names.refusing(__name__)
+def from_dense(tensor: Any, name: str | None = None) -> SparseTensor:
+    """The values that are not 0 or the empty string."""
+    values = array(tensor)
+    is_kept = values != fill_value(None, values.dtype)
+    return SparseTensor(np.argwhere(is_kept), values[is_kept], values.shape)
+
+
+@operation
+def reorder(sp_input: SparseTensor, name: str | None = None) -> Any:
+    """With its values in row-major order."""
+    order = np.argsort(_flat_places(sp_input), kind="stable")
+    return SparseTensor(sp_input.indices[order], sp_input.values[order], sp_input.dense_shape)
+
+
+@operation
+def reshape(sp_input: SparseTensor, shape: Any, name: str | None = None) -> Any:
+    """The same values in another dense shape, in which one size may be -1."""
+    sizes = np.empty(sp_input.shape, np.dtype([])).reshape(integers(shape)).shape  # takes no memory
+    indices = np.column_stack(np.unravel_index(_flat_places(sp_input), sizes))
+    return SparseTensor(indices, tensor(sp_input.values), sizes)
+
+
+def expand_dims(sp_input: SparseTensor, axis: int = -1, name: str | None = None) -> Any:
+    """With a new dimension of size 1."""
+    place = axis % (len(sp_input.shape) + 1)
+    return reshape(sp_input, [*sp_input.shape[:place], 1, *sp_input.shape[place:]])
+
+
+__getattr__ = refusing(__name__)

@@ -310,9 +310,31 @@ slices([1, 3, 2]).map(lambda n: tf.constant([7, 8, 9])[:n]).padded_batch(2, [4],
 slices([1, 3, 2]).map(lambda n: tf.constant([7, 8, 9])[:n]).padded_batch(2, 2)
 slices([1, 2]).map(lambda n: {"a": tf.constant(["a", "b"])[:n], "n": n}).padded_batch(2)
 tf.data.Dataset.list_files(FILES[0] + "*none")
+D(FILES).cache().repeat(2).batch(4)
+D(FILES).batch(4).cache(FILES[0] + ".cache").unbatch().enumerate(5)
+D(FILES).with_options(tf.data.Options()).apply(lambda d: d.take(2))
+D(FILES).take(3).concatenate(D(FILES).skip(9))
+slices(FILES).flat_map(D)
+slices(FILES).apply(X.parallel_interleave(D, 2))
+slices([1, 2, 3]).apply(X.map_and_batch(lambda x: x * 2, 2))
+slices([1, 3]).map(lambda n: tf.sparse.from_dense([0, n])).batch(2).unbatch().map(DENSE)
+slices([[1, 2], [3, 4]]).apply(X.unbatch()).apply(X.assert_cardinality(4))
+slices([1, 2]).apply(X.assert_cardinality(3))
+slices(["1", "x", "3"]).map(tf.strings.to_number)
+slices(["1", "x", "3"]).map(tf.strings.to_number).map(lambda x: x + 1).ignore_errors().batch(2)
+slices(["x", "2", "y"]).map(tf.strings.to_number).apply(X.ignore_errors()).repeat(2)
+slices([0, 2]).map(lambda n: tf.numpy_function(lambda v: 4//int(v), [n], tf.int64)).ignore_errors()
+Set.zip((D(FILES), Set.range(4)))
+Set.zip({"a": slices([1, 2]), "b": Set.range(5, 0, -2)})
+Set.zip(slices([1, 2]), Set.from_tensors(("a", [0.5])).repeat())
+Set.from_generator(lambda: iter([(1, "a"), (2, "b")]), (tf.int64, tf.string))
+Set.from_generator(lambda n: ([i] * i for i in range(n)), args=[3], output_signature=VECTOR)
+Set.from_generator(lambda: iter([{"a": 1}]), output_signature={"a": VECTOR})
+tf.data.TextLineDataset([FILES[0] + ".txt"] * 2)
 """
 
 
+@pytest.mark.filterwarnings("ignore:ignore_errors")
 @pytest.mark.parametrize("pipeline", PIPELINES.strip().splitlines())
 def test_pipelines(pipeline, tmp_path):
     files = [str(tmp_path / f"{n}.tfrecord") for n in range(4)]
@@ -321,7 +343,31 @@ def test_pipelines(pipeline, tmp_path):
 
     def run(tf):
         names = {"D": tf.data.TFRecordDataset, "slices": tf.data.Dataset.from_tensor_slices}
+        names |= {"Set": tf.data.Dataset, "X": tf.data.experimental}
+        names["DENSE"] = tf.sparse.to_dense
+        names["VECTOR"] = tf.TensorSpec([None], tf.float32)
+        (tmp_path / "0.tfrecord.txt").write_bytes(b"a\r\n\nb")
         dataset = eval(pipeline, {"tf": tf, "FILES": files, **names})
         return list(dataset), list(dataset.as_numpy_iterator())
 
     assert_agree(run)
+
+
+@pytest.mark.parametrize(
+    "start", ["range(7)", "range(0)", "range(3).repeat()", "range(3).filter(T)"]
+)
+@pytest.mark.parametrize(
+    "step",
+    [
+        *("map(tf.identity)", "batch(2)", "batch(2, True)", "padded_batch(3)", "shuffle(3)"),
+        *("repeat()", "repeat(2)", "repeat(0)", "take(2)", "take(9)", "take(-1)", "skip(2)"),
+        *("skip(9)", "shard(3, 1)", "cache()", "enumerate()", "prefetch(1)"),
+        *("concatenate(Set.range(2))", "apply(lambda d: Set.zip((d, Set.range(4))))"),
+    ],
+)
+def test_lengths(start, step):
+    def made(tf):
+        return eval(f"Set.{start}.{step}", {"tf": tf, "Set": tf.data.Dataset, "T": lambda x: x < 9})
+
+    assert_agree(lambda tf: made(tf).cardinality())
+    assert_agree(lambda tf: len(made(tf)))

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from tfrio._columns import Values
 from tfrio._example import images as codec
-from tfrio._wire.ranges import Values
-from tfrio.compat._tensor import Tensor, array, one_string, tensor
-from tfrio.compat._translate import value_errors
-from tfrio.compat.errors import InvalidArgumentError
+from tfrio.compat._tensor import Tensor, array, integers, one_string, tensor
+from tfrio.compat.errors import InvalidArgumentError, value_errors
 
 _UINT8, _UINT16 = np.dtype(np.uint8), np.dtype(np.uint16)
 
@@ -34,10 +33,47 @@ def decode_jpeg(
     dct_method: str = "",
     name: str | None = None,
 ) -> Tensor:
-    """As `decode_png`. The pixels are always those of `dct_method="INTEGER_ACCURATE"`."""
+    """As `decode_png`. The pixels are always those of `dct_method="INTEGER_ACCURATE"`.
+
+    With `try_recover_truncated`, a cut file decodes, and the part that it lacks is filled in.
+    """
     if ratio != 1 or not fancy_upscaling:
         raise NotImplementedError("for ratio and fancy_upscaling, decode with Pillow")
+    if try_recover_truncated and is_jpeg(contents):  # libjpeg fills in up to an end marker
+        contents = one_string(contents) + b"\xff\xd9"
     return decode_png(contents, channels)
+
+
+def decode_and_crop_jpeg(contents: Any, crop_window: Any, *options: Any, **named: Any) -> Tensor:
+    """`decode_jpeg`, then the window (top, left, height, width) of its result."""
+    top, left, height, width = integers(crop_window)
+    part = decode_jpeg(contents, *options, **named)[top : top + height, left : left + width]
+    if min(top, left, height - 1, width - 1) < 0 or part.shape[:2] != (height, width):
+        raise InvalidArgumentError(f"the window {integers(crop_window)} is not within the image")
+    return tensor(part)
+
+
+def is_jpeg(contents: Any, name: str | None = None) -> Tensor:
+    """Whether the bytes start as a JPEG file does."""
+    return tensor(np.bool_(one_string(contents).startswith(b"\xff\xd8\xff")))
+
+
+def extract_jpeg_shape(
+    contents: Any, output_type: Any = np.int32, name: str | None = None
+) -> Tensor:
+    """The height, width and channels of an encoded image, from its header."""
+    with value_errors():
+        return tensor(np.array(codec.encoded_shape(one_string(contents)), output_type))
+
+
+def decode_bmp(contents: Any, channels: int = 0, name: str | None = None) -> Tensor:
+    """As `decode_png`."""
+    return decode_png(contents, channels)
+
+
+def decode_gif(contents: Any, name: str | None = None) -> Tensor:
+    """A still GIF, as (1, height, width, 3)."""
+    return tensor(_pixels(one_string(contents), 3, _UINT8)[np.newaxis])
 
 
 def decode_image(

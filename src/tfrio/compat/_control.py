@@ -1,0 +1,130 @@
+"""Control flow, and the decorators and contexts that do nothing when everything runs eagerly."""
+
+from __future__ import annotations
+
+import builtins
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from tfrio.compat._elements import across, as_numpy, as_tensor, each, stacked, unstacked
+from tfrio.compat._tensor import array, tensor
+from tfrio.compat.errors import InvalidArgumentError, OpError, UnknownError
+
+
+def _as_tensors(result: Any) -> Any:
+    return list(map(_as_tensors, result)) if type(result) is list else each(as_tensor, result)
+
+
+def cond(pred: Any, true_fn: Any = None, false_fn: Any = None, name: str | None = None) -> Any:
+    """The result of one of the two functions."""
+    return _as_tensors(true_fn() if pred else false_fn())
+
+
+def case(
+    pred_fn_pairs: Any, default: Any = None, exclusive: bool = False, name: str | None = None
+) -> Any:
+    """The result of the first function whose condition holds, or else of `default`."""
+    chosen = [function for condition, function in pred_fn_pairs if condition]
+    if (exclusive and len(chosen) > 1) or not (chosen or default):
+        raise InvalidArgumentError(f"{len(chosen)} of the conditions hold")
+    return _as_tensors([*chosen, default][0]())
+
+
+def while_loop(cond: Any, body: Any, loop_vars: Any, **_tuning: Any) -> Any:
+    """`loop_vars`, after `body` has replaced them for as long as `cond` holds."""
+    limit, values = _tuning.get("maximum_iterations"), _as_tensors(list(loop_vars))
+    while (limit is None or (limit := limit - 1) >= 0) and cond(*values):
+        result = body(*values)
+        values = _as_tensors(list(result) if isinstance(result, list | tuple) else [result])
+    return type(loop_vars)(values)
+
+
+def map_fn(fn: Any, elems: Any, dtype: Any = None, **_tuning: Any) -> Any:
+    """`fn` of each slice along the first dimension, stacked."""
+    whole = each(as_tensor, elems)
+    results = [each(as_tensor, fn(part)) for part in unstacked(whole)]
+    if results:
+        return across(stacked, results)
+    signature = _tuning.get("fn_output_signature", dtype)
+    empty = whole if signature is None else signature
+    return each(lambda leaf: tensor(np.zeros(0, getattr(leaf, "dtype", leaf))), empty)
+
+
+@contextmanager
+def python_errors() -> Iterator[None]:
+    """Around the user's Python code, whose errors TensorFlow reports as its own."""
+    try:
+        yield
+    except OpError:
+        raise
+    except Exception as error:
+        kind = InvalidArgumentError if isinstance(error, ValueError | TypeError) else UnknownError
+        raise kind(f"{type(error).__name__}: {error}") from error
+
+
+def _called(func: Any, arguments: list[Any], types: Any) -> Any:
+    with python_errors():
+        result = func(*arguments)
+        if not isinstance(types, list | tuple):
+            return tensor(array(result, getattr(types, "dtype", types)))
+        results = [] if not types else result if isinstance(result, list | tuple) else [result]
+        return [_called(lambda v=v: v, [], t) for v, t in zip(results, types, strict=True)]
+
+
+def py_function(func: Any, inp: Any, Tout: Any, name: str | None = None) -> Any:
+    """`func` of the tensors in `inp`, as a tensor or a list of tensors of the dtypes `Tout`."""
+    return _called(func, list(map(as_tensor, inp)), Tout)
+
+
+def numpy_function(
+    func: Any, inp: Any, Tout: Any, stateful: bool = True, name: str | None = None
+) -> Any:
+    """As `py_function`, but `func` gets numpy values."""
+    return _called(func, [as_numpy(as_tensor(value)) for value in inp], Tout)
+
+
+def function(func: Any = None, *_tuning: Any, **_more_tuning: Any) -> Any:
+    """A decorator, with or without arguments, that leaves the function as it is."""
+    return function if func is None else func
+
+
+def ignored(*_arguments: Any, **_options: Any) -> None:
+    """Does nothing: the setting has no meaning without a graph."""
+
+
+def no_devices(device_type: str | None = None) -> list[Any]:
+    """An empty list, since tfrio uses no accelerator."""
+    return []
+
+
+@contextmanager
+def name_scope(*_names: Any, **_options: Any) -> Iterator[str]:
+    """A context that does nothing, since there is no graph and only one device."""
+    yield ""
+
+
+def enable_eager_execution() -> None:
+    """Does nothing: there is no other kind."""
+
+
+def executing_eagerly() -> bool:
+    """Always true."""
+    return True
+
+
+def get_logger() -> logging.Logger:
+    """The logger that `tf.logging` writes to."""
+    return logging.getLogger("absl")
+
+
+def print(*inputs: Any, output_stream: Any = None, **options: Any) -> None:
+    """Print tensors' values, to stderr by default."""
+    spacing = {key: options[key] for key in ("sep", "end") if key in options}
+    builtins.print(
+        *(each(as_numpy, value) for value in inputs), file=output_stream or sys.stderr, **spacing
+    )
