@@ -111,7 +111,11 @@ def test_what_tfds_has_no_type_for_is_pointed_out(tmp_path, path):
 
 
 def test_missing_values_that_tfds_cannot_leave_out(tmp_path, path):
-    tfrio.write(path, [{"list": [1, 2], "wide": np.float64(0.1)}, {}])
+    tfrio.write(
+        path,
+        [{"list": [1, 2], "wide": np.float64(0.1)}, {}],
+        {"wide": tfrio.Array("f8", optional=True)},
+    )
     with pytest.raises(tfrio.SchemaError, match=r"'wide'.*default"):
         convert(path, tmp_path / "out", to_format="tfds")
     fields = {"list": tfrio.Array("int64", (None,), optional=True)}

@@ -8,6 +8,7 @@
     train[:50]+test      several parts, one after another
 
 The arithmetic follows `tensorflow_datasets.core.splits`, so that both select the same records.
+The one exception is a slice that ends before it starts, which is empty here.
 """
 
 from __future__ import annotations
