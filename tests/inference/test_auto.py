@@ -159,6 +159,12 @@ def test_a_name_selects_the_features_under_it(path):
         assert list(tfrio.read(path, "auto", columns=["a"], manifest=manifest)) == ["a/x", "a/y/z"]
 
 
+def test_a_feature_comes_before_the_group_of_its_name(path):
+    path.write_bytes(framed(example(**{"a": [1], "a/b": [2]})))
+    assert list(tfrio.infer_schema(tfrio.open(path, columns=["a"]))) == ["a"]
+    assert list(tfrio.read(path, "auto", columns=["a"])) == ["a"]
+
+
 def test_the_commands_take_auto(path):
     path.write_bytes(framed(example(word=[b"cat"]), example()))
     flag = ["--schema", "auto"]

@@ -29,7 +29,7 @@ from tfrio._row_errors import BadRows, blaming, reject, with_nearest_keys
 from tfrio._wire.block import Block
 from tfrio._wire.framing import FRAME_BYTES
 from tfrio.errors import Error, SchemaError
-from tfrio.schema._fields import Schema
+from tfrio.schema._fields import Schema, undecoded
 
 T = TypeVar("T")
 
@@ -73,6 +73,18 @@ def parsed_whole(dataset: Dataset) -> tuple[deque[Stored], Schema, Selection]:
     return deque(surveyor.parsed(run, dataset._blocks(run))), *surveyor.inferred(is_complete=True)
 
 
+def blocks_to_copy(dataset: Dataset, run: Run) -> Iterator[Block]:
+    """One pass over the payloads, for a copy whose manifest will have the dataset's schema.
+
+    A schema that was inferred from a sample is checked against each record. Otherwise the manifest
+    could lack a late feature, and readers of the copy would never see it.
+    """
+    make, schema = dataset._settings.decoder, dataset._settings.schema
+    if not isinstance(make, Inferred) or make.is_complete or not isinstance(schema, dict):
+        return dataset._blocks(run)
+    return (piece.block for piece in dataset._pieces(make(undecoded(schema)), run))
+
+
 def chosen(
     fields: dict[str, T], columns: Sequence[str] | None, keys: Collection[str], absence: str
 ) -> dict[str, T]:
@@ -84,12 +96,16 @@ def chosen(
         return fields
     selected = {}
     for name in columns:
-        names = [name] if name in fields else [n for n in fields if n.startswith(_folder(name))]
-        if not names:
+        if not (names := names_under(name, fields)):
             message = f"it is among the chosen columns, but {absence}"
             raise SchemaError(with_nearest_keys(message, name, keys), feature=name)
         selected.update({name: fields[name] for name in names})
     return selected
+
+
+def names_under(name: str, features: Collection[str]) -> list[str]:
+    """The name itself if it is a feature, and otherwise the features under `name/`."""
+    return [name] if name in features else [n for n in features if n.startswith(_folder(name))]
 
 
 def _folder(name: str) -> str:

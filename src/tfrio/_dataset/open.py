@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from tfrio._columns import Batch
-from tfrio._dataset.auto import Selection, chosen, survey_of, with_auto_schema
+from tfrio._dataset.auto import Selection, chosen, names_under, survey_of, with_auto_schema
 from tfrio._dataset.dataset import Dataset, Settings
 from tfrio._dataset.files import plan_of
 from tfrio._dataset.plan import Effort, OnError, check_on_error
@@ -76,7 +76,8 @@ def open(
     found = find(sources, options, manifest, storage_options, has_schema=given is not None)
     described = tfds.description(found)
     missing = [*tfds.missing, *found.missing]
-    settings = Settings(None, names, on_error, threads, missing, class_names=found.class_names)
+    settings = Settings(None, names, on_error, threads, missing)
+    settings = replace(settings, class_names=found.class_names, tfds_features=found.tfds_features)
     if isinstance(described, Description):
         settings = replace(
             settings, class_names=described.class_names, tfds_features=described.document
@@ -109,7 +110,11 @@ def infer_schema(source: Any, *, limit: int | None = None, content: bool = False
     survey = survey_of(seen, content)
     is_complete = limit is None or survey.records < limit
     is_complete = is_complete or dataset._plan.length(Effort.KNOWN) == limit
-    return survey.schema(optional_scalars=content, is_complete=is_complete)
+    schema = survey.schema(optional_scalars=content, is_complete=is_complete)
+    if (columns := dataset._settings.columns) is None:
+        return schema
+    selected = {name for column in columns for name in names_under(column, schema)}
+    return {name: field for name, field in schema.items() if name in selected}
 
 
 def is_auto(schema: SchemaLike) -> bool:

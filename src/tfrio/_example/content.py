@@ -185,7 +185,8 @@ class _Images:
         counts = set(self._channels.values())
         size = min(self._sizes) if is_complete and len(self._sizes) == 1 else (None, None)
         channels = min(counts) if is_complete and len(counts) == 1 else None
-        return Image((*shape, *size, channels), "jpeg" if self._are_jpeg else "png", *self._dtypes)
+        [dtype] = self._dtypes
+        return Image((*shape, *size, channels), "jpeg" if self._are_jpeg else "png", dtype)
 
 
 _PNG_HEADER_BYTES = 33  # the signature and the IHDR chunk

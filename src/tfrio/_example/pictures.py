@@ -81,7 +81,7 @@ def flat_values(value: Any) -> Values:
 def class_name(value: Any, names: Sequence[str]) -> Any:
     """The name of the class with this number, or the value itself if it has no name."""
     is_named = isinstance(value, int | np.integer) and 0 <= value < len(names)
-    return names[value] if is_named else value
+    return names[value] if is_named and names[value] else value
 
 
 def picture_of(example: Example, name: str, is_chosen: bool = False) -> Picture | None:

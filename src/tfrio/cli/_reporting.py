@@ -48,7 +48,7 @@ class ReportingGroup(click.Group):
 
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
-            warnings.showwarning = show_warning  # type: ignore[assignment]
+            warnings.showwarning = show_warning
             try:
                 return super().invoke(ctx)
             except click.ClickException as error:

@@ -16,7 +16,7 @@ from tfrio.schema import to_json
 from tfrio.schema._fields import Schema, leaf_of
 
 
-def _checked_limit(ctx: click.Context, flag: click.Parameter, text: str | None) -> Any:
+def _checked_limit(ctx: click.Context, flag: click.Parameter, text: Any) -> Any:
     return text if text in (None, "all") else click.IntRange(min=1).convert(text, flag, ctx)
 
 
