@@ -76,7 +76,8 @@ def operate(path, kind, token, shard_counts, chance):
     """The outcome: the tokens that were read, "done", "error" or "killed"."""
     shards = chance.choice(shard_counts)
     if "killed" in kind:
-        kill = AtStep(chance.randrange(40), lambda: signal.raise_signal(signal.SIGKILL))
+        steps = 30 if shard_counts == [None] else 70  # a little more than a write takes
+        kill = AtStep(chance.randrange(steps), lambda: signal.raise_signal(signal.SIGKILL))
 
         def doomed():
             with hooked(kill):

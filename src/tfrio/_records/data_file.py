@@ -343,7 +343,7 @@ class DataFile:
             tally = tally or Tally()
         limit, is_known = self.options.max_record_bytes, self._is_as_listed
         is_checked_copy = copy is not None and not is_damaged(copy)
-        lost_to = None
+        lost_to = fault_in_copy = None
         with self._as_opened(), self._window(copy, start.offset, stop, copy_to) as window:
             framer = Framer(window, self.path, number, start.record, limit, is_known, tally)
             for item in framer.blocks(pace, self.options.skips or is_checked_copy):
@@ -351,11 +351,14 @@ class DataFile:
                     if isinstance(item.error, FileChangedError):
                         raise item.error
                     if is_checked_copy and not isinstance(item.error, LimitError):
-                        raise self.blame_copy(item.error)
+                        fault_in_copy = item.error
+                        break
                     if not self.options.skips:
                         raise item.error
                     lost_to = window.offset
                 yield item
+        if fault_in_copy:  # only now, because Windows cannot delete the copy while it is open
+            raise self.blame_copy(fault_in_copy)
         if stop is not None or lost_to == window.offset:  # a cut has been reported already
             return
         end = Mark(framer.record, window.offset)
