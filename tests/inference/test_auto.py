@@ -153,6 +153,11 @@ def test_a_misspelt_column_gets_the_nearest_keys(schema, has_manifest, path):
         tfrio.open(path, schema, columns=["lable"])[0]
 
 
+def test_the_schema_command_refuses_a_misspelt_column(path):
+    path.write_bytes(framed(example(label=[1])))
+    assert "exists is 'label'" in refusal("schema", path, "--columns", "lable")
+
+
 def test_a_name_selects_the_features_under_it(path):
     tfrio.write(path, {"a/x": [1], "a/y/z": [2], "ab": [3]})
     for manifest in (True, False):

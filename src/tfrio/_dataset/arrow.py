@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 from tfrio._arrow import arrow_schema, data_frame, pa, to_arrow
 from tfrio._arrow.strings import arrow_strings
-from tfrio._dataset.auto import Selection, parsed_whole, with_auto_schema
+from tfrio._dataset.auto import parsed_whole, selection_of, with_auto_schema
 from tfrio._dataset.dataset import Dataset
 from tfrio._dataset.files import Files
 from tfrio._dataset.open import with_stored_parts
@@ -45,9 +45,8 @@ def arrow_stream(dataset: Dataset, requested_schema: object = None) -> object:
 
 def record_batches(dataset: Dataset, schema: Schema) -> Iterator[Any]:
     """Batches of `arrow_schema(schema)`, each of about a block, however large the records are."""
-    target, fields = arrow_schema(schema), undecoded(schema)
-    make = dataset._settings.decoder
-    decoder = (make if isinstance(make, Selection) else Selection(fields))(fields, _ArrowDecoder)
+    target = arrow_schema(schema)
+    decoder = selection_of(dataset)(undecoded(schema), _ArrowDecoder)
     for piece in dataset._pieces(decoder, dataset._run()):
         yield to_arrow(piece.columns, target)
 

@@ -79,10 +79,17 @@ def blocks_to_copy(dataset: Dataset, run: Run) -> Iterator[Block]:
     A schema that was inferred from a sample is checked against each record. Otherwise the manifest
     could lack a late feature, and readers of the copy would never see it.
     """
-    make, schema = dataset._settings.decoder, dataset._settings.schema
-    if not isinstance(make, Inferred) or make.is_complete or not isinstance(schema, dict):
+    make = dataset._settings.decoder
+    if not isinstance(make, Inferred) or make.is_complete:
         return dataset._blocks(run)
-    return (piece.block for piece in dataset._pieces(make(undecoded(schema)), run))
+    return (piece.block for piece in dataset._pieces(make(undecoded(make.fields)), run))
+
+
+def selection_of(dataset: Dataset) -> Selection:
+    """Makes decoders for some of a dataset's fields. For "auto", they check for late features."""
+    make, schema = dataset._settings.decoder, dataset._settings.schema
+    fields = schema if isinstance(schema, dict) else {}
+    return make if isinstance(make, Selection) else Selection(fields)
 
 
 def chosen(

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 import tfrio
-from tfrio._reading import is_auto
+from tfrio._reading import files_of, is_auto, no_such_column, with_schema
 from tfrio.cli._options import columns_option, reading_options, source_argument
 from tfrio.cli._tensorflow_code import dataset_lines, parser_lines, quoted
 from tfrio.cli._terminal import say, with_progress
@@ -55,6 +55,11 @@ def schema(format: str, limit: Any, **open_options: Any) -> None:
     fields = dataset.schema or tfrio.infer_schema(
         with_progress(dataset), limit=None if limit == "all" else limit, content=content
     )
+    for name in open_options["columns"] or ():
+        if dataset.schema is None and not any(
+            f"{key}/".startswith(f"{name.rstrip('/')}/") for key in fields
+        ):
+            raise no_such_column(name, _first_keys(dataset))
     if format == "json":
         say(*to_json(fields).splitlines())
     elif format == "python":
@@ -63,6 +68,12 @@ def schema(format: str, limit: Any, **open_options: Any) -> None:
         say(*parser_lines(fields), *dataset_lines(dataset))
     else:
         raise click.ClickException(f"{dataset.files[0]}: there are no features to parse")
+
+
+def _first_keys(dataset: tfrio.Dataset) -> list[str]:
+    """The keys of the first record, unless it came from a pipe and is gone."""
+    can_reread = all(file.can_reread for file in files_of(dataset).values())
+    return list(next(iter(with_schema(dataset, None).take(1)), {})) if can_reread else []
 
 
 def _python_lines(fields: Schema) -> Iterator[str]:
