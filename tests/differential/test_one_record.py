@@ -51,7 +51,8 @@ def some_feature(rng):
         case 0 | 1 | 2:
             return field(1, *(field(1, rng.choice(STRINGS)) for _ in range(count)))
         case 3 | 4:
-            return field(2, field(1, struct.pack(f"<{count}I", *rng.choices(FLOAT_BITS, k=count))))
+            floats = struct.pack(f"<{count}I", *rng.choices(FLOAT_BITS, k=count))
+            return field(2, field(1, floats), *[field(7, b"unknown")] * (rng.random() < 0.1))
         case 5 | 6 | 7:
             return field(3, field(1, *(varint(n % 2**64) for n in rng.choices(INTEGERS, k=count))))
         case 8:  # not packed

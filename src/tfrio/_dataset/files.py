@@ -209,7 +209,8 @@ class Files(Root):
         return Request(piece.data, piece.number, records, *locator.spans(records))
 
     def payload_at(self, position: int, epoch: int = 0) -> bytes | None:
-        self.full_length()
+        if not self._firsts:
+            self.full_length()
         place = bisect_right(self._firsts, position) - 1
         piece = self.pieces[place]
         if piece.data.options.skips and self._has_losses:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from tfrio._wire.framing import (
     HEADER_BYTES,
     count_intact,
     crc_function,
+    length_checksum,
     mask,
 )
 from tfrio._wire.ranges import Ints, Spans, new_buffer, offsets_from_lengths
@@ -87,10 +89,13 @@ def fetch_one(data: DataFile, start: int, size: int) -> bytes | None:
     if length > data.options.max_record_bytes:
         return None
     record = data.with_plain_file(lambda file: file.read(start, size))
-    payload, crc = record[HEADER_BYTES:-FOOTER_BYTES], crc_function()
-    is_intact = (
-        len(record) == size
-        and HEADER.unpack_from(record) == (length, mask(crc(record[:8])))
-        and int.from_bytes(record[-FOOTER_BYTES:], "little") == mask(crc(payload))
-    )
-    return payload if is_intact else None
+    if len(record) != size or not record.startswith(_header(length)):
+        return None
+    payload = record[HEADER_BYTES:-FOOTER_BYTES]
+    checksum = int.from_bytes(record[-FOOTER_BYTES:], "little")
+    return payload if checksum == mask(crc_function()(payload)) else None
+
+
+@lru_cache(1024)
+def _header(length: int) -> bytes:
+    return HEADER.pack(length, length_checksum(length))

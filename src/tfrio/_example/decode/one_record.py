@@ -14,6 +14,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from google.protobuf.message import DecodeError
+from google.protobuf.unknown_fields import UnknownFieldSet
 
 from tfrio._columns import ragged_of_width, rows_of
 from tfrio._example.decode.decoder import accepted_kinds, load
@@ -92,13 +93,12 @@ def _features(payload: bytes) -> Any:
         record = SequenceExample.FromString(payload)  # its context is an Example's features
     except (DecodeError, UnicodeDecodeError):
         return None
-    # protobuf leaves out of a map any entry that has an unknown field, but the block decoders do
-    # not. So a record with an unknown field anywhere is not ordinary.
-    size = record.ByteSize()
-    record.DiscardUnknownFields()
-    if record.ByteSize() != size or record.HasField("feature_lists"):
+    # If an entry of the map has an unknown field, protobuf takes the whole entry for an unknown
+    # field. The block decoders read that entry.
+    features = record.context
+    if len(UnknownFieldSet(features)) or record.HasField("feature_lists"):
         return None
-    return record.context.feature
+    return features.feature
 
 
 def _integers(feature: Any) -> Values:
@@ -108,6 +108,7 @@ def _integers(feature: Any) -> Values:
 def _floats(feature: Any) -> Values:
     """From the packed bytes, which is faster than through Python floats and keeps a NaN's bits."""
     floats = feature.float_list
+    floats.DiscardUnknownFields()
     message = floats.SerializeToString()
     values = np.frombuffer(bytearray(message[len(message) - 4 * len(floats.value) :]), "<f4")
     if not _keeps_float_bits() and np.isnan(values).any():
@@ -141,8 +142,13 @@ def _reader(field: Leaf, kind: int) -> _Reader:
             return _string_reader(isinstance(field, Text), shape)
         if isinstance(field, Array) and kind != BYTES and field.dtype.kind not in "Mm":
             return _number_reader(field.dtype, kind, shape)
-        if isinstance(field, Array) and kind == BYTES and field.dtype.kind != "b":
-            return partial(_raw_array, field.dtype, field.dtype.newbyteorder("<"), shape)
+        if (
+            isinstance(field, Array)
+            and kind == BYTES
+            and field.dtype.kind != "b"
+            and np.little_endian
+        ):
+            return _raw_reader(field.dtype, shape)
     return partial(_as_column, field, kind)
 
 
@@ -177,12 +183,13 @@ def _number_reader(dtype: np.dtype[Any], kind: int, shape: tuple[Any, ...]) -> _
     return one_integer if kind == INT else one_float
 
 
-def _raw_array(
-    dtype: np.dtype[Any], stored: np.dtype[Any], shape: tuple[Any, ...], feature: Any
-) -> Any:
-    content = bytearray(_only(feature.bytes_list.value))  # a copy, so that the array is writable
-    values = np.frombuffer(content, stored).astype(dtype, copy=False).reshape(shape)
-    return values if shape else values[()]
+def _raw_reader(dtype: np.dtype[Any], shape: tuple[Any, ...]) -> _Reader:
+    def read(feature: Any) -> Any:
+        content = bytearray(_only(feature.bytes_list.value))  # a copy, so the array is writable
+        values = np.frombuffer(content, dtype).reshape(shape)
+        return values if shape else values[()]
+
+    return read
 
 
 def _as_column(field: Leaf, kind: int, feature: Any) -> Any:
