@@ -177,7 +177,7 @@ def decode_image(
             if channels == 1:
                 image.draft("L", image.size)  # a JPEG's own luminance, as TensorFlow takes it
             found = fast_pixels(image, file, out)
-            pixels = _pixels(_loaded(image, file), channels) if found is None else found
+            pixels = _pixels(_loaded(image, file), channels, out) if found is None else found
     pixels = with_channels(pixels, channels)
     if is_widened:
         pixels = pixels.astype(np.uint16) * np.uint16(257)
@@ -198,11 +198,29 @@ def _loaded(image: PIL.Image.Image, file: bytes) -> PIL.Image.Image:
     return image
 
 
-def _pixels(image: PIL.Image.Image, channels: int | None) -> Values:
-    """A decoded file's pixels, with any palette looked up. They may be read-only."""
+def _pixels(image: PIL.Image.Image, channels: int | None, out: Values | None = None) -> Values:
+    """A decoded file's pixels, with any palette looked up. They are `out`, or may be read-only."""
+    fits = out is not None and (out.shape, out.dtype) == ((image.height, image.width, 3), np.uint8)
+    if out is not None and fits and image.mode == "RGB" and out.nbytes > THREADED_PIXEL_BYTES:
+        # `np.asarray(image)` would copy the pixels twice more. A PPM file ends in the bare pixels.
+        image.save(_Tail(out, len(f"P6 {image.width} {image.height} 255 ")), "PPM")
+        return out
     if image.mode.startswith("I"):
         return np.array(image, np.uint16)[..., np.newaxis]
     return np.atleast_3d(np.asarray(_converted(image, _natural_mode(image, channels))))
+
+
+class _Tail(io.RawIOBase):
+    """A file that puts what is written after its first `skipped` bytes into an array."""
+
+    def __init__(self, array: Values, skipped: int) -> None:
+        self._target, self._at = array.data.cast("B"), -skipped
+
+    def write(self, content: Any) -> int:
+        start, self._at = self._at, self._at + len(content)
+        if self._at > 0:
+            self._target[max(start, 0) : self._at] = content[max(-start, 0) :]
+        return len(content)
 
 
 def _converted(image: PIL.Image.Image, mode: str) -> PIL.Image.Image:

@@ -13,23 +13,41 @@ from __future__ import annotations
 
 import struct
 import zlib
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
 from tfrio._columns import Column, with_values
 from tfrio._example import png
-from tfrio._example.decode.shapes import Sizes, for_each, shape_of_row, shaped
+from tfrio._example.decode.shapes import Sizes, shape_of_row, shaped
 from tfrio._example.decode.values import only_values
 from tfrio._example.images import MODES, decode_image, with_channels
-from tfrio._row_errors import blaming
+from tfrio._row_errors import BadRows, blaming
+from tfrio._threads import map_ahead
 from tfrio._wire.ranges import Flags, Spans, Values, object_array, owners, windows
-from tfrio.errors import SchemaError
+from tfrio.errors import Error, SchemaError
 from tfrio.ragged import Ragged
 from tfrio.schema._fields import Image, Shape, fits_shape, is_fixed
 
 # With fewer images than this, decoding them together saves nothing in the "png" benchmark.
 _FEW_IMAGES = 4
+
+
+_threads: ContextVar[int] = ContextVar("threads", default=1)
+
+
+@contextmanager
+def image_threads(threads: int) -> Iterator[None]:
+    """In this block, on this thread, the images of each column are shared among `threads`."""
+    token = _threads.set(threads)
+    try:
+        yield
+    finally:
+        _threads.reset(token)
 
 
 def load_images(field: Image, rows: Ragged, sizes: Sizes) -> Column:
@@ -60,8 +78,7 @@ def _decode(field: Image, shape: Shape, files: Spans, sizes: Sizes) -> Column:
     if pixels is not None:
         column[done] = pixels if is_fixed(shape) else object_array(list(pixels))
 
-    def decode_one(row_and_file: tuple[int, memoryview]) -> None:
-        row, file = row_and_file
+    def decode_one(row: int, file: memoryview) -> None:
         row_shape = shape_of_row(shape, sizes, row)
         if len(row_shape) not in (2, 3):
             raise SchemaError(f"an image's shape is (height, width, channels), not {row_shape}")
@@ -81,9 +98,21 @@ def _decode(field: Image, shape: Shape, files: Spans, sizes: Sizes) -> Column:
         if out is None:
             column[row] = found if len(row_shape) == 3 else found[..., 0]
 
-    remaining = np.flatnonzero(~done)
-    with blaming(remaining.take):
-        for_each(decode_one, list(zip(remaining.tolist(), files[remaining].views(), strict=True)))
+    rows = np.flatnonzero(~done)
+    remaining = iter(list(zip(rows.tolist(), files[rows].views(), strict=True)))
+    errors: dict[int, Error] = {}
+
+    def decode_remaining(_: int) -> None:
+        for row, file in remaining:  # each thread takes the next when it is free
+            try:
+                decode_one(row, file)
+            except Error as error:
+                errors[row] = error
+
+    threads = max(min(_threads.get(), len(rows)), 1)
+    deque(map_ahead(decode_remaining, range(threads), threads), 0)
+    if errors:
+        raise BadRows.each(dict(sorted(errors.items())))
     return column
 
 
