@@ -1,12 +1,15 @@
 """A dataset with every kind of field, and ways to compare what comes back."""
 
 import io
+from pathlib import Path
 
 import numpy as np
 import PIL.Image
 
 import tfrio
 from tfrio import Array, Bytes, Image, Steps, Text
+
+STORED = Path(__file__).parent / "stored"  # see test_stored.py
 
 SCHEMA = {
     "id": Array("int64"),

@@ -96,3 +96,13 @@ def test_a_cut_archive_is_refused(archive, size):
     archive.write_bytes(archive.read_bytes()[:size])
     with pytest.raises(tfrio.FormatError):
         read_cifar(archive)
+
+
+def test_class_names_come_from_the_meta_file(archive, tmp_path, path):
+    folder = archive.parent / "cifar-10-batches-py"
+    (folder / "batches.meta").write_bytes(pickle.dumps({b"label_names": [b"plane", b"car"]}))
+    with tarfile.open(tmp_path / "any.tar", "w") as tar:
+        tar.add(folder, folder.name)
+    for source in (folder, tmp_path / "any.tar"):
+        convert(source, tmp_path / "{split}.tfrecord", overwrite=True)
+        assert tfrio.open(tmp_path / "test.tfrecord").class_names == {"label": ["plane", "car"]}

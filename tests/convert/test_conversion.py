@@ -1,7 +1,11 @@
 import gzip
 import io
+import os
+import signal
 import subprocess
 import sys
+import tarfile
+import tempfile
 import tracemalloc
 from types import SimpleNamespace
 
@@ -9,10 +13,12 @@ import numpy as np
 import pytest
 
 import tfrio
-from tests.convert.samples import payloads, rows, write_everything
+from tests.convert.samples import payloads, picture, rows, write_everything
 from tests.support import example, framed
+from tfrio._writing import WriteOptions, writing
 from tfrio.cli import main
-from tfrio.convert import _formats, convert
+from tfrio.convert import _formats, _table, convert
+from tfrio.convert._destinations import write_beside
 
 RAW = [b"\x28%c" % n for n in range(10)]
 
@@ -149,6 +155,12 @@ def test_no_split_is_written_if_one_exists(run, tmp_path):
         ("b.npz --compression gzip", "does not take"),
         ("b.npz.gz", "--to"),
         ("x.csv b", "one format"),
+        ("b.csv --embed id", "--embed does not apply"),
+        ("b.csv --images .", "--images does not apply"),
+        ("b.csv --label-map x", "--label-map does not apply"),
+        ("b.npz --image x", "--image is for"),
+        ("b --label id", "--label is for"),
+        ("- --to tfds", "local folder"),
     ],
 )
 def test_misuse(run, line, words):
@@ -165,3 +177,122 @@ def test_the_command_offers_every_format():
     options = {option.name: option for option in main.commands["convert"].params}
     assert tuple(options["from_format"].type.choices) == _formats.READABLE
     assert tuple(options["to_format"].type.choices) == _formats.WRITABLE
+
+
+def test_a_format_goes_by_the_files_own_name(tmp_path):
+    tfrio.write(source := tmp_path / "batch_jobs.csv" / "train", {"x": [1, 2]})
+    assert list(convert(source, tmp_path / "a.jsonl").values()) == [2]
+    with tarfile.open(tmp_path / "cifar-000000.tar", "w"):
+        pass
+    assert _formats.source_format([tmp_path / "cifar-000000.tar"], None).name == "webdataset"
+
+
+@pytest.mark.parametrize("other", ["plot.png", "figures/plot.png", "b.npz"])
+def test_a_folder_of_two_formats_asks_which(run, tmp_path, other):
+    (tmp_path / "f" / other).parent.mkdir(parents=True)
+    (tmp_path / "f" / other).write_bytes(picture())
+    (tmp_path / "f" / "a.csv").write_text("x\n1\n")
+    (tmp_path / "f" / "info.json").write_text("{}")
+    result = run("f b.tfrecord")
+    assert (result.exit_code, "choose one with --from" in result.stderr) == (2, True)
+    assert run("f b.tfrecord --from csv").exit_code == 0
+    assert rows("b.tfrecord") == [{"x": 1}]
+
+
+def test_files_in_subfolders_are_not_passed_over_silently(tmp_path, path):
+    (tmp_path / "f" / "more").mkdir(parents=True)
+    (tmp_path / "f" / "more" / "b.csv").write_text("x\n2\n")
+    with pytest.raises(tfrio.Error, match="give a glob"):
+        convert(tmp_path / "f", path)
+    (tmp_path / "f" / "a.csv").write_text("x\n1\n")
+    with pytest.warns(UserWarning, match="more are not read"):
+        convert(tmp_path / "f", path)
+
+
+def test_a_dataset_is_a_source(tmp_path, path):
+    tfrio.write(path, {"x": np.arange(6)})
+    even = tfrio.open(path).filter(lambda batch: batch["x"] % 2 == 0)
+    convert(even, tmp_path / "a.npy", shuffle=0)
+    assert sorted(np.load(tmp_path / "a.npy")) == [0, 2, 4]
+    with pytest.raises(tfrio.Error, match="would never end"):
+        convert(even.repeat(), tmp_path / "b.npy")
+
+
+FOREIGN = framed(example(n=[1], t=[b"a"], b=[b"x"]), *[example(t=[b"b"], b=[b"y"])] * 200)
+FOREIGN += framed(example(t=[b"c"], b=[b"\xff"]))
+
+
+@pytest.mark.parametrize("more", ["", "--shuffle 0", "--columns n,t"])
+def test_the_auto_schema_gives_natural_types(run, more):
+    result = run(f"- b.npz --schema auto {more}", input=gzip.compress(FOREIGN))
+    assert "--schema" not in result.stderr
+    with np.load("b.npz") as arrays:
+        assert (arrays["t"].dtype, arrays["n.valid"].sum(), arrays["n"].shape) == ("U1", 1, (202,))
+
+
+def test_the_auto_schema_changes_nothing_for_a_table(run):
+    assert run("- b --from csv --schema auto", input=b"x\n1").exit_code == 0
+    assert rows("b") == [{"x": 1}]
+
+
+def test_bytes_that_are_all_text_bring_a_mention_of_the_auto_schema(run):
+    assert "bytes of 't' are all text; --schema auto" in run("- b.npz", input=FOREIGN).stderr
+    assert "auto" not in run("- c.npz --columns b", input=FOREIGN).stderr
+    assert "auto" not in run("- d.tfrecord", input=FOREIGN).stderr
+
+
+def test_class_names_are_kept_or_their_loss_is_told(tmp_path, path):
+    names = {"y": ["cat", "dog"]}
+    with writing(path, {}, WriteOptions(class_names=names)) as job:
+        job.add_columns({"x": np.arange(2), "y": np.arange(2)}, 2)
+    convert(path, tmp_path / "a.gz", columns=["y"])
+    convert(tmp_path / "a.gz", tmp_path / "b.npz", shuffle=0)
+    convert(tmp_path / "b.npz", tmp_path / "c", split={"all": 1})
+    assert tfrio.open(tmp_path / "c-all").class_names == names
+    convert(path, tmp_path / "d", columns=["x"])
+    assert tfrio.open(tmp_path / "d").class_names == {}
+    for suffix in ("csv", "jsonl", "npy"):
+        with pytest.warns(UserWarning, match="no place for the class names of 'y'"):
+            convert(path, tmp_path / f"e.{suffix}", columns=["y"])
+
+
+def test_a_different_file_beside_the_output_is_kept(tmp_path):
+    dests, options = [tmp_path / "test.record"], _table.Options()
+    for content in (b"old", b"old"):
+        write_beside({"map.pbtxt": content}, dests, options)
+    with pytest.warns(UserWarning, match="test_map.pbtxt"):
+        write_beside({"map.pbtxt": b"new"}, dests, options)
+    found = {file.name: file.read_bytes() for file in tmp_path.iterdir()}
+    assert found == {"map.pbtxt": b"old", "test_map.pbtxt": b"new"}
+    write_beside({"map.pbtxt": b"new"}, dests, _table.Options(overwrite=True))
+    assert (tmp_path / "map.pbtxt").read_bytes() == b"new"
+
+
+STOPPED_WHILE_WRITING = """
+import os, sys
+from tfrio.cli import main
+from tfrio.convert import _jsonl
+
+def write(dataset, file, options):
+    file.write(b"{}")
+    file.flush()
+    os.kill(os.getpid(), int(sys.argv[1]))
+
+_jsonl.write = write
+main(["convert", "a.tfrecord", "out/b.jsonl", "--skip-damaged"])
+"""
+
+
+@pytest.mark.posix
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGKILL"])
+def test_a_stopped_conversion_leaves_nothing_for_good(run, tmp_path, monkeypatch, name):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    command = [sys.executable, "-c", STOPPED_WHILE_WRITING, str(getattr(signal, name).value)]
+    assert subprocess.run(command, check=False).returncode in (128 + 15, -9)
+    assert len(os.listdir("out")) == len(os.listdir(scratch)) == (name == "SIGKILL")
+    before = signal.getsignal(signal.SIGTERM)
+    assert run("a.tfrecord out/b.jsonl").exit_code == 0
+    assert (os.listdir("out"), os.listdir(scratch)) == (["b.jsonl"], [])
+    assert signal.getsignal(signal.SIGTERM) == before

@@ -1,5 +1,6 @@
 import gzip
 import struct
+import zipfile
 
 import numpy as np
 import pytest
@@ -128,3 +129,25 @@ def test_a_bad_idx_file_is_refused(tmp_path, content):
     (tmp_path / "a").write_bytes(content)
     with pytest.raises(tfrio.FormatError):
         read_idx(tmp_path / "a")
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype"), [((10**11, 0), "f4"), ((2, 10**11, 0), "u1"), ((10**11,), "V0")]
+)
+def test_a_huge_array_with_no_data_is_refused(tmp_path, path, shape, dtype):
+    with zipfile.ZipFile(tmp_path / "a.npz", "w") as archive, archive.open("x.npy", "w") as file:
+        header = {"descr": dtype, "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_1_0(file, header)
+    with pytest.raises(tfrio.LimitError, match="a.npz.*holds no data"):
+        convert(tmp_path / "a.npz", path)
+
+
+def test_no_array_is_dropped_silently(tmp_path, path):
+    with open(tmp_path / "a.npy", "wb") as file:
+        np.save(file, [1])
+        np.save(file, [2])
+    with pytest.warns(UserWarning, match="only that one is read"):
+        convert(tmp_path / "a.npy", path)
+    np.savez(tmp_path / "a.npz", **{"s": np.zeros(2, [("x", "i4")]), "s/x": np.ones(2)})
+    with pytest.raises(tfrio.FormatError, match="two arrays would be named 's/x'"):
+        convert(tmp_path / "a.npz", tmp_path / "b")

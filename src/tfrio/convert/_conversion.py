@@ -27,8 +27,7 @@ from tfrio._reading import (
     with_stored_parts,
 )
 from tfrio._row_errors import whole_number
-from tfrio._storage import PathLike, StorageOptions, checked_compression, locate
-from tfrio._storage.names import warn_of_partitions
+from tfrio._storage import PathLike, StorageOptions, checked_compression, locate, warn_of_partitions
 from tfrio._warnings import warn
 from tfrio.convert import _destinations, _formats, _tfrecord
 from tfrio.convert._added_columns import with_embedded_files, with_partitions

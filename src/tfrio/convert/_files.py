@@ -27,8 +27,8 @@ from tfrio._storage import (
     locate,
     name_of,
     natural_key,
+    partition_key,
 )
-from tfrio._storage.names import partition_key
 from tfrio._warnings import warn
 from tfrio._writing import Destination
 

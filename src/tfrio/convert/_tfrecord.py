@@ -28,7 +28,7 @@ from tfrio._reading import (
 )
 from tfrio._row_errors import BadRows
 from tfrio._warnings import warn
-from tfrio._writing import WriteOptions, even_sizes, serialise, writing
+from tfrio._writing import WriteOptions, even_sizes, serialise, write_data, writing
 from tfrio.convert._files import temporary_folder
 from tfrio.convert._table import Options, Table, decoded_text
 from tfrio.schema._fields import Schema, leaf_of, stored_key
@@ -40,18 +40,16 @@ _SAMPLE_RECORDS = 100
 def write(dataset: Dataset, dest: Any, options: Options) -> int:
     """Copy the payloads untouched."""
     progress = Progress(options.progress)
-    tfrio.write(
-        dest, _reading.watched(dataset, progress), shards=options.shards, **_layout(options)
-    )
+    watched = _reading.watched(dataset, progress)
+    write_data(dest, watched, None, _write_options(options), shards=options.shards)
     return progress.records
 
 
 def write_table(table: Table, dest: Any, origin: str, options: Options) -> None:
     """Encode a table's rows. An error in one of them names `origin`, where the row came from."""
     sizes = even_sizes(table.count, options.shards) if options.shards else []
-    layout = WriteOptions(class_names=table.class_names, **_layout(options))
     with (
-        writing(dest, table.schema, layout, sizes) as job,
+        writing(dest, table.schema, _write_options(options, table.class_names), sizes) as job,
         _reading.progress_bar(options.progress, table.count) as advance,
     ):
         for columns, count in table.batches:
@@ -70,9 +68,13 @@ def write_table(table: Table, dest: Any, origin: str, options: Options) -> None:
             raise FormatError("it changed while it was being read", path=origin)
 
 
-def _layout(options: Options) -> dict[str, Any]:
-    names = ("max_bytes", "compression", "storage_options")
-    return {name: getattr(options, name) for name in names}
+def _write_options(options: Options, class_names: Any = None) -> WriteOptions:
+    return WriteOptions(
+        compression=options.compression,
+        max_bytes=options.max_bytes,
+        storage_options=options.storage_options,
+        class_names=class_names,
+    )
 
 
 def with_fields(table: Table, options: Options, warns: bool) -> Table:
@@ -185,7 +187,7 @@ class Scratch:
                 if name not in trimmer.seen:
                     raise no_such_column(name, trimmer.all_keys)
 
-        names = dataset.class_names
+        names = {n: found for n, found in dataset.class_names.items() if n in (schema or columns)}
         table = Table({}, dataset.count(), (), payloads=payloads(), class_names=names)
         return with_schema(self.holding(table), schema)
 

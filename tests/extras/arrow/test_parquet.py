@@ -1,4 +1,5 @@
 import io
+import json
 
 import numpy as np
 import pyarrow as pa
@@ -6,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import tfrio
-from tests.convert.samples import SCHEMA, payloads, rows, write_everything
+from tests.convert.samples import SCHEMA, STORED, payloads, rows, write_everything
 from tests.support import example, framed
 from tfrio.convert import arrow_batches, convert
 
@@ -80,3 +81,50 @@ def test_record_batches_both_ways(tmp_path, path):
     assert table.to_pylist() == [{"a": 1, "b": [1, 2]}, {"a": 2, "b": None}]
     tfrio.write(tmp_path / "back", arrow_batches(tfrio.open(path)))
     assert payloads(tmp_path / "back") == payloads(path)
+
+
+def test_what_the_first_release_wrote_still_converts_back(tmp_path, path):
+    convert(STORED / "0.1.0" / "everything.parquet", path, schema={"wide": SCHEMA["wide"]})
+    assert payloads(path) == payloads(STORED / "0.1.0" / "everything.tfrecord")
+    assert tfrio.open(path).schema == tfrio.open(STORED / "0.1.0" / "everything.tfrecord").schema
+
+
+def test_class_names_are_kept(tmp_path, path):
+    convert(STORED / "class_names" / "labelled.parquet", tmp_path / "a.parquet")
+    convert(tmp_path / "a.parquet", path)
+    assert tfrio.open(path).class_names == {"y": ["cat", "dög"]}
+
+
+def test_class_labels_from_hugging_face_give_class_names(tmp_path, path):
+    label = {"names": ["no", "yes"], "_type": "ClassLabel"}
+    features = {"y": label, "tags": {"feature": label, "_type": "List"}, "s": {"z": [label]}}
+    table = pa.table({"y": [1], "tags": [[0, 1]], "s": [{"z": [0]}]})
+    metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+    pq.write_table(table.replace_schema_metadata(metadata), tmp_path / "a.parquet")
+    convert(tmp_path / "a.parquet", path)
+    assert tfrio.open(path).class_names == dict.fromkeys(["y", "tags", "s/z"], label["names"])
+
+
+def test_a_partitioned_dataset_keeps_its_columns(tmp_path, path):
+    pq.write_to_dataset(pa.table({"x": [1, 2], "day": [5, 6]}), tmp_path / "f", ["day"])
+    convert(tmp_path / "f", path)
+    assert rows(path) == [{"x": 1, "day": 5}, {"x": 2, "day": 6}]
+
+
+@pytest.mark.parametrize(
+    ("table", "words"),
+    [
+        (pa.table({"t": pa.array([0], pa.timestamp("ms", "Asia/Tokyo"))}), "zone Asia/Tokyo"),
+        (
+            pa.table(
+                {"x": [1]},
+                metadata={"pandas": '{"index_columns": [{"kind": "range", "name": "id"}]}'},
+            ),
+            "index 'id'",
+        ),
+    ],
+)
+def test_what_only_the_metadata_holds_is_not_dropped_silently(tmp_path, path, table, words):
+    pq.write_table(table, tmp_path / "a.parquet")
+    with pytest.warns(UserWarning, match=words):
+        convert(tmp_path / "a.parquet", path)

@@ -49,7 +49,8 @@ _FIRST_OTHER_CELL = re.compile(rb"\xff(?!%b)" % _NUMBER_LIKE).search
 
 
 def _number_pattern(mark: str) -> Callable[[str], Any]:
-    groups = f"[1-9][0-9]{{0,2}}(?:[{_OTHER_MARK[mark]}{_GROUPING}][0-9]{{3}}){{1,6}}"
+    separator = f"[{_OTHER_MARK[mark]}{_GROUPING}]"
+    groups = rf"[1-9][0-9]{{0,2}}({separator})[0-9]{{3}}(?:\1[0-9]{{3}}){{0,5}}"
     whole, fraction = f"(?:0|[1-9][0-9]{{0,19}}|{groups})", f"[{mark}][0-9]+"
     digits = f"(?:{whole}(?:[{mark}][0-9]*)?|{fraction})(?:e[-+]?[0-9]+)?"
     return re.compile(rf"(?!\+[0-9]+$)[-+−]?(?:{digits}|nan|inf|infinity)", re.I | re.A).fullmatch

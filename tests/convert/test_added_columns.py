@@ -1,0 +1,126 @@
+import io
+import json
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import tfrio
+from tests.convert.samples import picture, rows
+from tfrio.convert import convert
+
+
+def make(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return folder
+
+
+@pytest.fixture
+def partitioned(tmp_path):
+    files = {
+        "day=1/city=S%C3%A3o/a.csv": "x\n1\n2\n",
+        "day=2/city=none/empty.csv": "x\n",
+        "day=10/city=__HIVE_DEFAULT_PARTITION__/a.csv": "x\n3\n",
+        "_SUCCESS": "",
+    }
+    return make(tmp_path / "run=7", files)
+
+
+def test_partition_folders_become_columns(partitioned, path):
+    convert(partitioned, path)
+    assert rows(path) == [
+        {"x": 1, "day": 1, "city": "São"},
+        {"x": 2, "day": 1, "city": "São"},
+        {"x": 3, "day": 10, "city": None},
+    ]
+    convert(partitioned, path, columns=["day"], schema={"day": tfrio.Text()}, overwrite=True)
+    assert rows(path) == [{"day": "1"}, {"day": "1"}, {"day": "10"}]
+
+
+def test_a_glob_warns_of_partition_columns(partitioned, path):
+    with pytest.warns(UserWarning, match="'city', 'day' is in the folders' names"):
+        convert(partitioned / "*" / "*" / "*.csv", path)
+    assert rows(path) == [{"x": 1}, {"x": 2}, {"x": 3}]
+
+
+def test_a_stored_column_wins_over_a_folders_name(tmp_path, path):
+    convert(make(tmp_path / "f", {"day=1/a.jsonl": '{"day": "Monday"}'}), path)
+    assert rows(path) == [{"day": "Monday"}]
+
+
+def test_each_table_embeds_the_files_beside_it(tmp_path, path):
+    files = {
+        "a/t.csv": "image,mask,y\nsub\\p.png,17,0\n./sub/p.png,,1\n",
+        "a/sub/p.png": b"first",
+        "a/17": b"\xff",
+        "b/t.csv": "image,y\nsub/p.png,2\n",
+        "b/sub/p.png": b"second",
+    }
+    convert(make(tmp_path, files) / "*" / "t.csv", path, embed=["image", "mask"])
+    assert rows(path) == [
+        {"image": b"first", "mask": b"\xff", "y": 0},
+        {"image": b"first", "mask": None, "y": 1},
+        {"image": b"second", "mask": None, "y": 2},
+    ]
+
+
+def test_lists_of_paths_and_declared_images(tmp_path, path):
+    make(tmp_path, {"p.png": picture(), "q.wav": b"sound"})
+    line = json.dumps({"image": str(tmp_path / "p.png"), "clips": ["q.wav", "q.wav"]}).encode()
+    options = {"from_format": "jsonl", "embed": ["image", "clips"]}
+    with pytest.raises(tfrio.Error, match="name one with images="):
+        convert(io.BytesIO(line), path, **options)
+    schema = {"image": tfrio.Image((3, 4, 3))}
+    convert(io.BytesIO(line), path, images=tmp_path, schema=schema, **options)
+    found = tfrio.open(path)[0]
+    assert (found["image"].shape, found["clips"].tolist()) == ((3, 4, 3), [b"sound", b"sound"])
+    assert picture() in path.read_bytes()
+
+
+def test_an_npz_of_paths(tmp_path, path):
+    np.savez(make(tmp_path, {"p": b"1"}) / "a.npz", path=["p", "p"], y=[1, 2])
+    convert(tmp_path / "a.npz", path, embed="path")
+    assert rows(path) == [{"path": b"1", "y": 1}, {"path": b"1", "y": 2}]
+    with pytest.raises(tfrio.SchemaError, match="'y'.*column of paths"):
+        convert(tmp_path / "a.npz", path, embed="y", overwrite=True)
+    with pytest.raises(tfrio.SchemaError, match="no such column.*'path'"):
+        convert(tmp_path / "a.npz", path, embed="paths", overwrite=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("../secret", "outside the folder"),
+        ("..\\secret", "outside the folder"),
+        ("../in2/secret", "outside the folder"),
+        ("{parent}/secret", "outside the folder"),
+        pytest.param("link", "outside the folder", marks=pytest.mark.posix),
+        ("absent", "no file 'absent'"),
+        ("a\0b", "no file"),
+        (".", "no file"),
+    ],
+)
+def test_a_path_must_name_a_file_inside_the_folder(tmp_path, path, name, cause):
+    lines = [json.dumps({"p": each}) for each in ("ok", name.format(parent=tmp_path))]
+    make(tmp_path, {"secret": "x", "in2/secret": "x", "in/ok": "", "in/a.jsonl": "\n".join(lines)})
+    if name == "link":
+        (tmp_path / "in" / "link").symlink_to(tmp_path / "secret")
+    with pytest.raises(tfrio.FormatError, match=f"a.jsonl: record 1: feature 'p': .*{cause}"):
+        convert(tmp_path / "in" / "a.jsonl", path, embed="p")
+    assert not path.exists()
+
+
+def test_embedded_files_are_not_all_held_at_once(tmp_path):
+    class Nowhere(io.RawIOBase):
+        def write(self, content):
+            return len(content)
+
+    make(tmp_path, {"big": bytes(2**20), "a.csv": "p\n" + "big\n" * 150})
+    tracemalloc.start()
+    try:
+        convert(tmp_path / "a.csv", Nowhere(), embed="p")
+        assert tracemalloc.get_traced_memory()[1] < 80 * 2**20
+    finally:
+        tracemalloc.stop()
