@@ -20,7 +20,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from tfrio._columns import Batch
-from tfrio._dataset.auto import survey_of, with_auto_schema
+from tfrio._dataset.auto import selection_of, survey_of, with_auto_schema
 from tfrio._dataset.batches import Resumption, regrouped
 from tfrio._dataset.dataset import Dataset
 from tfrio._dataset.decoding import DecodedBlock
@@ -170,6 +170,7 @@ __all__ = [
     "progress_bar",
     "record_batches",
     "resumption_of",
+    "selection_of",
     "skips_damage",
     "survey_of",
     "tfds_features_of",

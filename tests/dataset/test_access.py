@@ -9,6 +9,7 @@ import tfrio
 from tests.dataset.sources import COUNT, KINDS, ids
 from tests.support import framed
 from tfrio._dataset.files import plan_of
+from tfrio._records.data_file import DataFile
 
 
 def test_indexing_across_shards(path):
@@ -98,3 +99,21 @@ def test_files_that_are_cut_at_a_record(source, kind):
     if "gzip" not in kind:
         assert [dataset[n]["id"] for n in range(8)] == expected
         assert dataset[::-1]["id"].tolist() == expected[::-1]
+
+
+def test_many_small_records_are_fetched_with_few_reads(path, monkeypatch):
+    names = [bytes([n % 251]) * (n % 90) for n in range(30_000)]
+    tfrio.write(path, {"name": names}, manifest=False)
+    dataset, places = tfrio.open(path, {"name": tfrio.Bytes()}), np.arange(29_999, 0, -7)
+    assert len(dataset) == 30_000
+    ranges, read = [], DataFile.read_ranges
+    monkeypatch.setattr(
+        DataFile, "read_ranges", lambda *call: ranges.append(len(call[1])) or read(*call)
+    )
+    assert dataset[places]["name"].tolist() == [names[place] for place in places]
+    assert sum(ranges) == 3
+    content = bytearray(path.read_bytes())
+    content[-5] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(tfrio.CorruptError, match="record 29999"):
+        tfrio.open(path)[places]

@@ -89,7 +89,7 @@ class Settings:
 
     def new_decoder_of(self, columns: Sequence[str]) -> Decoder:
         """The decoder of only these features, which need not be among `self.columns`."""
-        from tfrio._dataset.auto import Selection, chosen
+        from tfrio._dataset.auto import Selection, chosen  # which imports this module
 
         decoder = self.new_decoder()
         if not isinstance(self.schema, dict):

@@ -19,6 +19,7 @@ from typing import Any
 
 import numpy as np
 
+from tfrio._dataset.auto import Inferred
 from tfrio._dataset.dataset import Dataset, Settings
 from tfrio._dataset.permutation import key_of, random_bits
 from tfrio._dataset.plan import ENDLESS, Effort, EpochEffect, Plan, Run
@@ -97,7 +98,9 @@ def _common_settings(views: list[Dataset]) -> Settings:
         if all(view.class_names.get(feature) == names for view in views)
     }
     missing = [error for settings in every for error in settings.missing]
-    return replace(every[0], schema=schema, missing=missing, class_names=class_names)
+    # The decoder of a schema that "auto" took from a sample must go on checking for new features.
+    sampled = (s for s in every if isinstance(s.decoder, Inferred) and not s.decoder.is_complete)
+    return replace(next(sampled, every[0]), schema=schema, missing=missing, class_names=class_names)
 
 
 def _agreed_schema(schema: Schema, other: Schema, number: int) -> Schema:

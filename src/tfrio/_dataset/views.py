@@ -19,6 +19,7 @@ from tfrio._wire.ranges import Ints
 from tfrio.errors import Error
 
 _FIRST_FETCH = 256  # records. Later fetches are sized by how many bytes these took.
+_FILES_FOR_A_BLOCK = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +86,8 @@ def fetched_blocks(plan: Plan, run: Run, start: int) -> Iterator[Block]:
     """A plan's blocks by random access, which reads no record that the plan leaves out."""
     end, size = plan.full_length(), run.pace.batch_size
     count = max(_FIRST_FETCH // size, 1) * size
+    # Every fetch opens most of the files, so with many files fewer and larger fetches are quicker.
+    blocks_at_once = min(1 + len(plan.data_files()) // _FILES_FOR_A_BLOCK, 3)
     while start < end:
         positions = np.arange(start, min(start + count, end), dtype=np.int64)
         fetched_bytes = 0
@@ -92,7 +95,8 @@ def fetched_blocks(plan: Plan, run: Run, start: int) -> Iterator[Block]:
             fetched_bytes += int(block.payloads.sizes.sum()) + 64 * len(block)
             yield block
         start += len(positions)
-        count = max(round(run.pace.block_bytes * len(positions) / fetched_bytes / size), 1) * size
+        wanted_bytes = blocks_at_once * run.pace.block_bytes
+        count = max(round(wanted_bytes * len(positions) / fetched_bytes / size), 1) * size
 
 
 def _fetched_in_parts(plan: Plan, run: Run, positions: Ints) -> Iterator[Block]:

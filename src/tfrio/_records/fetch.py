@@ -21,8 +21,14 @@ from tfrio._wire.framing import (
     length_checksum,
     mask,
 )
-from tfrio._wire.ranges import Ints, Spans, new_buffer, offsets_from_lengths
+from tfrio._wire.ranges import Buffer, Ints, Spans, copy_ranges, new_buffer, offsets_from_lengths
 from tfrio.errors import CorruptError, Error, LimitError, TruncatedError
+
+# One read of a local file costs about as much as copying this many more bytes. Measured by the
+# global shuffle of the "small" benchmark.
+_DENSE_BYTES = 4096
+_FEW_RECORDS = 64  # with fewer, numpy's cost for each call outweighs the reads that are saved
+_STRETCH_BYTES = 1 << 20
 
 
 class Request(NamedTuple):
@@ -65,6 +71,8 @@ def fetch(requests: Sequence[Request]) -> Block:
 
     def read(number: int) -> None:
         request, at = requests[number], places[number]
+        if _is_dense(request, places[number + 1] - at) and _gather(request, buffer[at:]):
+            return
         end = at + request.data.read_ranges(request.starts, request.sizes, buffer[at:])
         if end < places[number + 1]:
             row = int(np.searchsorted(bounds, end, side="right")) - 1
@@ -81,6 +89,32 @@ def fetch(requests: Sequence[Request]) -> Block:
         error = CorruptError("the record does not match its checksums, or an index is stale")
         raise file_of(intact).blame_copy(blame(error, intact))
     return Block(Spans(buffer, bounds[:-1] + HEADER_BYTES, sizes - FRAME_BYTES), origins)
+
+
+def _is_dense(request: Request, record_bytes: int) -> bool:
+    """Whether it is quicker to read the bytes between the records than to skip them."""
+    count = len(request.starts)
+    if count < _FEW_RECORDS or not request.data.is_local:
+        return False
+    gap_bytes = int(request.starts[-1] + request.sizes[-1] - request.starts[0]) - record_bytes
+    return gap_bytes > 0 and record_bytes + gap_bytes <= count * _DENSE_BYTES
+
+
+def _gather(request: Request, target: Buffer) -> bool:
+    """Read long stretches, and copy the records out of them. False if the file ends too soon."""
+    starts, sizes = request.starts, request.sizes
+    offsets = offsets_from_lengths(sizes)
+    stretch = new_buffer(_STRETCH_BYTES + int(sizes.max()))
+    row = 0
+    while row < len(starts):
+        stop = int(np.searchsorted(starts, starts[row] + _STRETCH_BYTES))
+        size = starts[stop - 1 : stop] + sizes[stop - 1] - starts[row]
+        if request.data.read_ranges(starts[row : row + 1], size, stretch) < size[0]:
+            return False
+        rows = slice(row, stop)
+        copy_ranges(target, offsets[rows], stretch, starts[rows] - starts[row], sizes[rows])
+        row = stop
+    return True
 
 
 def fetch_one(data: DataFile, start: int, size: int) -> bytes | None:
