@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import tfrio
 from tests.cli.running import refusal, run
+from tests.pages import ROOT
 from tests.support import assert_same, example, framed
 
 
@@ -42,6 +43,17 @@ def test_an_empty_file_has_an_empty_schema(path):
     path.touch()
     assert from_json(path) == from_python(path) == {}
     assert "no features" in refusal("schema", path, "--format", "tensorflow")
+
+
+def test_tensorflow_code_promises_no_more_than_it_does(path):
+    tfrio.write(
+        path, [{"mask": np.ones((2, 2), np.uint8)}], {"mask": tfrio.Image((2, 2), indices=True)}
+    )
+    assert "decode_" not in run("schema", path, "--format", "tensorflow").stdout
+    folder = ROOT / "tests" / "tfds" / "data"
+    for split, lists_files in [("train", True), ("train[:1]", False)]:
+        code = run("schema", folder, "--tfds-split", split, "--format", "tensorflow").stdout
+        assert ("TFRecordDataset" in code) == lists_files
 
 
 def code_shape(name):

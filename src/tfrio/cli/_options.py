@@ -21,7 +21,7 @@ def as_source(*names: str) -> Any:
     return sources[0] if len(sources) == 1 else sources
 
 
-# Each of these hands the command a value under the name that `tfrio.open` knows it by.
+# Each of these hands the command a value under the name of `tfrio.open`'s argument.
 
 source_argument = click.argument(
     "source", nargs=-1, required=True, callback=lambda _, __, names: as_source(*names)

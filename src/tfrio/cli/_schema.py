@@ -11,7 +11,7 @@ import tfrio
 from tfrio._reading import files_of, is_auto, no_such_column, with_schema
 from tfrio.cli._options import columns_option, reading_options, source_argument
 from tfrio.cli._tensorflow_code import dataset_lines, parser_lines, quoted
-from tfrio.cli._terminal import say, with_progress
+from tfrio.cli._terminal import remark, say, with_progress
 from tfrio.schema import to_json
 from tfrio.schema._fields import Schema, leaf_of
 
@@ -64,6 +64,9 @@ def schema(format: str, limit: Any, **open_options: Any) -> None:
         say(*to_json(fields).splitlines())
     elif format == "python":
         say(*_python_lines(fields))
+    elif fields and "[" in (open_options["split"] or ""):
+        say(*parser_lines(fields))
+        remark("The code lists no files, since the split may take only part of one.")
     elif fields:
         say(*parser_lines(fields), *dataset_lines(dataset))
     else:

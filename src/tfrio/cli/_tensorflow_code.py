@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 import tfrio
-from tfrio._storage.store import Store
+from tfrio._reading import files_of
 from tfrio._warnings import printable
 from tfrio.schema._fields import (
     Array,
@@ -25,6 +25,7 @@ from tfrio.schema._fields import (
     is_fixed,
     leaf_of,
     stored_key,
+    undecoded_field,
 )
 
 _RAW_STAND_INS = {"tf.uint32": "tf.int32", "tf.uint64": "tf.int64"}  # which `decode_raw` lacks
@@ -37,8 +38,8 @@ def quoted(text: str) -> str:
 
 def parser_lines(schema: Schema) -> Iterator[str]:
     """The specs, and a function `parse` of one serialised record."""
-    sizes = {size for f in schema.values() for size in leaf_of(f).shape if isinstance(size, str)}
-    fields = {name: Array("int64", default=0) for name in sorted(sizes)} | schema
+    schema = {name: _readable(field) for name, field in schema.items()}
+    fields = _size_fields(schema) | schema
     features, feature_lists = {}, {}
     for name, field in fields.items():
         if isinstance(field, Steps):
@@ -66,16 +67,33 @@ def parser_lines(schema: Schema) -> Iterator[str]:
 
 def dataset_lines(dataset: tfrio.Dataset) -> Iterator[str]:
     """A `tf.data.Dataset` of the files, unless one is a pipe."""
-    files = dataset._plan.data_files().values()
-    if not all(isinstance(data.file.source, Store) for data in files):
+    files = files_of(dataset).values()
+    if not all(file.has_path for file in files):
         return
     yield from ["", ""]
-    for run, (compression, group) in enumerate(groupby(files, lambda data: data.compression)):
-        yield from ["files = [", *(f"    {quoted(data.path)}," for data in group), "]"]
+    for run, (compression, group) in enumerate(groupby(files, lambda file: file.compression)):
+        yield from ["files = [", *(f"    {quoted(file.path)}," for file in group), "]"]
         option = f', compression_type="{compression.upper()}"' if compression else ""
         records = f"tf.data.TFRecordDataset(files{option})"
         yield f"records = records.concatenate({records})" if run else f"records = {records}"
     yield "dataset = records.map(parse, num_parallel_calls=tf.data.AUTOTUNE)"
+
+
+def _readable(field: Field) -> Field:
+    """The field, or its bytes if TensorFlow cannot give the same pixels as tfrio."""
+    leaf = leaf_of(field)
+    is_special = isinstance(leaf, Image) and (leaf.indices or leaf.resize)
+    return undecoded_field(field) if is_special else field
+
+
+def _size_fields(schema: Schema) -> Schema:
+    """Fields for the features that shapes name. A lone name may hold a whole shape."""
+    shapes = [leaf_of(field).shape for field in schema.values()]
+    names = sorted({size for shape in shapes for size in shape if isinstance(size, str)})
+    return {
+        name: Array("int64", (None,)) if (name,) in shapes else Array("int64", default=0)
+        for name in names
+    }
 
 
 def _dict_lines(name: str, specs: dict[str, str]) -> list[str]:
@@ -112,7 +130,7 @@ def _stored_dtype(leaf: Leaf) -> str:
 
 
 def _has_plain_default(field: Field) -> bool:
-    """Whether `default_value=` can say it: one finite number, or one string."""
+    """Whether `default_value=` can give its default: one finite number, or one string."""
     is_scalar = not isinstance(field, Steps | Image) and not leaf_of(field).shape
     if field.default is None or not is_scalar or not _is_list(leaf_of(field)):
         return False
@@ -189,7 +207,8 @@ def _decoded(stored: str, leaf: Leaf, fields: Schema) -> str:
     if leaf.encoding == "tensor":
         return _with_static_shape(f"tf.io.parse_tensor({stored}, {_dtype(leaf)})", leaf.shape)
     if _is_list(leaf):
-        is_shaped = len(leaf.shape) < 2 or (is_fixed(leaf.shape) and not _may_be_empty(leaf))
+        is_flat = len(leaf.shape) < 2 and not any(isinstance(size, str) for size in leaf.shape)
+        is_shaped = is_flat or (is_fixed(leaf.shape) and not _may_be_empty(leaf))
         return _cast(stored if is_shaped else _reshaped(stored, leaf.shape, fields), leaf)
     if _dtype(leaf) == "tf.string":
         return stored
@@ -239,6 +258,15 @@ def _reshaped(values: str, shape: Shape, fields: Schema) -> str:
         if not isinstance(dimension, str):
             return "-1" if dimension is None else str(dimension)
         stored = f"stored[{quoted(stored_key(dimension, fields[dimension]))}]"
-        return f"{stored}[0]" if _may_be_empty(fields[dimension]) else stored
+        is_lone = _may_be_empty(fields[dimension]) and not is_list(dimension)
+        return f"{stored}[0]" if is_lone else stored
 
-    return f"tf.reshape({values}, [{', '.join(map(size, shape))}])"
+    def is_list(dimension: int | str | None) -> bool:
+        return isinstance(dimension, str) and bool(leaf_of(fields[dimension]).shape)
+
+    if not any(map(is_list, shape)):
+        return f"tf.reshape({values}, [{', '.join(map(size, shape))}])"
+    parts = (
+        size(dimension) if is_list(dimension) else f"[{size(dimension)}]" for dimension in shape
+    )
+    return f"tf.reshape({values}, tf.concat([{', '.join(parts)}], 0))"

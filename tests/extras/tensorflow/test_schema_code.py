@@ -99,6 +99,15 @@ def test_a_size_that_the_columns_leave_out(path, tmp_path):
     assert {name: plain(value) for name, value in record.items()} == {"x": [[1], [2]]}
 
 
+def test_a_whole_shape_in_one_feature(path, tmp_path):
+    content = framed(example(raw=[bytes(range(6))], numbers=[*range(6)], shape=[2, 3]))
+    schema = {"raw": Array("uint8", "shape", "raw"), "numbers": Array("int64", "shape")}
+    path.write_bytes(content)
+    (tmp_path / "schema.json").write_text(tfrio.schema.to_json(schema))
+    [record] = parsed_by_generated_code(tmp_path, path, "--schema", tmp_path / "schema.json")
+    assert plain(record["raw"]) == plain(record["numbers"]) == [[0, 1, 2], [3, 4, 5]]
+
+
 def test_a_tfds_split(tmp_path):
     source = ROOT / "tests" / "tfds" / "data" / "*-train.*"
     as_stored = tfrio.open(source, tfrio.open(source).schema)
