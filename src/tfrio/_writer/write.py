@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sized
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from itertools import accumulate, pairwise, zip_longest
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tfrio._columns import Batch
+from tfrio._dataset.auto import blocks_to_copy
 from tfrio._dataset.dataset import Dataset
 from tfrio._dataset.plan import Effort
 from tfrio._dataset.progress import progress_bar
@@ -250,15 +251,15 @@ def _copy(job: Job, dataset: Dataset, given: Schema | None, advance: Advance) ->
     own = dataset._settings.schema
     schema = (own if isinstance(own, dict) else {}) | (given or {}) or None
     run = dataset._run()
-    blocks = (
-        (piece.block for piece in dataset._pieces(SchemaDecoder(given), run))
-        if given
-        else dataset._blocks(run)
-    )
+    blocks = blocks_to_copy(dataset, run)
+    if given:
+        pieces = dataset._decoding(SchemaDecoder(given), run).pieces(blocks)
+        blocks = (piece.block for piece in pieces)
     job.copied_schema = schema and resolve_encodings(schema, Block.of([]).payloads)
     is_first = True
-    for block in blocks:
-        if schema and is_first:
-            job.copied_schema, is_first = resolve_encodings(schema, block.payloads), False
-        advance(len(block))
-        job.add_payloads(block.payloads)
+    with closing(run.losses):
+        for block in blocks:
+            if schema and is_first:
+                job.copied_schema, is_first = resolve_encodings(schema, block.payloads), False
+            advance(len(block))
+            job.add_payloads(block.payloads)

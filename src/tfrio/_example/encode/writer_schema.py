@@ -103,8 +103,12 @@ class Slot:
             )
         if self.field.default is not None:
             warn(
-                f"feature {self.name!r}: empty lists were written before its type was known, and "
-                "will read as missing; declare it in schema= to keep the two apart"
+                hinted(
+                    f"feature {self.name!r}: empty lists were written before its type was known, "
+                    "and will read as missing",
+                    "declare it in {} to keep the two apart",
+                    "schema=",
+                )
             )
         return replace(
             self, field=_able_to_show_gaps(self.field._replace(optional=True, default=None))
