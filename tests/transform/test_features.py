@@ -227,7 +227,9 @@ def test_features_outside_a_given_schema_are_kept(path, out):
 
 
 def test_class_names_stay_unless_their_feature_changes(out):
-    source = tfrio.open(Path(__file__).parents[1] / "tfds" / "data", split="train", columns=["label"])
+    source = tfrio.open(
+        Path(__file__).parents[1] / "tfds" / "data", split="train", columns=["label"]
+    )
     tfrio.transform(source, out, lambda b: b | {"new": 1}, workers=1)
     assert tfrio.open(out).class_names["label"] == source.class_names["label"]
     tfrio.transform(source, out, lambda b: {"label": b["label"] + 10}, workers=1)

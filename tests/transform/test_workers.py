@@ -166,5 +166,7 @@ def test_a_spawning_script_with_no_main_guard_is_told_so(source, out, tmp_path):
         "multiprocessing.set_start_method('spawn', force=True)\n"
         "tfrio.transform(*sys.argv[1:], dict, workers=2)"
     )
-    done = subprocess.run([sys.executable, script, source, out], input="", capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, script, source, out], input="", capture_output=True, text=True
+    )
     assert '__name__ == "__main__"' in done.stderr.splitlines()[-1]

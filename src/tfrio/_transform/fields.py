@@ -8,12 +8,12 @@ import numpy as np
 
 from tfrio._columns import Column, rows_of
 from tfrio._example.decode.schemaless import length_range, tight_shape
-from tfrio._writing import is_pillow_image
 from tfrio._example.feature_lists import MIXED, Stored, missing_rows, present_rows, with_encoding
 from tfrio._example.inference import schema_of_stored
 from tfrio._example.resolve_encodings import resolve_encodings
 from tfrio._hints import hinted
 from tfrio._wire.block import Block
+from tfrio._writing import is_pillow_image
 from tfrio.errors import SchemaError
 from tfrio.ragged import Ragged
 from tfrio.schema._fields import (
