@@ -49,7 +49,7 @@ def ragged_of_width(values: Any, rows: int, width: int) -> Ragged:
     return Ragged._even(values, rows, width)
 
 
-def ragged_of_counts(values: Any, counts: Ints, valid: Flags | None = None) -> Ragged:
+def ragged_of_counts(values: Any, counts: Ints | Flags, valid: Flags | None = None) -> Ragged:
     """Rows of the given lengths."""
     if valid is not None and not every(valid):
         return Ragged._of(values, offsets_from_lengths(counts), valid)
@@ -288,6 +288,13 @@ def bytes_in(column: Column) -> int:
         return getattr(column, "nbytes", 0)
     is_nested = any(isinstance(item, np.ndarray) for item in column.flat[:16])
     return int(column.nbytes) + (sum(map(bytes_in, column.flat)) if is_nested else 0)
+
+
+def objects_in(column: Column) -> int:
+    """How many Python objects, such as strings, a column holds."""
+    if isinstance(column, Ragged):
+        return objects_in(column.values)
+    return column.size if isinstance(column, np.ndarray) and column.dtype == object else 0
 
 
 def integer_bytes_in(column: Column) -> int:

@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 
 from tfrio._columns import Batch
 from tfrio._dataset.auto import selection_of, survey_of, with_auto_schema
-from tfrio._dataset.batches import Resumption, regrouped
+from tfrio._dataset.batches import Resumption
 from tfrio._dataset.dataset import Dataset
 from tfrio._dataset.decoding import DecodedBlock
 from tfrio._dataset.files import Files
@@ -79,7 +79,7 @@ from tfrio._example.profile import Profile
 from tfrio._example.tensors import decode_tensor
 from tfrio._records.schemas import SchemaLike, common_schema, given_schema
 from tfrio._storage import Store
-from tfrio._wire.block import BLOCK_BYTES, Block
+from tfrio._wire.block import BLOCK_BYTES, Block, regrouped
 from tfrio._wire.ranges import (
     Flags,
     Ints,

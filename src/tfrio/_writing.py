@@ -29,9 +29,15 @@ Schemas (the fields themselves, `leaf_of`, `replace_leaf` and `undecoded` are in
     given_schema, SchemaLike       A `schema=` argument, which may be a path.
     widen, common_schema           One field, or one schema, that reads the records of several.
     with_encoding                  A field with the encoding that a writer would choose.
+    with_float32                   A field, with float64 stored as float32.
     resolve_encodings              A schema with the encodings that some records use.
     is_plain                       Whether a field's values read the same with no schema.
     to_document, from_document     A schema as JSON values, and back.
+
+TFDS folders
+    TfdsFolder                     An existing folder, and what its JSON files say.
+    Layout, info_file              The content of a new features.json and dataset_info.json.
+    FEATURES, INFO, LABELS         The names of those files, and of the label files.
 
 Images and tensors
     encode_image, check_encodable  Pixels to a PNG or JPEG file.
@@ -41,15 +47,19 @@ Images and tensors
 """
 
 from tfrio._example.encode.encoder import Chunker, Encoder
+from tfrio._example.encode.infer import with_float32
 from tfrio._example.encode.serialise import serialise
 from tfrio._example.feature_lists import is_plain, with_encoding
 from tfrio._example.images import check_decodable, check_encodable, encode_image, is_pillow_image
 from tfrio._example.resolve_encodings import resolve_encodings
 from tfrio._example.tensors import encode_tensor
 from tfrio._records.outputs import Existing, Output, WriteOptions
-from tfrio._records.publish import Destination, Staged, StagingNames
+from tfrio._records.publish import Destination, Staged
 from tfrio._records.record_file import RecordFile
 from tfrio._records.schemas import SchemaLike, common_schema, given_schema
+from tfrio._records.staging import StagingNames
+from tfrio._tfds.folder import FEATURES, INFO, LABELS, TfdsFolder
+from tfrio._tfds.writing import Layout, info_file
 from tfrio._wire.block import Frames
 from tfrio._writer.inputs import as_columns, is_table
 from tfrio._writer.job import Job, Sharder, even_sizes
@@ -58,18 +68,23 @@ from tfrio.schema._json import from_document, to_document
 from tfrio.schema._widening import widen
 
 __all__ = [
+    "FEATURES",
+    "INFO",
+    "LABELS",
     "Chunker",
     "Destination",
     "Encoder",
     "Existing",
     "Frames",
     "Job",
+    "Layout",
     "Output",
     "RecordFile",
     "SchemaLike",
     "Sharder",
     "Staged",
     "StagingNames",
+    "TfdsFolder",
     "WriteOptions",
     "as_columns",
     "check_decodable",
@@ -80,6 +95,7 @@ __all__ = [
     "even_sizes",
     "from_document",
     "given_schema",
+    "info_file",
     "is_pillow_image",
     "is_plain",
     "is_table",
@@ -88,6 +104,7 @@ __all__ = [
     "to_document",
     "widen",
     "with_encoding",
+    "with_float32",
     "write_data",
     "writing",
 ]

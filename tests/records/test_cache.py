@@ -55,13 +55,14 @@ def test_cached_data_behaves_as_plain_data(path, source, cache, compression, man
     tfrio.write(path, {"id": IDS}, shards=4, manifest=manifest)
     tfrio.write(source, {"id": IDS}, shards=4, manifest=manifest, compression=compression)
     plain, cached = tfrio.open(path), tfrio.open(source, cache=cache)
-    assert (len(cached), cached[299]["id"], cached[[7, 200]]["id"].tolist()) == (300, 299, [7, 200])
+    assert (len(cached), cached[299]["id"]) == (300, 299)
+    assert np.ravel(cached[[7, 200]]["id"]).tolist() == [7, 200]
     for view in VIEWS:
-        expected = view(plain).read()["id"].tolist()
+        expected = np.ravel(view(plain).read()["id"]).tolist()
         batches = view(cached).batches(8)
-        first = next(batches)["id"].tolist()
+        first = np.ravel(next(batches)["id"]).tolist()
         resumed = view(pickle.loads(pickle.dumps(cached))).batches(8, state=batches.state())
-        assert np.ravel(first + [i for b in resumed for i in b["id"].tolist()]).tolist() == expected
+        assert first + [i for batch in resumed for i in np.ravel(batch["id"])] == expected
     assert cached.files == tfrio.open(source).files
     originals = (shard.read_bytes() for shard in path.parent.glob("data-*"))
     assert sorted(copy.read_bytes() for copy in copies_in(cache)) == sorted(originals)

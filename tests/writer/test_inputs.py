@@ -10,6 +10,7 @@ import tfrio
 from tests.support import example
 from tfrio import Array, Image, Ragged, Steps
 from tfrio._example.encode import encoder
+from tfrio._writing import WriteOptions, write_data
 
 
 def plain(path):
@@ -154,7 +155,9 @@ def test_no_block_holds_a_cell_for_every_key_of_every_record(path, form):
 
 
 def test_a_copy_keeps_class_names(path, tmp_path):
-    tfrio.write(path, {"label": [0, 1]}, class_names={"label": ["cat", "dog"]})
+    write_data(path, {"label": [0, 1]}, None, WriteOptions(class_names={"label": ["cat", "dog"]}))
+    with pytest.raises(TypeError, match="class_names"):  # it is not a public argument
+        tfrio.write(path, {"label": [0, 1]}, class_names={})
     kept = tfrio.open(path).filter(lambda batch: batch["label"] == 1)
     for view in (kept, tfrio.mix([kept, kept], seed=0)):
         tfrio.write(copy := tmp_path / "copy.tfrecord", view)

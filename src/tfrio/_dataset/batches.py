@@ -11,7 +11,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Se
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -21,8 +21,9 @@ from tfrio._dataset.plan import ENDLESS, Plan, digest
 from tfrio._example.decode.decoder import DecodedColumns, Decoder
 from tfrio._limits import parse_json
 from tfrio._row_errors import UsageError
+from tfrio._wire.block import regrouped
 from tfrio._wire.ranges import Ints
-from tfrio.errors import Error, FormatError
+from tfrio.errors import FormatError
 
 STATE_VERSION = 1
 
@@ -51,48 +52,6 @@ class Batches(Iterator[Batch]):
     def close(self) -> None:
         """Close the open file and stop the threads now, without waiting for garbage collection."""
         self._batches.close()
-
-
-class _Sliceable(Protocol):
-    def __len__(self) -> int: ...
-
-    def __getitem__(self, rows: slice, /) -> Self: ...
-
-
-Part = TypeVar("Part", bound=_Sliceable)
-
-
-def regrouped(
-    parts: Iterable[Part], size: int, join: Callable[[Sequence[Part]], Part]
-) -> Iterator[Part]:
-    """The same rows, in parts that each hold a whole number of batches of `size` rows.
-
-    Only the last part may be shorter than `size`. With `size` 4, parts of 10, 1 and 7 rows become
-    parts of 8, 4, 4 and 2. Only the batches that span two parts are copied. If reading fails, the
-    rows before the failure come first.
-    """
-    held: list[Part] = []  # the start of a batch
-    held_rows = 0
-    try:
-        for part in parts:
-            start = min(-held_rows % size, len(part))
-            stop = len(part) - (len(part) - start) % size
-            if start and held_rows + start == size:
-                yield join([*held, part[:start]])
-                held, held_rows = [], 0
-            elif start:
-                # Joined alone, a few rows no longer keep a large buffer alive.
-                held, held_rows = [*held, join([part[:start]])], held_rows + start
-            if stop > start:
-                yield part if stop - start == len(part) else part[start:stop]
-            if stop < len(part):
-                held, held_rows = [part[stop:]], len(part) - stop
-    except Error:
-        if held:
-            yield join(held)
-        raise
-    if held:
-        yield join(held)
 
 
 @dataclass(slots=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
@@ -52,7 +52,8 @@ class BufferShuffle(Shuffled):
     def _incoming(self, run: Run) -> Iterator[Block]:
         files = self.parent.each_file() if isinstance(self.parent, Root) else []
         if len(files) < 2:
-            yield from self.parent.blocks(run)
+            # The buffer copies each block twice, so they are kept small.
+            yield from self.parent.blocks(replace(run, pace=Pace(1, BLOCK_BYTES)))
             return
         order = shuffled_range(key_of(self.seed, self.epoch, 1), len(files))
         for group in np.array_split(order, -(-len(order) // _FILES_AT_ONCE)):

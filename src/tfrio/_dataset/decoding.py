@@ -1,4 +1,8 @@
-"""Blocks to decoded pieces: on threads where that pays, and around the records that fail."""
+"""The loop that decodes blocks: in pieces of a good size, on threads, and around bad records.
+
+A decoder rejects all the rows of a block that fail one check. The loop notes them as losses and
+decodes the rest again, so the records before a bad one always come first.
+"""
 
 from __future__ import annotations
 
@@ -8,10 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfrio._columns import bytes_in, integer_bytes_in
+from tfrio._columns import bytes_in, integer_bytes_in, objects_in
 from tfrio._dataset.files import FileRange, Files
 from tfrio._dataset.plan import Losses, Plan, Run
 from tfrio._example.decode.decoder import DecodedColumns, Decoder
+from tfrio._example.decode.images import image_threads
 from tfrio._example.decode.schemaless import STEPS_SUFFIX, MixedKinds, no_such_column
 from tfrio._example.feature_lists import TooSparse, Wanted
 from tfrio._example.parse import parse
@@ -19,28 +24,27 @@ from tfrio._records.framer import Loss
 from tfrio._row_errors import BadRows
 from tfrio._threads import map_ahead
 from tfrio._warnings import warn
-from tfrio._wire.block import Block
+from tfrio._wire.block import MOST_BLOCK_BYTES, Block, regrouped, rows_in
 from tfrio._wire.framing import FRAME_BYTES
 from tfrio._wire.ranges import Ints
 from tfrio.errors import Error, LimitError
 
-_MOST_PIECE_BYTES = 1 << 24  # once decoded, which can be far more than the block
-
 _SEARCH_BYTES = 1 << 28  # of records that `check_columns_exist` looks through
 
-# Images and tensors come in smaller pieces, so that every thread has one (`png`, `photo-jpeg`).
+_OBJECT_BYTES = 48  # about what Python allocates for a short string
+# Images and tensors come in smaller pieces, so that every thread has one. Measured by the "png" and
+# "photo-jpeg" benchmarks.
 _THREAD_PIECE_BYTES = 1 << 22
 _THREAD_PIECE_ROWS = 1024
-
-# A second thread gains with an entry in every this many bytes (`mixed`, `taxi`), or where a block
-# is mostly runs of varints (`tokens`, `bert`).
+_LARGE_ROW_BYTES = 1 << 16
+_GROWTH = 32  # the first rows may be the smallest, so a piece has at most this many times the last
+# With a value in every this many bytes, parsing takes far longer than reading, and a second thread
+# for it pays. Measured by the "mixed" and "taxi" benchmarks.
 _DENSE_BYTES = 48
-# With this many features a block has few records, and the cost per feature rules (`wide`).
-_WIDE_FEATURES = 96
 
 
 class DecodedBlock(NamedTuple):
-    """Decoded rows, each one's position in the plan, and the records near them that were lost."""
+    """Decoded rows, each one's position in the plan, their records, and the bad ones among them."""
 
     columns: DecodedColumns
     positions: Ints
@@ -89,45 +93,72 @@ class DecodeLoop:
         self._run = run
         self._path_of = path_of
         self._may_divide = may_divide
-        self._most_rows = max(_MOST_PIECE_BYTES // max(decoder.row_bytes, 1), 1)
+        self._most_rows = self._rows_for(decoder.row_bytes)
         self._rows = 1 if decoder.expands else self._most_rows
+        # Large images of a fixed size are decoded a whole batch at a time, with the threads sharing
+        # its images. Joining smaller pieces would copy every pixel again.
+        self._fills_batches = decoder.expands and decoder.row_bytes > _LARGE_ROW_BYTES
+        if self._fills_batches:
+            rows = rows_in(run.threads * _THREAD_PIECE_BYTES, decoder.row_bytes)
+            self._rows = rows_in(max(rows, run.threads), 1, run.pace.batch_size)
 
     def pieces(self, blocks: Iterable[Block], start: int = 0) -> Iterator[DecodedBlock]:
         """The good rows in order. A bad record is reported, or raised, after those before it."""
+        if self._fills_batches:
+            blocks = regrouped(blocks, self._run.pace.batch_size, Block.join)
         parts = self._parts(blocks, start)
         for first in islice(parts, 1):
             pieces = self._decode(first)
-            threads = self._tune(pieces[0], is_stream=isinstance(blocks, Iterator))
-            for piece in chain(
-                pieces, chain.from_iterable(map_ahead(self._decode, parts, threads))
-            ):
+            threads = self._threads_for(pieces[0])
+            later = map_ahead(self._decode, parts, threads, one_at_a_time=self._fills_batches)
+            for piece in chain(pieces, chain.from_iterable(later)):
                 yield from self._accepted(piece)
 
-    def _tune(self, sample: DecodedBlock, is_stream: bool) -> int:
-        """Suit a stream's blocks to the data, and say how many threads should decode them.
-
-        Threads pay only where the time goes in long calls that release the GIL.
-        """
+    def _threads_for(self, sample: DecodedBlock) -> int:
+        """Threads pay only where the time goes in long calls that release the GIL."""
         if self._decoder.expands:
             return self._run.threads
         columns, size = sample.columns.values(), int(sample.block.payloads.sizes.sum())
         has_many_entries = len(columns) * len(sample.positions) * _DENSE_BYTES > size
-        has_long_runs = sum(map(integer_bytes_in, columns)) > size
-        threads = min(self._run.threads, 2) if has_many_entries or has_long_runs else 1
-        if threads > 1 and has_many_entries:
-            self._run.pace.block_bytes *= 2  # longer calls hand the GIL over less often (`table`)
-        return threads
+        is_mostly_varints = sum(map(integer_bytes_in, columns)) > size
+        return min(self._run.threads, 2) if has_many_entries or is_mostly_varints else 1
+
+    def _rows_for(self, row_bytes: float) -> int:
+        """The most rows in a piece, if each takes `row_bytes` once it is decoded.
+
+        Decoded values can be many times the size of their records. A piece is kept to about two
+        blocks' worth of them, so that it stays in the cache, and is cut where batches end.
+        """
+        pace = self._run.pace
+        batch_size = pace.batch_size if pace.batch_size * row_bytes <= MOST_BLOCK_BYTES else 1
+        return rows_in(2 * pace.block_bytes, row_bytes, batch_size)
+
+    def _learn_sizes(self, piece: DecodedBlock) -> None:
+        """Size the coming pieces by this one."""
+        if self._fills_batches:
+            return
+        columns, count = piece.columns.values(), len(piece.positions)
+        size = sum(map(bytes_in, columns))
+        if self._decoder.expands:
+            most = min(_THREAD_PIECE_ROWS, _GROWTH * count, self._most_rows)
+            self._rows = min(rows_in(_THREAD_PIECE_BYTES, size / count), most)
+        else:
+            size += _OBJECT_BYTES * sum(map(objects_in, columns))
+            self._rows = self._rows_for(max(size / count, self._decoder.row_bytes))
 
     def _parts(self, blocks: Iterable[Block], start: int) -> Iterator[tuple[Block, Ints]]:
+        """The blocks, cut into pieces, with each row's position."""
+        batch_size, done = self._run.pace.batch_size, 0
         for block in blocks:
             at = 0
             while at < len(block):
-                part = block if self._rows >= len(block) and not at else block[at : at + self._rows]
-                yield part, np.arange(start + at, start + at + len(part))
-                at += len(part)
-            start += len(block)
+                rows = self._rows - (done % batch_size if self._rows % batch_size == 0 else 0)
+                part = block if rows >= len(block) and not at else block[at : at + rows]
+                yield part, np.arange(start + done, start + done + len(part), dtype=np.int64)
+                at, done = at + len(part), done + len(part)
 
     def _accepted(self, piece: DecodedBlock) -> Iterator[DecodedBlock]:
+        """The piece without the rows that disagree with earlier pieces. Reports its losses."""
         while True:
             try:
                 self._decoder.accept(piece.columns)
@@ -142,26 +173,21 @@ class DecodeLoop:
             for loss in piece.losses:
                 self._run.losses.report(loss)
         if len(piece.positions):
-            self._adapt(piece)
+            self._learn_sizes(piece)
             yield piece
         if piece.losses and not self._run.losses.skips:
             raise piece.losses[0].error
 
-    def _adapt(self, piece: DecodedBlock) -> None:
-        if self._decoder.expands:
-            row_bytes = sum(map(bytes_in, piece.columns.values())) / len(piece.positions)
-            fitting = min(int(_THREAD_PIECE_BYTES / max(row_bytes, 1)), _THREAD_PIECE_ROWS)
-            self._rows = max(min(fitting, 32 * len(piece.positions), self._most_rows), 1)
-
     def _decode(
         self, part: tuple[Block, Ints], known: dict[int, Loss] | None = None
     ) -> list[DecodedBlock]:
-        """`known` holds losses that were found already, by position."""
+        """One piece, or several if it had to be halved. `known` has earlier losses by position."""
         block, positions = part
         failed = dict(known or {})
         while True:
             try:
-                columns = self._decoder.decode(block.payloads)
+                with image_threads(self._run.threads if self._fills_batches else 1):
+                    columns = self._decoder.decode(block.payloads)
             except (BadRows, TooSparse, MemoryError) as trouble:
                 bad = trouble if isinstance(trouble, BadRows) else None
                 is_divisible = bad is None or (self._may_divide and isinstance(bad, MixedKinds))
@@ -193,15 +219,17 @@ class DecodeLoop:
         ]
 
     def _without(self, block: Block, bad: BadRows) -> tuple[Ints, list[Loss]]:
-        """The rows to try again, and the losses. Unless skipping, the first ends the block."""
+        """The rows to try again, and the losses. Unless skipping, the first bad row ends them."""
         rows, places = np.unique(bad.rows, return_index=True)
         if not self._run.losses.skips:
-            return np.arange(rows[0]), [self._loss(block, rows[0], bad.explain(places[0]))]
+            return np.arange(rows[0], dtype=np.int64), [
+                self._loss(block, rows[0], bad.explain(places[0]))
+            ]
         losses = [
             self._loss(block, row, bad.explain(place))
             for row, place in zip(rows, places, strict=True)
         ]
-        return np.delete(np.arange(len(block)), rows), losses
+        return np.delete(np.arange(len(block), dtype=np.int64), rows), losses
 
     def _loss(self, block: Block, row: int, error: Error) -> Loss:
         number, record, offset = block.origins[:, row].tolist()

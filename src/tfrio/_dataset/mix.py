@@ -263,7 +263,7 @@ class Mix(Plan):
 
     def payload_at(self, position: int, epoch: int = 0) -> bytes | None:
         source, within = _round_of(self.draws, position // _ROUND)[:, position % _ROUND].tolist()
-        return self.sources[source].payload_at(within, epoch)
+        return self.sources[int(source)].payload_at(within, epoch)
 
     def blocks(self, run: Run, start: int = 0) -> Iterator[Block]:
         return fetched_blocks(self, run, start) if self.is_scattered else self._streamed(run, start)

@@ -200,10 +200,12 @@ def _loaded(image: PIL.Image.Image, file: bytes) -> PIL.Image.Image:
 
 def _pixels(image: PIL.Image.Image, channels: int | None, out: Values | None = None) -> Values:
     """A decoded file's pixels, with any palette looked up. They are `out`, or may be read-only."""
-    fits = out is not None and (out.shape, out.dtype) == ((image.height, image.width, 3), np.uint8)
-    if out is not None and fits and image.mode == "RGB" and out.nbytes > THREADED_PIXEL_BYTES:
+    is_large_rgb = image.mode == "RGB" and 3 * image.width * image.height > THREADED_PIXEL_BYTES
+    fits = out is not None and out.shape == (image.height, image.width, 3) and out.dtype == np.uint8
+    if out is not None and fits and is_large_rgb:
         # `np.asarray(image)` would copy the pixels twice more. A PPM file ends in the bare pixels.
-        image.save(_Tail(out, len(f"P6 {image.width} {image.height} 255 ")), "PPM")
+        tail: Any = _Tail(out, len(f"P6 {image.width} {image.height} 255 "))
+        image.save(tail, "PPM")
         return out
     if image.mode.startswith("I"):
         return np.array(image, np.uint16)[..., np.newaxis]
@@ -233,7 +235,7 @@ def _indices(image: PIL.Image.Image, file: bytes) -> Values:
         return indices_of(image)
     values = _pixels(image, 1)[..., :1]
     if image.format == "PNG" and (depth := file[png.DEPTH_AT]) < 8:
-        return values // (255 // (2**depth - 1))  # Pillow has scaled them to 8 bits
+        values = values // (255 // (2**depth - 1))  # Pillow has scaled them to 8 bits
     return values
 
 

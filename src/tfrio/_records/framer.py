@@ -88,7 +88,7 @@ class Framer:
         if end - window.at > self.max_record_bytes:
             is_too_long = np.diff(bounds) - FRAME_BYTES > self.max_record_bytes
             bounds = bounds[: is_too_long.argmax() + 1] if is_too_long.any() else bounds
-        bounds = pace.cut(bounds, may_hold_back=not window.is_at_end)
+        bounds = pace.cut(window.data, bounds, may_hold_back=not window.is_at_end)
         count, checksums = count_intact(window.data, bounds)
         if not count:
             raise CorruptError("the payload does not match its checksum")
@@ -96,7 +96,7 @@ class Framer:
 
         origins = np.empty((3, count), np.int64)
         origins[0] = self.file_number
-        origins[1] = np.arange(self.record, self.record + count)
+        origins[1] = np.arange(self.record, self.record + count, dtype=np.int64)
         origins[2] = bounds[:-1] + (window.offset - window.at)
         if self.tally:
             self.tally.add(bounds, checksums)

@@ -367,7 +367,7 @@ class InPlaceOutput(_DatasetOutput):
 
 @dataclass
 class WriteOptions:
-    """`Writer`'s keyword arguments, checked."""
+    """`Writer`'s keyword arguments, checked, and the labels that converters put in a manifest."""
 
     compression: str | None = "auto"
     max_records: int | None = None
@@ -378,6 +378,13 @@ class WriteOptions:
     storage_options: StorageOptions = None
     class_names: Mapping[str, Sequence[str]] | None = None
     tfds_features: Any = None
+
+    @classmethod
+    def of_writer(cls, **options: Any) -> WriteOptions:
+        """From a user's `**writer_options`, which may not set what `Writer` does not offer."""
+        for name in options.keys() & {"class_names", "tfds_features"}:
+            raise TypeError(f"got an unexpected keyword argument {name!r}")
+        return cls(**options)
 
     def __post_init__(self) -> None:
         self.compression = checked_compression(self.compression)

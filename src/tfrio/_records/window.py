@@ -1,16 +1,12 @@
-"""A buffer that slides along a stream.
-
-How much to read at a time.
-"""
+"""`Window` is a buffer that slides along a stream, and `Pace` says how far to fill it."""
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass
-
 from tfrio._storage.store import Reader
-from tfrio._wire.block import BLOCK_BYTES
-from tfrio._wire.ranges import Ints, new_buffer
+from tfrio._wire.block import BLOCK_BYTES, MOST_BLOCK_BYTES, block_bytes_for, rows_in
+from tfrio._wire.delimited import count_fields, read_one
+from tfrio._wire.framing import FOOTER_BYTES, HEADER_BYTES
+from tfrio._wire.ranges import Buffer, Ints, new_buffer
 from tfrio.errors import CorruptError, TruncatedError
 
 
@@ -84,29 +80,48 @@ class Window:
 
 
 _FIRST_BLOCK_BYTES = 1 << 18  # so that a look at the first records is quick
-_LONG_RECORD = 1 << 15  # few of these fit a block, so its fixed cost counts for more (`large`)
+_MOST_FEATURES = 100  # that are counted; more would not make a block larger
 
 
-@dataclass
 class Pace:
-    """Sizes blocks so that they end where batches do, which saves joining the two parts of one."""
+    """Chooses the size of each block of one pass.
 
-    batch_size: int = 1
-    block_bytes: int = BLOCK_BYTES
-    _records: int = 0
-    _record_bytes: float = 0
+    Blocks end where batches do, if a batch fits in one, because a batch that spans two blocks has
+    to be copied together.
+
+    Args:
+        block_bytes: The size to aim for, which is by default `block_bytes_for` the number of
+            features in the first record.
+    """
+
+    def __init__(self, batch_size: int = 1, block_bytes: int | None = None) -> None:
+        self.batch_size = batch_size
+        self._block_bytes = block_bytes
+        self._records = 0
+        self._record_bytes = 0.0
+
+    @property
+    def block_bytes(self) -> int:
+        return BLOCK_BYTES if self._block_bytes is None else self._block_bytes
+
+    def rows_for(self, record_bytes: float) -> int:
+        """How many records of this mean size make a block."""
+        return rows_in(self.block_bytes, record_bytes, self.batch_size)
 
     def next_bytes(self) -> int:
+        """How many bytes the window should hold for the next block."""
         if not self._record_bytes:
             return min(_FIRST_BLOCK_BYTES, self.block_bytes)
-        wanted = self.block_bytes * (2 if self._record_bytes > _LONG_RECORD else 1)
         if not self._is_aligning:
-            return wanted
-        batches = max(math.ceil(wanted / (self._record_bytes * self.batch_size)), 1)
-        records = batches * self.batch_size - self._records % self.batch_size
-        return int((records + records**0.5 + 1) * self._record_bytes)
+            return self.block_bytes
+        records = self.rows_for(self._record_bytes) - self._records % self.batch_size
+        spare = records**0.5 + 1  # since the next records may be longer than the last
+        return int((records + spare) * self._record_bytes)
 
-    def cut(self, bounds: Ints, may_hold_back: bool) -> Ints:
+    def cut(self, data: Buffer, bounds: Ints, may_hold_back: bool) -> Ints:
+        """The bounds of the records that make the next block, out of those that have been read."""
+        if self._block_bytes is None:
+            self._block_bytes = block_bytes_for(_feature_count(data, bounds))
         count = len(bounds) - 1
         self._record_bytes = int(bounds[-1] - bounds[0]) / count
         spare = (self._records + count) % self.batch_size
@@ -117,4 +132,12 @@ class Pace:
 
     @property
     def _is_aligning(self) -> bool:
-        return 1 < self.batch_size < 3 * self.block_bytes / self._record_bytes
+        most_bytes = min(4 * self.block_bytes, MOST_BLOCK_BYTES)
+        return 1 < self.batch_size <= most_bytes / self._record_bytes
+
+
+def _feature_count(data: Buffer, bounds: Ints) -> int:
+    """How many entries the first record has if it is an Example, and otherwise 0."""
+    start, end = int(bounds[0]) + HEADER_BYTES, int(bounds[1]) - FOOTER_BYTES
+    first_entry, map_end = read_one(data.data, start)
+    return count_fields(data.data, first_entry, end, _MOST_FEATURES) if map_end == end else 0

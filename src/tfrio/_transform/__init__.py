@@ -16,10 +16,11 @@ from typing import Any
 from tfrio._columns import Batch
 from tfrio._dataset.dataset import Dataset
 from tfrio._dataset.open import open
-from tfrio._reading import Block, Pass, check_ends, known_length, progress_bar, tfds_features_of
+from tfrio._records.outputs import WriteOptions
+from tfrio._records.schemas import SchemaLike, given_schema
 from tfrio._row_errors import UsageError, whole_number
-from tfrio._writer.write import write
-from tfrio._writing import SchemaLike, WriteOptions, given_schema, writing
+from tfrio._wire.block import Block
+from tfrio._writer.write import write, writing
 
 
 def transform(
@@ -58,13 +59,14 @@ def transform(
     # `import tfrio` should not wait for these, which load numpy.ma and multiprocessing.
     import tempfile
 
+    from tfrio._reading import Pass, check_ends, known_length, progress_bar, tfds_features_of
     from tfrio._transform.fields import OutputSchema
     from tfrio._transform.processes import mapping
     from tfrio._transform.step import Step
 
     if not callable(fn):
         raise TypeError(f"fn must be a function of one batch, not {fn!r:.40}")
-    options = WriteOptions(**writer_options)
+    options = WriteOptions.of_writer(**writer_options)
     size = whole_number("batch_size", batch_size, 1)
     workers = None if workers is None else whole_number("workers", workers, 1)
     if shards is not None and whole_number("shards", shards, 1) and options.has_limit:
@@ -86,7 +88,7 @@ def transform(
             closing(reader.losses),
         ):
             job.add_payloads(Block.of([]).payloads)  # the schema is set below, not inferred
-            for result in results_of(_batches(reader, size)):
+            for result in results_of(_batches(reader.block_batches(), size)):
                 for loss in result.losses:
                     reader.losses.report(loss)
                 for category, message in result.warnings:
@@ -111,8 +113,8 @@ def transform(
         write(dest, open(whole), shards=shards, **writer_options)
 
 
-def _batches(reader: Pass, size: int) -> Iterator[Block]:
+def _batches(blocks: Iterable[Block], size: int) -> Iterator[Block]:
     """Each batch is copied into a buffer of its own, so that only its bytes go to a worker."""
-    for block in reader.block_batches():
+    for block in blocks:
         for start in range(0, len(block), size):
             yield Block.join([block[start : start + size]])

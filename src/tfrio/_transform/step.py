@@ -12,9 +12,9 @@ from tfrio._columns import Batch, join_pieces
 from tfrio._dataset.dataset import Dataset
 from tfrio._dataset.decoding import DecodeLoop
 from tfrio._dataset.plan import Losses, Run
-from tfrio._example.decode.decoder import Decoder, SchemaDecoder
+from tfrio._example.decode.decoder import Decoder
 from tfrio._example.decode.schemaless import SchemalessDecoder
-from tfrio._reading import HeldLosses, columns_of, files_of, skips_damage
+from tfrio._reading import HeldLosses, columns_of, files_of, selection_of, skips_damage
 from tfrio._records.framer import Loss
 from tfrio._row_errors import UsageError, with_nearest_keys
 from tfrio._transform.splicing import Records, Splicer
@@ -48,6 +48,7 @@ class Step:
         self._fn = fn
         self._declared = declared
         self._schema = source.schema
+        self._select = selection_of(source)
         self._skips = skips_damage(source)
         self._paths = {number: file.path for number, file in files_of(source).items()}
         self._columns = columns_of(source)
@@ -69,7 +70,7 @@ class Step:
         if self._schema is None:
             return SchemalessDecoder(self._columns)
         names = self._schema if self._columns is None else self._columns
-        return SchemaDecoder({name: self._schema[name] for name in names}, self._schema)
+        return self._select({name: self._schema[name] for name in names})
 
     def _records(self, block: Block, losses: Losses) -> Records | None:
         decoder = self._decoder()

@@ -1,9 +1,14 @@
-"""The units that flow through tfrio: a `Block` on the way in, and `Frames` on the way out."""
+"""The units that flow through tfrio: a `Block` on the way in, and `Frames` on the way out.
+
+`block_bytes_for` is the one rule for their size, in reading and in writing, and `regrouped` makes
+them end where batches do.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -24,9 +29,26 @@ from tfrio._wire.ranges import (
     offsets_from_lengths,
     windows,
 )
+from tfrio.errors import Error
 
-# Large enough to hide Python's cost per call, and small enough to stay in the L3 cache.
+# Large enough to hide Python's cost per call, and small enough to stay in the L3 cache. It is the
+# size for work that only moves bytes.
 BLOCK_BYTES = 1 << 22
+# glibc maps an array larger than this afresh each time, and the system then has to clear it.
+MOST_BLOCK_BYTES = 1 << 25
+# Each feature costs a few dozen numpy calls in each block, and two threads hand over the GIL at
+# every call. Measured by the "table" and "wide" benchmarks.
+_BYTES_PER_FEATURE = 1 << 18
+
+
+def block_bytes_for(features: int) -> int:
+    """How large a block to decode or encode at once: 8 MiB, or up to 24 for many features."""
+    return min(max(features * _BYTES_PER_FEATURE, 2 * BLOCK_BYTES), 6 * BLOCK_BYTES)
+
+
+def rows_in(size: int, row_bytes: float, batch_size: int = 1) -> int:
+    """How many rows come nearest to `size` bytes, as one or more whole batches."""
+    return max(round(size / max(row_bytes, 1) / batch_size), 1) * batch_size
 
 
 @dataclass(slots=True)
@@ -45,7 +67,7 @@ class Block:
         """From payloads in memory. Without origins, they are numbered from 0."""
         if origins is None:
             origins = np.zeros((3, len(payloads)), np.int64)
-            origins[1] = np.arange(len(payloads))
+            origins[1] = np.arange(len(payloads), dtype=np.int64)
         padded = Spans.of([*payloads, new_buffer(0).tobytes()])
         return cls(padded[:-1], origins)
 
@@ -123,3 +145,45 @@ class Frames:
     def cut(self, start: int, stop: int) -> Frames:
         """Records `start` to `stop`, not copied."""
         return Frames(self.data, self.bounds[start : stop + 1])
+
+
+class _Sliceable(Protocol):
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, rows: slice, /) -> Self: ...
+
+
+Part = TypeVar("Part", bound=_Sliceable)
+
+
+def regrouped(
+    parts: Iterable[Part], size: int, join: Callable[[Sequence[Part]], Part]
+) -> Iterator[Part]:
+    """The same rows, in parts that each hold a whole number of batches of `size` rows.
+
+    Only the last part may be shorter than `size`. With `size` 4, parts of 10, 1 and 7 rows become
+    parts of 8, 4, 4 and 2. Only the batches that span two parts are copied. If reading fails, the
+    rows before the failure come first.
+    """
+    held: list[Part] = []  # the start of a batch
+    held_rows = 0
+    try:
+        for part in parts:
+            start = min(-held_rows % size, len(part))
+            stop = len(part) - (len(part) - start) % size
+            if start and held_rows + start == size:
+                yield join([*held, part[:start]])
+                held, held_rows = [], 0
+            elif start:
+                # Joined alone, a few rows no longer keep a large buffer alive.
+                held, held_rows = [*held, join([part[:start]])], held_rows + start
+            if stop > start:
+                yield part if stop - start == len(part) else part[start:stop]
+            if stop < len(part):
+                held, held_rows = [part[stop:]], len(part) - stop
+    except Error:
+        if held:
+            yield join(held)
+        raise
+    if held:
+        yield join(held)

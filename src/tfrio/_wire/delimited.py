@@ -55,7 +55,8 @@ def read_bounds(data: Buffer, tags_at: Ints) -> tuple[Ints, Ints]:
         byte *= goes_on
         bodies += goes_on
         goes_on = byte >= 0x80
-        lengths = lengths | (byte & 0x7F).astype(np.uint16 if shift == 7 else np.int64) << shift
+        bits: Values = (byte & 0x7F).astype(np.uint16 if shift == 7 else np.int64)
+        lengths = lengths | bits << shift
         if not np.count_nonzero(goes_on):
             break
     else:
@@ -159,6 +160,14 @@ def _walk_one(data: memoryview, at: int, end: int, fields: list[int]) -> int:
         length = data[at + 1]
         at = at + 2 + length if length < 0x80 else read_one(data, at)[1]
     return at
+
+
+def count_fields(data: memoryview, at: int, end: int, most: int) -> int:
+    """How many fields one message has, up to `most`. Their tags are not checked."""
+    count = 0
+    while at < end and count < most:
+        at, count = read_one(data, at)[1], count + 1
+    return count
 
 
 def read_one(data: memoryview, tag_at: int) -> tuple[int, int]:

@@ -67,7 +67,7 @@ def write(
         float32: Store inferred float64 features as float32 lists, as TensorFlow code expects.
         writer_options: `Writer`'s keyword arguments.
     """
-    options = WriteOptions(**writer_options)
+    options = WriteOptions.of_writer(**writer_options)
     fields = given_schema(schema, options.storage_options)
     warn_of_suffix(dest)
     write_data(

@@ -18,6 +18,7 @@ from tfrio.cli._options import (
     source_argument,
 )
 from tfrio.cli._terminal import counted, standard_output
+from tfrio.convert._command import dumps
 
 _ROOM = 60  # characters for one value, roughly
 
@@ -64,7 +65,6 @@ def head(records: int, **open_options: Any) -> None:
       tfrio head -n 1 train.tfrecord | jq
     """
     from tfrio.convert import jsonl_lines
-    from tfrio.convert._json_values import dumps
 
     examples = map(json.loads, jsonl_lines(tfrio.open(**open_options).take(records)))
     _print(dumps(_readable(example)) for example in examples)

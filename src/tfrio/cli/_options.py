@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import click
 
 from tfrio._limits import MAX_RECORD_BYTES
+from tfrio.convert import _command
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -86,7 +87,5 @@ overwrite_option = click.option(
 
 def refuse_existing(dest: str, overwrite: bool) -> None:
     """Stop if a file, a shard set or a folder with anything in it is at `dest`."""
-    from tfrio.convert import _destinations  # not at the top, to keep --help quick
-
     if not overwrite and dest != "-":
-        _destinations.refuse_existing(dest)
+        _command.refuse_existing(dest)

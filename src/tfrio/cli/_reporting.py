@@ -18,7 +18,7 @@ from tfrio.errors import CorruptError, Error
 class ReportingGroup(click.Group):
     """Runs a subcommand so that a bad input ends in one sentence and exit code 1."""
 
-    def main(self, *args: Any, **options: Any) -> Any:  # type: ignore[override]
+    def main(self, *args: Any, **options: Any) -> Any:
         # On Windows click would expand a glob itself, and the manifest would be taken for data.
         return super().main(*args, **{**options, "windows_expand_args": False})
 
@@ -26,9 +26,9 @@ class ReportingGroup(click.Group):
         def flags() -> dict[str, str]:
             return flags_of(self.commands.get(ctx.invoked_subcommand or "", self))
 
-        def show_warning(warning: Warning | str, *_: Any, **__: Any) -> None:
-            message = warning.args[0] if isinstance(warning, Warning) and warning.args else warning
-            remark(f"Warning: {with_flags(message, flags())}")
+        def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+            text = message.args[0] if isinstance(message, Warning) and message.args else message
+            remark(f"Warning: {with_flags(text, flags())}")
 
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)

@@ -10,7 +10,6 @@ from typing import Any
 import click
 
 import tfrio
-from tfrio._verify import Report
 from tfrio.cli._options import (
     file_options,
     overwrite_option,
@@ -103,7 +102,7 @@ def index(**open_options: Any) -> None:
     say(*tfrio.index(**open_options))
 
 
-def _report_lines(report: Report, fate: str) -> list[str]:
+def _report_lines(report: Any, fate: str) -> list[str]:
     lost = counted(sum(damage.length for damage in report.damage), "byte")
     verdict = (
         "no damage" if report.ok else f"damage in {counted(len(report.damage), 'place')}, {lost}"

@@ -25,8 +25,7 @@ from tfrio.cli._options import (
 )
 from tfrio.cli._reporting import flags_of, with_flags
 from tfrio.cli._terminal import counted, remark, shows_progress, standard_output
-from tfrio.convert._formats import READABLE, WRITABLE, Misuse
-from tfrio.convert._tfrecord import TIPS
+from tfrio.convert._command import READABLE, TIPS, WRITABLE, Misuse
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 

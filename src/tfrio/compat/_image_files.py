@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from tfrio import _reading, _writing
 from tfrio._columns import Values
-from tfrio._example import images as codec
 from tfrio.compat._tensor import Tensor, array, integers, one_string, tensor
 from tfrio.compat.errors import InvalidArgumentError, value_errors
 
@@ -63,7 +63,7 @@ def extract_jpeg_shape(
 ) -> Tensor:
     """The height, width and channels of an encoded image, from its header."""
     with value_errors():
-        return tensor(np.array(codec.encoded_shape(one_string(contents)), output_type))
+        return tensor(np.array(_reading.encoded_shape(one_string(contents)), output_type))
 
 
 def decode_bmp(contents: Any, channels: int = 0, name: str | None = None) -> Tensor:
@@ -88,17 +88,17 @@ def decode_image(
     if value.startswith(b"GIF8"):
         pixels = _pixels(value, 3, _UINT8)
         return convert_image_dtype(pixels[np.newaxis] if expand_animations else pixels, target)
-    is_deep = value.startswith(codec.PNG_SIGNATURE) and target != _UINT8
+    is_deep = value.startswith(_reading.PNG_SIGNATURE) and target != _UINT8
     return convert_image_dtype(_pixels(value, channels, _UINT16 if is_deep else _UINT8), target)
 
 
 def _pixels(value: bytes, channels: int | None, dtype: np.dtype[Any]) -> Values:
     if channels not in (None, 0, 1, 3, 4):
         raise InvalidArgumentError(f"channels is 0, 1, 3 or 4, not {channels}")
-    is_16_bit = value.startswith(codec.PNG_SIGNATURE) and value[24:25] == b"\x10"
+    is_16_bit = value.startswith(_reading.PNG_SIGNATURE) and value[24:25] == b"\x10"
     with value_errors():
         stored = _UINT16 if is_16_bit else dtype
-        pixels = codec.decode_image(value, (None, None), channels or None, stored)
+        pixels = _reading.decode_image(value, (None, None), channels or None, stored)
     return pixels if stored == dtype else (pixels >> 8).astype(dtype)
 
 
@@ -125,8 +125,8 @@ def _encoded(image: Any, format: str, dtypes: tuple[Any, ...], quality: int | No
             f"expected uint8 of shape (height, width, channels), not {found}"
         )
     with value_errors():
-        codec.check_encodable(pixels.shape, pixels.dtype, format)
-        return tensor(codec.encode_image(pixels, format, quality))
+        _writing.check_encodable(pixels.shape, pixels.dtype, format)
+        return tensor(_writing.encode_image(pixels, format, quality))
 
 
 def convert_image_dtype(

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from tfrio._columns import Column, Spans, owners, ragged_of_offsets
-from tfrio._example.decode.decoder import load_steps, naming
-from tfrio._reading import Block, Lists, StepLists, Wanted, decode_tensor, parse
+from tfrio._reading import Block, Lists, StepLists, Wanted, decode_tensor, load_steps, naming, parse
 from tfrio._row_errors import BadRows, blaming, reject
 from tfrio._writing import encode_tensor
 from tfrio.compat import _specs

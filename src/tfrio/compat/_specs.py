@@ -16,9 +16,7 @@ from tfrio._columns import (
     ragged_of_counts,
     ragged_of_width,
 )
-from tfrio._example.decode.decoder import load
-from tfrio._example.decode.shapes import for_each, nested
-from tfrio._reading import Lists
+from tfrio._reading import Lists, for_each, load, nested
 from tfrio._row_errors import reject
 from tfrio.compat._tensor import STRING, array, tensor
 from tfrio.compat._uneven import fill_value, ragged_or_dense, sparse_of

@@ -106,8 +106,8 @@ def read(inputs: list[Input], options: Options, split: str | None = None) -> Tab
                 yield {n: batch[n][at : at + step].copy() for n in schema}, min(step, count - at)
             del batch
 
-    names = _class_names(inputs[0])
-    return Table(schema, sum(parts.values()), batches(), parts, class_names=names)
+    class_names = _class_names(inputs[0])
+    return Table(schema, sum(parts.values()), batches(), parts, class_names=class_names)
 
 
 def _class_names(source: Input) -> dict[str, list[str]]:

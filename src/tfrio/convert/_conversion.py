@@ -180,7 +180,7 @@ class _Conversion:
             parts = _formats.load("_tfds.source_splits")(sources, self.options)
         dests = self._dests(parts or self.shares or ())
         whole = sources if len(sources) > 1 else sources[0]
-        splits = {}
+        splits: dict[str | None, Dataset] = {}
         for name, (source, split) in (parts or {None: (whole, self.options.tfds_split)}).items():
             dataset = self._prepared(self._opened(source, schema, split), is_auto(schema))
             pieces = self._splits(dataset, {})

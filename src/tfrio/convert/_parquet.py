@@ -52,7 +52,8 @@ def write(dataset: Dataset, file: IO[bytes], options: Options) -> None:
 
 
 def read(inputs: list[Input], options: Options) -> Table:
-    schemas, counts, class_names, losses = [], [], [], {}
+    schemas, counts, class_names = [], [], []
+    losses: dict[str, str] = {}
     for source in inputs:
         with _opened(source) as file:
             schemas.append(_fields(file, _columns(file, options), options.schema))
@@ -129,7 +130,7 @@ def _metadata(file: Any, key: bytes) -> Any:
 
 def _class_names(file: Any) -> dict[str, list[str]]:
     """Ours, or those of the `ClassLabel` features of a file from Hugging Face."""
-    found = {}
+    found: dict[str, list[str]] = {}
     with suppress(Error, LookupError, TypeError, AttributeError):
         for name, feature in _metadata(file, b"huggingface")["info"]["features"].items():
             found |= _class_labels(name, feature)

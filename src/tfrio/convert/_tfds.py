@@ -15,9 +15,17 @@ import tfrio
 from tfrio import Bytes, Dataset, Image, SchemaError
 from tfrio._reading import blocks, tfds_features_of, with_schema
 from tfrio._storage import locate
-from tfrio._tfds.writing import FEATURES, INFO, LABELS, Layout, TfdsFolder, info_file
 from tfrio._warnings import warn
-from tfrio._writing import common_schema, resolve_encodings
+from tfrio._writing import (
+    FEATURES,
+    INFO,
+    LABELS,
+    Layout,
+    TfdsFolder,
+    common_schema,
+    info_file,
+    resolve_encodings,
+)
 from tfrio.convert._files import is_path
 from tfrio.convert._folders import new_folder, put
 from tfrio.convert._formats import Misuse

@@ -13,7 +13,6 @@ from typing import Any
 import tfrio
 from tfrio import Dataset, Error, FormatError, SchemaError, Steps, Text, _reading
 from tfrio._columns import Spans, object_array
-from tfrio._example.encode.infer import with_float32
 from tfrio._hints import hinted
 from tfrio._reading import (
     MIXED,
@@ -28,7 +27,7 @@ from tfrio._reading import (
 )
 from tfrio._row_errors import BadRows
 from tfrio._warnings import warn
-from tfrio._writing import WriteOptions, even_sizes, serialise, write_data, writing
+from tfrio._writing import WriteOptions, even_sizes, serialise, with_float32, write_data, writing
 from tfrio.convert._files import temporary_folder
 from tfrio.convert._table import Options, Table, decoded_text
 from tfrio.schema._fields import Schema, leaf_of, stored_key

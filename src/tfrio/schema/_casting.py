@@ -64,8 +64,9 @@ def from_tensor(value: Any) -> Values:
                 f"numpy cannot convert this {type(value).__name__} of dtype "
                 f"{getattr(value, 'dtype', 'unknown')} ({error}): cast it to another first"
             ) from None
-    check_is_numpy_dtype(value.dtype)
-    return value
+    array: Values = value
+    check_is_numpy_dtype(array.dtype)
+    return array
 
 
 def as_array(value: Any, dtype: DTypeLike | None = None) -> Values:

@@ -167,7 +167,9 @@ class Dataset(torch.utils.data.Dataset[Any]):
         return self._length
 
     def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, str) or not (isinstance(index, Sequence) or getattr(index, "ndim", 0)):
+        is_list = isinstance(index, Sequence) and not isinstance(index, str)
+        dimensions: int = getattr(index, "ndim", 0)
+        if not (is_list or dimensions):
             return self._maker(self._own_view()[operator.index(index)])
         if self._maker.transform is None or not len(index):
             return batch_of(self._own_view()[index], self._maker.padding)

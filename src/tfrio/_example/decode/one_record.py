@@ -23,7 +23,17 @@ from tfrio._row_errors import BadRows
 from tfrio._wire.ranges import Spans, Values, object_array
 from tfrio.proto import FloatList, SequenceExample
 from tfrio.schema._casting import cast, integer_range
-from tfrio.schema._fields import Array, Bytes, Leaf, Schema, Steps, Text, is_fixed, stored_key
+from tfrio.schema._fields import (
+    Array,
+    Bytes,
+    Leaf,
+    Schema,
+    Steps,
+    Text,
+    is_fixed,
+    leaf_of,
+    stored_key,
+)
 
 Example: TypeAlias = dict[str, Any]
 
@@ -36,9 +46,10 @@ def schema_decoder(schema: Schema, allows_other_keys: bool) -> Callable[[bytes],
     """The decoder for a schema. With `Steps`, a named size or a size of 0, it always gives None."""
     fields = []
     for name, field in schema.items():
-        if isinstance(field, Steps) or any(isinstance(s, str) or s == 0 for s in field.shape):
+        leaf = leaf_of(field)
+        if isinstance(field, Steps) or any(isinstance(s, str) or s == 0 for s in leaf.shape):
             return lambda payload: None
-        readers = {KIND_NAMES[kind]: _reader(field, kind) for kind in accepted_kinds(field)}
+        readers = {KIND_NAMES[kind]: _reader(leaf, kind) for kind in accepted_kinds(leaf)}
         may_be_none = field.optional and field.default is None
         fields.append((name, stored_key(name, field), readers, may_be_none))
     keys = {key for _, key, _, _ in fields}

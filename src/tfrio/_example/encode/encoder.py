@@ -41,7 +41,7 @@ from tfrio._example.feature_lists import (
 from tfrio._example.parse import parse
 from tfrio._limits import MAX_RECORD_BYTES
 from tfrio._row_errors import BadRows
-from tfrio._wire.block import BLOCK_BYTES, Block, Frames
+from tfrio._wire.block import BLOCK_BYTES, Block, Frames, block_bytes_for
 from tfrio._wire.ranges import Flags, Spans
 from tfrio.errors import Error, SchemaError
 from tfrio.ragged import Ragged
@@ -369,10 +369,6 @@ def _note_missing(slots: Slots, name: str, is_missing: Flags | None) -> None:
 
 
 _FIRST_ROWS = 16  # to measure, where the size of a row is not known
-_COLUMN_BLOCK_BYTES = 2 * BLOCK_BYTES
-# Each feature of each block costs some Python calls, so wide tables get larger blocks.
-_BYTES_PER_FEATURE = 1 << 15
-_MOST_BYTES = 1 << 25
 _MANY_COLUMNS = 256
 
 
@@ -383,8 +379,7 @@ class Chunker:
         self._encoder = encoder
         self._columns = columns
         self._first_record = encoder.count
-        for_features = min(len(columns) * _BYTES_PER_FEATURE, _MOST_BYTES)
-        self._block_bytes = max(encoder.block_bytes, _COLUMN_BLOCK_BYTES, for_features)
+        self._block_bytes = max(encoder.block_bytes, block_bytes_for(len(columns)))
         self._row_bytes = sum(map(_known_bytes, columns.values())) / max(count, 1)
         is_measured = all(is_numeric(c) or _spans_in(c) is not None for c in columns.values())
         self._rows = self._rows_for(4 * self._row_bytes)

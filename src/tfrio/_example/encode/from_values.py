@@ -233,7 +233,7 @@ def _from_pillow(field: Image, image: Any) -> Values | bytes:
     """A Pillow image's pixels. A palette image becomes a PNG file at once, to keep its indices."""
     if getattr(image, "is_animated", False) and image.format != "MPO":
         warn(f"only the current frame of a {image.format} image with several frames is stored")
-    if image.mode == "P" and (field.indices or (field.format, field.dtype) == ("png", np.uint8)):
+    if image.mode == "P" and (field.indices or (field.format == "png" and field.dtype == np.uint8)):
         return encode_palette_image(image)
     return indices_of(image) if field.indices and image.mode == "1" else pixels_of(image)
 
@@ -308,7 +308,7 @@ def shortcut(field: Field, value_type: type) -> Shortcut:
     elif isinstance(field, Bytes | Text) and field.encoding == "list":
         found = _for_strings(field, value_type)
     elif isinstance(field, Array) and field.encoding != "tensor":
-        if value_type is np.float64 and (field.dtype, field.encoding) == (np.float32, "list"):
+        if value_type is np.float64 and field.dtype == np.float32 and field.encoding == "list":
             found = _for_python(field, float)
         elif value_type is np.ndarray or issubclass(value_type, np.generic):
             found = _for_numpy(field, value_type)

@@ -134,7 +134,7 @@ def _sizes_in_array(
 def _image_shape(field: Image, value: Any, is_file: bool, rank: int) -> tuple[int, ...]:
     """The shape of an image as it will be read, given that the field implies `rank` dimensions."""
     if not is_file:
-        found = np.shape(value)
+        found: tuple[int, ...] = np.shape(value)
         if rank == 3 and len(found) == 2:
             return (*found, 1)
         return found[:2] if rank == 2 and found[2:] == (1,) else found

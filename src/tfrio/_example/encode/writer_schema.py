@@ -337,7 +337,7 @@ class Slots:
 
     def fit(self, stored: Stored) -> None:
         """Take in a record that came serialised. Raises `BadRows` if the schema cannot read it."""
-        present = {}
+        present: dict[str, None] = {}
         for name, field in schema_of_stored(stored).items():
             if (label := _label(name, field)) not in self._holders:
                 field = with_encoding(field._replace(optional=self.records > 0))

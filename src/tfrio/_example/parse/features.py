@@ -7,6 +7,8 @@ out is done one key at a time. Keys that hold one number or one short string tak
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from tfrio._columns import ragged_of_counts, ragged_of_width
@@ -105,7 +107,7 @@ def _read_scalars(data: Buffer, table: EntryTable, tag: int) -> dict[int, Lists]
         if not len(columns):
             continue
         is_misfit, numbers = _match(data, table, columns, tag, kind)
-        has_misfit = is_misfit.any(axis=1).tolist()
+        has_misfit: Any = is_misfit.any(axis=1).tolist()
         for place, column in enumerate(columns.tolist()):
             valid = table.ends[:, column] > 0 if has_misfit[place] else None
             if valid is not None and np.count_nonzero(is_misfit[place] & valid):

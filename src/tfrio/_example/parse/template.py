@@ -16,12 +16,13 @@ from tfrio._columns import ragged_of_width
 from tfrio._example.feature_lists import BYTES, FLOAT, KIND_NAMES, NO_KIND, Lists, Stored, Wanted
 from tfrio._example.parse import short
 from tfrio._example.parse.features import read_lists, read_runs
-from tfrio._wire.delimited import FIELD_1, FIELD_2, read_bounds, read_one
+from tfrio._wire.delimited import FIELD_1, FIELD_2, count_fields, read_bounds, read_one
 from tfrio._wire.ranges import Buffer, Ints, Spans, every, windows
 
-# With fewer records, the fixed cost for each feature outweighs the saving.
+# Each key has a fixed cost here, which the general parser shares among all the keys. With fewer
+# records than this, that outweighs the saving, unless there are also few keys.
 _FEW_RECORDS = 256
-_LONGEST_KEY = 127  # so that its length is one byte, and its header is within a buffer's padding
+_FEW_KEYS = 8
 
 
 class _Entry(NamedTuple):
@@ -33,7 +34,6 @@ class _Entry(NamedTuple):
         header: If it has a kind, all the bytes that come before that value.
     """
 
-    key: str
     key_field: bytes
     kind: int
     header: bytes
@@ -50,7 +50,8 @@ class _NotAlike(Exception):
 
 def parse(data: Buffer, cursors: Ints, ends: Ints, wanted: Wanted) -> Stored | None:
     """The records whose maps lie in these spans, or None. It may decline some of them."""
-    if len(cursors) < _FEW_RECORDS:
+    key_count = count_fields(data.data, int(cursors[0]), int(ends[0]), _FEW_KEYS + 1)
+    if len(cursors) < _FEW_RECORDS and key_count > _FEW_KEYS:
         return None
     try:
         return _follow(data, cursors, ends, wanted.features)
@@ -61,37 +62,46 @@ def parse(data: Buffer, cursors: Ints, ends: Ints, wanted: Wanted) -> Stored | N
 def _follow(data: Buffer, cursors: Ints, ends: Ints, wanted: Set[str] | None) -> Stored:
     """Move every record's cursor through the entries, and read those that are wanted."""
     view, first_end = data.data, int(ends[0])
+    endings = {(len(key), key[-1:]) for key in map(str.encode, wanted or ())}
     features: dict[str, Lists] = {}
     keys: set[str] = set()
+    beyond = ends + 1  # a cursor that leaves its record stops here, within the buffer
     while (at := int(cursors[0])) < first_end:
-        entry = _entry_at(view, at, first_end)
-        if entry.key in keys:
+        key, key_field, key_end, end = _key_at(view, at, first_end)
+        if key in keys:
             raise _NotAlike
-        keys.add(entry.key)
-        is_wanted = wanted is None or entry.key in wanted
+        keys.add(key)
+        is_wanted = wanted is None or key in wanted
+        is_unlike_wanted = not is_wanted and (key_field[1], key_field[2:][-1:]) not in endings
+        if is_unlike_wanted and (after := _pass_over(data, cursors, key_field)) is not None:
+            cursors = np.minimum(after, beyond, out=after)
+            continue
+        entry = _entry_at(view, at, key_field, key_end, end)
         read = _read_short if entry.is_short else _read_same_size
         step = read(data, cursors, ends, entry, is_wanted) if entry.kind else None
         cursors, lists = step or _read_any(data, cursors, ends, entry, is_wanted)
         if lists:
-            features[entry.key] = lists
+            features[key] = lists
     if not every(cursors == ends):
         raise _NotAlike
     return Stored(len(cursors), features, {}, keys - features.keys())
 
 
-def _entry_at(data: memoryview, at: int, record_end: int) -> _Entry:
-    """One entry of one record, walked in Python."""
+def _key_at(data: memoryview, at: int, record_end: int) -> tuple[str, bytes, int, int]:
+    """The key of the entry at `at`, its whole field, where that ends, and where the entry ends."""
     body, end = read_one(data, at)
-    key_start, key_end = read_one(data, body)
-    is_usual = data[at] == data[body] == FIELD_1 and key_end < end <= record_end
-    if not is_usual or key_end - body > 2 + _LONGEST_KEY:
+    key_end = body + 2 + data[body + 1]
+    is_usual = data[at] == data[body] == FIELD_1 and data[body + 1] <= short.LONGEST_LENGTH
+    if not (is_usual and key_end < end <= record_end):
         raise _NotAlike
+    key_field = data[body:key_end].tobytes()
     try:
-        key = str(data[key_start:key_end], "utf-8")
+        return key_field[2:].decode(), key_field, key_end, end
     except UnicodeDecodeError:
         raise _NotAlike from None
-    key_field = data[body:key_end].tobytes()
 
+
+def _entry_at(data: memoryview, at: int, key_field: bytes, key_end: int, end: int) -> _Entry:
     tags, inner = [], key_end
     for _ in range(3):  # the Feature, its list, and the list's value
         tags.append(data[inner])
@@ -100,8 +110,29 @@ def _entry_at(data: memoryview, at: int, record_end: int) -> _Entry:
             break
     else:
         if tags[0] == FIELD_2 and tags[1] in KIND_NAMES and tags[2] == FIELD_1:
-            return _Entry(key, key_field, tags[1], data[at:inner].tobytes(), data[inner:end])
-    return _Entry(key, key_field, NO_KIND, b"", data[:0])
+            return _Entry(key_field, tags[1], data[at:inner].tobytes(), data[inner:end])
+    return _Entry(key_field, NO_KIND, b"", data[:0])
+
+
+def _pass_over(data: Buffer, cursors: Ints, key_field: bytes) -> Ints | None:
+    """The cursors after a short entry whose key is known not to be wanted, or None.
+
+    The key's size and last byte show that, so the rest of it is not compared.
+    """
+    count, key_end = len(cursors), 2 + len(key_field)
+    lengths = data[1:].take(cursors)
+    if not lengths.tobytes().isascii():  # a length of more than one byte
+        return None
+    for at, byte in ((0, FIELD_1), (2, FIELD_1), (3, key_field[1]), (key_end - 1, key_field[-1])):
+        if data[at:].take(cursors).tobytes() != bytes([byte]) * count:
+            return None
+    # One field must fill the rest of the entry, because a second key there would count.
+    rest = data[key_end + 1 :].take(cursors)
+    if not rest.tobytes().isascii() or (lengths - rest).tobytes() != bytes([key_end]) * count:
+        return None
+    lengths += 2
+    after: Ints = cursors + lengths
+    return after
 
 
 # Each way to read an entry gives the cursors after it, and its values if they are wanted.
