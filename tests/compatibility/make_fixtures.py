@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import tfrio
+from tfrio._writing import WriteOptions, write_data
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -24,6 +25,15 @@ VIEWS = {
     "shuffled": lambda data: data.shuffle(7, epoch=1).shard(1, 2).repeat(2),
     "buffered": lambda data: data.shuffle(7, buffer=5).skip(1),
 }
+
+
+# What versions since 0.2 store as well.
+NEW_VIEWS = {
+    "filtered": lambda data: data.shuffle(7).filter(lambda b: b["id"] % 3 > 0, columns=["id"]),
+    "mixed": lambda data: tfrio.mix([data.shuffle(7).repeat(2), data], [3, 1], seed=7),
+}
+MASK_SCHEMA = {"mask": tfrio.Image((2, 2, 1), indices=True, resize="crop")}
+LABELS = WriteOptions(class_names={"label": ["cat", "é"]}, tfds_features={"featuresDict": {}})
 
 
 def example(n):
@@ -51,8 +61,10 @@ def write_fixtures(folder):
     tfrio.write(folder / "numbered_{shard:02d}.tfrecord.zlib", EXAMPLES, SCHEMA, max_records=10)
     for half in (EXAMPLES[:8], EXAMPLES[8:]):
         tfrio.write(folder / "appended.tfrecord.gz", half, SCHEMA, append=True)
+    masks = {"mask": np.full((2, 4, 6, 1), 7, np.uint8), "label": np.arange(2)}
+    write_data(folder / "labelled.tfrecord", masks, MASK_SCHEMA, LABELS)
     saved = {}
-    for name, view in VIEWS.items():
+    for name, view in (VIEWS | NEW_VIEWS).items():
         batches = view(tfrio.open(folder / "set.tfrecord")).batches(3)
         next(batches)
         state = batches.state()

@@ -285,3 +285,20 @@ def test_the_new_arguments_are_checked_and_stored_only_when_set():
     schema = {"x": Image((2, 2), indices=True, resize="crop")}
     text = start + '"indices": true, "resize": "crop"}\n}'
     assert tfrio.schema.to_json(schema) == text and tfrio.schema.from_json(text) == schema
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("size", [1, 4, 100])
+def test_large_images_keep_their_order_around_a_bad_one(path, threads, size):
+    """These are large enough for the threads to share the images of each batch."""
+    files = [encoded("RGB", "png", (n, 0, 0), (160, 160)) for n in range(11)]
+    files[6] = files[6][:-40]
+    tfrio.write(path, {"x": files}, manifest=False, max_records=3)
+    schema, lost = {"x": Image((160, 160, 3))}, []
+    batches = list(tfrio.open(path, schema, threads=threads, on_error=lost.append).batches(size))
+    assert [n for b in batches for n in b["x"][:, -1, -1, 0]] == [0, 1, 2, 3, 4, 5, 7, 8, 9, 10]
+    assert len(lost) == 1 and {len(batch["x"]) for batch in batches[:-1]} <= {size}
+    examples = iter(tfrio.open(path, schema, threads=threads))
+    assert [next(examples)["x"][0, 0, 0] for _ in range(6)] == list(range(6))
+    with pytest.raises(tfrio.SchemaError, match="record 0"):
+        next(examples)

@@ -79,6 +79,7 @@ WAYS = {
     "batches": lambda ds: list(ds.shuffle(0).batches(500)),
     "pickled": lambda ds: pickle.loads(pickle.dumps(ds))[-1],
     "splits": lambda ds: ds.splits(1 << 20)[-1].read(),
+    "transformed": lambda ds: tfrio.transform(ds, io.BytesIO(), dict, workers=1),
     "filtered": lambda ds: ds.filter(lambda b: b["group/n"] > 0, columns=["group/n"]).read(),
 }
 
