@@ -124,3 +124,12 @@ def test_embedded_files_are_not_all_held_at_once(tmp_path):
         assert tracemalloc.get_traced_memory()[1] < 80 * 2**20
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "npz", "tar"])
+def test_each_format_takes_columns_from_folders(tmp_path, path, suffix):
+    for day in (1, 2):
+        tfrio.write(path, {"cls": [day * 10] * day})
+        convert(path, tmp_path / "in" / f"day={day}" / f"a.{suffix}")
+    convert(tmp_path / "in", path, columns=["cls", "day"], overwrite=True)
+    assert rows(path) == [{"cls": 10, "day": 1}] + [{"cls": 20, "day": 2}] * 2

@@ -251,7 +251,7 @@ def test_class_names_are_kept_or_their_loss_is_told(tmp_path, path):
     assert tfrio.open(tmp_path / "c-all").class_names == names
     convert(path, tmp_path / "d", columns=["x"])
     assert tfrio.open(tmp_path / "d").class_names == {}
-    for suffix in ("csv", "jsonl", "npy"):
+    for suffix in ("csv", "jsonl", "npy", "tar"):
         with pytest.warns(UserWarning, match="no place for the class names of 'y'"):
             convert(path, tmp_path / f"e.{suffix}", columns=["y"])
 
@@ -296,3 +296,29 @@ def test_a_stopped_conversion_leaves_nothing_for_good(run, tmp_path, monkeypatch
     assert run("a.tfrecord out/b.jsonl").exit_code == 0
     assert (os.listdir("out"), os.listdir(scratch)) == (["b.jsonl"], [])
     assert signal.getsignal(signal.SIGTERM) == before
+
+
+KILLED_BEFORE_PUBLISHING = """
+import os, signal, sys
+from tfrio.cli import main
+
+os.rename = os.replace = lambda *_, **__: os.kill(os.getpid(), signal.SIGKILL)
+main(["convert", *sys.argv[1:]])
+"""
+
+
+@pytest.mark.posix
+@pytest.mark.parametrize(
+    ("dest", "left"),
+    [("out/b/", ["b"]), ("out/b.tar --shards 2", ["b-000000.tar", "b-000001.tar"])],
+)
+def test_the_next_run_removes_a_killed_runs_folder_or_shards(
+    run, monkeypatch, tmp_path, dest, left
+):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    tfrio.write("c.tfrecord", {"image": np.zeros((2, 8, 8, 3), np.uint8)})
+    command = [sys.executable, "-c", KILLED_BEFORE_PUBLISHING, "c.tfrecord", *dest.split()]
+    assert subprocess.run(command, check=False).returncode == -signal.SIGKILL
+    assert os.listdir("out")
+    assert run(f"c.tfrecord {dest}").exit_code == 0
+    assert sorted(os.listdir("out")) == left

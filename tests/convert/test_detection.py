@@ -1,6 +1,7 @@
 """COCO, Pascal VOC and Darknet's YOLO. What needs PyYAML is in tests/extras/yolo."""
 
 import json
+import re
 
 import PIL.Image
 import pytest
@@ -75,6 +76,13 @@ def test_a_record_has_the_api_s_keys(read, path):
         ("voc", {"1.xml": voc("D:\\pics\\A.JPG", extra="<pose/><difficult/>"), "a.jpg": JPEG}, ""),
         ("voc", {"a.xml": voc("before renaming.png"), "a.jpg": JPEG, "b.jpg": PNG}, "a.xml"),
         ("voc", {"a.xml": voc().replace("<object>", "<object/><object>"), "a.jpg": JPEG}, ""),
+        ("voc", {"a.xml": voc().replace("object>", "Object>"), "a.jpg": JPEG}, ""),
+        (
+            "voc",
+            {"a.xml": re.sub("<object>.*</object>", r"<all>\g<0></all>", voc()), "a.jpg": JPEG},
+            "",
+        ),
+        ("voc", {"a.xml": voc(extra="<occluded>0</occluded><note> </note>"), "a.jpg": JPEG}, ""),
         ("yolo", {"labels/a.txt": YOLO_CAT, "images/a.jpg": JPEG, "labels/classes.txt": "cat"}, ""),
         ("yolo", {"labels/a.txt": YOLO_CAT, "images/a.jpg": JPEG, **NAMES}, "labels"),
         (
@@ -225,6 +233,10 @@ def test_another_split_s_image_never_stands_in(read):
         ("coco", {"x.json": coco(bbox=[-1, 2, 42, 8])}, "clipped 1 boxes", (0, 0.1, 1, 0.5)),
         ("coco", {"x.json": coco(segmentation=[[1, 2, 3]])}, "polygons or masks of 1", CAT[2:]),
         ("coco", {"x.json": coco(keypoints=[1, 2, 2])}, "keypoints of 1", CAT[2:]),
+        ("coco", {"x.json": coco(ignore=1)}, "attributes of 1", CAT[2:]),
+        ("coco", {"x.json": coco(attributes={"occluded": True})}, "attributes of 1", CAT[2:]),
+        ("voc", {"a.xml": voc(extra="<actions><run>1</run></actions>")}, "attributes of", CAT[2:]),
+        ("yolo", {"a.txt": YOLO_CAT, "obj.names": "cat\n\ndog"}, "line 2 is blank", CAT[2:]),
         ("voc", {"a.xml": voc(edges=(4, 2, 24, 21))}, "clipped 1 boxes", (0.1, 0.1, 0.6, 1)),
         ("voc", {"a.xml": voc(extra="<part><name>ear</name></part>")}, "parts of 1", CAT[2:]),
         ("yolo", {"a.txt": "0 .1 .5 .3 .1 .6 .4"} | NAMES, "polygons of 1", CAT[2:]),
@@ -258,6 +270,8 @@ def test_an_exif_rotation_is_pointed_out(read):
         ("coco", {"x.json": coco(bbox=[1, 2, 3])}, "not four numbers"),
         ("coco", {"x.json": coco(bbox=[1, 2, 3, float("nan")])}, "nan, which is not a number"),
         ("coco", {"x.json": coco(category_id=4)}, "the category 4"),
+        ("coco", {"x.json": coco(categories=[{"id": 1, "name": None}])}, "category 1 has no name"),
+        ("coco", {"x.json": coco(categories=[{"id": 1, "name": ""}])}, "category 1 has no name"),
         ("coco", {"x.json": coco(image_id=8)}, "the image 8"),
         ("coco", {"x.json": '{"images": [{"id": 1}]}'}, "lacks 'file_name'"),
         ("coco", {"x.json": '{"images": [3]}'}, "malformed"),
@@ -315,6 +329,49 @@ def test_yolo_classes_with_no_names_are_their_numbers(read):
     assert found == {"a.jpg": [("4", 5, *CAT[2:])]}
 
 
+def test_a_source_with_no_boxes_at_all_is_pointed_out(read):
+    with pytest.warns(UserWarning, match="none of the images .* has a box"):
+        found = read("coco", {"x.json": coco().replace("annotations", "boxes"), "a.jpg": JPEG})
+    assert found == {"a.jpg": []}
+
+
+def test_an_empty_xml_file_is_pointed_out(read):
+    with pytest.warns(UserWarning, match=r"1 XML files are empty.*b\.xml"):
+        found = read("voc", {"a.xml": voc(), "a.jpg": JPEG, "b.xml": "", "b.png": PNG})
+    assert found == {"a.jpg": [CAT], "b.png": []}
+
+
+@pytest.mark.parametrize(
+    ("format", "files", "lists"),
+    [
+        ("voc", {"a.xml": voc(), "b.xml": voc("b.jpg")}, "ImageSets/Main/"),
+        ("yolo", {"a.txt": YOLO_CAT, "b.txt": YOLO_CAT} | NAMES, ""),
+    ],
+)
+def test_an_image_in_two_splits_is_pointed_out(tmp_path, format, files, lists):
+    files = files | {f"{lists}train.txt": "a", f"{lists}test.txt": "a\nb"}
+    source = tree(tmp_path / "in", files | {"a.jpg": JPEG, "b.jpg": JPEG})
+    with pytest.warns(UserWarning, match=r"1 images are in several.*a\.jpg.* train and test"):
+        convert(source, tmp_path / "{split}.record", from_format=format)
+    assert boxes(tmp_path / "test.record") == {"b.jpg": [CAT]}
+
+
+def test_coco_that_is_read_as_json_lines_is_pointed_out(tmp_path, path):
+    with pytest.warns(UserWarning, match="one record.*from_format= to coco"):
+        convert(tree(tmp_path, {"x.json": coco()}) / "x.json", path)
+
+
+def test_replacing_the_label_map_of_other_records_is_pointed_out(tmp_path):
+    def write(name, label):
+        source = tree(tmp_path / "in", {"a.xml": voc(label=label), "a.jpg": JPEG})
+        convert(source, tmp_path / name, from_format="voc", overwrite=True)
+
+    write("train.record", "bird")
+    write("train.record", "cat")
+    with pytest.warns(UserWarning, match=r"label_map\.pbtxt .* may not fit train\.record"):
+        write("test.record", "dog")
+
+
 # Writing
 
 
@@ -358,6 +415,7 @@ def test_coco_is_written_in_pixels(tmp_path, path):
         (record(mask=[PNG]), "no place for 1 features: image/object/mask"),
         (record(edges=(0.11, 0.1, 0.6, 0.5)), "rounded 1 boxes"),
         (record(edges=(-0.1, 0.1, 0.6, 0.5)), "clipped 1 boxes"),
+        (record() | {"image/source_id": "42"}, "no place for 1 features: image/source_id"),
         (record(label=[0]), "now start at 1"),
         (record(text=["cat", "dog"], label=[1, 1]), "numbered again"),
         (record("../../b.jpg"), "renamed 1 images"),
@@ -398,3 +456,26 @@ def test_bad_records_are_not_exported(tmp_path, path, example, cause):
     with pytest.raises(tfrio.SchemaError, match=cause):
         convert(path, tmp_path / "out", to_format="coco")
     assert [file.name for file in tmp_path.iterdir()] == [path.name]
+
+
+def test_ids_with_gaps_survive_a_tfds_folder(tmp_path, path):
+    text = coco("7.jpg", [{"id": 3, "name": "cat"}])
+    convert(tree(tmp_path / "in", {"x.json": text, "7.jpg": JPEG}), path, from_format="coco")
+    convert(path, tmp_path / "tfds", to_format="tfds")
+    convert(tmp_path / "tfds", tmp_path / "out", to_format="voc")
+    assert (tmp_path / "out" / "label_map.pbtxt").read_text() == label_map(cat=3)
+
+
+def test_splits_go_from_one_format_to_another_with_no_warning(tmp_path):
+    files = {"train/x.json": coco(), "train/a.jpg": JPEG, "val/x.json": coco(), "val/a.jpg": JPEG}
+    source, out = tree(tmp_path / "in", files), tmp_path / "out"
+    written = convert(source, f"{out}/", from_format="coco", to_format="coco")
+    assert list(written.values()) == [1, 1]
+    convert(out, tmp_path / "{split}.record", from_format="coco")
+    assert boxes(tmp_path / "val.record") == {"a.jpg": [CAT]}
+
+
+def test_coco_tells_of_ids_that_it_cannot_keep(tmp_path, path):
+    tfrio.write(path, [record() | {"image/source_id": "f00d"}])
+    with pytest.warns(UserWarning, match="no place for 1 features: image/source_id"):
+        convert(path, tmp_path / "out", to_format="coco")

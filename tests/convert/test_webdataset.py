@@ -136,3 +136,9 @@ def test_shards(tmp_path, path):
     assert sizes() == {"a-000000.tar": 4, "a-000001.tar": 3}
     convert(tmp_path / "out", tmp_path / "back")
     assert tfrio.read(tmp_path / "back")["cls"].tolist() == list(range(7))
+
+
+def test_members_out_of_order_are_pointed_out(tmp_path, path):
+    source = tar_of(tmp_path / "a.tar", {"1.txt": b"a", "2.txt": b"b", "1.cls": b"0"})
+    with pytest.warns(UserWarning, match=r"not neighbours.*1 times, first in .*a\.tar \(1\)"):
+        assert convert(source, path) == {str(path): 3}

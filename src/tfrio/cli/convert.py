@@ -115,7 +115,7 @@ def _showing_tips() -> Iterator[None]:
     help="Of DEST. By default it goes by the suffix.",
 )
 @click.option("--resize", type=_width_and_height, metavar="WxH", help="Images: scale to this size.")
-@click.option("--encoding", metavar="NAME", help="CSV, JSON Lines: SRC's, if it is not UTF-8.")
+@click.option("--encoding", metavar="NAME", help="Of SRC's text, if it is not UTF-8.")
 @click.option("--delimiter", type=_delimiter, metavar="CHAR", help='CSV: such as ";" or tab.')
 @click.option("--decimal", type=click.Choice([".", ","]), help="CSV: the decimal mark.")
 @click.option(
@@ -153,10 +153,8 @@ def convert(src: tuple[str, ...], dest: str, **options: Any) -> None:
       tfrio convert 'parts/*.gz' all.tfrecord --max-bytes 200MB
       tfrio cat a.tfrecord | tfrio convert --from jsonl - b.tfrecord
     """
-    is_text = options["to_format"] in ("jsonl", "csv") and options["compression"] in (
-        "auto",
-        "none",
-    )
+    is_compressed = options["compression"] not in ("auto", "none")
+    is_text = options["to_format"] in ("jsonl", "csv") and not is_compressed
     is_shown = dest == "-" and is_text  # a bar would get in the way of the text
     output = standard_output(is_text=is_text) if dest == "-" else nullcontext(dest)
     with _cleaning_up_on_sigterm(), _showing_tips(), output as out:

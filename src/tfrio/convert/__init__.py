@@ -1,4 +1,4 @@
-"""Other formats to TFRecord and back: npz, npy, Parquet, JSON Lines, CSV, images, CIFAR and IDX.
+"""Other formats to TFRecord and back: arrays, tables, images, detection sets and WebDataset.
 
 convert("digits.npz", "{split}.tfrecord", shuffle=0, split={"train": 0.9, "test": 0.1})
 """

@@ -46,9 +46,12 @@ _ANNOTATIONS, _IMAGES = "annotations.json", "images"
 _MAX_BYTES = 1 << 32  # COCO's own largest file has about a ninth of this
 # The official download has these beside `instances_*.json`, about the same images.
 _OTHER_TASKS = re.compile(r"captions_|person_keypoints_|panoptic_|stuff_")
+_KEPT = {"id", "image_id", "category_id", "bbox", "area", "iscrowd", "difficult", "truncated"}
+# What warnings call an annotation's other keys. Any that is not listed is among its "attributes".
 _DROPPED = {
     "segmentation": "polygons or masks",
     "keypoints": "keypoints",
+    "num_keypoints": "keypoints",
     "caption": "captions",
     "score": "scores",
 }
@@ -94,7 +97,7 @@ def _documents(source: Input, options: Options) -> Iterator[tuple[Input, Any]]:
 
 def _parsed(file: Input, encoding: str | None) -> Any:
     def without_outlines(entry: dict[str, Any]) -> dict[str, Any]:
-        """Polygons are most of a file, so each is let go as soon as it has been parsed."""
+        """Polygons are most of a file. To save memory, keep only whether there was one."""
         if "segmentation" in entry:
             entry["segmentation"] = bool(entry["segmentation"])
         return entry
@@ -119,11 +122,13 @@ def _categories(document: Any, origin: str) -> dict[str, tuple[int, str]]:
     entries = document.get("categories") or []
     names: Classes = {}
     for entry in entries:
-        name = valid_text(str(entry["name"]))
-        if names.setdefault(number := int(_id(entry["id"])), name) != name:
+        number, name = int(_id(entry["id"])), valid_text(str(entry["name"]))
+        if entry["name"] is None or not name.strip():
+            raise FormatError(f"the category {number} has no name", path=origin)
+        if names.setdefault(number, name) != name:
             raise FormatError(f"two categories have the id {number}", path=origin)
-    # An id of 0 is often no class: Roboflow gives it to the parent of all, and others to the
-    # background. Without it, the real classes keep their ids.
+    # Category 0 is often not a real class: it is the background, or in Roboflow's exports the
+    # parent of the others. If no box uses it, it is removed, so that the other ids need not change.
     parents = {entry.get("supercategory") for entry in entries if _id(entry["id"]) != "0"}
     if 0 in names and (names[0] in parents or names[0].strip("_").lower() == "background"):
         used = (_id(entry.get("category_id", "")) for entry in document.get("annotations") or ())
@@ -188,20 +193,19 @@ def _boxes(
             raise FormatError(f'{cause}, which is not among the "categories"', path=origin)
         number, name = categories[_id(category)]
         left, top, width, height = (finite_number(value, what, origin) for value in bbox)
-        attributes = entry.get("attributes")
-        attributes = attributes if isinstance(attributes, dict) else {}
-        others = [v for key, v in attributes.items() if key not in ("difficult", "truncated")]
-        dropped = [words for key, words in _DROPPED.items() if entry.get(key)]
-        area = entry.get("area")
+        area, crowd = entry.get("area"), entry.get("iscrowd")
+        if isinstance(attributes := entry.get("attributes"), dict):  # as CVAT writes them
+            entry = attributes | entry | {"attributes": None}
+        others = (key for key, value in entry.items() if value and key not in _KEPT)
         box = Box(
             (left, top, left + width, top + height),
             name,
             number,
-            flag(entry.get("iscrowd"), what, origin),
-            flag(entry.get("difficult", attributes.get("difficult")), what, origin),
-            flag(entry.get("truncated", attributes.get("truncated")), what, origin),
+            flag(crowd, what, origin),
+            flag(entry.get("difficult"), what, origin),
+            flag(entry.get("truncated"), what, origin),
             None if area is None else finite_number(area, what, origin),
-            dropped=dropped + ["attributes"] * any(others),
+            dropped=sorted({_DROPPED.get(key, "attributes") for key in others}),
         )
         boxes.append(box)
     return boxes
@@ -211,6 +215,8 @@ def write(dataset: Dataset, folder: str, options: Options) -> int:
     with new_folder(folder, "a COCO folder", _belongs) as new:
         export = Export(dataset, new, _IMAGES, options, "COCO", (CROWD, DIFFICULT, TRUNCATED, AREA))
         ids = _image_ids([image.source_id for image in export])
+        export.keeps_source_ids = ids is not None
+        ids = ids or list(range(1, export.count + 1))
         categories = (
             {"id": number, "name": name, "supercategory": "none"}
             for number, name in sorted(export.classes.items())
@@ -237,10 +243,10 @@ def _belongs(path: str) -> bool:
     return path == _ANNOTATIONS or (path.startswith(f"{_IMAGES}/") and is_image_name(path))
 
 
-def _image_ids(source_ids: list[str]) -> list[int]:
-    """The records' own ids if they are distinct integers, and otherwise numbers from 1."""
+def _image_ids(source_ids: list[str]) -> list[int] | None:
+    """The records' own ids, if they are distinct integers."""
     own = [int(text) for text in source_ids if re.fullmatch(r"[0-9]{1,18}", text)]
-    return own if len(set(own)) == len(source_ids) else list(range(1, len(source_ids) + 1))
+    return own if len(set(own)) == len(source_ids) else None
 
 
 def _annotations(export: Export, image_ids: list[int]) -> Iterator[dict[str, Any]]:
@@ -254,7 +260,7 @@ def _annotations(export: Export, image_ids: list[int]) -> Iterator[dict[str, Any
                 "id": count,
                 "image_id": image_id,
                 "category_id": box.number,
-                # Further digits would be only the rounding of float32.
+                # The records hold float32, so further digits would be rounding noise.
                 "bbox": [round(value, 3) for value in (left, top, right - left, bottom - top)],
                 "area": round(box.area or 0, 3),
                 "iscrowd": int(box.is_crowd),

@@ -24,6 +24,7 @@ from tfrio._reading import (
     given_schema,
     is_auto,
     with_auto_schema,
+    with_schema,
     with_stored_parts,
 )
 from tfrio._row_errors import whole_number
@@ -238,7 +239,11 @@ class _Conversion:
             written = {display_name(dest): table.count}
         else:
             parts = table.parts if keeps_parts else {}
-            written = self._write(self._splits(self.scratch.holding(table), parts), dests)
+            dataset = self.scratch.holding(table)
+            if parts and self.target.writes is Writes.FOLDER:  # each folder is named for its split
+                others = {name: f for name, f in (dataset.schema or {}).items() if name != "split"}
+                dataset = with_schema(dataset, others)
+            written = self._write(self._splits(dataset, parts), dests)
         if self.target is TFRECORD:
             _destinations.write_beside(table.beside, list(dests.values()), options)
         return written

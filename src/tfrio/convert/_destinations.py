@@ -14,11 +14,11 @@ from typing import IO, Any
 from tfrio import Dataset
 from tfrio._hints import hinted
 from tfrio._reading import Progress, watched
-from tfrio._storage import StorageOptions, locate, name_of
+from tfrio._storage import StorageOptions, Store, locate, name_of
 from tfrio._warnings import warn
 from tfrio._writing import Destination
-from tfrio.convert._files import is_folder, is_path, write_whole
-from tfrio.convert._formats import Format, Misuse, Writes, load
+from tfrio.convert._files import asks_for_gzip, is_folder, is_path, write_whole
+from tfrio.convert._formats import TFRECORD, Format, Misuse, Writes, load
 from tfrio.convert._table import Options
 
 PLACEHOLDER = "{split}"
@@ -121,9 +121,7 @@ def write_splits(
 
 
 def _write_file(write: Any, dataset: Dataset, dest: Any, options: Options) -> None:
-    is_gzipped = bool(options.compression)
-    if options.compression == "auto":
-        is_gzipped = is_path(dest) and os.fspath(dest).lower().endswith(".gz")
+    is_gzipped = asks_for_gzip(dest, options.compression)
     write_whole(
         dest, lambda file: write(dataset, file, options), is_gzipped, options.storage_options
     )
@@ -133,7 +131,8 @@ def write_beside(files: Mapping[str, bytes], dests: list[Any], options: Options)
     """Put small files, such as a label map, in the folder of each destination.
 
     A different file of the same name may describe other data in that folder, so it is replaced only
-    with `overwrite`. Otherwise ours is named after the destination, and a warning says so.
+    with `overwrite`, and then with a warning if there is such data. Otherwise the new file is named
+    after the destination, and a warning says so.
     """
     places = [locate(dest, options.storage_options) for dest in dests if files and is_path(dest)]
     for folder, (store, path) in {s.split(p)[0]: (s, p) for s, p in reversed(places)}.items():
@@ -145,11 +144,24 @@ def write_beside(files: Mapping[str, bytes], dests: list[Any], options: Options)
                 if store.read_head(target, len(content) + 1) == content:
                     continue
                 if not options.overwrite:
-                    stem = re.sub(r"\{.*\}|\..*", "", store.split(path)[1])
-                    old, target = target, store.join(folder, f"{stem}_{name}")
+                    old, target = target, store.join(folder, f"{_stem(store, path)}_{name}")
                     cause = f"{old} differs and was kept, so the one for {path} is {target}"
                     warn(hinted(cause, "{} makes two sets share their ids", "label_map="))
+                elif others := _other_records(store, folder, [p for _, p in places]):
+                    cause = f"replaced {target} by a different one, which may not fit {min(others)}"
+                    warn(hinted(cause, "{} makes two sets share their ids", "label_map="))
             write_whole(target, partial(_put, content), False, options.storage_options)
+
+
+def _stem(store: Store, path: str) -> str:
+    """How the names of a destination's files start: "train" for `train{shard}.record`."""
+    return re.sub(r"\{.*\}|\..*", "", store.split(path)[1])
+
+
+def _other_records(store: Store, folder: str, dests: list[str]) -> list[str]:
+    """The TFRecord files in a folder that do not belong to these destinations."""
+    own = ("_", ".", *(_stem(store, path) for path in dests))
+    return [n for n in store.names(folder) or () if TFRECORD.matches(n) and not n.startswith(own)]
 
 
 def _put(content: bytes, file: IO[bytes]) -> None:

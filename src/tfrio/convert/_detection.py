@@ -3,8 +3,8 @@
 A format's reader lists `Annotated` images, and `table_of` turns those into records. Its writer
 gets `Labelled` images from an `Export`, which has already written the image files.
 
-Each feature under `image/object/` is a list with one value for each box. A box's edges are shares
-of the image's width and height, and its area is in square pixels.
+Each feature under `image/object/` is a list with one value for each box. A box's edges are
+fractions of the image's width and height, and its area is in square pixels.
 """
 
 from __future__ import annotations
@@ -27,6 +27,7 @@ from tfrio.convert._files import Input
 from tfrio.convert._folders import as_text, put
 from tfrio.convert._image_finder import UNLISTED
 from tfrio.convert._images_reading import (
+    FILENAME,
     IMAGE_FIELDS,
     ImageFile,
     image_batches,
@@ -35,7 +36,7 @@ from tfrio.convert._images_reading import (
 )
 from tfrio.convert._images_writing import Exported, ImageExport
 from tfrio.convert._label_map import MOST_LISTED, Classes, LabelMap, label_map_text
-from tfrio.convert._table import Options, Table
+from tfrio.convert._table import Options, Table, Tally
 from tfrio.schema._fields import Schema
 
 EDGES = [f"image/object/bbox/{edge}" for edge in ("xmin", "ymin", "xmax", "ymax")]
@@ -44,6 +45,7 @@ CROWD, DIFFICULT = "image/object/is_crowd", "image/object/difficult"
 TRUNCATED, AREA, VIEW = "image/object/truncated", "image/object/area", "image/object/view"
 SOURCE_ID = "image/source_id"
 
+_BOX_KEYS = (*EDGES, TEXT, LABEL, CROWD, DIFFICULT, TRUNCATED, AREA, VIEW)
 _FIELDS: Schema = {
     **IMAGE_FIELDS,
     SOURCE_ID: Text(),
@@ -62,9 +64,9 @@ class Box(NamedTuple):
         edges: Left, top, right and bottom.
         name: Its class.
         number: The id that the source gives its class, if any. Ids start at 1.
-        area: None if it is just the box's.
+        area: In square pixels. With None, the area of the box is used.
         view: Pascal VOC's `pose`.
-        dropped: What else the source says of it, such as "polygons".
+        dropped: What the source holds for it that records do not, such as "polygons".
     """
 
     edges: Sequence[float]
@@ -84,7 +86,7 @@ class Annotated(NamedTuple):
     Attributes:
         name: Its name in the records.
         origin: The annotation file, for messages.
-        boxes: Reads them. It is called twice, so that they need not all be kept in memory.
+        boxes: Returns its boxes. It is called in each of two passes, which saves keeping them all.
         stated_size: The width and height that the annotation gives, with 0 for none.
     """
 
@@ -95,23 +97,6 @@ class Annotated(NamedTuple):
     split: str | None
     source_id: str
     stated_size: tuple[float, float] = (0, 0)
-
-
-class Tally:
-    """Counts things that happen to boxes or images, and remembers the first place of each."""
-
-    def __init__(self) -> None:
-        self._counts: Counter[str] = Counter()
-        self._firsts: dict[str, str] = {}
-
-    def add(self, message: str, place: str) -> None:
-        """`message` has "{}" where the count goes."""
-        self._counts[message] += 1
-        self._firsts.setdefault(message, place)
-
-    def warn(self) -> None:
-        for message, count in self._counts.items():
-            warn(f"{message.format(count)}, first in {self._firsts[message]}")
 
 
 def finite_number(value: Any, what: str, origin: str) -> float:
@@ -191,7 +176,7 @@ class _Numbering:
         self.classes, self._ids = label_map.classes, label_map.ids
 
     def id_of(self, box: Box) -> int:
-        """Two classes may share a name, so a box keeps an id of its own that has its name."""
+        """The box's own id if that class has the box's name, since names need not be unique."""
         if box.number is not None and self.classes.get(box.number) == box.name:
             return box.number
         return self._ids[box.name]
@@ -202,7 +187,7 @@ def given_label_map(options: Options) -> LabelMap | None:
 
 
 def _clipped(edges: Sequence[float], size: tuple[int, int]) -> tuple[list[float], bool]:
-    """Edges as shares of `size`, within 0 to 1, and whether any had to be moved."""
+    """Edges as fractions of `size`, within 0 to 1, and whether any had to be moved."""
     left, top, right, bottom = shares = [e / side for e, side in zip(edges, size * 2, strict=True)]
     if not (left <= right and top <= bottom):
         raise FormatError(f"a box is inverted: {_shown(edges)}")
@@ -234,7 +219,7 @@ def table_of(
 
     Args:
         classes: The source's own list of classes, if it has one.
-        in_pixels: False if the boxes' edges are shares of the image's size already.
+        in_pixels: False if the boxes' edges are fractions of the image's size already.
     """
     tally = Tally()
     numbers: dict[str, int | None] = {}
@@ -243,6 +228,8 @@ def table_of(
             numbers[box.name] = box.number
             for what in box.dropped:
                 tally.add(f"the {what} of {{}} objects are not carried over", annotated.origin)
+    if images and not numbers:
+        warn(f"none of the images of {origin} has a box")
     label_map = given_label_map(options)
     classes = classes or {number: name for name, number in numbers.items() if number}
     numbering = _Numbering(classes, numbers, label_map)
@@ -333,7 +320,7 @@ def _area(shares: Sequence[float], width: int, height: int) -> float:
 
 
 class Labelled(NamedTuple):
-    """One image that has been written. Its boxes are in shares of its size, and all have ids."""
+    """One image that has been written. Its boxes have class ids, and edges from 0 to 1."""
 
     file_name: str
     width: int
@@ -353,7 +340,7 @@ class Labelled(NamedTuple):
 class Export:
     """Writes a dataset's images, and can then go over their annotations any number of times.
 
-    The classes are known only after the last record, so the annotations wait in a working file.
+    The classes are known only after the last record, so annotations are kept in a temporary file.
 
     Args:
         folder: From `new_folder`. The images go in its subfolder `place`.
@@ -362,7 +349,9 @@ class Export:
 
     Attributes:
         classes: All classes that are known, also those that no box has.
-        tally: For the format to count its own losses in. `finish` tells of them.
+        count: The number of images.
+        tally: The format's writer counts its own losses here, and `finish` warns of them.
+        keeps_source_ids: The writer sets this if it has stored each record's `image/source_id`.
     """
 
     def __init__(
@@ -375,13 +364,15 @@ class Export:
         kept: Collection[str],
     ) -> None:
         self.tally = Tally()
+        self.keeps_source_ids = self._has_source_ids = False
         self._kind, self._kept = kind, kept
         self._label_map = given_label_map(options)
         self._images = ImageExport(dataset, options)
         if self._images.key and not self._images.schema.keys() >= set(EDGES):
             raise SchemaError(f"the records have no boxes, which are {', '.join(EDGES)}")
         listed = dataset.class_names.get(LABEL, [])
-        own = {number: name for number, name in enumerate(listed) if name}
+        # An id that no class has is named "", or "(7)" in a TFDS folder, where a name is required.
+        own = {n: name for n, name in enumerate(listed) if name not in ("", f"({n})")}
         self._names = self._label_map.classes if self._label_map else own
 
         self._waiting = os.path.join(os.path.dirname(folder), "annotations")
@@ -402,7 +393,7 @@ class Export:
             warn(hinted(cause, "{} fixes them", "label_map="))
         own = {new_ids[number]: name for number, name in own.items()}
         self._numbering = _Numbering(own, {name for _, name in seen}, self._label_map)
-        self.classes = self._numbering.classes
+        self.classes, self.count = self._numbering.classes, self._images.count
 
     def __iter__(self) -> Iterator[Labelled]:
         with open(self._waiting, encoding="ascii") as waiting:
@@ -415,9 +406,11 @@ class Export:
     def finish(self) -> int:
         """Warn of what was left out, and return the number of images."""
         self.tally.warn()
-        flags = [CROWD, DIFFICULT, TRUNCATED, AREA, VIEW]  # these are counted box by box
-        self._images.warn_of_losses(self._kind, [*EDGES, TEXT, LABEL, SOURCE_ID, *flags])
-        return self._images.count
+        kept = list(_BOX_KEYS)  # `_box` has counted the losses among these
+        if self.keeps_source_ids or not self._has_source_ids:
+            kept.append(SOURCE_ID)
+        self._images.warn_of_losses(self._kind, kept)
+        return self.count
 
     def _labelled(self, record: Exported, file_name: str) -> Labelled:
         width, height = record.image.width, record.image.height
@@ -427,6 +420,10 @@ class Export:
             message = f"{file_name}: {error.args[0]}"
             raise SchemaError(message, record=record.number, feature=error.feature) from None
         source_id = next(map(as_text, flat_values(record.example.get(SOURCE_ID))), "")
+        # An id that only repeats the file's name, as 42 does for 000042.jpg, is not lost.
+        name = next(map(as_text, flat_values(record.example.get(FILENAME))), file_name)
+        repeats = ("", name.lstrip("0"), name.rpartition(".")[0].lstrip("0"))
+        self._has_source_ids |= source_id.lstrip("0") not in repeats
         return Labelled(file_name, width, height, source_id, boxes)
 
     def _box(self, values: dict[str, Any], record: Exported, file_name: str) -> Box:
@@ -452,10 +449,10 @@ class Export:
 
 
 def _by_box(example: dict[str, Any]) -> list[dict[str, Any]]:
-    """A record's lists of values, as one dict for each box. An empty list says nothing."""
+    """A record's lists of values, as one dict for each box. An empty list counts as absent."""
     count = len(flat_values(example[EDGES[0]]))
     lists = {}
-    for key in (*EDGES, TEXT, LABEL, CROWD, DIFFICULT, TRUNCATED, AREA, VIEW):
+    for key in _BOX_KEYS:
         values = flat_values(example.get(key))
         if not len(values) and (key not in EDGES or not count):
             continue

@@ -12,6 +12,7 @@ import zlib
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import IO, Any
 from urllib.parse import unquote
 
@@ -129,7 +130,7 @@ class TextFile:
         return text
 
     def _rest_of_line(self) -> str:
-        """A very long line waits in a temporary file, so that an endless one costs no memory."""
+        """A very long line is collected in a temporary file, so that an endless one uses no RAM."""
         piece = self._file.readline(_LONG_LINE)
         if len(piece) < _LONG_LINE:
             return piece
@@ -213,9 +214,14 @@ def _copied(name: str, file: Any, scratch: str | None) -> Input:
 
 
 @contextmanager
-def temporary_folder() -> Iterator[str]:
-    """A folder that is removed at the end. Those that killed processes left are removed first."""
-    place = Destination(*locate(os.path.join(tempfile.gettempdir(), "tfrio-convert")))
+def temporary_folder(beside: str | None = None) -> Iterator[str]:
+    """A folder that is removed at the end. Those that killed processes left are removed first.
+
+    Args:
+        beside: Make it next to this local path, and not in the system's temporary folder.
+    """
+    name = f"{beside}.tfrio" if beside else os.path.join(tempfile.gettempdir(), "tfrio-convert")
+    place = Destination(*locate(name))
     with suppress(OSError):  # such as another user's
         place.remove_orphans()
     os.mkdir(folder := place.path_of(place.staging_name()), 0o700)
@@ -251,31 +257,46 @@ class _Writable(io.RawIOBase):
         return len(content)
 
 
+def write_to_sink(
+    write: Callable[[IO[bytes]], None],
+    gzipped: bool,
+    sink: Sink,
+    name: str = "",
+    is_terminal: bool = False,
+) -> None:
+    """Call `write` with a buffered file object, whose bytes go to `sink`."""
+    deflating = Deflating(ObjectSink(sink), "gzip") if gzipped else None
+    raw = _Writable(deflating or sink, name, is_terminal)
+    file = io.BufferedWriter(raw, _BUFFER_BYTES)
+    try:
+        write(file)
+        file.flush()
+    finally:
+        raw.sink = None  # after a failure, discard what is still buffered
+    if deflating:
+        deflating.close()
+    sink.flush()
+
+
 def write_whole(
     dest: Any, write: Callable[[IO[bytes]], None], gzipped: bool, options: StorageOptions
 ) -> None:
     """Have `write` fill a stream, or a file that appears whole or not at all."""
-
-    def fill(sink: Sink, is_terminal: bool = False) -> None:
-        deflating = Deflating(ObjectSink(sink), "gzip") if gzipped else None
-        raw = _Writable(deflating or sink, os.fspath(dest) if is_path(dest) else "", is_terminal)
-        file = io.BufferedWriter(raw, _BUFFER_BYTES)
-        try:
-            write(file)
-            file.flush()
-        finally:
-            raw.sink = None  # what is still buffered after a failure goes nowhere
-        if deflating:
-            deflating.close()
-        sink.flush()
-
     if not is_path(dest):
         name_of(dest)  # refuses text mode
-        fill(ObjectSink(dest), getattr(dest, "isatty", bool)())
+        write_to_sink(write, gzipped, ObjectSink(dest), "", getattr(dest, "isatty", bool)())
         return
     store, path = locate(dest, options)
     if (info := store.info(path)) and info.kind == "stream":
         with open(path, "wb") as stream:
             write_whole(stream, write, gzipped, options)
     else:
+        fill = partial(write_to_sink, write, gzipped, name=os.fspath(dest))
         Destination(store, path).write_beside(store.split(path)[1], fill)
+
+
+def asks_for_gzip(dest: Any, compression: str | None, suffixes: tuple[str, ...] = (".gz",)) -> bool:
+    """Whether to compress. With "auto", the destination's suffix decides."""
+    if compression == "auto":
+        return is_path(dest) and os.fspath(dest).lower().endswith(suffixes)
+    return bool(compression)

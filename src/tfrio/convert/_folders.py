@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from tfrio._row_errors import UsageError
-from tfrio.convert._files import CLUTTER
+from tfrio.convert._files import CLUTTER, temporary_folder
 
 # Separators, what Windows forbids, hidden names, and Windows's names for devices.
 _UNSAFE = re.compile(r'[/\\:*?"<>|]|^[. ]|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))', re.I)
@@ -30,8 +29,8 @@ def new_folder(folder: str, kind: str, belongs: Callable[[str], object]) -> Iter
     """
     folder = os.path.realpath(folder)
     _check_replaceable(folder, kind, belongs)
-    os.makedirs(parent := os.path.dirname(folder), exist_ok=True)
-    with tempfile.TemporaryDirectory(".tmp", ".tfrio-", parent) as staging:
+    os.makedirs(os.path.dirname(folder), exist_ok=True)
+    with temporary_folder(beside=folder) as staging:
         new, old = os.path.join(staging, "new"), os.path.join(staging, "old")
         os.mkdir(new)
         yield new

@@ -33,7 +33,7 @@ UNLISTED = "unlisted"  # the split of images that are in none of a source's spli
 _IMAGE_FOLDERS = ("images", "JPEGImages")
 _ANNOTATION_FOLDERS = ("annotations", "labels")
 _SPLIT = re.compile(r"(?<![a-z])(train|val|valid|validation|test)(?![a-z])")
-# A folder is a split's only if it says nothing else: "train", "val2017" or "obj_train_data".
+# The whole name of a split's folder: "train", "val2017" or "obj_train_data".
 _SPLIT_FOLDER = re.compile(rf"(obj_)?{_SPLIT.pattern}(_data|[0-9]*)")
 
 
@@ -119,11 +119,11 @@ class ImageFinder:
         """The image that `name` stands for, in the annotation file `origin`.
 
         Args:
-            far: Also look deeper than the places themselves.
+            far: Also search the subfolders of `places`.
         """
         if not (parts := parts_of(name)):
             return None
-        for place in places:  # the usual case needs no listing
+        for place in places:  # an exact name is found without listing any folder
             if os.path.isfile(path := os.sep.join([place, *parts])):
                 return path
         shortest = 2 if len(parts) > 1 and parts[-2].casefold() in self._folder_names else 1
@@ -190,7 +190,7 @@ class ImageFinder:
         Args:
             annotations: Each annotated image's file.
             listed: The split of each image that a list names.
-            takes_bare: False if the user chose single files, so that no other image is wanted.
+            takes_bare: Whether to add such images. It is False if the user chose single files.
         """
         folders = set(map(os.path.dirname, annotations))
         if takes_bare and self.source == self.top:
@@ -227,3 +227,16 @@ def by_image(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
         if (other := files.setdefault(image, file)) != file and not filecmp.cmp(other, file, False):
             raise FormatError(f"it and {other} both describe {image}", path=file)
     return files
+
+
+def first_splits(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """Each image's split, from (image, split) pairs. An image in several goes to the first."""
+    splits: dict[str, str] = {}
+    shared = {image: split for image, split in pairs if splits.setdefault(image, split) != split}
+    if shared:
+        image = min(shared)
+        warn(
+            f"{len(shared)} images are in several splits and go only to the first, such as "
+            f"{image}, which is in {splits[image]} and {shared[image]}"
+        )
+    return splits

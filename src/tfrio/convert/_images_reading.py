@@ -18,7 +18,7 @@ from tfrio._warnings import printable, warn
 from tfrio._writing import encode_image
 from tfrio.convert._files import Input, files_under, is_clutter
 from tfrio.convert._formats import FORMATS
-from tfrio.convert._table import CHUNK_BYTES, Options, Table, in_chunks
+from tfrio.convert._table import Options, Table, batches_of, in_chunks
 from tfrio.schema._fields import Schema
 
 T = TypeVar("T")
@@ -156,9 +156,7 @@ def image_batches(
     examples: Iterable[dict[str, Any]], schema: Schema
 ) -> Iterator[tuple[Batch, int]]:
     """Examples that each hold an encoded image, as the batches of a `Table`."""
-    sized = ((example, len(example[ENCODED]) + 4096) for example in examples)
-    for chunk in in_chunks(sized, CHUNK_BYTES):
-        yield {name: [example.get(name) for example in chunk] for name in schema}, len(chunk)
+    return batches_of(((example, len(example[ENCODED]) + 4096) for example in examples), schema)
 
 
 def _image_file(path: str, size: tuple[int, int] | None) -> ImageFile:
@@ -175,7 +173,7 @@ def _image_file(path: str, size: tuple[int, int] | None) -> ImageFile:
                 resized = _resized(image, content, size, format)
                 return ImageFile(resized, format, *size, lost_profile=has_profile)
             width, height = image.size
-            image.draft(None, (1, 1))  # the cheapest decoding that still meets any damage
+            image.draft(None, (1, 1))  # decode at the smallest scale, which still finds damage
             image.load()
             return ImageFile(content, format, width, height, _is_turned(image))
     except Error as error:

@@ -5,13 +5,13 @@ A reader is given `Options` and returns a `Table`. A writer is given a `Dataset`
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from tfrio import Dataset, Ragged, SchemaError
 from tfrio._columns import Batch, Column, Spans, object_array, ragged_of_width, with_values
-from tfrio._reading import with_schema as with_schema
 from tfrio._row_errors import with_nearest_keys
 from tfrio._storage import PathLike, StorageOptions
 from tfrio._warnings import warn
@@ -112,6 +112,23 @@ class Table:
     counts: Sequence[int] = ()
 
 
+class Tally:
+    """Counts repeated events, so that each kind gets one warning, which says where it first was."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._firsts: dict[str, str] = {}
+
+    def add(self, message: str, place: str) -> None:
+        """`message` has "{}" where the count goes."""
+        self._counts[message] += 1
+        self._firsts.setdefault(message, place)
+
+    def warn(self) -> None:
+        for message, count in self._counts.items():
+            warn(f"{message.format(count)}, first in {self._firsts[message]}")
+
+
 def encoded_text(strings: Spans) -> Ragged:
     """A column of one UTF-8 string to a row, in the form that the encoder takes most quickly."""
     return ragged_of_width(strings, len(strings), 1)
@@ -138,8 +155,10 @@ def agreed_class_names(by_file: Sequence[Mapping[str, Sequence[str]]]) -> dict[s
 
 
 def warn_of_class_names(dataset: Dataset, format: str) -> None:
-    """For a writer whose format has no place for them."""
-    if names := [name for name in dataset.class_names if name in (dataset.schema or ())]:
+    """For a format that cannot store class names. A feature `x/text` beside `x/label` has them."""
+    features = dataset.schema or {}
+    with_text = {n.removesuffix("text") + "label" for n in features if n.endswith("/text")}
+    if names := [n for n in dataset.class_names if n in features and n not in with_text]:
         listed = ", ".join(map(repr, names))
         warn(f"{format} has no place for the class names of {listed}, only for their numbers")
 
@@ -160,3 +179,11 @@ def in_chunks(rows: Iterable[tuple[Any, int]], limit: int) -> Iterator[list[Any]
             chunk, total = [], 0
     if chunk:
         yield chunk
+
+
+def batches_of(
+    examples: Iterable[tuple[Mapping[str, Any], int]], schema: Schema
+) -> Iterator[tuple[Batch, int]]:
+    """The batches of a `Table`, from pairs of an example and its size in bytes."""
+    for chunk in in_chunks(examples, CHUNK_BYTES):
+        yield {name: [example.get(name) for example in chunk] for name in schema}, len(chunk)

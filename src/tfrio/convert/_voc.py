@@ -35,7 +35,6 @@ from tfrio.convert._detection import (
     Box,
     Export,
     Labelled,
-    Tally,
     bytes_of,
     finite_number,
     flag,
@@ -45,15 +44,18 @@ from tfrio.convert._detection import (
 )
 from tfrio.convert._files import Input, files_under
 from tfrio.convert._folders import new_folder, put
-from tfrio.convert._image_finder import ImageFinder, by_image, parts_of
+from tfrio.convert._image_finder import ImageFinder, by_image, first_splits, parts_of
 from tfrio.convert._images_reading import is_image_name
 from tfrio.convert._label_map import FILE_NAME, LabelMap, label_map_text
-from tfrio.convert._table import Options, Table
+from tfrio.convert._table import Options, Table, Tally
 
 _ANNOTATIONS, _IMAGES = "Annotations", "JPEGImages"
 _EDGES = ("xmin", "ymin", "xmax", "ymax")
 _SPLIT_LIST = re.compile(r"/imagesets/(?:main/)?(train|val|valid|validation|test|trainval)\.txt$")
-_DROPPED = {"part": "parts", "polygon": "polygons", "point": "points", "attributes": "attributes"}
+_OBJECTS = ".//object"  # some tools put them inside <objects>
+_KEPT = ("name", "pose", "truncated", "difficult", "bndbox")
+# What warnings call an object's other elements. Any that is not listed is among its "attributes".
+_DROPPED = {"part": "parts", "polygon": "polygons", "point": "points", "occluded": "occluded flags"}
 _NOT_IN_XML = re.compile("[\0-\x08\x0b-\x1f\ufffe\uffff]")
 
 
@@ -102,6 +104,8 @@ def _pairs(
         if root.tag != "annotation":
             tally.add("passed over {} XML files that are not Pascal VOC's", file)
             continue
+        if not len(root):
+            tally.add("{} XML files are empty, so their images have no boxes", file)
         stem, stated, places = PurePath(file).stem, _text(root, "filename"), finder.places(file)
         last = "".join(parts_of(stated)[-1:])
         agrees = stem.casefold() in (last.casefold(), PurePath(last).stem.casefold())
@@ -119,8 +123,8 @@ def _pairs(
             for side in ("width", "height")
         )
         sizes[file] = width, height
-        for element in root.iterfind("object"):
-            if _text(element, "name") and not _has_box(element):
+        for element in root.iterfind(_OBJECTS):
+            if _is_set(element) and not _has_box(element):
                 tally.add("passed over {} objects that have no <bndbox>", file)
         yield image, file
 
@@ -131,27 +135,31 @@ def _listed(
     """The split of each image that `ImageSets` lists. `trainval` takes those in no other list."""
     lists = [(m[1], f) for f in files if (m := _SPLIT_LIST.search(PurePath(f).as_posix().lower()))]
     by_annotation = {file: image for image, file in annotations.items()}
-    listed: dict[str, str] = {}
-    for split, file in sorted(lists, key=lambda pair: (pair[0] == "trainval", pair[0] != "train")):
+    pairs: list[tuple[str, str]] = []
+    for split, file in sorted(lists, key=lambda pair: pair[0] != "train"):
         top = re.split(r"(?i)[/\\]imagesets[/\\](?!.*imagesets)", file)[0]
         places = finder.places(os.path.join(top, _ANNOTATIONS, "_"))
         for name in filter(None, map(str.strip, text_of(file, options.encoding).splitlines())):
             image = by_annotation.get(os.path.join(top, _ANNOTATIONS, f"{name}.xml"))
             if (image := image or finder.find(name, places, file)) is None:
                 raise finder.missing(name, file)
-            listed.setdefault(image, split)
-    return listed
+            pairs.append((image, split))
+    listed = first_splits(pair for pair in pairs if pair[1] != "trainval")
+    return listed | {image: split for image, split in pairs if image not in listed}
 
 
 def _parsed(file: str, encoding: str | None) -> Element:
-    """The file's root. Entities are refused, since they can expand without end or read files."""
+    """The file's root, with tags in lower case.
+
+    Entities are refused, since they can expand without end or read other files.
+    """
 
     def refuse_entity(name: str, *_: Any) -> None:
         raise FormatError(f"it declares the XML entity {name!r:.40}, which is refused", path=file)
 
     builder, parser = TreeBuilder(), expat.ParserCreate()
-    parser.StartElementHandler = builder.start
-    parser.EndElementHandler = builder.end
+    parser.StartElementHandler = lambda tag, attributes: builder.start(tag.lower(), attributes)
+    parser.EndElementHandler = lambda tag: builder.end(tag.lower())
     parser.CharacterDataHandler = builder.data
     parser.EntityDeclHandler = parser.SkippedEntityHandler = refuse_entity
     content = text_of(file, encoding) if encoding else bytes_of(file)
@@ -170,6 +178,10 @@ def _text(element: Element, path: str) -> str:
     return (element.findtext(path) or "").strip()
 
 
+def _is_set(element: Element) -> bool:
+    return any(text.strip() not in ("", "0") for text in element.itertext())
+
+
 def _has_box(element: Element) -> bool:
     return any(_text(element, f"bndbox/{edge}") for edge in _EDGES)
 
@@ -178,17 +190,17 @@ def _boxes(file: str | None, encoding: str | None) -> list[Box]:
     if file is None:
         return []
     boxes = []
-    for element in filter(_has_box, _parsed(file, encoding).iterfind("object")):
+    for element in filter(_has_box, _parsed(file, encoding).iterfind(_OBJECTS)):
         if not (name := _text(element, "name")):
             raise FormatError("an object has no <name>", path=file)
-        dropped = [words for tag, words in _DROPPED.items() if element.find(f"{tag}/*") is not None]
+        others = (child.tag for child in element if child.tag not in _KEPT and _is_set(child))
         box = Box(
             [finite_number(_text(element, f"bndbox/{e}"), f"<{e}>", file) for e in _EDGES],
             name,
             is_difficult=flag(_text(element, "difficult"), "<difficult>", file),
             is_truncated=flag(_text(element, "truncated"), "<truncated>", file),
             view=_text(element, "pose") or "Unspecified",
-            dropped=dropped + ["occluded flags"] * (_text(element, "occluded") == "1"),
+            dropped=sorted({_DROPPED.get(tag, "attributes") for tag in others}),
         )
         boxes.append(box)
     return boxes

@@ -17,7 +17,7 @@ import re
 import tarfile
 import zlib
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import chain, count, groupby, islice, takewhile
@@ -26,15 +26,14 @@ from typing import IO, Any
 import numpy as np
 
 from tfrio import Array, Bytes, Dataset, Error, FormatError, LimitError, SchemaError, Text
-from tfrio._columns import Batch
 from tfrio._hints import hinted
 from tfrio._limits import MAX_RECORD_BYTES
 from tfrio._reading import open_image, with_schema
-from tfrio._storage import locate
+from tfrio._storage import locate, write_file
 from tfrio._warnings import warn
 from tfrio._writing import Destination, even_sizes
 from tfrio.convert._destinations import refuse_existing
-from tfrio.convert._files import Input, is_path, write_whole
+from tfrio.convert._files import Input, asks_for_gzip, is_path, write_to_sink, write_whole
 from tfrio.convert._folders import as_text
 from tfrio.convert._images_reading import (
     CLASS_LABEL,
@@ -45,7 +44,7 @@ from tfrio.convert._images_reading import (
 )
 from tfrio.convert._images_writing import find_image, find_label, suffix_of
 from tfrio.convert._json_values import dumps, json_column
-from tfrio.convert._table import CHUNK_BYTES, Options, Table, in_chunks
+from tfrio.convert._table import Options, Table, Tally, batches_of, warn_of_class_names
 from tfrio.ragged import Ragged
 from tfrio.schema._fields import Field, Schema, undecoded
 
@@ -53,6 +52,11 @@ KEY = "__key__"
 
 _MEMBER = re.compile(r"(?s)(?!__[^/]*__(?:/|$))((?:.*/)?[^./]+)\.([^/]*)")  # the key, the feature
 _MOST_FEATURES = 1000
+_KEYS_REMEMBERED = 100_000  # of each shard, to notice members that are out of order
+_SCATTERED = (
+    "members with one key that are not neighbours became separate records "
+    "(`tar --sort=name` keeps them together): {} times"
+)
 _END = bytes(2 * tarfile.BLOCKSIZE)
 _SHARD_NUMBER = re.compile(r"\{shard(?::0?([0-9])d)?\}|%0?([0-9])d")
 
@@ -69,18 +73,27 @@ def _last_suffix(feature: str) -> str:
 def read(inputs: list[Input], options: Options) -> Table:
     features: Counter[str] = Counter()
     passed_over: list[str] = []
-    total = 0
+    scattered = Tally()
+    counts = []
     for source in inputs:
+        counts.append(0)
+        first_members: dict[str, str] = {}
         for key, members in _samples(source, passed_over):
             names = Counter([KEY, *(name for name, _, _ in members)])
             if max(names.values()) > 1:
                 repeated = f"{key}.{names.most_common(1)[0][0]}"
                 raise FormatError(f"it has the member {repeated!r:.200} twice", path=source.name)
             features.update(names)
-            total += 1
+            counts[-1] += 1
+            if first_members.get(key, members[0][0]) not in names:
+                scattered.add(_SCATTERED, f"{source.name} ({key:.200})")
+            elif len(first_members) < _KEYS_REMEMBERED:
+                first_members[key] = members[0][0]
             if len(features) > _MOST_FEATURES:
                 cause = f"its members have over {_MOST_FEATURES} different extensions"
                 raise LimitError(f"{cause}, which start at a name's first dot", path=source.name)
+    scattered.warn()
+    total = sum(counts)
     if passed_over:
         warn(
             f"passed over {len(passed_over)} members that are links, or are not named "
@@ -90,20 +103,16 @@ def read(inputs: list[Input], options: Options) -> Table:
     schema = {name: _field(name, features[name] < total) for name in chosen}
     fields = schema | dict(options.schema)
 
-    def examples() -> Iterator[tuple[dict[str, Any], int]]:
-        for source in inputs:
-            for key, members in _samples(source, [], schema):
-                example: dict[str, Any] = {KEY: key}
-                for name, member, content in members:
-                    if name in schema:
-                        example[name] = _value(content, fields[name], member, source)
-                yield example, sum(len(content) for *_, content in members) + 256 * len(schema)
+    def examples(source: Input) -> Iterator[tuple[dict[str, Any], int]]:
+        for key, members in _samples(source, [], schema):
+            example: dict[str, Any] = {KEY: key}
+            for name, member, content in members:
+                if name in schema:
+                    example[name] = _value(content, fields[name], member, source)
+            yield example, sum(len(content) for *_, content in members) + 256 * len(schema)
 
-    def batches() -> Iterator[tuple[Batch, int]]:
-        for chunk in in_chunks(examples(), CHUNK_BYTES):
-            yield {name: [example.get(name) for example in chunk] for name in schema}, len(chunk)
-
-    return Table(schema, total, batches())
+    batches = (batch for source in inputs for batch in batches_of(examples(source), schema))
+    return Table(schema, total, batches, counts=counts)
 
 
 def _field(name: str, optional: bool) -> Field:
@@ -149,7 +158,7 @@ def _members(
                     raise LimitError(cause, path=source.name)
                 content = archive.extractfile(member).read() if found[2] in wanted else b""
                 yield found[1], found[2], name, content
-            # `tarfile` also stops, without a word, at a header that is damaged or cut off.
+            # `tarfile` also stops silently at a header that is damaged or cut off.
             ending = iter(partial(archive.fileobj.read, 1 << 20), b"")
             if {bool(chunk.strip(b"\0")) for chunk in ending} != {False}:
                 raise tarfile.ReadError("it is cut short, or has a damaged header")
@@ -163,34 +172,30 @@ def _members(
 
 def write(dataset: Dataset, dest: Any, options: Options) -> int:
     """Shards of `a.tar` are `a-000000.tar` and so on, or are numbered where `{shard}` says."""
+    warn_of_class_names(dataset, "WebDataset")
     namer = _Namer(dataset, options)
     samples = namer.samples()
     name = os.fspath(dest).lower() if is_path(dest) else ""
-    is_gzipped = bool(options.compression)
-    if options.compression == "auto":
-        is_gzipped = name.endswith((".gz", ".tgz"))
-
-    def write_tar(where: Any, part: Iterator[Sample]) -> None:
-        write_whole(where, partial(_fill, part), is_gzipped, options.storage_options)
+    is_gzipped = asks_for_gzip(dest, options.compression, (".gz", ".tgz"))
 
     if options.shards or options.max_bytes or _SHARD_NUMBER.search(os.path.basename(name)):
         if options.max_bytes:
             parts = _by_size(samples, options.max_bytes)
         else:
             parts = (islice(samples, n) for n in even_sizes(dataset.count(), options.shards or 1))
-        _write_shards(os.fspath(dest), parts, write_tar, options)
+        _write_shards(os.fspath(dest), parts, is_gzipped, options)
     else:
-        write_tar(dest, samples)
+        write_whole(dest, partial(_fill, samples), is_gzipped, options.storage_options)
     return namer.finish()
 
 
 def _write_shards(
     dest: str,
     parts: Iterable[Iterator[Sample]],
-    write_tar: Callable[[str, Iterator[Sample]], None],
+    is_gzipped: bool,
     options: Options,
 ) -> None:
-    """The shards take their names only once all are whole. Older shards beyond them are removed."""
+    """Write all shards under hidden names, rename them, and remove older ones that follow them."""
     store, path = locate(dest, options.storage_options)
     folder, name = store.split(path)
     if not _SHARD_NUMBER.search(name):
@@ -203,10 +208,11 @@ def _write_shards(
     if not options.overwrite:
         refuse_existing(shard(0), options.storage_options)
     destination, staged = Destination(store, shard(0)), []
+    destination.remove_orphans()
     try:
         for part in parts:
             staged.append(destination.path_of(destination.staging_name()))
-            write_tar(staged[-1], part)
+            write_file(store, staged[-1], partial(write_to_sink, partial(_fill, part), is_gzipped))
         for number, hidden in enumerate(staged):
             store.rename(hidden, shard(number))
     except BaseException:
@@ -237,7 +243,7 @@ def _by_size(samples: Iterator[Sample], most: int) -> Iterator[Iterator[Sample]]
 
 
 def _header(name: str, content: bytes) -> bytes:
-    """It has no time or owner, so the same records always give the same file."""
+    """A member's header. It has no time or owner, so equal records give equal files."""
     member = tarfile.TarInfo(name)
     member.size = len(content)
     return member.tobuf(tarfile.PAX_FORMAT, "utf-8")

@@ -1,4 +1,4 @@
-"""YOLO: one text file for each image, with a row for each object. Sizes are shares of the image's.
+"""YOLO: one text file for each image, with a row for each object. Coordinates run from 0 to 1.
 
     class centre_x centre_y width height     a box; classes count from 0, so a box's id is one more
     class x1 y1 x2 y2 x3 y3 ...              a polygon, which is read as the box around it
@@ -36,7 +36,7 @@ from tfrio.convert._detection import (
 )
 from tfrio.convert._files import Input, files_under
 from tfrio.convert._folders import new_folder, put
-from tfrio.convert._image_finder import ImageFinder, by_image, parts_of
+from tfrio.convert._image_finder import ImageFinder, by_image, first_splits, parts_of
 from tfrio.convert._images_reading import is_image_name, valid_text
 from tfrio.convert._label_map import MAX_ID, MOST_LISTED, Classes
 from tfrio.convert._table import Options, Table
@@ -44,7 +44,7 @@ from tfrio.convert._table import Options, Table
 _SPLITS = ("train", "val", "valid", "validation", "test")
 _NAMES_FILE = re.compile(r"(?i).*\.(names|labels)|classes\.txt")
 _ROW_START = re.compile(r"\s*[0-9.]+([ \t,;]+[-+0-9.eE]+){4}")
-_UNUSED = "(unused {})"  # fills a gap among the ids, since YOLO's classes have none
+_UNUSED = "(unused {})"  # the name for a gap in the ids, since YOLO allows no gaps
 _MAX_YAML_BYTES = 1 << 22
 
 
@@ -175,7 +175,10 @@ def _nearest(settings: dict[str, _Settings], path: str) -> _Settings:
 
 
 def _from_names_file(path: str, options: Options) -> _Settings:
-    names = map(str.strip, text_of(path, options.encoding).splitlines())
+    names = [name.strip() for name in text_of(path, options.encoding).rstrip().splitlines()]
+    if "" in names:
+        line = names.index("") + 1
+        warn(f"{path}: line {line} is blank, so it is skipped; if it is a class, give it a name")
     return _Settings(path, dict(enumerate(filter(None, names), 1)))
 
 
@@ -219,7 +222,7 @@ def _from_yaml(path: str, options: Options) -> _Settings | None:
         value = document.get(split)
         entries = value if isinstance(value, list) else [value]
         splits[split] = [e for e in entries if isinstance(e, str) and e not in ("", "null", "~")]
-    used = {n: name for n, name in classes.items() if name != _UNUSED.format(n - 1)}
+    used = {n: name for n, name in classes.items() if name not in ("", _UNUSED.format(n - 1))}
     return _Settings(path, used, splits, "kpt_shape" in document)
 
 
@@ -237,8 +240,12 @@ def _listed(
     if len(settings) > 1 or not entries:
         lists = {PurePath(p).stem.lower(): p for p in reversed(files) if p.lower().endswith(".txt")}
         entries = [(split, lists[split], lists[split]) for split in _SPLITS if split in lists]
-    listed: dict[str, str] = {}
+    # Ultralytics requires `val`, so a set with one split gives the same folder for both.
+    first_split_of = {entry: split for split, entry, _ in reversed(entries)}
+    pairs: list[tuple[str, str]] = []
     for split, entry, origin in entries:
+        if split != first_split_of[entry]:
+            continue
         if entry.lower().endswith(".txt"):
             list_file = _by_ending(entry, files)
             images = _in_list(list_file, finder, options) if list_file else []
@@ -247,9 +254,8 @@ def _listed(
             images = [p for p in finder.images if folder and p.startswith(folder + os.sep)]
         if not images and origin != entry and split != "test":
             warn(f"{origin} gives {entry!r:.200} for {split}, but that has no images here")
-        for image in images:
-            listed.setdefault(image, split)
-    return listed
+        pairs += [(image, split) for image in images]
+    return first_splits(pairs)
 
 
 def _by_ending(name: str, paths: list[str]) -> str | None:
@@ -287,7 +293,7 @@ def write(dataset: Dataset, folder: str, options: Options) -> int:
     yaml = _yaml()
     with new_folder(folder, "a YOLO folder", _belongs) as new:
         export = Export(dataset, new, "images", options, "YOLO", ())
-        # A class's index is its id less one, so sets that lack some classes still agree.
+        # Each index is the id minus one, even with gaps, so that train and test get the same ones.
         ids = sorted(export.classes)
         if ids and ids[-1] <= MOST_LISTED:
             ids = list(range(1, ids[-1] + 1))

@@ -98,3 +98,8 @@ def test_splits_that_were_written_apart_are_read_apart(tmp_path, path):
     convert(tmp_path / "out", tmp_path / "{split}.rec", from_format="yolo")
     assert boxes(tmp_path / "train.rec") == {"a.jpg": [CAT]}
     assert boxes(tmp_path / "val.rec") == {"b.jpg": [DOG]}
+
+
+def test_a_class_with_an_empty_name_is_refused(tmp_path):
+    with pytest.raises(tfrio.FormatError, match=r"class 0, which has no name in .*data\.yaml"):
+        read(tmp_path, "names:\n  0:\n  1: dog")

@@ -26,6 +26,7 @@ from tfrio._columns import (
 )
 from tfrio._hints import hinted
 from tfrio._reading import STEPS_SUFFIX
+from tfrio._warnings import warn
 from tfrio.convert._files import Input
 from tfrio.convert._inference import ColumnSurvey, packed
 from tfrio.convert._json_values import PAYLOAD
@@ -35,6 +36,7 @@ from tfrio.schema._fields import Field, Schema
 
 # Keys that are really data, such as ids, would make the work grow as the square of the rows.
 _MANY_CELLS, _MOST_GAPS = 2**24, 1000
+_COCO_KEYS = {"images/file_name", "annotations/image_id"}
 _CELLS_AT_ONCE = 1 << 22  # rows times columns in a batch, where most values are missing
 
 
@@ -61,6 +63,9 @@ def read(inputs: list[Input], options: Options) -> Table:
                 counts[number] += chunk[1]
                 pickle.dump(chunk, waiting, pickle.HIGHEST_PROTOCOL)
     count, path = sum(counts), inputs[0].name
+    if count == len(inputs) and surveys.keys() >= _COCO_KEYS:
+        cause = f"{path} is read as JSON Lines, so all of it becomes one record"
+        warn(hinted(cause, "to read it as COCO's annotations, set {} to coco", "from_format="))
     parents = _take_parents(surveys)
     schema = {
         name: options.schema.get(name) or surveys[name].field(count)
