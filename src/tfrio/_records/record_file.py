@@ -62,10 +62,11 @@ class RecordFile:
     def abandon(self) -> None:
         if self.is_open:
             sink = self._sink
+            # Newest first, or the thread could write a block that follows a cancelled one.
+            begun = [write for write in reversed(self._writes) if not write.cancel()]
             self._release()
-            for write in self._writes:
-                if not write.cancel():
-                    write.exception()  # waits: the file must not close under the thread
+            for write in begun:
+                write.exception()  # waits: the file must not close under the thread
             sink.abandon()
 
     def _release(self) -> None:

@@ -446,6 +446,7 @@ class _Upload:
 
     def __init__(self, store: RemoteStore, path: str, file: Any) -> None:
         self._store, self._path, self._file = store, path, file
+        self._is_finished = False
 
     def write(self, content: bytes | memoryview) -> None:
         with self._store._asking(self._path):
@@ -458,14 +459,18 @@ class _Upload:
     def close(self, sync: bool = False) -> None:
         with self._store._changing(self._path):
             self._file.close()
+        self._is_finished = True
 
     def abandon(self) -> None:
-        """A buffered file commits when it is closed or collected, so it is marked closed first."""
+        """A buffered file commits when it is closed or collected, so it is marked closed first.
+
+        One whose `close` failed is marked closed already, but the store still holds its parts.
+        """
         from fsspec.spec import AbstractBufferedFile
 
         with suppress(Exception):
             if not isinstance(self._file, AbstractBufferedFile):
                 self._file.close()
-            elif not self._file.closed:
+            elif not self._is_finished:
                 self._file.closed = True
                 self._file.discard()

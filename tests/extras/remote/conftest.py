@@ -1,6 +1,7 @@
 """Servers on loopback that log their requests: S3, GCS, the Hugging Face Hub and the web."""
 
 import logging
+import os
 import socket
 import threading
 import uuid
@@ -18,16 +19,28 @@ from tests.extras.remote.web_server import WebServer
 
 @pytest.fixture(autouse=True)
 def only_loopback(monkeypatch):
-    """Fail a test whose client looks up any other host, before it can connect."""
-    look_up, others = socket.getaddrinfo, []
+    """Fail a test whose client tries any other host, before it can connect."""
+    look_up, connect, others = socket.getaddrinfo, socket.socket.connect, []
 
-    def guarded(host, *arguments, **keywords):
+    def check(host):
         if host not in ("127.0.0.1", b"127.0.0.1"):
             others.append(host)
             raise RuntimeError(f"{host} is not loopback")
+
+    def guarded_look_up(host, *arguments, **keywords):
+        check(host)
         return look_up(host, *arguments, **keywords)
 
-    monkeypatch.setattr(socket, "getaddrinfo", guarded)
+    def guarded_connect(self, address):  # aiohttp does not look up a numeric address
+        if self.family in (socket.AF_INET, socket.AF_INET6):
+            check(address[0])
+        return connect(self, address)
+
+    monkeypatch.setattr(socket, "getaddrinfo", guarded_look_up)
+    monkeypatch.setattr(socket.socket, "connect", guarded_connect)
+    # A proxy on loopback could pass requests on to other hosts.
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
     yield
     assert not others
 

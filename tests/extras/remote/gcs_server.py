@@ -46,7 +46,7 @@ class GcsServer(Server):
         self.options = {"storage_options": {"endpoint_url": self.url, "token": "anon"}}
         self.blobs, self.uploads = {}, {}
         self.refusal = self.cut = None
-        self.can_move = True
+        self.can_move = self.accepts_parts = True
         self.always_inflates = False
 
     def upload(self, folder, gzipped=lambda name: False):
@@ -139,6 +139,8 @@ class _Handler(Handler):
         self.send(200, headers={"Location": f"{self.server.url}/uploads/{key}"})
 
     def continue_upload(self, key):
+        if not self.server.accepts_parts:
+            return self.fail(403)
         name, content = self.server.uploads[key]
         content += self.body
         if self.headers["Content-Range"].endswith("/*"):

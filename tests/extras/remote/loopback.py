@@ -3,7 +3,16 @@
 import json
 import re
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+def wait_until(has_happened):
+    """For a request that a writer's own thread is going to make."""
+    deadline = time.monotonic() + 60
+    while not has_happened():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
 
 
 class Server(ThreadingHTTPServer):

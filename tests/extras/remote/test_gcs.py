@@ -8,6 +8,7 @@ import pytest
 
 import tfrio
 from tests.extras.remote.gcs_server import Blob
+from tests.extras.remote.loopback import wait_until
 from tests.support import assert_same
 
 URL = "gs://bucket"
@@ -57,10 +58,20 @@ def test_an_exception_cancels_the_upload(gcs):
     tfrio.write(f"{URL}/a", DATA, **gcs.options)
     with pytest.raises(KeyError), tfrio.Writer(f"{URL}/a", **gcs.options) as writer:
         writer.write_batch({"x": np.zeros((2400, 10_000), np.uint8)})
+        wait_until(lambda: gcs.uploads)  # blocks that are still queued would just be dropped
         raise KeyError
     del writer
     gc.collect()
     assert any(method == "DELETE" and "/uploads/" in path for method, path in gcs.requests)
+    assert (sorted(gcs.blobs), gcs.uploads) == (["_a.json", "a"], {})
+    assert_same(tfrio.read(f"{URL}/a", **gcs.options), DATA)
+
+
+def test_an_upload_whose_last_part_is_refused_is_cancelled(gcs):
+    tfrio.write(f"{URL}/a", DATA, **gcs.options)
+    gcs.accepts_parts = False
+    with pytest.raises(PermissionError, match=URL):
+        tfrio.write(f"{URL}/a", {"id": [1]}, **gcs.options)
     assert (sorted(gcs.blobs), gcs.uploads) == (["_a.json", "a"], {})
     assert_same(tfrio.read(f"{URL}/a", **gcs.options), DATA)
 

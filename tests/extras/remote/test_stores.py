@@ -11,6 +11,7 @@ import pytest
 import s3fs
 
 import tfrio
+from tests.extras.remote.loopback import wait_until
 from tests.support import assert_same
 from tfrio._storage import locate
 
@@ -118,6 +119,8 @@ def test_an_exception_commits_nothing(s3):
     s3.requests.clear()
     with pytest.raises(KeyError), tfrio.Writer(url, storage_options=options) as writer:
         writer.write_batch(large(0))
+        # Blocks that are still queued would just be dropped.
+        wait_until(lambda: any(method == "PUT" for method, _ in s3.requests))
         raise KeyError
     del writer
     gc.collect()
@@ -195,7 +198,10 @@ def test_writing_the_same_bytes_again_is_confirmed_though_nothing_changes(s3):
 @pytest.mark.parametrize("absent", [[], ["fsspec"]])
 def test_a_missing_package_is_named(absent):
     program = f"""if True:
-        import sys, tfrio
+        import os, sys, tfrio
+        # The fixture that keeps clients on loopback does not reach this process.
+        uses = ("socket.getaddrinfo", "socket.connect")
+        sys.addaudithook(lambda event, _: event in uses and os._exit(1))
         sys.modules.update(dict.fromkeys(["gcsfs", "s3fs", "huggingface_hub", *{absent}]))
         for url in "gs://b/a", "s3://b/a", "hf://datasets/a/b/c", "zip://a::gs://b/a.zip":
             try:

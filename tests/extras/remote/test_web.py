@@ -147,6 +147,15 @@ def test_the_proxy_in_the_environment_is_used(web, monkeypatch):
         assert web.requests
 
 
+def test_an_https_url_is_asked_of_https_proxy(web, monkeypatch):
+    url = web.url.replace("http:", "https:")
+    with WebServer(web.folder) as proxy:
+        monkeypatch.setenv("HTTPS_PROXY", proxy.url)
+        with pytest.raises(ConnectionError, match="502"):
+            tfrio.open(f"{url}/a")
+    assert set(proxy.requests) == {f"CONNECT 127.0.0.1:{web.server_port}"}
+
+
 @pytest.mark.parametrize(
     ("header", "seconds"), [("7", 7), ("Thu, 01 Jan 1970 00:01:49 GMT", 9), ("soon", 0)]
 )

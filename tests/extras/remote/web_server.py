@@ -29,6 +29,11 @@ class WebServer(Server):
 
 
 class _Handler(Handler):
+    def do_CONNECT(self):
+        """As a proxy, it notes the request for a tunnel and makes none."""
+        self.server.requests.append(f"CONNECT {self.path}")
+        self.send(502)
+
     def do_GET(self):
         server = self.server
         server.requests.append(self.path)
