@@ -251,6 +251,20 @@ def test_a_rewrite_that_cannot_replace_a_shard_leaves_the_old_set(tmp_path, name
     assert contents(tmp_path) == before
 
 
+@pytest.mark.parametrize("shards", [2, 3])
+def test_a_rewrite_while_a_shard_is_open_leaves_one_whole_set(path, shards):
+    tfrio.write(path, {"id": [0, 1, 2]}, shards=3)
+    before = contents(path.parent)
+    with shard_of(path, 1, 3).open("rb"):
+        if os.name == "nt":
+            with pytest.raises(PermissionError, match="open or read-only"):
+                tfrio.write(path, {"id": [5, 6, 7]}, shards=shards)
+            assert (ids_in(path), contents(path.parent)) == ([0, 1, 2], before)
+        else:
+            tfrio.write(path, {"id": [5, 6, 7]}, shards=shards)
+            assert ids_in(path) == [5, 6, 7]
+
+
 def test_an_old_shard_that_cannot_be_deleted_is_not_read(path):
     tfrio.write(path, {"id": [0, 1, 2]}, shards=3)
 

@@ -57,6 +57,12 @@ def test_file_urls(tmp_path):
     assert tfrio.open(Path(f"file:///{plain}")).count() == 5
 
 
+def test_a_file_url_with_one_slash_is_written_where_it_points(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tfrio.write(f"file:/{tmp_path.as_posix().lstrip('/')}/a.rec", DATA, manifest=False)
+    assert os.listdir() == ["a.rec"]
+
+
 def test_a_folder_with_an_escape_in_its_real_name_is_found(tmp_path):
     (folder := tmp_path / "at=00%3A00").mkdir()
     tfrio.write(f"file://{folder.as_posix()}/a.rec", DATA)
