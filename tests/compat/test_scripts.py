@@ -56,7 +56,7 @@ def test_catching(tmp_path):
         ("tf.train.shuffle_batch", "TFRecordDataset"),
         ("tf.keras", "TensorFlow itself"),
         ("tf.image.ssim", "numpy"),
-        ("tf.io.decode_csv", "numpy"),
+        ("tf.io.decode_proto", "numpy"),
         ("tf.data.Dataset.window", "numpy"),
         ("tf.data.experimental.scan", "numpy"),
         ("tf.data.TFRecordDataset([]).make_one_shot_iterator", "eagerly"),

@@ -343,6 +343,19 @@ def gather_nd(params: Any, indices: Any, name: str | None = None) -> Any:
 
 
 @operation
+def tensor_scatter_nd_update(
+    tensor: Any, indices: Any, updates: Any, name: str | None = None
+) -> Any:
+    """A copy with `updates` in the places that `gather_nd` would read."""
+    values, new = alike(constant(tensor), updates)
+    places = tuple(np.moveaxis(_indices(indices), -1, 0))
+    if (expected := values[places].shape) != new.shape:
+        raise ValueError(f"the updates must have the shape {expected}, not {new.shape}")
+    values[places] = new
+    return values
+
+
+@operation
 def boolean_mask(tensor: Any, mask: Any, axis: int | None = None, name: str | None = None) -> Any:
     """The slices where `mask` is true."""
     index: Any = (builtins.slice(None),) * (axis or 0) + (array(mask).astype(np.bool_),)

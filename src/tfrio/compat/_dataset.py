@@ -142,7 +142,7 @@ class Dataset(metaclass=_Refusing):
         def generated(skip: Skip) -> Iterator[Any]:
             typed = python_errors()(partial(_typed, signature=signature))
             with python_errors():
-                yield from _each_of(typed, generator(*arguments), skip)
+                yield from each_of(typed, generator(*arguments), skip)
 
         return Dataset(generated)
 
@@ -182,9 +182,7 @@ class Dataset(metaclass=_Refusing):
         """`map_func` of each element, in order. A tuple is passed as separate arguments."""
 
         def mapped(skip: Skip) -> Iterator[Any]:
-            for result in _each_of(
-                partial(_call, map_func), _in_groups(self._elements(skip)), skip
-            ):
+            for result in each_of(partial(_call, map_func), _in_groups(self._elements(skip)), skip):
                 yield each(as_tensor, tuple(result) if type(result) is list else result)
 
         return Dataset(mapped, self._length)
@@ -196,7 +194,7 @@ class Dataset(metaclass=_Refusing):
             return [element] if _call(predicate, element) else []
 
         return Dataset(
-            lambda skip: chain.from_iterable(_each_of(kept, _in_groups(self._elements(skip)), skip))
+            lambda skip: chain.from_iterable(each_of(kept, _in_groups(self._elements(skip)), skip))
         )
 
     def flat_map(self, map_func: Callable[..., Dataset], name: str | None = None) -> Dataset:
@@ -222,7 +220,7 @@ class Dataset(metaclass=_Refusing):
 
         def mixed(skip: Skip) -> Iterator[Any]:
             elements = (each(as_tensor, element) for element in self._elements(skip))
-            datasets = _each_of(partial(_call, map_func), elements, skip)
+            datasets = each_of(partial(_call, map_func), elements, skip)
             return interleaved((dataset._elements(skip) for dataset in datasets), cycle, block)
 
         return Dataset(mixed)
@@ -247,7 +245,7 @@ class Dataset(metaclass=_Refusing):
         first, elements = _peek(self._elements(skip))
         if type(first) is not Record:
             full = _full(chunks(elements, size), size, drop_remainder)
-            yield from _each_of(partial(across, stacked), full, skip)
+            yield from each_of(partial(across, stacked), full, skip)
             return
         for chunk in grouped(elements, size):
             yield from batches_of(Group.of(chunk), size, drop_remainder)
@@ -265,7 +263,7 @@ class Dataset(metaclass=_Refusing):
 
         def batches(skip: Skip) -> Iterator[Any]:
             full = _full(chunks(self._elements(skip), size), size, drop_remainder)
-            return _each_of(lambda c: across(padded, c, padded_shapes, padding_values), full, skip)
+            return each_of(lambda c: across(padded, c, padded_shapes, padding_values), full, skip)
 
         return Dataset(batches, self._batch_count(size, drop_remainder))
 
@@ -274,7 +272,7 @@ class Dataset(metaclass=_Refusing):
 
         def rows(skip: Skip) -> Iterator[Any]:
             batches = (each(as_tensor, element) for element in self._elements(skip))
-            return chain.from_iterable(_each_of(unstacked, batches, skip))
+            return chain.from_iterable(each_of(unstacked, batches, skip))
 
         return Dataset(rows, INFINITE if self._length == INFINITE else UNKNOWN)
 
@@ -379,6 +377,14 @@ class Dataset(metaclass=_Refusing):
             state = each(as_tensor, reduce_func(state, element))
         return state
 
+    def get_single_element(self, name: str | None = None) -> Any:
+        """The only element. It is an error if there is none, or more than one."""
+        if len(elements := list(islice(self, 2))) != 1:
+            raise InvalidArgumentError(
+                f"the dataset has {'several' if elements else 'no'} elements"
+            )
+        return elements[0]
+
     def cache(self, filename: Any = "", name: str | None = None) -> Dataset:
         """Every pass after the first whole one repeats its elements, without computing them.
 
@@ -435,7 +441,7 @@ class _Spool:
             yield pickle.load(self._file)
 
 
-def _each_of(function: Callable[[Any], Any], elements: Iterable[Any], skip: Skip) -> Iterator[Any]:
+def each_of(function: Callable[[Any], Any], elements: Iterable[Any], skip: Skip) -> Iterator[Any]:
     """`function` of each element. With `skip`, those for which it fails are left out."""
     for element in elements:
         try:

@@ -34,6 +34,10 @@ class Shape(tuple[Any, ...]):
 
     ndims = rank
 
+    def __getitem__(self, index: Any) -> Any:
+        sizes = super().__getitem__(index)
+        return Shape(sizes) if isinstance(index, slice) else sizes
+
     def __eq__(self, other: object) -> bool:
         return tuple(self) == (tuple(other) if isinstance(other, list) else other)
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 from tfrio._storage import locate
 from tfrio._writing import Job, WriteOptions
 from tfrio.compat._files import open_binary, path_of
-from tfrio.compat._tensor import as_bytes
+from tfrio.compat._tensor import as_bytes, one_string
 
 
 class TFRecordCompressionType:
@@ -78,6 +78,19 @@ class TFRecordWriter:
 
     def __exit__(self, *error: object) -> None:
         self.close()
+
+
+class DatasetWriter:
+    """`tf.data.experimental.TFRecordWriter`, which writes a whole dataset of strings to a file."""
+
+    def __init__(self, filename: Any, compression_type: Any = None) -> None:
+        self._filename, self._options = filename, TFRecordOptions(compression_type)
+
+    def write(self, dataset: Any) -> None:
+        """Replace the file with one that has a record for each element."""
+        with TFRecordWriter(self._filename, self._options) as writer:
+            for record in dataset:
+                writer.write(one_string(record))
 
 
 def _finish(job: Job, file: Any) -> None:

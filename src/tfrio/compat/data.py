@@ -5,9 +5,11 @@ from __future__ import annotations
 from operator import methodcaller
 from typing import Any
 
+from tfrio.compat._csv import CsvDataset
 from tfrio.compat._dataset import AUTOTUNE, INFINITE, UNKNOWN, Dataset
 from tfrio.compat._names import namespace, refusing
 from tfrio.compat._reading import TextLineDataset, TFRecordDataset
+from tfrio.compat._writer import DatasetWriter
 from tfrio.compat.errors import InvalidArgumentError
 
 __all__ = [
@@ -77,17 +79,26 @@ def _parallel_interleave(
     return methodcaller("interleave", map_func, cycle_length, block_length)
 
 
+def _prefetch_to_device(device: Any, buffer_size: Any = None) -> Any:
+    """For `apply`: the same dataset, since there is only one device."""
+    return methodcaller("prefetch", buffer_size)
+
+
 experimental = namespace(
     "data.experimental",
     AUTOTUNE=AUTOTUNE,
     INFINITE_CARDINALITY=INFINITE,
     UNKNOWN_CARDINALITY=UNKNOWN,
     AutoShardPolicy=namespace("data.experimental.AutoShardPolicy", OFF=-1, AUTO=0, FILE=1, DATA=2),
+    CsvDataset=CsvDataset,
+    TFRecordWriter=DatasetWriter,
     assert_cardinality=_assert_cardinality,
     cardinality=Dataset.cardinality,
+    get_single_element=Dataset.get_single_element,
     ignore_errors=_ignore_errors,
     map_and_batch=_map_and_batch,
     parallel_interleave=_parallel_interleave,
+    prefetch_to_device=_prefetch_to_device,
     unbatch=_unbatch,
 )
 

@@ -1,6 +1,7 @@
 """`tf.io`."""
 
 from tfrio.compat import gfile
+from tfrio.compat._csv import decode_csv
 from tfrio.compat._files import matching_files, read_file, write_file
 from tfrio.compat._image_files import (
     decode_and_crop_jpeg,
@@ -43,6 +44,7 @@ __all__ = [
     "VarLenFeature",
     "decode_and_crop_jpeg",
     "decode_bmp",
+    "decode_csv",
     "decode_gif",
     "decode_image",
     "decode_jpeg",

@@ -152,4 +152,10 @@ def matmul(
     return left @ (right.swapaxes(-1, -2) if transpose_b else right)
 
 
+@operation
+def einsum(equation: str, *inputs: Any, optimize: Any = None, name: str | None = None) -> Any:
+    """The sum of products that `equation` describes, such as "ij,jk->ik"."""
+    return np.einsum(equation.replace(" ", ""), *alike(*inputs))
+
+
 __getattr__ = refusing(__name__)

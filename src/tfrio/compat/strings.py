@@ -161,16 +161,18 @@ def regex_replace(
 @operation
 def to_number(input: Any, out_type: Any = np.float32, name: str | None = None) -> Any:
     """The number that each string spells."""
-    if np.dtype(out_type).kind == "f":
-        return _each(float, input, out_type)
-    limits = np.iinfo(out_type)
+    limits = None if np.dtype(out_type).kind == "f" else np.iinfo(out_type)
 
-    def whole(value: bytes) -> int:
+    def parsed(value: bytes) -> float:
+        if b"_" in value:  # Python would read 1_0 as 10
+            raise ValueError(f"{value!r:.40} is not a number")
+        if limits is None:
+            return float(value)
         if not limits.min <= (number := int(value)) <= limits.max:
             raise ValueError(f"{number} does not fit {limits.dtype}")
         return number
 
-    return _each(whole, input, out_type)
+    return _each(parsed, input, out_type)
 
 
 @operation
