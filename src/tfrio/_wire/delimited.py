@@ -93,14 +93,12 @@ class Items(NamedTuple):
     Attributes:
         fields: Where each item's tag is. `starts` and `ends` are those of its body.
         offsets: Which items each of the n messages holds, as n+1 offsets.
-        width: The number of items in every message, or 0 if it is not known to be the same.
     """
 
     fields: Ints
     starts: Ints
     ends: Ints
     offsets: Ints
-    width: int
 
 
 def walk(data: Buffer, starts: Ints, ends: Ints) -> Items:
@@ -134,23 +132,19 @@ def walk(data: Buffer, starts: Ints, ends: Ints) -> Items:
     reject(is_overshot)
 
     offsets = offsets_from_lengths(counts)
-    width = len(steps) if not later and offsets[-1] == len(steps) * len(starts) else 0
-    if width:
-        fields = np.array([found for _, found in steps]).T.ravel()
-    else:
-        fields = np.empty(offsets[-1], np.int64)
-        for rank, (holders, found) in enumerate(steps):
-            fields[rank:][offsets.take(holders)] = found
-        fields[expand_ranges(offsets[messages] + len(steps), counts[messages] - len(steps))] = later
+    fields = np.empty(offsets[-1], np.int64)
+    for rank, (holders, found) in enumerate(steps):
+        fields[rank:][offsets.take(holders)] = found
+    fields[expand_ranges(offsets[messages] + len(steps), counts[messages] - len(steps))] = later
     with blaming(partial(owners, offsets)):
         reject(data.take(fields) != FIELD_1)
     if later or not is_short or not steps:
-        return Items(fields, *read_bounds(data, fields), offsets, width)
+        return Items(fields, *read_bounds(data, fields), offsets)
     # Each item ends where the next begins, or else where its message ends.
     item_ends, filled = np.empty_like(fields), np.flatnonzero(counts)
     item_ends[:-1] = fields[1:]
     item_ends[offsets[1:][filled] - 1] = ends[filled]
-    return Items(fields, fields + 2, item_ends, offsets, width)
+    return Items(fields, fields + 2, item_ends, offsets)
 
 
 def _walk_one(data: memoryview, at: int, end: int, fields: list[int]) -> int:

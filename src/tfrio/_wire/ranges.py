@@ -34,7 +34,6 @@ _LONG_RANGE = 2048
 _FEW_RANGES = 48
 # Strings up to this size are padded to one width. Measured by the "strings" benchmark.
 _SHORT_STRING = 64
-_SHORT_RANGE = 128
 _LARGE_BUFFER = 1 << 20
 
 _cut: Callable[..., memoryview] = getitem
@@ -199,10 +198,6 @@ class Spans:
         """A fresh copy of the strings, end to end."""
         if size := self.common_size():
             return self.of_size(size).view(np.uint8)
-        if width := self._padded_width(_SHORT_RANGE):
-            is_own = prefix_masks(width).take(self.sizes).view(np.uint8) != 0
-            own: Buffer = self.of_size(width).view(np.uint8)[is_own]
-            return own
         offsets = offsets_from_lengths(self.sizes)
         joined = np.empty(offsets[-1], np.uint8)
         copy_ranges(joined, offsets[:-1], self.data, self.starts, self.sizes)

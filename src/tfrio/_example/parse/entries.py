@@ -11,7 +11,7 @@ import numpy as np
 from tfrio._example.feature_lists import TooSparse
 from tfrio._row_errors import BadRows, blaming, reject
 from tfrio._wire.delimited import FIELD_1, Items, read_bounds, walk
-from tfrio._wire.ranges import Buffer, Ints, Values, every, owners, prefix_masks, windows
+from tfrio._wire.ranges import Buffer, Ints, Values, owners, prefix_masks, windows
 from tfrio.errors import FormatError
 
 _MAX_KEY_BYTES = 127  # a longer key has a longer length, and is declined
@@ -49,14 +49,10 @@ def find_entries(data: Buffer, starts: Ints, ends: Ints, wanted: Set[str] | None
         key_ends = entries.starts + key_sizes
         key_ends += 2
         reject((key_ends >= entries.ends) | (key_sizes > _MAX_KEY_BYTES))
-        words = _key_fields(data, entries.starts, key_sizes)
-        numbers = None
-        keys = _shared_keys(data, entries, words)
-        if keys is None:
-            numbers, examples = _number_keys(words)
-            keys = _read_keys(data, entries.starts[examples])
-            if None in keys:
-                reject(np.array([key is None for key in keys]).take(numbers))
+        numbers, examples = _number_keys(_key_fields(data, entries.starts, key_sizes))
+        keys = _read_keys(data, entries.starts[examples])
+        if None in keys:
+            reject(np.array([key is None for key in keys]).take(numbers))
         chosen = {key: n for n, key in enumerate(keys) if key is not None and _is_in(key, wanted)}
         if len(chosen) < len(keys):
             # These entries will not be read, but a second key in one would count: allow one field.
@@ -64,28 +60,12 @@ def find_entries(data: Buffer, starts: Ints, ends: Ints, wanted: Set[str] | None
 
     others = {key for key in keys if key is not None and key not in chosen}
     places = list(chosen.values())
-    if numbers is None:
-        starts, ends = key_ends.reshape(count, -1), entries.ends.reshape(count, -1)
-        if others:
-            starts, ends = starts.take(places, axis=1), ends.take(places, axis=1)
-        return EntryTable(list(chosen), starts, ends, others)
     if wanted is None:
         TooSparse.check(len(chosen), count, len(numbers))
     columns = np.full(len(keys), -1, np.int64)
     columns[places] = np.arange(len(chosen), dtype=np.int64)
     starts, ends = _scattered(len(chosen), columns.take(numbers), key_ends, entries)
     return EntryTable(list(chosen), starts, ends, others)
-
-
-def _shared_keys(data: Buffer, entries: Items, words: Values) -> list[str | None] | None:
-    """The shortcut for records that all have the first record's keys, in its order."""
-    width = entries.width
-    if not width or not every(words[:width] == words[-width:]):
-        return None
-    if not every(words[width:] == words[:-width]):
-        return None
-    keys = _read_keys(data, entries.starts[:width])
-    return None if None in keys or len(set(keys)) < width else keys
 
 
 def _scattered(width: int, columns: Ints, starts: Ints, entries: Items) -> tuple[Ints, Ints]:

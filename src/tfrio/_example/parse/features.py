@@ -91,7 +91,7 @@ def read_runs(kind: int, runs: Spans, valid: Flags | None) -> Lists:
 
 
 def _strings(data: Buffer, list_starts: Ints, list_ends: Ints, valid: Flags | None) -> Lists:
-    _, starts, ends, offsets, _ = walk(data, list_starts, list_ends)
+    _, starts, ends, offsets = walk(data, list_starts, list_ends)
     return Lists.of_counts(BYTES, Spans(data, starts, ends - starts), np.diff(offsets), valid)
 
 
