@@ -228,6 +228,7 @@ def test_every_field_comes_back_with_its_schema(tmp_path, path):
     ("text", "expected"),
     [
         ("land,2019,2020\nx,1,2", {"land": "x", "2019": 1, "2020": 2}),
+        (",0,1\n0,5,6", {"column_1": 0, "0": 5, "1": 6}),
         ("name;price, net\nx;2", {"name": "x", "price, net": 2}),
         ("id,tags\n1,a|b|c", {"id": 1, "tags": "a|b|c"}),
         ("a,b,\n1,2,note", {"a": 1, "b": 2, "column_3": "note"}),
@@ -236,6 +237,14 @@ def test_every_field_comes_back_with_its_schema(tmp_path, path):
 )
 def test_the_header_gives_the_delimiter_and_the_names(load, text, expected):
     assert load(text) == [expected]
+
+
+@pytest.mark.parametrize("names", [["land", "2010", "2020"], ["name", "city", "2020"]])
+def test_other_years_in_a_header_bring_a_warning(load, names):
+    text = ",".join(names) + "\nx,1,2"
+    with pytest.warns(UserWarning, match="may not be a header, but is read as one.*header_line="):
+        assert list(load(text)[0]) == names
+    assert list(load(text, header_line=1)[0]) == names
 
 
 def test_a_short_row_under_a_title_is_not_read_as_one_column(load):

@@ -1,5 +1,6 @@
 """COCO, Pascal VOC and Darknet's YOLO. What needs PyYAML is in tests/extras/yolo."""
 
+import gzip
 import json
 import re
 
@@ -219,6 +220,12 @@ def test_a_source_s_splits_are_kept_apart(tmp_path, path, format, files):
     assert tfrio.read(path)["split"].tolist() == ["train", "val"]
 
 
+def test_a_split_with_no_images_does_not_borrow_another_s(read):
+    files = {"labels/val/a.txt": YOLO_CAT, "images/train/a.jpg": JPEG} | NAMES
+    with pytest.raises(tfrio.FormatError, match=r"a\.txt: its image 'a' is not in"):
+        read("yolo", files)
+
+
 def test_another_split_s_image_never_stands_in(read):
     files = {"train/x.json": coco(), "train/b.jpg": JPEG, "val/a.jpg": JPEG}
     with pytest.raises(tfrio.FormatError, match=r"x\.json: its image 'a\.jpg' is not in"):
@@ -237,6 +244,7 @@ def test_another_split_s_image_never_stands_in(read):
         ("coco", {"x.json": coco(attributes={"occluded": True})}, "attributes of 1", CAT[2:]),
         ("voc", {"a.xml": voc(extra="<actions><run>1</run></actions>")}, "attributes of", CAT[2:]),
         ("yolo", {"a.txt": YOLO_CAT, "obj.names": "cat\n\ndog"}, "line 2 is blank", CAT[2:]),
+        ("voc", {"a.xml": voc(), "b.tif": b"II*"}, r"1 images that are not .*b\.tif", CAT[2:]),
         ("voc", {"a.xml": voc(edges=(4, 2, 24, 21))}, "clipped 1 boxes", (0.1, 0.1, 0.6, 1)),
         ("voc", {"a.xml": voc(extra="<part><name>ear</name></part>")}, "parts of 1", CAT[2:]),
         ("yolo", {"a.txt": "0 .1 .5 .3 .1 .6 .4"} | NAMES, "polygons of 1", CAT[2:]),
@@ -276,6 +284,8 @@ def test_an_exif_rotation_is_pointed_out(read):
         ("coco", {"x.json": '{"images": [{"id": 1}]}'}, "lacks 'file_name'"),
         ("coco", {"x.json": '{"images": [3]}'}, "malformed"),
         ("coco", {"x.json": "[]"}, "no COCO file"),
+        ("coco", {"x.json": gzip.compress(b"{}")}, "decompress it first"),
+        ("voc", {"a.xml": voc(), "label_map.pbtxt": b"\xe9"}, r"pbtxt.* saved as UTF-8"),
         ("coco", {"x.json": "{"}, "not valid JSON"),
         ("coco", {"x.json": "[" * 200_000}, "nests too deeply"),
         ("coco", {"x.json": b'{"\xe9": 1}'}, "encoding="),

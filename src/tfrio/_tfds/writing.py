@@ -53,8 +53,8 @@ class Layout:
 
     Args:
         schema: Its arrays state their encodings.
-        original: The features.json that the records came from, if any. Each leaf of it is kept for
-            as long as the schema still has that leaf's fields.
+        original: The features.json that the records came from, if any. A feature in it is kept
+            if the schema still has that feature's fields, unchanged.
         stored_keys: The keys of one record, which show whether an undecoded leaf is still there.
 
     Attributes:
@@ -266,7 +266,7 @@ def _feature_for(name: str, field: Field, is_step: bool) -> Feature:
         return Feature(name, lengths, leaf.dtype.name, (*size, shape[2]), "image")
     if is_step and not lengths:
         lengths, shape = (None,), shape[1:]
-    is_optional = optional and not lengths and not shape  # TFDS allows only scalars to be
+    is_optional = optional and not lengths and not shape  # TFDS: only scalars are optional
     if not isinstance(leaf, Array):
         if is_optional or (is_fixed(shape) and len(shape) > 1):
             return Feature(name, lengths, "string", shape, optional=is_optional)
@@ -294,7 +294,7 @@ def _may_be_labels(feature: Feature) -> bool:
 
 
 def _is_stored_as(name: str, field: Field, feature: Feature) -> bool:
-    """Whether the field's stored form is the feature's already."""
+    """Whether TFDS can read the field as it is stored, so that it need not be rewritten."""
     if isinstance(field, Steps) or stored_key(name, field) != name or len(feature.lengths) > 1:
         return False
     if (field.optional or field.default is not None) and not feature.optional:
@@ -308,7 +308,7 @@ def _is_stored_as(name: str, field: Field, feature: Feature) -> bool:
 
 
 def _node_for(feature: Feature, classes: int, outer_sequences: int) -> Any:
-    """A leaf's node, in those of its sequences that are not in the tree yet."""
+    """A feature's node, wrapped in a `Sequence` for each length after `outer_sequences`."""
     dims = [str(-1 if size is None else size) for size in feature.shape]
     content: dict[str, Any] = {"shape": {"dimensions": dims} if dims else {}}
     content["dtype"] = feature.dtype

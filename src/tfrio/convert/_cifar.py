@@ -209,6 +209,7 @@ def _column(content: dict[str, Any], key: str, types: tuple[type, ...], path: st
 # Loading a pickle of arrays and lists without calling anything that it names. numpy's names lead to
 # stand-ins that only record their arguments. The arrays are built afterwards, from plain bytes.
 
+_NUMPY_NAMES = ("_reconstruct", "_frombuffer", "ndarray", "dtype", "scalar")
 _MOST_TUPLES = 2**16  # one for each numpy scalar; hashing a deeper nest would exhaust the stack
 
 
@@ -227,13 +228,7 @@ class _Noted:
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         is_numpy = re.fullmatch(r"numpy(\._?core\.(multiarray|numeric))?", module)
-        is_array = is_numpy and name in (
-            "_reconstruct",
-            "_frombuffer",
-            "ndarray",
-            "dtype",
-            "scalar",
-        )
+        is_array = is_numpy and name in _NUMPY_NAMES
         if not is_array and (module, name) != ("_codecs", "encode"):
             raise pickle.UnpicklingError(f"it asks for {module + '.' + name!r:.80}")
         return type(name, (_Noted,), {})

@@ -215,7 +215,7 @@ class _Conversion:
         is_read_once = self.target is TFRECORD and columns is None and not self.options.shards
         if self.is_reordered or infers or not is_read_once:
             dataset = self.scratch.rereadable(dataset, must_seek=self.is_reordered)
-        if infers:  # after any copy, which would lose the check that every record fits
+        if infers:  # last, since a copy would not check each record against the schema
             dataset = with_auto_schema(dataset)
         if self.target.copies_payloads and columns is not None:
             return self.scratch.trimmed(dataset, columns)
@@ -264,7 +264,7 @@ class _Conversion:
         return dests
 
     def _splits(self, dataset: Dataset, parts: Mapping[str, int]) -> dict[str | None, Dataset]:
-        """The source's own parts are shuffled one by one. Shares are cut after the shuffle."""
+        """A source's own splits are shuffled separately. `split=` divides after one shuffle."""
         if not self.target.copies_payloads:
             dataset = _tfrecord.described(dataset, self.target.needs_schema)
         if parts:

@@ -122,7 +122,10 @@ def bytes_of(file: Input | str, most: int = MAX_JSON_BYTES) -> bytes:
     if not os.path.isfile(file.path) or os.path.getsize(file.path) > most:
         raise LimitError(f"this has to be a file of at most {most} bytes", path=file.name)
     with open(file.path, "rb") as opened:
-        return opened.read()
+        content = opened.read()
+    if content.startswith(b"\x1f\x8b"):
+        raise FormatError("it is gzipped, so decompress it first", path=file.name)
+    return content
 
 
 def text_of(file: Input | str, encoding: str | None, most: int = MAX_JSON_BYTES) -> str:

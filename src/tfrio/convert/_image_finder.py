@@ -7,7 +7,8 @@ off first. For "C:\\old\\train\\A.JPG" the finder tries, in any letter case,
     1. old/train/a.jpg, train/a.jpg and a.jpg, in each of the places where the format keeps images;
     2. the one image named a.jpg anywhere under the first of those places that has images.
 
-If some folder of images is called `train`, the image has to be in such a folder.
+If some folder of images is called `train`, the image has to be in such a folder. Step 2 never gives
+an annotation in one split's folder an image from another's.
 """
 
 from __future__ import annotations
@@ -32,6 +33,7 @@ UNLISTED = "unlisted"  # the split of images that are in none of a source's spli
 
 _IMAGE_FOLDERS = ("images", "JPEGImages")
 _ANNOTATION_FOLDERS = ("annotations", "labels")
+_OTHER_IMAGE = re.compile(r"(?i)\.(tiff?|hei[cf]|avif|jp2|dng|mpo|p[bfgp]m)$")
 _SPLIT = re.compile(r"(?<![a-z])(train|val|valid|validation|test)(?![a-z])")
 # The whole name of a split's folder: "train", "val2017" or "obj_train_data".
 _SPLIT_FOLDER = re.compile(rf"(obj_)?{_SPLIT.pattern}(_data|[0-9]*)")
@@ -137,6 +139,9 @@ class ImageFinder:
             return None
         below = os.path.join(scope, "")
         found = [path for path in self._by_ending.get(tails[0], ()) if path.startswith(below)]
+        if shortest == 1 and (own := split_of_folders(origin, self.top)):
+            splits = ((path, split_of_folders(path, self.root) or own) for path in found)
+            found = [path for path, split in splits if split[:3] == own[:3]]  # val is valid
         return _only(found, name, origin) if found else None
 
     def missing(self, name: str, origin: str) -> FormatError:
@@ -146,7 +151,11 @@ class ImageFinder:
     @cached_property
     def images(self) -> list[str]:
         """Every image under the root, in natural order."""
-        return list(filter(is_image_name, files_under(self.root)))
+        return list(filter(is_image_name, self._files))
+
+    @cached_property
+    def _files(self) -> list[str]:
+        return list(files_under(self.root))
 
     @cached_property
     def _by_path(self) -> dict[str, list[str]]:
@@ -201,6 +210,11 @@ class ImageFinder:
         chosen = dict.fromkeys([*listed, *near, *annotations])
         if bare := [path for path in chosen if path not in annotations]:
             warn(f"{len(bare)} images have no annotation file, so no boxes, such as {bare[0]}")
+        others = filter(_OTHER_IMAGE.search, self._files if takes_bare else ())
+        if unread := [path for path in others if os.path.dirname(path) in folders]:
+            warn(
+                f"passed over {len(unread)} images that are not {IMAGE_KINDS}, such as {unread[0]}"
+            )
         by_folder = {
             folder: split_of_folders(os.path.join(folder, "_"), self.root)
             for folder in set(map(os.path.dirname, chosen))

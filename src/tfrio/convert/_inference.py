@@ -146,7 +146,7 @@ class Images:
 
 @dataclass
 class ColumnSurvey:
-    """What is known of a column. Adding a value that does not fit the others is a `SchemaError`.
+    """A column's type and shape so far. A value that does not fit them is a `SchemaError`.
 
     Attributes:
         sizes: The length of the lists at each depth, or None where it varies.
@@ -206,7 +206,7 @@ class ColumnSurvey:
         return replace(self, **parts)
 
     def _add_level(self, level: list[Any], depth: int) -> list[Any]:
-        """Note the items at one depth, and return those that they hold."""
+        """Note the items at one depth, and return the items inside them, one level deeper."""
         types = set(map(type, level))
         if type(None) in types:
             if depth != 1 or not self.is_steps:

@@ -5,7 +5,7 @@
     {"$float": "NaN"}                      NaN, -NaN, Infinity or -Infinity
     {"$steps": [[5], [6, 7]]}              a feature list
     {"$array": ["2024-01-31"], "dtype": "datetime64[D]", "shape": [1]}
-                                           times, complex numbers, and an empty list's kind
+                                           times, complex numbers, and an empty list's dtype
 
 A float is written as the double that equals it, so 0.1 and float32's 0.10000000149011612 differ.
 """
@@ -46,7 +46,7 @@ class ImageFile(bytes):
 
 
 class NamedFloat(float):
-    """NaN or an infinity that was spelt out. A plain infinite float is a number that overflowed."""
+    """A NaN or Infinity in the text, as opposed to a number such as 1e999 that overflowed."""
 
 
 def dumps(value: Any) -> str:
@@ -62,7 +62,7 @@ def json_column(column: Any, field: Field | None, shows_kind: bool = True) -> li
 
     Args:
         field: None for a column that was read with no schema.
-        shows_kind: Whether other values tell the kind, so that an empty list can be just `[]`.
+        shows_kind: Whether other rows reveal the dtype, so that an empty list can be plain `[]`.
     """
     is_image = field is not None and isinstance(leaf_of(field), Image)
     rows = _rows(column, _image if is_image else _string, shows_kind)

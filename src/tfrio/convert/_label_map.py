@@ -54,6 +54,8 @@ class LabelMap:
         message = _message_class()()
         try:
             text_format.Parse(content.decode("utf-8-sig"), message, allow_unknown_field=True)
+        except UnicodeError:
+            raise FormatError("a label map has to be saved as UTF-8", path=path) from None
         except (text_format.ParseError, ValueError, RecursionError) as error:
             raise FormatError(f"it is not a label map ({error!s:.120})", path=path) from None
         items = [item for item in message.item if (item.id, item.name) != (0, "background")]

@@ -269,8 +269,8 @@ def _npz_columns(source: Input, options: Options, stack: ExitStack) -> Columns:
     return columns
 
 
-# Writing. An array's header states its length, so each array waits in a temporary file until the
-# last row has come.
+# Writing. An array's header states its length, so each array is collected in a temporary file
+# until the last row has been read.
 
 # Strings are padded to the longest, unless that makes them over 16 times larger and over 64 MiB.
 _MOST_PADDING = 16

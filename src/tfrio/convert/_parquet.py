@@ -152,7 +152,7 @@ def _class_labels(name: str, feature: Any) -> dict[str, Any]:
 
 
 def _losses(file: Any, options: Options) -> Iterator[str]:
-    """What the file says only in its metadata, where records have no place for it."""
+    """Warnings about metadata that records cannot hold: time zones, and a named range index."""
     for name in _columns(file, options):
         zone = getattr(file.schema_arrow.field(name).type, "tz", None)
         if zone not in (None, "UTC", "+00:00", "Etc/UTC"):
@@ -175,7 +175,10 @@ def _batches(file: Any, columns: list[str], fields: Schema) -> Iterator[tuple[Ba
 
 
 def _batch_rows(file: Any, number: int, columns: list[str]) -> int:
-    """How many rows to read at once. A dictionary hides their size, so a few are measured."""
+    """How many rows to read at once.
+
+    The stored size understates dictionary-encoded rows, so a few rows are decoded and measured.
+    """
     group = file.metadata.row_group(number)
     values = sum(group.column(n).num_values for n in range(group.num_columns))
     row_bytes = max(group.total_byte_size, 8 * values) / max(group.num_rows, 1)

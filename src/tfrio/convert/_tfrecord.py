@@ -123,7 +123,7 @@ def mention_auto_schema(dataset: Dataset) -> None:
     if not TIPS.isEnabledFor(logging.INFO) or dataset.schema is not None:
         return
     names = _reading.columns_of(dataset)
-    for limit in (_SAMPLE_RECORDS, None):  # a sample spares most datasets the whole pass
+    for limit in (_SAMPLE_RECORDS, None):  # most datasets are ruled out by the sample alone
         try:
             found = tfrio.infer_schema(with_schema(dataset, None, names), limit=limit, content=True)
         except (FormatError, SchemaError):
@@ -220,7 +220,7 @@ class _Trimmer(SchemaDecoder):
         steps = [lists.steps for lists in stored.feature_lists.values()]
         if any(lists.kind == MIXED for lists in (*stored.features.values(), *steps)):
             if len(payloads) > 1:
-                raise TooSparse  # asks for fewer records at once, which will agree on their types
+                raise TooSparse  # the caller then retries with fewer records, until types agree
             raise BadRows.each({0: SchemaError("the steps of a feature list differ in type")})
         self.all_keys.update(stored.all_keys())
         self.seen.update(key for key, lists in stored.features.items() if lists.kind)

@@ -110,15 +110,15 @@ def _tag_or_text(cell: str) -> Any:
 
 @dataclass
 class Cells:
-    """What a column can still be, given the cells that have been added.
+    """The types that still fit a column, given the cells that have been added.
 
     Attributes:
         present: How many cells have been added.
-        numbers: What the cells are as numbers, for each decimal mark with which they all are.
+        numbers: For each decimal mark with which every cell is a number, the dtype they need.
         plain_marks: The decimal marks with which every cell is a plain number.
         marked: The line and text of the first cell with a point or a comma in it.
         odd: The line and text of the first cell that does not look like a number.
-        json: What the cells are as JSON values, for each reader that takes them all.
+        json: For each JSON reader that can parse every cell, a survey of the values.
     """
 
     present: int = 0

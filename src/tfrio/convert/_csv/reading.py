@@ -100,8 +100,8 @@ def _decimal_marks(
 ) -> dict[str, str]:
     """The decimal mark of each column whose numbers have a point or a comma in them.
 
-    Each column's own cells give its mark. Only between semicolons are decimal commas usual, so in
-    other files `1.250` has a decimal point, and a comma is doubted if it could be something else.
+    Each column's own cells give its mark. Decimal commas are usual only in files that semicolons
+    separate. In other files `1.250` has a decimal point, and an ambiguous comma is an error.
     """
     if options.decimal:
         return dict.fromkeys(fields, options.decimal)

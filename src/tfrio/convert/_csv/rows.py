@@ -31,9 +31,10 @@ _DELIMITERS = ",;\t|"
 _SAMPLE_LINES = 200
 _SAMPLE_CHARACTERS = 1 << 23
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
+_YEAR = re.compile(r"(19|20)[0-9]{2}")
 _QUOTE, _LINE_FEED, _RETURN = b'"\n\r'
 
-# By byte: whether the UTF-8 of a character that `str.strip` removes can start with it.
+# A lookup table: True for each byte that can start a whitespace character in UTF-8.
 _MAY_START_SPACE = np.zeros(256, np.bool_)
 _MAY_START_SPACE[[*range(9, 14), *range(28, 33), 0xC2, 0xE1, 0xE2, 0xE3]] = True
 
@@ -213,7 +214,7 @@ class CsvFile:
             return None
 
         if len(quotes) or len(returns):
-            # Of a doubled quote, the second stays. It looks like an opening one after a quote.
+            # Drop the quotes. In "", which stands for one quote, the second is kept.
             is_kept = np.ones(len(data), np.bool_)
             is_kept[quotes[1::2]] = is_kept[returns] = False
             is_kept[quotes[::2]] = data[quotes[::2] - 1] == _QUOTE
@@ -326,15 +327,24 @@ def _header_place(rows: list[_SampleRow]) -> int:
 
 
 def _checked_header(rows: list[_SampleRow], source: Input) -> _SampleRow:
-    """A row with numbers in it may be data, unless they are successive years after a name."""
-    line, cells = header = rows[_header_place(rows)]
-    numbers = [cell.strip() for cell in cells if _NUMBER.fullmatch(cell.strip())]
-    years = [int(number) for number in numbers if re.fullmatch(r"(19|20)\d\d", number)]
-    are_years = len(years) == len(numbers) and {b - a for a, b in pairwise(years)} in ({1}, {-1})
-    if numbers and not (are_years and cells[0].strip() != numbers[0]):
-        cause = f"line {line} holds the number {numbers[0]}, so it may not be a header"
+    """The header. A row with numbers in it may be data, so only two such headers are accepted.
+
+    One is pandas's `,0,1,2`. The other has years after a name. Unless those are successive, the
+    next row must have no years under them, and there is a warning.
+    """
+    header, *below = rows[_header_place(rows) :]
+    line, cells = header.line, [cell.strip() for cell in header.cells]
+    numbers = {place: cell for place, cell in enumerate(cells) if _NUMBER.fullmatch(cell)}
+    is_from_pandas = cells == ["", *map(str, range(len(cells) - 1))]
+    are_years = 0 not in numbers and all(map(_YEAR.fullmatch, numbers.values()))
+    steps = {int(b) - int(a) for a, b in pairwise(numbers.values())} if are_years else set()
+    if numbers and not is_from_pandas and steps not in ({1}, {-1}):
+        cause = f"line {line} holds the number {numbers[min(numbers)]}, so it may not be a header"
         advice = f"set {{}} to {line} if it is, or to 0 if there is none"
-        raise FormatError(hinted(cause, advice, "header_line="), path=source.name)
+        under = [cell for row in below[:1] for n, cell in enumerate(row.cells) if n in numbers]
+        if not are_years or not under or any(_YEAR.fullmatch(cell.strip()) for cell in under):
+            raise FormatError(hinted(cause, advice, "header_line="), path=source.name)
+        warn(hinted(f"{source.name}: {cause}, but is read as one", advice, "header_line="))
     if header is not rows[0]:
         cause = f"{source.name}: line {line} is taken for the header, under a title"
         warn(hinted(cause, "{} names another line", "header_line="))

@@ -1,7 +1,7 @@
 """Reading JSON Lines. Each column's type is inferred from all of its rows.
 
 So no record can be written before the last line has been parsed. Parsing takes most of the time,
-and is done just once: the parsed columns wait in a temporary file, in a compact form.
+and is done just once: the parsed columns are kept in a temporary file, in a compact form.
 """
 
 from __future__ import annotations
@@ -158,9 +158,10 @@ def _surveyed(column: Keyed, survey: ColumnSurvey, is_declared: bool) -> _Presen
 
 
 def _take_parents(surveys: dict[str, ColumnSurvey]) -> dict[str, str]:
-    """Where `a` is an object in some rows and null or `[]` in others, its parts `a/x` are so too.
+    """Handle a key `a` that holds an object in some rows, and null or `[]` in others.
 
-    Such an `a` is removed from the surveys. Returns the `a` of each part.
+    In those other rows, each column `a/x` is null or `[]` too. This removes `a` from the surveys,
+    and returns a dict such as `{"a/x": "a"}`.
     """
     parents = {}
     for name, survey in list(surveys.items()):
