@@ -38,6 +38,12 @@ class Shape(tuple[Any, ...]):
         sizes = super().__getitem__(index)
         return Shape(sizes) if isinstance(index, slice) else sizes
 
+    def __add__(self, other: Any) -> Shape:
+        return Shape((*self, *other))
+
+    def __radd__(self, other: Any) -> Shape:
+        return Shape((*other, *self))
+
     def __eq__(self, other: object) -> bool:
         return tuple(self) == (tuple(other) if isinstance(other, list) else other)
 

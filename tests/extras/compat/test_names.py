@@ -29,6 +29,9 @@ tf.io.decode_csv([["1,x"], ["NA,"]], [tf.constant(4, tf.int64), "none"], na_valu
 tf.io.decode_csv(["1, 2.5,3"], [tf.constant([], tf.float64), 0], select_cols=[1, 2])
 tf.io.decode_csv('"a,b"', ["", ""], use_quote_delim=False), tf.io.decode_csv(tf.constant([], tf.string), [0, ""])
 tf.constant(FLOATS).shape[1:].as_list(), tf.constant(FLOATS).shape[:-1].rank, tf.constant(FLOATS).shape[-1]
+(tf.constant(X).shape[:1] + [5]).as_list(), ([5] + tf.constant(X).shape).as_list()
+tf.compat.v1.where([True, False], N, N * 2), tf.compat.v1.where([True, False], N[:, :2], N[:, 1:]), tf.where([True, False], N[:, :2], N[:, 1:])
+tf.compat.v1.where(N > 2), tf.compat.v1.where(N > 2, N, -N), tf.compat.v1.where([True, False], ["a", "b"], ["c", "d"]), tf.compat.v1.where(True, N, -N)
 tf.data.Dataset.range(3).batch(3).get_single_element(), tf.data.experimental.get_single_element(tf.data.Dataset.from_tensors({"a": X}))
 list(tf.data.Dataset.range(2).apply(tf.data.experimental.prefetch_to_device("/cpu:0")))
 [tf.cast(X[1, :2], t) for t in (tf.uint32, tf.uint64, tf.half, tf.double, tf.complex128, tf.as_dtype("int8"))]
