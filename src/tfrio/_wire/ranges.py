@@ -203,11 +203,11 @@ class Spans:
         copy_ranges(joined, offsets[:-1], self.data, self.starts, self.sizes)
         return joined
 
-    def _padded_width(self, most: int) -> int | None:
-        """A width up to `most` that holds every string, if that much can be read at each start."""
+    def _padded_width(self) -> int | None:
+        """A short width that holds every string, if that much can be read at each start."""
         longest = int(self.sizes.max(initial=0))
         width = max(8, 1 << (longest - 1).bit_length())
-        fits = longest and width <= most and self.starts.max() + width <= len(self.data)
+        fits = longest and width <= _SHORT_STRING and self.starts.max() + width <= len(self.data)
         return width if fits else None
 
     def views(self) -> Iterator[memoryview]:
@@ -219,7 +219,7 @@ class Spans:
         """The strings as an object array of `bytes`."""
         if len(self) < _FEW_RANGES or self.sizes.max() >= _LONG_RANGE:
             return np.fromiter(map(memoryview.tobytes, self.views()), object, len(self))
-        if width := self._padded_width(_SHORT_STRING):
+        if width := self._padded_width():
             return self._short_objects(width)
         return self._unpacked()
 
