@@ -28,7 +28,11 @@ def hooked(hook, operations=CHANGES):
                 return operation(*arguments, **keywords)
             hook(name, arguments, False)
             result = None if name == "fsync" else operation(*arguments, **keywords)
-            hook(name, arguments, True)
+            try:
+                hook(name, arguments, True)
+            except BaseException:
+                del result  # or the traceback would keep a new file open, as no real call's does
+                raise
             return result
 
         return wrapped

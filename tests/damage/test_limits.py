@@ -54,6 +54,7 @@ for name, sizes in (("shape", [2**20, 2**20]), ("filled", [2**14, 2**14]), ("ran
 """
 
 
+@pytest.mark.posix  # it sets a resource limit
 def test_claims_are_refused_in_a_small_address_space(path, pytestconfig):
     done = subprocess.run(
         [sys.executable, "-c", UNDER_A_CAP, path],

@@ -82,18 +82,26 @@ def test_repair_keeps_all_that_inflates(path, compression):
 def test_repair_refuses_to_replace_its_source(path):
     tfrio.write(path, [b"a", b"b"], shards=2)
     shard = shard_of(path, 0, 2)
-    (link := path.with_name("link")).symlink_to(shard)
     before = contents(path.parent)
     with shard.open("rb") as file:
         for source, dest in [
             (path, path),
             (shard, path),
             (path, shard),
-            (link, path),
             (file, shard),
         ]:
             with pytest.raises(tfrio.Error, match="never touches its source"):
                 tfrio.repair(source, dest)
+    assert contents(path.parent) == before
+
+
+@pytest.mark.posix
+def test_repair_refuses_to_replace_what_its_source_links_to(path):
+    tfrio.write(path, [b"a", b"b"], shards=2)
+    (link := path.with_name("link")).symlink_to(shard_of(path, 0, 2))
+    before = contents(path.parent)
+    with pytest.raises(tfrio.Error, match="never touches its source"):
+        tfrio.repair(link, path)
     assert contents(path.parent) == before
 
 

@@ -23,12 +23,18 @@ def names_in(folder):
         ("a.tfrecord.gz", "a-00000-of-00002.tfrecord.gz", "_a.tfrecord.gz.json"),
         ("a", "a-00000-of-00002", "_a.json"),
         ("v1.5", "v1.5-00000-of-00002", "_v1.5.json"),
-        ("a [1] *.rec", "a [1] *-00000-of-00002.rec", "_a [1] *.rec.json"),
+        ("a [1].rec", "a [1]-00000-of-00002.rec", "_a [1].rec.json"),
+        pytest.param(  # Windows allows no star in a file's name
+            "a [1] *.rec",
+            "a [1] *-00000-of-00002.rec",
+            "_a [1] *.rec.json",
+            marks=pytest.mark.posix,
+        ),
         ("a_{shard:03d}.tfrecords", "a_000.tfrecords", "_a_NNN.tfrecords.json"),
         ("a{shard}", "a0", "_aNNN.json"),
         ("名" * 70, "名" * 70 + "-00000-of-00002", f"_{'名' * 70}.json"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_names_of_shards(tmp_path, name, first, manifest):
     folder = tmp_path / "made" / "as needed"
@@ -74,6 +80,7 @@ def test_rewriting_a_set_removes_the_manifests_of_shards_that_were_written_alone
     assert (len(names_in(path.parent)), ids_in(path.parent)) == (3, [5, 6])
 
 
+@pytest.mark.posix
 def test_a_rewritten_file_keeps_its_permissions(path):
     tfrio.write(path, [b"old"])
     path.chmod(0o600)
@@ -181,6 +188,7 @@ def test_a_file_object_takes_no_shards_and_no_append(options):
         tfrio.write(io.BytesIO(), [b"a"], **options)
 
 
+@pytest.mark.posix
 def test_a_named_pipe_is_written_through_and_not_replaced(path):
     os.mkfifo(path)
     writing = threading.Thread(target=tfrio.write, args=(path, [b"a", b"b"]), daemon=True)

@@ -256,14 +256,15 @@ def test_files_are_synced_before_they_replace_older_data(path):
     assert "sync" not in operations_of_a_write()
     shutil.rmtree(path.parent)
     tfrio.write(path, {"id": OLD})
+    folder_sync = ["sync"] if os.name == "posix" else []  # Windows cannot sync a folder
     assert operations_of_a_write() == [
         *["sync"] * 3,
         "replace ._data.tfrecord.json.old",
         "replace _data.tfrecord.json",
-        "sync",
+        *folder_sync,
         "replace data-00000-of-00002.tfrecord",
         "replace data-00001-of-00002.tfrecord",
-        "sync",
+        *folder_sync,
         "unlink data.tfrecord",
         "unlink ._data.tfrecord.json.old",
     ]

@@ -23,7 +23,7 @@ def names_read(source):
 def test_every_form_of_a_source(path, manifest, monkeypatch):
     tfrio.write(path, {"id": range(4)}, shards=2, manifest=manifest)
     monkeypatch.chdir(path.parent)
-    monkeypatch.setenv("HOME", str(path.parent))
+    monkeypatch.setenv("USERPROFILE" if os.name == "nt" else "HOME", str(path.parent))
     first, second = shard_of(path, 0, 2), shard_of(path, 1, 2)
     for source in [
         *(path, str(path), path.name, f"~/{path.name}", f"file://{path}", "data@2.tfrecord"),
@@ -70,6 +70,7 @@ def test_companions_are_passed_over_unless_they_are_named(tmp_path):
     assert len(names_read(tmp_path / "_temporary" / "*" / "part*")) == 1
 
 
+@pytest.mark.posix
 def test_a_broken_link_is_not_passed_over(tmp_path):
     make(tmp_path, "part-0")
     (tmp_path / "part-1").symlink_to("absent")
