@@ -104,7 +104,7 @@ def _pairs(
         if root.tag != "annotation":
             tally.add("passed over {} XML files that are not Pascal VOC's", file)
             continue
-        if not len(root):
+        if not len(root) and not bytes_of(file).strip():
             tally.add("{} XML files are empty, so their images have no boxes", file)
         stem, stated, places = PurePath(file).stem, _text(root, "filename"), finder.places(file)
         last = "".join(parts_of(stated)[-1:])
