@@ -71,8 +71,12 @@ def test_manifests_that_disagree_only_lose_their_fields(tmp_path):
         (b"BMW and others", "text", '"BMW and others"'),
         (("a" + "é" * 3000).encode(), "text", '"a' + "é" * 29 + '..."'),
         (b"caf\xe9", "binary", "636166e9"),
+        (b"\0\0\0\x18ftypheic", "HEIF", None),
+        (b"\0\0\0\x18ftypisom", "MP4", None),
+        (b"II*\0\x08\0\0\0", "TIFF", None),
+        (b"P1 2 pieces", "text", '"P1 2 pieces"'),
     ],
-    ids=range(7),
+    ids=range(11),
 )
 def test_what_bytes_look_like(value, name, sample):
     x = summary_of(example(x=[value]))["features"]["x"]

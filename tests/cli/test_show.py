@@ -165,3 +165,21 @@ def test_refusals(path, tmp_path):
     assert out.read_bytes().startswith(b"\xff\xd8")
     assert "--overwrite" in refusal("show", path, "-o", out)
     run("show", path, "-o", out, "--overwrite")
+
+
+@pytest.mark.parametrize("values", [[base64.urlsafe_b64encode(RGB)], [b"A"] * RGB.size])
+def test_pixels_that_auto_takes_for_text_are_still_found(values):
+    record = {"image": values, **SIZE}
+    with_auto, _ = sheet_of_records(record, options=["--schema", "auto"])
+    assert np.array_equal(with_auto, sheet_of_records(record)[0])
+
+
+def test_text_is_not_a_square_picture(path):
+    tfrio.write(path, [{"image_id": "a" * 64}])
+    assert "no images" in refusal("show", path, "-o", "-")
+
+
+def test_a_format_that_cannot_be_drawn_is_named(path):
+    Image.fromarray(RGB).save(tiff := io.BytesIO(), "TIFF")
+    path.write_bytes(framed(example(scan=[tiff.getvalue()], name=[b"x"])))
+    assert "(it cannot draw the TIFF data in 'scan')" in refusal("show", path, "-o", "-")

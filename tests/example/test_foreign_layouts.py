@@ -11,6 +11,7 @@ from tests.differential.paths import opened
 from tests.support import assert_same, example
 from tfrio import Array, Bytes, Ragged, Steps, proto
 from tfrio._columns import GrowingTable, compacted, join, split
+from tfrio._example.images import encode_image
 
 
 def shaped_examples(arrays):
@@ -157,3 +158,16 @@ def test_the_sparse_form_of_a_ragged_behaves_as_the_general_one():
         table.add(piece, count)
     assert table.finish()["x"].to_list() == [None, None, [7], [8], *rows, None]
     assert_same(join([sparse, even]), join([general, even]))
+
+
+@pytest.mark.parametrize("count", [0, 2])
+def test_a_list_under_one_image_points_to_a_field_that_reads_it(count):
+    payloads = [example(x=[encode_image(np.zeros((2, 2, 3), np.uint8), "png")] * n) for n in (1, 2)]
+    if not count:
+        payloads[1] = proto.Example(
+            features={"feature": {"x": {"bytes_list": {}}}}
+        ).SerializeToString()
+    with pytest.raises(tfrio.SchemaError, match=rf"found {count}; .* shape \(None, height, width"):
+        opened(payloads, {"x": tfrio.Image()}).read()
+    lists = opened(payloads, {"x": tfrio.Image((None, 2, 2, 3))}).read()["x"]
+    assert [row.shape for row in lists] == [(1, 2, 2, 3), (count, 2, 2, 3)]

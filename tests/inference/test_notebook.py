@@ -1,5 +1,6 @@
 import base64
 import io
+import re
 from html.parser import HTMLParser
 
 import numpy as np
@@ -10,6 +11,8 @@ import tfrio
 from tests.inference.test_auto import Pipe
 from tests.pages import ROOT
 from tests.support import example, framed
+from tfrio._dataset import notebook
+from tfrio._dataset.open import with_encoded_images
 from tfrio._example.images import encode_image
 
 RED = np.full((200, 100, 3), [255, 0, 0], np.uint8)
@@ -88,3 +91,61 @@ def test_a_tfds_dataset_shows_its_class_names():
     dataset = tfrio.open(ROOT / "tests" / "tfds" / "data", split="train")
     name, classes = next(iter(dataset.class_names.items()))
     assert f"({classes[np.ravel(dataset[0][name])[0]]})" in Page(dataset).text
+
+
+def test_the_rows_before_damage_are_shown():
+    content = framed(example(x=[701]), example(x=[702]), example(x=[703]))[:-1]
+    text = Page(tfrio.open(io.BytesIO(content))).text
+    assert " 702 " in text and "cut short" in text
+
+
+def test_fields_that_do_not_fit_are_shown_with_the_error():
+    text = Page(tfrio.open(io.BytesIO(framed(example(x=[1]))), {"x": tfrio.Text()})).text
+    assert "Text()" in text and "record 0" in text
+
+
+def test_an_empty_file_says_so():
+    assert "no records" in Page(tfrio.open(io.BytesIO())).text
+
+
+def is_last(batch):
+    return batch["n"] == 109_999
+
+
+VIEWS = {
+    "filter": lambda dataset: dataset.filter(is_last),
+    "skip": lambda dataset: dataset.skip(9000),
+    "shard": lambda dataset: dataset.shard(0, 3000),
+    "buffer": lambda dataset: dataset.shuffle(0, buffer=10_000),
+    "shuffle": lambda dataset: dataset.shuffle(0),
+    "mix": lambda dataset: tfrio.mix([dataset.filter(is_last), dataset], [9, 1], seed=0),
+}
+
+
+@pytest.mark.parametrize("view", VIEWS.values(), ids=VIEWS)
+def test_a_view_shows_its_own_rows_or_stops_reading(view, path, monkeypatch):
+    columns = {"n": np.arange(100_000, 110_000), "pad": np.zeros((10_000, 2000), np.uint8)}
+    tfrio.write(path, columns, shards=2, manifest=False)
+    schema = {"n": tfrio.Array("int64")}
+    numbers = view(tfrio.open(path, schema)).take(5).read()["n"]
+    assert " ".join(map(str, numbers)) in Page(view(tfrio.open(path, schema))).text
+    monkeypatch.setattr(notebook, "_MOST_BYTES", 1 << 20)
+    text = Page(view(tfrio.open(path, schema))).text
+    assert "would read over 1 MB" in text and 'Array("int64")' in text
+
+
+def test_large_records_and_listed_files_need_no_budget(path, monkeypatch):
+    tfrio.write(path, {"n": np.arange(700, 720), "pad": np.zeros((20, 1000), np.uint8)})
+    monkeypatch.setattr(notebook, "_MOST_BYTES", 1)
+    dataset = tfrio.open(path)
+    for view in (dataset, dataset.skip(10), dataset.shuffle(0)):
+        assert " ".join(map(str, view.take(5).read()["n"])) in Page(view).text
+
+
+def test_tfds_frames_stay_encoded_beside_assembled_features():
+    dataset = tfrio.open(ROOT / "tests" / "tfds" / "data", split="train")
+    encoded, decoded = with_encoded_images(dataset)[1], dataset[1]
+    assert encoded.keys() == decoded.keys()
+    frames = [np.array(PIL.Image.open(io.BytesIO(f))) for f in encoded["steps/observation/image"]]
+    assert np.array_equal(frames, decoded["steps/observation/image"])
+    assert re.search(r"first of \d+: PNG", Page(dataset).text)

@@ -226,3 +226,15 @@ def test_text_that_is_not_utf8_points_to_bytes(tmp_path):
     with pytest.raises(tfrio.SchemaError, match=r"'t'.*not UTF-8.*Bytes"):
         tfrio.read(folder)
     assert tfrio.read(folder, {"t": tfrio.Bytes()})["t"].tolist() == [b"\xff"]
+
+
+@pytest.mark.parametrize("content, names", [(b"a\rb\r", {"x": ["a", "b"]}), (b"\n", {})])
+def test_label_files_with_other_line_ends_or_no_names(tmp_path, content, names):
+    (tmp_path / "x.labels.txt").write_bytes(content)
+    label = {"classLabel": {"numClasses": "2"}}
+    assert tfrio.open(folder_of(tmp_path, {"x": label})).class_names == names
+
+
+def test_a_key_that_the_description_lacks_is_named(tmp_path):
+    with pytest.raises(tfrio.FormatError, match="lacks the key 'dtype'"):
+        tfrio.open(folder_of(tmp_path, {"x": {"tensor": {}}}))

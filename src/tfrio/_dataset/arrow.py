@@ -15,6 +15,7 @@ from tfrio._dataset.files import Files
 from tfrio._dataset.open import with_stored_parts
 from tfrio._example.decode.decoder import DecodedColumns, SchemaDecoder
 from tfrio._example.feature_lists import Stored
+from tfrio.errors import SchemaError
 from tfrio.schema._fields import Schema, stored_key, undecoded
 
 # DuckDB asks for the stream several times in one query, and inference should run only once.
@@ -39,6 +40,10 @@ def to_pandas(dataset: Dataset) -> Any:
 def arrow_stream(dataset: Dataset, requested_schema: object = None) -> object:
     """A capsule of Arrow's C stream interface. Batches are read as the consumer asks for them."""
     typed, schema = _with_schema(dataset)
+    for name in schema:
+        if "\0" in name:  # C would end the name there
+            message = "Arrow's stream cannot carry a name with a NUL: use to_pandas(), or columns="
+            raise SchemaError(message, feature=name)
     reader = pa.RecordBatchReader.from_batches(arrow_schema(schema), record_batches(typed, schema))
     return reader.__arrow_c_stream__(requested_schema)
 

@@ -34,8 +34,8 @@ from tfrio.schema._fields import Schema, undecoded
 T = TypeVar("T")
 
 MOST_BYTES = 256 << 20  # stored bytes, up to which every record is looked at
-SAMPLE_BYTES = 64 << 20  # looked at in a larger dataset, shared equally among
-SAMPLE_FILES = 64  # this many of its files at most
+SAMPLE_BYTES = 64 << 20  # the size of the sample from a larger dataset
+SAMPLE_FILES = 64  # the sample is taken in equal parts from at most this many files
 
 
 def survey_of(dataset: Dataset, content: bool = False, blocks: list[Block] | None = None) -> Survey:
@@ -232,7 +232,7 @@ class _Sample:
 
 @dataclass(frozen=True)
 class Selection:
-    """Makes the decoder for some of `fields`, whose shapes may name others of them."""
+    """Makes the decoder for some of `fields`. It keeps the rest, since a shape may name one."""
 
     fields: Schema
 
@@ -264,7 +264,7 @@ class _GuardedDecoder(SchemaDecoder):
         super().__init__(schema, inferred.fields)
         self._inner = inner
         self._inferred = inferred
-        # Only a name that stands for a group of features can take in a new one.
+        # A new key matters only if `columns` selects it by a prefix, as "steps" does "steps/x".
         keys = {label.key for label in inferred.labels}
         self._groups = inferred.columns and [n for n in inferred.columns if n not in keys]
 

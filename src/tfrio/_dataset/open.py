@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from tfrio._columns import Batch
@@ -20,6 +21,7 @@ from tfrio._records.schemas import SchemaLike, common_schema, given_schema
 from tfrio._row_errors import whole_number
 from tfrio._storage import PathLike, StorageOptions, checked_compression
 from tfrio._tfds.decoder import TfdsDecoder
+from tfrio._tfds.features import schema_of
 from tfrio._tfds.sources import Description, TfdsSources
 from tfrio._warnings import warn
 from tfrio.errors import SchemaError
@@ -174,8 +176,12 @@ def with_stored_parts(dataset: Dataset) -> Dataset:
 
 
 def with_encoded_images(dataset: Dataset) -> Dataset:
-    """The dataset, with its images left as bytes, unless TFDS's decoder needs their pixels."""
-    schema = dataset.schema
-    if schema is None or isinstance(dataset._decoder(), TfdsDecoder):
+    """The dataset, with its images left as bytes."""
+    if (schema := dataset.schema) is None:
         return dataset
-    return Dataset(dataset._plan, replace(dataset._settings, schema=undecoded(schema)))
+    settings = replace(dataset._settings, schema=undecoded(schema))
+    if isinstance(decoder := dataset._decoder(), TfdsDecoder):
+        features = decoder.features_with_encoded_images()
+        make = partial(TfdsDecoder, features)
+        settings = replace(settings, schema=schema_of(features), decoder=make)
+    return Dataset(dataset._plan, settings)

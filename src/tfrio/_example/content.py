@@ -18,7 +18,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfrio._example.images import PNG_SIGNATURE, check_decodable, encoded_shape, open_image
+from tfrio._example.images import (
+    PNG_SIGNATURE,
+    check_decodable,
+    encoded_shape,
+    open_image,
+    other_format,
+)
 from tfrio._example.tensors import decode_tensor
 from tfrio._wire.ranges import Spans, Values, offsets_from_lengths, windows
 from tfrio.errors import Error
@@ -29,7 +35,6 @@ _SIGNATURES = {
     "FLAC": rb"fLaC\x00",
     "Ogg": rb"OggS\x00",
     "MP4": rb"\x00...ftyp",
-    "TIFF": rb"II\*\x00|MM\x00\*",
     "npy": rb"\x93NUMPY",
     "gzip": rb"\x1f\x8b\x08",
 }
@@ -88,9 +93,6 @@ def look_of(value: bytes) -> Look:
     """What a bytes value looks like."""
     with suppress(Error), open_image(value) as image:
         return Look(str(image.format), f"{image.width}x{image.height} {image.mode}")
-    for name, signature in _SIGNATURES.items():
-        if re.match(signature, value, re.S):
-            return Look(name)
     if (array := tensor_in(value)) is not None:
         return Look("tensor", f"{'string' if array.dtype == object else array.dtype} {array.shape}")
     with suppress(UnicodeDecodeError):
@@ -99,6 +101,11 @@ def look_of(value: bytes) -> Look:
         if are_text(Spans.of([text.encode()])):
             shown = text[:_TEXT_SHOWN] + "..." * (len(text) > _TEXT_SHOWN)
             return Look("text", json.dumps(shown, ensure_ascii=False))
+    if image_format := other_format(value):  # before MP4, which starts as HEIF and AVIF do
+        return Look(image_format)
+    for name, signature in _SIGNATURES.items():
+        if re.match(signature, value, re.S):
+            return Look(name)
     return Look("binary", value[:_BINARY_SHOWN].hex() + "..." * (len(value) > _BINARY_SHOWN))
 
 
@@ -121,7 +128,7 @@ def look_of_payload(payload: bytes) -> Look:
 
 
 class Content:
-    """Checks the values of one bytes feature, block by block, until they prove to be plain."""
+    """Checks the values of one bytes feature, block by block, for text, images or tensors."""
 
     def __init__(self) -> None:
         self._has_values = False
@@ -133,7 +140,7 @@ class Content:
         if not len(strings):
             return
         self._has_values = True
-        # The first string goes alone, since it usually settles a block of images.
+        # Test the first string alone, so that a block of images is not scanned for text.
         self._is_text = self._is_text and are_text(strings[:1]) and are_text(strings)
         if self._images and (self._is_text or not self._images.add(strings)):
             self._images = None
@@ -156,7 +163,7 @@ class _Images:
 
     def __init__(self) -> None:
         self._sizes: set[tuple[int, int]] = set()  # two are enough to show that they differ
-        self._channels: dict[tuple[str, bool], int] = {}  # by mode, and whether a colour is clear
+        self._channels: dict[tuple[str, bool], int] = {}  # by (mode, has transparency)
         self._dtypes: set[str] = set()
         self._are_jpeg = True
 
@@ -181,7 +188,7 @@ class _Images:
                 self._channels[colours] = encoded_shape(value)[2]
 
     def field(self, shape: Shape, is_complete: bool) -> Image:
-        # A declared number of channels converts other images, so a sample cannot fix that either.
+        # Fixing the channels from a sample would silently convert later images that have others.
         counts = set(self._channels.values())
         size = min(self._sizes) if is_complete and len(self._sizes) == 1 else (None, None)
         channels = min(counts) if is_complete and len(counts) == 1 else None
@@ -194,7 +201,7 @@ _FIRST_CHUNK_NAME_AT = _PNG_HEADER_BYTES + 4
 
 
 def _without_repeated_png_headers(strings: Spans) -> Spans:
-    """The strings, less the PNGs that have the first one's header and then only pixels.
+    """The strings, keeping only one of the PNGs whose header is the same as the first's.
 
     Opening a small image with Pillow takes far longer than reading its record.
     """

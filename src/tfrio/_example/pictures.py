@@ -43,9 +43,9 @@ _LABEL_NAMES = [  # the best first: words say more than numbers
 _SIZE_NAMES = [("height", "width"), ("rows", "cols"), ("h", "w")]
 _RAW_DTYPES = {1: "u1", 2: "<u2", 4: "<f4", 8: "<f8"}  # by the bytes in one sample
 _BASE64 = re.compile(rb"[\w+/-]+")
-_SMALLEST_SIDE = 4  # of an array that only its shape marks as a picture
+_SMALLEST_SIDE = 4  # a smaller array is a picture only if its name or the user says so
 _DIM = 64  # an 8-bit picture whose values all stay under this is brightened
-_LARGEST_SMOOTHED = 2048  # a picture with a longer side has pixels left out before it is smoothed
+_LARGEST_SMOOTHED = 2048  # a longer side is first subsampled to this, which bounds memory
 
 
 # Which features
@@ -94,9 +94,12 @@ def picture_of(example: Example, name: str, is_chosen: bool = False) -> Picture 
     items = None
     while isinstance(value, Ragged) or (isinstance(value, np.ndarray) and value.dtype == object):
         items, value = value, value[0] if len(value) else None
-    is_promised = is_chosen or bool(_IMAGE_NAME.search(name.replace(OBJECT_PREFIX, "")))
-    array = value
-    if isinstance(value, bytes):
+    is_called_image = is_chosen or bool(_IMAGE_NAME.search(name.replace(OBJECT_PREFIX, "")))
+    array, may_be_square = value, is_called_image
+    if isinstance(value, str) and is_called_image:  # "auto" reads base64, and some pixels, as text
+        is_split = len(value) == 1 and isinstance(items, np.ndarray)
+        array, may_be_square = "".join(flat_values(items if is_split else value)).encode(), False
+    elif isinstance(value, bytes):
         with suppress(Error), open_image(value):
             return value
         if len(value) == 1 and isinstance(items, np.ndarray):  # one bytes value for each sample
@@ -104,17 +107,17 @@ def picture_of(example: Example, name: str, is_chosen: bool = False) -> Picture 
         elif (tensor := tensor_in(value)) is not None:
             array = tensor
     if isinstance(array, bytes) or (isinstance(array, np.ndarray) and array.ndim == 1):
-        array = _with_shape(array, example, name, is_promised)
+        array = _with_shape(array, example, name, may_be_square)
     if not isinstance(array, np.ndarray) or array.dtype.kind not in "biuf":
         return None
     if not array.size or array.ndim < 2:
         return None
     pixels = _channels_last(array)
-    is_evident = is_promised or isinstance(value, bytes) or min(pixels.shape[:2]) >= _SMALLEST_SIDE
-    return pixels if is_evident else None
+    is_large = min(pixels.shape[:2]) >= _SMALLEST_SIDE
+    return pixels if is_called_image or isinstance(value, bytes) or is_large else None
 
 
-def _with_shape(flat: Picture, example: Example, name: str, is_promised: bool) -> Values | None:
+def _with_shape(flat: Picture, example: Example, name: str, may_be_square: bool) -> Values | None:
     """Bare pixels or flat numbers, in the shape that other features give them."""
     prefixes = [name[: match.end()] for match in re.finditer(r"[/_]", name)]
     for prefix in [f"{name}/", f"{name}_", *reversed(prefixes), "", "image/", "image_", "img_"]:
@@ -124,8 +127,8 @@ def _with_shape(flat: Picture, example: Example, name: str, is_promised: bool) -
         for height, width in _SIZE_NAMES:
             match _sizes(example, prefix + height), _sizes(example, prefix + width):
                 case [rows], [columns]:
-                    return _folded(flat, (rows, columns), is_promised)
-    return _folded(flat, None, is_promised)
+                    return _folded(flat, (rows, columns), may_be_square)
+    return _folded(flat, None, may_be_square)
 
 
 def _sizes(example: Example, name: str) -> list[int]:
@@ -145,21 +148,21 @@ def _reshaped(flat: Picture, shape: list[int]) -> Values | None:
     return flat.reshape(shape) if flat.size == count else None
 
 
-def _folded(flat: Picture, size: tuple[int, int] | None, is_promised: bool) -> Values | None:
+def _folded(flat: Picture, size: tuple[int, int] | None, may_be_square: bool) -> Values | None:
     """The values as (height, width, channels), if their number fits `size`, or else a square."""
     if isinstance(flat, bytes):
         if size and len(flat) == 4 * math.prod(size) and _BASE64.fullmatch(flat):
             flat = base64.urlsafe_b64decode(flat)  # RGB, as Google's TFRecorder stores it
         for sample_bytes, dtype in _RAW_DTYPES.items() if size else [(1, "u1")]:
             if len(flat) % sample_bytes == 0:
-                pixels = _folded(np.frombuffer(flat, dtype), size, is_promised)
+                pixels = _folded(np.frombuffer(flat, dtype), size, may_be_square)
                 if pixels is not None and not _are_floats(pixels):
                     return pixels
         return None
     for channels in (1, 3, 4):
         side = math.isqrt(flat.size // channels)
         height, width = size or (side, side)
-        is_likely = size or (is_promised and side >= 2 * _SMALLEST_SIDE)
+        is_likely = size or (may_be_square and side >= 2 * _SMALLEST_SIDE)
         if is_likely and flat.size == height * width * channels > 1:
             return flat.reshape(height, width, channels)
     return None

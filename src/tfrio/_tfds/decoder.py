@@ -22,7 +22,7 @@ from tfrio._example.feature_lists import with_values
 from tfrio._example.images import decode_image
 from tfrio._limits import MAX_ARRAY_BYTES
 from tfrio._row_errors import BadRows, blaming, reject, with_nearest_keys
-from tfrio._tfds.features import Dims, Feature, Unknown, fields_of, is_assembled, parts_of
+from tfrio._tfds.features import Dims, Feature, Unknown, is_assembled, parts_of, schema_of
 from tfrio._wire.ranges import Spans, Values, object_array, owners
 from tfrio.errors import LimitError, SchemaError
 from tfrio.ragged import Ragged
@@ -81,9 +81,19 @@ class TfdsDecoder(SchemaDecoder):
                 message = with_nearest_keys("there is no such feature", name, known)
                 raise SchemaError(message, feature=name)
             chosen |= {feature.name: feature for feature in found}
-        known_fields = (fields_of(f) for f in chosen.values() if isinstance(f, Feature))
-        schema = {key: field for fields in known_fields for key, field in fields.items()}
-        return TfdsDecoder(list(chosen.values()), schema)
+        features = list(chosen.values())
+        return TfdsDecoder(features, schema_of(features))
+
+    def features_with_encoded_images(self) -> list[Feature | Unknown]:
+        """Its features, with strings in place of the images that are ordinary image files."""
+        return [
+            feature._replace(dtype="string", shape=(), encoding="none")
+            if isinstance(feature, Feature)
+            and feature.encoding == "image"
+            and feature.dtype != "float32"
+            else feature
+            for feature in self._features
+        ]
 
     def is_unknown(self, key: str) -> bool:
         """Whether a stored key belongs to a feature that cannot be decoded."""

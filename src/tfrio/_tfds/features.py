@@ -16,7 +16,7 @@ One field reads most leaves. For the rest, a field reads each key, and `decoder`
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -215,6 +215,12 @@ def fields_of(feature: Feature) -> Schema:
         dims = (None, len(feature.shape))
         fields[parts.shapes] = Array("int64", dims, "list", optional=feature.optional)
     return fields
+
+
+def schema_of(features: Iterable[Feature | Unknown]) -> Schema:
+    """The fields of all the features that can be decoded."""
+    known = (fields_of(feature) for feature in features if isinstance(feature, Feature))
+    return {key: field for fields in known for key, field in fields.items()}
 
 
 def _field(feature: Feature, shape: Dims) -> Field:

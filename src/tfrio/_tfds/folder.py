@@ -32,7 +32,7 @@ _MAX_SHARDS = 1 << 20
 
 
 class TfdsFolder:
-    """Any folder. One that is not TFDS's has no splits and no features."""
+    """A folder that may hold a TFDS dataset. If it does not, it has no splits and no features."""
 
     def __init__(self, store: Store, path: str) -> None:
         self.store = store
@@ -65,11 +65,12 @@ class TfdsFolder:
                 continue
             if file := self._file(feature.label_file + LABELS):
                 try:
-                    lines = read_json(file).decode("utf-8-sig").split("\n")
+                    lines = re.split("[\r\n]", read_json(file).decode("utf-8-sig"))
                 except (LimitError, UnicodeError):
                     warn(f"{file.path} is too large or is not UTF-8, so its names are not used")
                     continue
-                names[feature.name] = [line.strip() for line in lines if line.strip()]
+                if classes := [line.strip() for line in lines if line.strip()]:
+                    names[feature.name] = classes
         return names
 
     @cached_property
@@ -132,6 +133,8 @@ class TfdsFolder:
             raise
         except (Error, AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
             cause = error.args[0] if isinstance(error, Error) else f"malformed ({error!r:.80})"
+            if isinstance(error, KeyError):
+                cause = f"an entry lacks the key {error}"
             kind = LimitError if isinstance(error, LimitError) else FormatError
             message = with_way_to_ignore(f"it cannot be used: {cause}")
             raise kind(message, path=self.store.join(self.path, name)) from None

@@ -22,7 +22,7 @@ from tfrio._records.folder import Folder
 from tfrio._row_errors import UsageError
 from tfrio._storage import StorageOptions, Store, locate
 from tfrio._tfds.decoder import TfdsDecoder, needs_decoder
-from tfrio._tfds.features import Feature, Unknown, fields_of
+from tfrio._tfds.features import Feature, Unknown, schema_of
 from tfrio._tfds.folder import USUAL_NAME, TfdsFolder
 from tfrio._tfds.splits import Selection, Shards, select
 from tfrio._warnings import warn
@@ -52,17 +52,14 @@ class Description(NamedTuple):
     def decoding(self, names: Iterable[str]) -> tuple[Schema, Callable[[Schema], Decoder]]:
         """The schema that reads the named features, and the function that makes its decoder."""
         features = [self.features[name] for name in names]
-        schema: Schema = {}
         for feature in features:
-            if isinstance(feature, Feature):
-                schema |= fields_of(feature)
-            else:
+            if isinstance(feature, Unknown):
                 warn(
                     f"the TFDS feature {feature.name!r} ({feature.class_name:.100}) cannot be "
                     "decoded, so it is given as it is stored"
                 )
         is_plain = not any(map(needs_decoder, features))
-        return schema, SchemaDecoder if is_plain else partial(TfdsDecoder, features)
+        return schema_of(features), SchemaDecoder if is_plain else partial(TfdsDecoder, features)
 
 
 class TfdsSources:

@@ -150,3 +150,10 @@ def test_view_types_are_written(arrow, values, path):
     array = pa.array(values, arrow)
     tfrio.write(path, pa.table({"x": pa.chunked_array([array, array[1:]])}))
     assert pa.table(tfrio.open(path))["x"].to_pylist() == values + values[1:]
+
+
+def test_the_stream_never_shortens_a_name(path):
+    tfrio.write(path, {"a\0b": [1]})
+    assert list(tfrio.open(path).to_pandas()) == ["a\0b"]
+    with pytest.raises(tfrio.SchemaError, match="NUL"):
+        pa.table(tfrio.open(path))

@@ -63,6 +63,8 @@ def test_show(corpus, tmp_path):
             assert f": {min(file['records'], 4)} image" in run(*arguments).stderr, source
             with Image.open(sheet) as picture:
                 assert picture.format == "PNG"
+            with_auto = run(*arguments, "--schema", "auto").stderr
+            assert f": {min(file['records'], 4)} image" in with_auto, source
         else:
             reason = "not a well-formed Example" if file["kind"] == "other" else "no images"
             assert reason in refusal(*arguments)

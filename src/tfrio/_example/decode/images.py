@@ -53,7 +53,8 @@ def image_threads(threads: int) -> Iterator[None]:
 def load_images(field: Image, rows: Ragged, sizes: Sizes) -> Column:
     """The column of an `Image`, from rows that are all present."""
     if len(field.shape) < 4:
-        return _decode(field, field.shape, only_values(rows, "an image"), sizes)
+        files = only_values(rows, "an image", "the shape (None, height, width, channels)")
+        return _decode(field, field.shape, files, sizes)
 
     sizes_by_image = {name: np.repeat(values, rows.lengths) for name, values in sizes.items()}
     shaped(with_values(rows, np.empty(len(rows.values))), field.shape[:1], sizes)  # checks counts

@@ -55,11 +55,12 @@ def load_strings(field: Bytes | Text, rows: Ragged, sizes: Sizes) -> Column:
     return shaped(with_values(rows, strings), field.shape, sizes)
 
 
-def only_values(rows: Ragged, what: str) -> Spans:
-    """The one bytes value of each row."""
+def only_values(rows: Ragged, what: str, list_field: str) -> Spans:
+    """The one bytes value of each row. The error for any other count suggests `list_field`."""
     if rows._width != 1:
         counts = rows.lengths
-        reject(counts != 1, lambda i: SchemaError(f"{what} is one bytes value, found {counts[i]}"))
+        message = f"{what} is one bytes value, found {{}}; for a list, use {list_field}"
+        reject(counts != 1, lambda i: SchemaError(message.format(counts[i])))
     spans: Spans = rows.values
     return spans
 
@@ -133,5 +134,5 @@ def _load_tensors(
             return object_array([_text(item) for item in array.flat]).reshape(array.shape)
         return array
 
-    arrays = for_each(decode, only_values(rows, "a tensor").tolist())
+    arrays = for_each(decode, only_values(rows, "a tensor", "Bytes((None,))").tolist())
     return stacked(checked_shapes(arrays, field.shape, sizes), field.shape, dtype)
