@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfrio._columns import insert_missing
 from tfrio._columns import missing_rows as missing_rows
 from tfrio._columns import present_rows as present_rows
 from tfrio._columns import ragged_of_counts as ragged_of_counts
@@ -111,12 +110,6 @@ def common_kind(kinds: Values) -> int:
     """The one kind among the rows that have any; otherwise NO_KIND or MIXED."""
     kind = int(kinds.max(initial=NO_KIND))
     return kind if ((kinds == kind) | (kinds == NO_KIND)).all() else MIXED
-
-
-def spread_rows(rows: Ragged, valid: Flags) -> Ragged:
-    """The inverse of `present_rows`."""
-    spread: Ragged = insert_missing(rows, ~valid)
-    return spread
 
 
 def list_kind(dtype: np.dtype[Any]) -> int:

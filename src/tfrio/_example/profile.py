@@ -34,7 +34,7 @@ class _Strings:
 
     def __init__(self, look: Callable[[bytes], Look]) -> None:
         self.sizes = Extent()
-        self.looks: dict[str, str] = {}  # each name, with the detail of the first that had it
+        self.looks: dict[str, str] = {}  # each format, with its first value's detail
         self._look = look
         self._is_first_byte_seen = np.zeros(256, np.bool_)
 

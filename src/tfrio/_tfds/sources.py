@@ -29,11 +29,11 @@ from tfrio._warnings import warn
 from tfrio.errors import Error, FormatError, SchemaError
 from tfrio.schema._fields import Schema
 
-# Requests to a remote store are slow, so it is asked about TFDS only where the names fit.
+# Remote requests are slow, so TFDS's JSON is looked for only if the names could be TFDS's.
 _RECORD_FILE = re.compile(r"\.(tf)?records?\b|-of-[0-9]|[*?]")
 _NUMBERED = re.compile(r"[0-9]{5}")
 
-_MOST_MISSING = 1000  # shards that are reported
+_MOST_MISSING = 1000  # at most this many absent shards are reported
 
 
 class Description(NamedTuple):
@@ -171,7 +171,7 @@ class TfdsSources:
         return None if data.expected_records is None else folder
 
     def _folder(self, store: Store, path: str) -> TfdsFolder:
-        path = store.split(store.join(path, "_"))[0]  # as its files' paths spell it
+        path = store.split(store.join(path, "_"))[0]  # normalised, as `split` gives it for a file
         return self._folders.setdefault(path, TfdsFolder(store, path))
 
     def _paths(self, tfds: TfdsFolder, selections: list[Selection]) -> list[str]:

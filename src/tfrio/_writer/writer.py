@@ -165,7 +165,7 @@ class CreatingCalls:
     """
 
     def __init__(self, creator: FrameType) -> None:
-        # A class that wraps or extends the writer hands it on to whoever made that.
+        # If a wrapper class or subclass made the writer, its owner is the code that made that.
         while creator.f_code.co_name == "__init__" and creator.f_back:
             creator = creator.f_back
         # Holding these frames would keep their locals, the writer among them, alive.

@@ -9,6 +9,7 @@ import tensorflow as tf
 import tfrio
 from tests.conformance.tensorflow_io import read_records, stored_values
 from tfrio import Ragged
+from tfrio.schema._fields import leaf_of
 
 
 @pytest.fixture(scope="module")
@@ -94,12 +95,23 @@ def test_auto_and_pandas(files):
             continue
         assert sum(1 for _ in tfrio.open(path, "auto")) == len(payloads), path
         assert len(tfrio.open(path, "auto").to_pandas()) == len(payloads), path
-        schema = tfrio.open(path, "auto", manifest=False).schema
-        frame = tfrio.open(path, manifest=False).to_pandas()
-        is_present = frame.notna().to_dict("records")
-        for row, has, payload in zip(frame.to_dict("records"), is_present, payloads, strict=True):
-            found = {n: pinned(stored(cell, schema[n])) for n, cell in row.items() if has[n]}
-            assert found == {n: pinned(v) for n, v in stored_values(payload).items()}, path
+        expected = [{n: pinned(v) for n, v in stored_values(p).items()} for p in payloads]
+        typed = tfrio.open(path, "auto", manifest=False)
+        schema = typed.schema
+        for frame in (typed.to_pandas(), tfrio.open(path, manifest=False).to_pandas()):
+            rows = zip(frame.to_dict("records"), frame.notna().to_dict("records"), strict=True)
+            found = [
+                {n: pinned(stored(cell, schema[n])) for n, cell in row.items() if has[n]}
+                for row, has in rows
+            ]
+            assert found == expected, path
+        # Examples hold an image's pixels, where TensorFlow's values are its encoded bytes.
+        plain = {n for n, f in schema.items() if not isinstance(leaf_of(f), tfrio.Image)}
+        found = [
+            {n: pinned(stored(row[n], schema[n])) for n in plain if row[n] is not None}
+            for row in typed
+        ]
+        assert found == [{n: row[n] for n in plain & row.keys()} for row in expected], path
 
 
 def test_auto_gives_tensorflows_pixels(corpus):

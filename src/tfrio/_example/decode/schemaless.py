@@ -39,7 +39,7 @@ from tfrio.ragged import Ragged
 
 STEPS_SUFFIX = "/steps"
 
-_MOST_OTHER_KEYS = 10_000  # that are remembered, to suggest for a misspelt column
+_MOST_OTHER_KEYS = 10_000  # keys kept as suggestions for a misspelt column
 _KINDS_BY_DTYPE = {"O": BYTES, "f": FLOAT, "i": INT}
 
 
@@ -158,12 +158,12 @@ class SchemalessDecoder:
         present = {label: c for label, c in decoded.items() if not count or has_present_rows(c)}
         if self._columns is None:
             return self._named(present)
-        # What was asked for is always there, if only as missing rows.
+        # A name in `columns` is in every batch, even if all its rows are missing.
         batch = self._named(present if _shares_a_key(decoded) else decoded)
         return {n: batch[n] if n in batch else Lists.missing(count).rows for n in self._columns}
 
     def examples(self, decoded: DecodedColumns, count: int) -> Iterator[dict[str, Any]]:
-        if _shares_a_key(decoded):  # each example is named by what it has itself
+        if _shares_a_key(decoded):  # an example's names depend only on its own keys
             return map(self._named, _present_values(decoded, count))
         batch = self._named(decoded)
         if all(missing_rows(column) is None for column in batch.values()):

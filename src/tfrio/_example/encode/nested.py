@@ -58,7 +58,7 @@ def _parts(name: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:
             raise SchemaError("it mixes dicts with other values", feature=name)
         rows = [flattened([(name, item)], depth) for item in value]
         names = dict.fromkeys(part for row in rows for part in row)
-        # A None or [] in place of a dict gives the same to each of that dict's parts.
+        # If a row has None or [] for the dict `a`, then `a/b` and the like get that value.
         blanks = {n for row in rows for n in row if not is_blank(row[n])}.symmetric_difference(
             names
         )

@@ -86,7 +86,8 @@ class Slot:
         if self.basis is Basis.ONLY_ABSENT:
             return Slot(self.name, field, Basis.IMPLIED)
         if self.basis is Basis.IMPLIED and field != self.field._replace(optional=field.optional):
-            return Slot(self.name, self.field, Basis.INFERRED)  # from now on, the values decide
+            # From now on, the field is inferred from the values.
+            return Slot(self.name, self.field, Basis.INFERRED)
         return self
 
     def absent(self) -> Slot:
