@@ -29,7 +29,7 @@ from tfrio._dataset.open import is_auto, with_encoded_images, with_stored_parts
 from tfrio._dataset.plan import Effort, HeldLosses, OnError
 from tfrio._dataset.progress import Progress, progress_bar
 from tfrio._dataset.views import Shard
-from tfrio._example.content import Look, are_text, look_of, look_of_payload
+from tfrio._example.content import Look, look_of, look_of_payload
 from tfrio._example.decode.decoder import (
     DecodedColumns,
     Decoder,
@@ -47,9 +47,6 @@ from tfrio._example.decode.schemaless import (
 )
 from tfrio._example.decode.shapes import for_each, nested
 from tfrio._example.feature_lists import (
-    BYTES,
-    FLOAT,
-    INT,
     MIXED,
     Lists,
     StepLists,
@@ -72,6 +69,7 @@ from tfrio._example.pictures import (
     flat_values,
     image_feature,
     label_feature,
+    other_formats_in,
     picture_of,
     thumbnail,
 )
@@ -93,19 +91,14 @@ from tfrio.schema._fields import Schema
 
 __all__ = [
     "BLOCK_BYTES",
-    "BYTES",
-    "FLOAT",
-    "INT",
     "MIXED",
     "OBJECT_PREFIX",
     "PNG_SIGNATURE",
     "STEPS_SUFFIX",
     "Block",
-    "DecodedBlock",
     "DecodedColumns",
     "Decoder",
     "Example",
-    "FileFacts",
     "Flags",
     "HeldLosses",
     "Ints",
@@ -126,7 +119,6 @@ __all__ = [
     "TooSparse",
     "Values",
     "Wanted",
-    "are_text",
     "at_epoch",
     "batches_from",
     "block_batches",
@@ -164,6 +156,7 @@ __all__ = [
     "object_array",
     "offsets_from_lengths",
     "open_image",
+    "other_formats_in",
     "owners",
     "parse",
     "picture_of",

@@ -17,7 +17,6 @@ Datasets
 
 Files that are published together, for writers that do not use one `Job`
     Destination, Staged            Hidden names, and publishing the files written under them.
-    StagingNames                   Hidden names that are cleaned up if their writer is killed.
     Existing                       The dataset that an append adds to.
     Output, RecordFile, Sharder    Filling one file of records after another.
 
@@ -57,7 +56,6 @@ from tfrio._records.outputs import Existing, Output, WriteOptions
 from tfrio._records.publish import Destination, Staged
 from tfrio._records.record_file import RecordFile
 from tfrio._records.schemas import SchemaLike, common_schema, given_schema
-from tfrio._records.staging import StagingNames
 from tfrio._tfds.folder import FEATURES, INFO, LABELS, TfdsFolder
 from tfrio._tfds.writing import Layout, info_file
 from tfrio._wire.block import Frames
@@ -83,7 +81,6 @@ __all__ = [
     "SchemaLike",
     "Sharder",
     "Staged",
-    "StagingNames",
     "TfdsFolder",
     "WriteOptions",
     "as_columns",

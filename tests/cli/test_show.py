@@ -182,4 +182,6 @@ def test_text_is_not_a_square_picture(path):
 def test_a_format_that_cannot_be_drawn_is_named(path):
     Image.fromarray(RGB).save(tiff := io.BytesIO(), "TIFF")
     path.write_bytes(framed(example(scan=[tiff.getvalue()], name=[b"x"])))
-    assert "(it cannot draw the TIFF data in 'scan')" in refusal("show", path, "-o", "-")
+    cause = "(tfrio does not read the TIFF data in 'scan')"
+    assert cause in refusal("show", path, "-o", "-")
+    assert cause in refusal("convert", path, path.with_name("out"), "--to", "images")

@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from tfrio._example.content import tensor_in
+from tfrio._example.content import look_of, tensor_in
 from tfrio._example.images import open_image
 from tfrio._wire.ranges import Values
 from tfrio.errors import Error
@@ -228,3 +228,14 @@ def _visible(pixels: Values) -> Values:
         levels /= levels.max() or 1
         levels *= 255
         return np.asarray(np.nan_to_num(levels, copy=False).round(out=levels), np.uint8)
+
+
+def other_formats_in(example: dict[str, Any]) -> str:
+    """A remark that names the formats in an example of which nothing could be drawn."""
+    formats = [
+        f"the {format} data in {name!r}"
+        for name, value in example.items()
+        for first in flat_values(value)[:1]
+        if isinstance(first, bytes) and (format := look_of(first).name) not in ("text", "binary")
+    ]
+    return f" (tfrio does not read {' or '.join(formats[:3])})" if formats else ""

@@ -30,7 +30,6 @@ from tfrio._tfds.features import (
 from tfrio._tfds.folder import FEATURES, INFO, LABELS, USUAL_TEMPLATE, TfdsFolder, is_inside
 from tfrio._warnings import warn
 from tfrio.errors import SchemaError
-from tfrio.proto import Example
 from tfrio.schema._fields import (
     Array,
     Field,
@@ -101,6 +100,8 @@ class Layout:
 
     def stored(self, payload: bytes, example: Mapping[str, Any]) -> bytes:
         """A record as TFDS stores it. `example` has its `changed` features, with images encoded."""
+        from tfrio.proto import Example  # here, so that `tfrio --help` does not load protobuf
+
         message = Example.FromString(payload)
         message.DiscardUnknownFields()  # a SequenceExample's feature lists
         stored = message.features.feature

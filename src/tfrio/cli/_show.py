@@ -10,10 +10,9 @@ import click
 
 import tfrio
 from tfrio._reading import (
-    flat_values,
     image_feature,
     label_feature,
-    look_of,
+    other_formats_in,
     picture_of,
     thumbnail,
     with_encoded_images,
@@ -116,7 +115,7 @@ def _tiles(dataset: tfrio.Dataset, image: str | None, label: str | None) -> tupl
     drawn = sum(tile.image is not None for tile in tiles)
     if not drawn:
         raise click.ClickException(
-            f"{path}: no images found in {among}{_undrawn_formats(example)}; "
+            f"{path}: no images found in {among}{other_formats_in(example)}; "
             "name their feature with --image, and give their shape with --schema"
         )
     parts = [f"{counted(drawn, 'image')} from {image!r}"]
@@ -125,14 +124,3 @@ def _tiles(dataset: tfrio.Dataset, image: str | None, label: str | None) -> tupl
         drawn < len(tiles)
     )
     return tiles, ", ".join(parts)
-
-
-def _undrawn_formats(example: dict[str, Any]) -> str:
-    """A remark that names the formats in an example of which nothing could be drawn."""
-    formats = [
-        f"the {format} data in {name!r}"
-        for name, value in example.items()
-        for first in flat_values(value)[:1]
-        if isinstance(first, bytes) and (format := look_of(first).name) not in ("text", "binary")
-    ]
-    return f" (it cannot draw {' or '.join(formats[:3])})" if formats else ""

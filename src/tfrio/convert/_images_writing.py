@@ -18,6 +18,7 @@ from tfrio._reading import (
     image_feature,
     label_feature,
     open_image,
+    other_formats_in,
     picture_of,
     with_schema,
 )
@@ -153,9 +154,10 @@ class ImageExport:
         self._examples = with_schema(dataset, undecoded(self.schema))
         small = (name for name, field in self.schema.items() if _is_pixels(field))
         self.key = find_image(dataset, options) or next(small, "")
-        if not self.key and dataset.take(1).count():
+        if not self.key and (first := list(self._examples.take(1))):
             advice = "name their feature with {}, and give the shape of bare pixels with {}"
-            raise SchemaError(hinted("no feature holds images", advice, "image=", "schema="))
+            cause = "no feature holds images" + other_formats_in(first[0])
+            raise SchemaError(hinted(cause, advice, "image=", "schema="))
         self._name_key = next((key for key in _NAME_KEYS if key in self.schema), "")
         self._names = DistinctNames()
         self.count = self._imageless = self._renamed = 0
