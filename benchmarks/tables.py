@@ -1,5 +1,6 @@
 """Text tables to TFRecord, and a foreign file to a DataFrame."""
 
+import warnings
 from functools import partial
 
 import numpy as np
@@ -13,6 +14,7 @@ from tfrio.convert import convert
 def text_tables(data, clock):
     import pandas
 
+    warnings.filterwarnings("ignore", ".*raw bytes")  # both ways keep the float64 column exact
     rng, n = np.random.default_rng(0), int(150_000 * data.scale)
     frame = pandas.DataFrame(
         {
