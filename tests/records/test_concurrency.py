@@ -2,9 +2,11 @@
 
 import errno
 import os
+import shutil
 import signal
 import threading
 import warnings
+from contextlib import suppress
 from itertools import count
 from unittest import mock
 
@@ -17,6 +19,7 @@ from tests.damage.files import contents, ids_in, shard_of
 from tests.records import stress
 from tests.support import example, framed
 from tfrio._records.lock import locked
+from tfrio._storage.local import LocalStore
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")  # of forking with threads
 
@@ -26,7 +29,7 @@ def version(number, rows=6):
 
 
 @pytest.mark.posix
-@pytest.mark.parametrize("layout", ["single", "sharded"])
+@pytest.mark.parametrize("layout", ["single", "sharded", "numbered"])
 def test_writers_appenders_readers_and_kills(tmp_path, layout):
     counts = stress.run(tmp_path, layout, operations=60, seed=0)
     assert counts["append: done"] and counts["read: done"], counts
@@ -292,3 +295,40 @@ def test_what_a_dead_process_staged_is_removed_but_not_a_live_one_s(path):
         tfrio.write(path, {"id": [0]})
         writer.write({"id": 1})
     assert (ids_in(path), len(contents(path.parent))) == ([1], 2)
+
+
+@pytest.mark.parametrize("append", [False, True])
+@pytest.mark.parametrize(("before", "name"), [(4, "a{shard}.rec"), (4, "a.rec"), (None, "a.rec")])
+def test_a_killed_writers_leftovers_are_never_read_while_the_next_publishes(
+    tmp_path, before, name, append
+):
+    first, killed = tmp_path / "first", tmp_path / "killed"
+
+    def copy_before_cleaning_up(operation, arguments, is_done):
+        if operation == "unlink" and not killed.exists():
+            shutil.copytree(first, killed)
+
+    def read(operation, arguments, is_done):
+        for source in (killed, killed / "a*") if is_done else ():
+            with suppress(tfrio.Error):
+                seen.add(tuple(tfrio.read(source, threads=1)["id"]))
+
+    seen = set()
+    tfrio.write(first / name, version(1, 4), shards=before)
+    with hooked(copy_before_cleaning_up):
+        tfrio.write(first / name, version(2, 2), shards=2)
+    with hooked(read), warnings.catch_warnings(action="ignore"):
+        tfrio.write(killed / name, version(3, 2), shards=None if append else 2, append=append)
+    assert seen == {(2, 2), (2, 2, 3, 3) if append else (3, 3)}
+
+
+def test_a_manifest_that_is_listed_but_moves_at_each_look_is_not_taken_for_absent(path):
+    tfrio.write(path, version(1))
+    info, misses = LocalStore.info, iter(range(4))
+
+    def moving(store, name):
+        is_away = name.endswith(".json") and next(misses, None) is not None
+        return None if is_away else info(store, name)
+
+    with mock.patch.object(LocalStore, "info", moving):
+        assert tfrio.read(path)["id"].dtype == np.uint64

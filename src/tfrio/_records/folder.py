@@ -163,7 +163,14 @@ class Folder:
                 is_companion(name) or not _has_grown(info, found)
             ):
                 return False
+            if self._has_vanished(name) or now._has_vanished(name):
+                return False
         return True
+
+    def _has_vanished(self, name: str) -> bool:
+        """Whether a local name was in the listing, but had gone when it was looked up."""
+        is_listed = self.store.is_local and name in (self._name_set or ())
+        return is_listed and self._info(name) is None and self.link_target(name) is None
 
     def has_same_names(self, now: Folder) -> bool:
         """Whether no file that could hold records has been added or removed."""

@@ -11,6 +11,7 @@ from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Literal
 
 from tfrio._example.feature_lists import is_plain
 from tfrio._hints import hinted
@@ -120,13 +121,14 @@ def _damaged_copy(folder: Folder, entry: Entry) -> DataFile:
     return data
 
 
-def is_unreplaced(folder: Folder, name: str) -> bool:
-    """Whether the write that left a backup of this manifest stopped with the older data whole."""
+def interrupted_state(folder: Folder, name: str) -> Literal["old", "mixed"] | Manifest:
+    """What a write that left a backup of this manifest achieved: if all of it, its manifest."""
     interruption = _Interruption(folder, name)
     try:
-        return interruption.new is None or interruption.outcome() is not interruption.new
+        new = interruption.new
+        return new.manifest if new and interruption.outcome() is new else "old"
     except CorruptError:
-        return False
+        return "mixed"
 
 
 class _Interruption:

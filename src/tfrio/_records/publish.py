@@ -27,7 +27,7 @@ from tfrio._records.data_file import ReadOptions
 from tfrio._records.folder import Folder
 from tfrio._records.lock import locked
 from tfrio._records.manifest import ClassNames, Entry, Fingerprint, Manifest, Tally
-from tfrio._records.matching import is_unreplaced
+from tfrio._records.matching import interrupted_state
 from tfrio._records.staging import StagingNames
 from tfrio._row_errors import UsageError
 from tfrio._storage.names import SetName, ShardName, backup_name, index_names, natural_key
@@ -327,12 +327,21 @@ class Publication:
 
     def _settle_earlier_attempt(self) -> None:
         """Of the two manifests that a killed writer left, keep the one that describes the data."""
-        if self._has(self._backup):
-            folder = Folder(self._store, self._destination.folder, ReadOptions())
-            if is_unreplaced(folder, self._manifest_name):
-                self._restore_backup()
-            else:
-                self._delete(self._backup)
+        if not self._has(self._backup):
+            return
+        folder = Folder(self._store, self._destination.folder, ReadOptions())
+        state = interrupted_state(folder, self._manifest_name)
+        if state == "old":
+            self._restore_backup()
+            return
+        if state != "mixed":
+            # Only the backup tells readers to ignore that writer's leftovers, so they go first.
+            stale = [
+                name for name in (*self._leftovers, *self._replaced) if name not in state.names
+            ]
+            self._destination.remove(stale, indexes_of=stale)
+            self._old = [name for name in self._old if name not in stale]
+        self._delete(self._backup)
 
     def _make_spares(self) -> None:
         """Hard links to the files that will be replaced, so that a half-done move can be undone."""
