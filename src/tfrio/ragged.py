@@ -268,6 +268,12 @@ def _is_exactly(fill: Any, dtype: np.dtype[Any]) -> bool:
         return False
 
 
+def _is_python_integers(item: Any) -> bool:
+    if isinstance(item, list | tuple | range):
+        return all(map(_is_python_integers, item))
+    return isinstance(item, int)
+
+
 def _as_items(items: Any) -> Values | Ragged:
     """Python items as an array, or as a `Ragged` if they are sequences of differing length."""
     if all(isinstance(item, list | tuple | np.ndarray | Ragged) for item in items):
@@ -279,6 +285,8 @@ def _as_items(items: Any) -> Values | Ragged:
         array = np.array(items)
     except ValueError:  # uneven further down
         return Ragged.from_rows(items)
+    if array.dtype == np.int32 and _is_python_integers(items):  # numpy 1's default on Windows
+        return array.astype(np.int64)
     # Use objects where numpy would lose something: an "S" array drops trailing NULs, and integers
     # as large as 2**63 + 1 become floats.
     is_rounded = array.dtype.kind == "f" and len(items) and all(type(i) is int for i in items)

@@ -86,7 +86,7 @@ def test_a_tensor_is_a_numpy_value_that_does_not_change():
     assert isinstance(tensor, np.ndarray) and tensor.tolist() == [1, 2]
     assert_same(pickle.loads(pickle.dumps(tensor)).numpy(), np.int32([1, 2]))
     assert (int(tensor[1]), f"{tensor[0]:02d}", tensor.mean().numpy()) == (2, "01", 1.5)
-    assert repr(tensor) == "<Tensor: shape=(2,), dtype=int32, numpy=array([1, 2], dtype=int32)>"
+    assert repr(tensor) == f"<Tensor: shape=(2,), dtype=int32, numpy={np.int32([1, 2])!r}>"
     assert {tensor[0].numpy(), tf.constant("a").numpy(), bytes(tf.constant("a"))} == {1, b"a"}
 
 

@@ -41,7 +41,7 @@ def example(n):
         "id": np.int32(n),
         "raw": np.arange(n, n + 6, dtype=np.uint8).reshape(2, 3),
         "double": np.array([n / 3, -0.0]),
-        "tokens": np.arange(n % 4) - 1,
+        "tokens": np.arange(n % 4, dtype=np.int64) - 1,
         "text": f"é{n}",
         "bytes": bytes([n, 0]),
         "sometimes": np.float32(n) if n % 2 else None,
@@ -61,7 +61,7 @@ def write_fixtures(folder):
     tfrio.write(folder / "numbered_{shard:02d}.tfrecord.zlib", EXAMPLES, SCHEMA, max_records=10)
     for half in (EXAMPLES[:8], EXAMPLES[8:]):
         tfrio.write(folder / "appended.tfrecord.gz", half, SCHEMA, append=True)
-    masks = {"mask": np.full((2, 4, 6, 1), 7, np.uint8), "label": np.arange(2)}
+    masks = {"mask": np.full((2, 4, 6, 1), 7, np.uint8), "label": np.int64([0, 1])}
     write_data(folder / "labelled.tfrecord", masks, MASK_SCHEMA, LABELS)
     saved = {}
     for name, view in (VIEWS | NEW_VIEWS).items():

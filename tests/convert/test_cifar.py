@@ -29,7 +29,11 @@ def test_cifar_100_in_any_protocol(tmp_path, path, protocol):
     batch = {"data": PLANES, "fine_labels": list(np.arange(6)), "coarse_labels": [1] * 6}
     (tmp_path / "train").write_bytes(pickle.dumps(batch, protocol))
     convert(tmp_path / "train", path)
-    expected = {"image": IMAGES, "label": np.arange(6), "coarse_label": np.ones(6, "i8")}
+    expected = {
+        "image": IMAGES,
+        "label": np.arange(6, dtype="i8"),
+        "coarse_label": np.ones(6, "i8"),
+    }
     assert_same(tfrio.read(path), expected)
 
 
@@ -41,7 +45,7 @@ def test_a_batch_as_python_2_pickles_it(tmp_path):
         + PLANES[0].tobytes()
         + b"tbU\x06labels]q\x08K\x09au."
     )
-    assert_same(read_cifar(tmp_path / "test_batch"), {"image": IMAGES[:1], "label": np.array([9])})
+    assert_same(read_cifar(tmp_path / "test_batch"), {"image": IMAGES[:1], "label": np.int64([9])})
 
 
 def test_the_archive_and_its_folder_agree(archive):

@@ -57,7 +57,7 @@ def test_splits_are_exact_and_go_by_the_seed_alone(tmp_path, suffix):
     split = {"train": 0.7, "val": 0.2, "test": 0.1}
     written = convert(tmp_path / "a.npz", tmp_path / f"b.{suffix}", shuffle=3, split=split)
     assert written == {
-        f"{tmp_path}/b-{name}.{suffix}": n for name, n in zip(split, (71, 20, 10), strict=True)
+        str(tmp_path / f"b-{name}.{suffix}"): n for name, n in zip(split, (71, 20, 10), strict=True)
     }
     convert(list(written), tmp_path / "joined")
     convert(tmp_path / "a.npz", tmp_path / "whole", shuffle=3)

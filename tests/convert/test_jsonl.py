@@ -187,7 +187,7 @@ def test_ids_as_keys_are_refused(load):
 
 def test_a_column_that_is_left_out_need_not_agree(load):
     found = load('{"x": 1, "y": 1}', '{"x": 2, "y": "a"}', columns=["x"])
-    assert_same(found.read(), {"x": np.array([1, 2])})
+    assert_same(found.read(), {"x": np.int64([1, 2])})
 
 
 def test_nested_objects_give_the_features_that_write_gives(load, tmp_path):

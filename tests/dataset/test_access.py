@@ -13,7 +13,7 @@ from tfrio._records.data_file import DataFile
 
 
 def test_indexing_across_shards(path):
-    tfrio.write(path, {"id": np.arange(10)}, shards=2)
+    tfrio.write(path, {"id": np.arange(10, dtype=np.int64)}, shards=2)
     dataset = tfrio.open(path)
     assert (dataset[7], dataset[-1], dataset[np.uint8(0)]) == ({"id": 7}, {"id": 9}, {"id": 0})
     assert dataset[np.arange(10) % 4 == 0]["id"].tolist() == [0, 4, 8]

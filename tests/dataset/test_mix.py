@@ -15,7 +15,7 @@ def numbers(tmp_path):
 
     def make(first, count, **options):
         path = tmp_path / f"{first}.tfrecord"
-        tfrio.write(path, {"id": np.arange(first, first + count)}, **options)
+        tfrio.write(path, {"id": np.arange(first, first + count, dtype=np.int64)}, **options)
         return tfrio.open(path)
 
     return make

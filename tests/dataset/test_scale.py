@@ -57,6 +57,7 @@ def test_streaming_memory_is_the_same_at_ten_times_the_data(large, stream):
     assert whole < 50 * MIB
 
 
+@pytest.mark.posix  # it reads /proc
 @pytest.mark.parametrize("manifest", [True, False])
 def test_read_never_holds_its_result_twice(large, manifest):
     if np.lib.NumpyVersion(np.__version__) < "2.5.0":  # which traces both sides of a `realloc`
@@ -81,6 +82,7 @@ def test_a_global_shuffle_adds_at_most_32_bytes_a_record(path, manifest):
     assert peaks[1] - peaks[0] <= 32 * 200_000
 
 
+@pytest.mark.posix  # it reads /proc
 def test_a_memory_map_is_written_without_becoming_resident(tmp_path):
     code = """
 import numpy as np, os, tfrio
@@ -94,6 +96,7 @@ print(peak() - before)
     assert int(run(RESIDENT_PEAK + code, tmp_path)) < 75
 
 
+@pytest.mark.posix  # it sets a resource limit
 def test_a_thousand_shards_with_a_hundred_file_descriptors(tmp_path):
     code = """
 import numpy as np, resource, tfrio

@@ -132,7 +132,8 @@ def test_keys_of_any_length_are_read(count, size):
     key = "k" * size
     payloads = [serialised(({"a": (INT, [-row]), key: (INT, [row])}, {})) for row in range(count)]
     [columns], _, _ = on_both_paths(lambda: [opened(payloads).read()])
-    assert_same(columns, {"a": -np.arange(count), key: np.arange(count)})
+    numbers = np.arange(count, dtype=np.int64)
+    assert_same(columns, {"a": -numbers, key: numbers})
 
 
 @pytest.mark.parametrize(

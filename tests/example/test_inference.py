@@ -38,7 +38,7 @@ def strings(*items):
         ([["a"], np.array([])], Text((None,), "list"), [strings("a"), strings()]),
         ([ints([]), None], Array("int64", (None,), "list", optional=True), None),
         ([None, ints([])], Array("int64", (None,), "list", optional=True), None),
-        ([[np.array(1), np.array(2)]], Array("int64", (None,), "list"), [ints([1, 2])]),
+        ([[np.array(1, "i8"), np.array(2, "i8")]], Array("int64", (None,), "list"), [ints([1, 2])]),
         ([[bytearray(b"ab"), bytearray(b"cd")]], Bytes((None,), "list"), [strings(b"ab", b"cd")]),
         (
             [[np.uint64(2**63 + 1), 1]],

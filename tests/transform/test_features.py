@@ -215,7 +215,7 @@ def test_a_foreign_file_gains_a_column(path, out, columns):
     assert out.read_bytes() == framed(*(foreign(i, twice=[bytes([2 * i])]) for i in range(5)))
     found = tfrio.read(out)
     assert_same(found["twice"], np.arange(0, 10, 2, np.uint8)[:, None])
-    assert_same(found["id"], np.arange(5))
+    assert_same(found["id"], np.arange(5, dtype=np.int64))
     assert found["xs"].lengths.tolist() == [1, 2, 3, 4, 5]
 
 

@@ -169,7 +169,7 @@ def test_a_file_with_no_schema_is_followed_through_its_values(path, tmp_path):
 
 def test_any_rows_will_do_when_nothing_is_hidden(run):
     found = run(lambda b: {"total": [int(b["id"].sum())]}, None, batch_size=4)
-    assert_same(found, {"total": np.array([6, 22, 17])})
+    assert_same(found, {"total": np.int64([6, 22, 17])})
 
 
 @pytest.mark.parametrize("nothing", [None, [], {"id": IDS[:0]}, np.zeros(5, bool)])

@@ -76,8 +76,11 @@ def test_a_writer_left_by_an_exception_keeps_its_records_aside(path):
     assert ids_in(str(caught[0].message).rpartition("records are in ")[2]) == [1]
 
 
-@pytest.mark.parametrize("options", [{}, {"append": True}, {"atomic": False}])
+@pytest.mark.parametrize(
+    "options", [{}, {"append": True}, pytest.param({"atomic": False}, marks=pytest.mark.posix)]
+)
 def test_a_forgotten_writer_never_replaces_a_later_write(path, options):
+    """Windows refuses the later write if the first writer has the file itself open."""
     forgotten = started(path, **options)
     tfrio.write(path, {"id": [7]})
     with pytest.warns(UserWarning, match="another writer has since"):

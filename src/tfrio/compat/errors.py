@@ -77,7 +77,9 @@ def file_errors() -> Iterator[None]:
     except OpError:
         raise
     except FileNotFoundError as error:
-        raise NotFoundError(str(error)) from None
+        # `str(error)` would double the backslashes of a Windows path.
+        message = f"{error.filename}; {error.strerror}" if error.filename else str(error)
+        raise NotFoundError(message) from None
     except Error as error:
         raise _DATA_LOSS.get(type(error), DataLossError)(*error.args, **vars(error)) from None
 
