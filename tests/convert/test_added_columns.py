@@ -40,8 +40,9 @@ def test_partition_folders_become_columns(partitioned, path):
 
 
 def test_a_glob_warns_of_partition_columns(partitioned, path):
-    with pytest.warns(UserWarning, match="'city', 'day' is in the folders' names"):
+    with pytest.warns(UserWarning, match="folders' names.*convert the folder above") as warned:
         convert(partitioned / "*" / "*" / "*.csv", path)
+    assert [str(warning.message).split("'")[1] for warning in warned] == ["city", "day"]
     assert rows(path) == [{"x": 1}, {"x": 2}, {"x": 3}]
 
 

@@ -150,8 +150,9 @@ def test_a_partitioned_folder_gives_its_glob_which_warns_of_the_columns(tmp_path
         tfrio.open(tmp_path)
     pattern = tmp_path / "day=*" / "hour=*" / "*"
     assert f"the glob {pattern} reads" in caught.value.strerror
-    with pytest.warns(UserWarning, match="partition column 'day', 'hour' is"):
+    with pytest.warns(UserWarning, match="partition column") as warned:
         assert ids_in(pattern) == [1, 2]
+    assert [str(warning.message).split("'")[1] for warning in warned] == ["day", "hour"]
     with pytest.warns(UserWarning, match="partition column 'day' is"):
         assert ids_in(sorted(tmp_path.glob("*/*/part-0"))) == [1, 2]
     assert ids_in(tmp_path / "day=2" / "hour=0") == [2]

@@ -163,7 +163,12 @@ def partition_key(folder_name: str) -> str | None:
     return key if key and equals else None
 
 
-def warn_of_partitions(paths: Sequence[str], source: str | None, stored: Container[str]) -> None:
+def warn_of_partitions(
+    paths: Sequence[str],
+    source: str | None,
+    stored: Container[str],
+    advice: str = "read one folder at a time and add the column",
+) -> None:
     """Warn of the columns that exist only in the names of the files' folders, such as `day=1/`.
 
     A folder that holds all of the files, and that the user typed, is not counted.
@@ -171,6 +176,7 @@ def warn_of_partitions(paths: Sequence[str], source: str | None, stored: Contain
     Args:
         source: The folder or glob that the user gave. None for a list of files.
         stored: The columns that the files themselves are known to have.
+        advice: How to keep such a column.
     """
 
     def partitions(path: str) -> set[str]:
@@ -180,10 +186,10 @@ def warn_of_partitions(paths: Sequence[str], source: str | None, stored: Contain
     shared = set.intersection(*by_file) if by_file and len(by_file) == len(paths) else set()
     typed = shared if source is None else shared & partitions(source + "/")
     keys = {name.partition("=")[0] for names in by_file for name in names - typed}
-    if lost := sorted(key for key in keys if key not in stored):
+    for key in sorted(key for key in keys if key not in stored):
         warn(
-            f"the partition column {', '.join(map(repr, lost))} is in the folders' names, which "
-            "tfrio does not read as data; to keep it, read one folder at a time and add the column"
+            f"the partition column {key!r} is only in the folders' names, and is not read; "
+            f"to keep it, {advice}"
         )
 
 

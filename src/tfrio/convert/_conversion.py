@@ -307,7 +307,8 @@ def _read_table(sources: list[Any], format: Format, options: Options) -> Table:
         table = with_partitions(table, inputs, options)
     elif options.columns is None:
         typed = os.fspath(sources[0]) if len(sources) == 1 and is_path(sources[0]) else None
-        warn_of_partitions([source.name for source in inputs], typed, table.schema)
+        advice = "convert the folder above them"
+        warn_of_partitions([source.name for source in inputs], typed, table.schema, advice)
     return with_embedded_files(table, inputs, options) if options.embed else table
 
 
