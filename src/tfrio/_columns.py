@@ -304,6 +304,11 @@ def integer_bytes_in(column: Column) -> int:
     return column.nbytes if isinstance(column, np.ndarray) and column.dtype == np.int64 else 0
 
 
+# glibc gives an array of this size its own pages. A smaller one grows in the heap, where each
+# place that it moves out of stays resident. So an array that grows quickly skips those sizes.
+_OWN_PAGES_BYTES = 1 << 25
+
+
 class _GrowingArray:
     """An array that grows at its end, by `realloc`, which moves pages instead of copying them."""
 
@@ -316,6 +321,10 @@ class _GrowingArray:
         end = self.rows + len(piece)
         if self._array is None or (not self.rows and len(piece)):
             self._array = np.empty((max(end, self._expected_rows), *piece.shape[1:]), piece.dtype)
+        elif end > len(self._array) and self._array.nbytes < _OWN_PAGES_BYTES <= 8 * piece.nbytes:
+            filled, rows = self._array[: self.rows], _OWN_PAGES_BYTES // piece[:1].nbytes + 1
+            self._array = np.empty((max(end, rows), *filled.shape[1:]), filled.dtype)
+            self._array[: self.rows] = filled
         elif end > len(self._array):
             self._resize(self._array, max(end, self.rows + self.rows // 8))
         if len(piece):
