@@ -1,6 +1,6 @@
 """The limits past which input is refused. docs/damage.md explains each.
 
-JSON documents from files, within the limits of size and nesting.
+JSON files are also read here, so that their size and nesting are always checked first.
 """
 
 import json

@@ -1,7 +1,8 @@
 """Columns to Example bytes and back.
 
-    reading:  payloads --parse--> stored lists --load--> columns
-    writing:  columns --store--> stored lists --serialise--> frames
+    reading:  payloads --parse--> stored lists --decode--> columns
+    writing:  columns --encode--> stored lists --serialise--> frames
 
-`stored.py` defines the form in the middle, which knows the wire but nothing of fields.
+`feature_lists.py` defines the stored lists: each key's int64, float32 or bytes values, as they are
+in the records, before any field gives them a dtype or a shape.
 """

@@ -1,5 +1,4 @@
-"""What `tfrio inspect` reports: a `Survey` with the range of each feature's numbers and the look
-of its bytes.
+"""What `tfrio inspect` reports: a `Survey`, the ranges of numbers, and what the bytes hold.
 
 It parses the payloads itself, so that it can also describe what no column could hold: records that
 are not Examples, and features whose kind changes.

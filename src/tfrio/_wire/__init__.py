@@ -1,1 +1,1 @@
-"""Bytes in bulk, with no I/O: ranges, varints and length-delimited protobuf fields."""
+"""Bytes in bulk, with no I/O: record frames, ranges, varints and protobuf fields."""

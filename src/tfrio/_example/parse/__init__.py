@@ -1,6 +1,6 @@
 """Payloads to stored lists: by the vectorised parser, and by the reference where it declines.
 
-Putting records that were parsed apart back in order. A part is its rows and what they hold.
+If both parsers took some of a block's records, `merge` puts their results back in order.
 """
 
 from __future__ import annotations
@@ -72,7 +72,7 @@ def parse(payloads: Spans, wanted: Wanted) -> Stored:
 
 
 def merge(count: int, parts: list[tuple[Ints, Stored]]) -> Stored:
-    """The `count` records that the parts hold between them."""
+    """All `count` records. Each part is some row numbers, and what was parsed from those rows."""
     features: dict[str, list[tuple[Ints, Lists]]] = {}
     feature_lists: dict[str, list[tuple[Ints, StepLists]]] = {}
     for rows, stored in parts:
