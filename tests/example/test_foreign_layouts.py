@@ -164,9 +164,9 @@ def test_the_sparse_form_of_a_ragged_behaves_as_the_general_one():
 def test_a_list_under_one_image_points_to_a_field_that_reads_it(count):
     payloads = [example(x=[encode_image(np.zeros((2, 2, 3), np.uint8), "png")] * n) for n in (1, 2)]
     if not count:
-        payloads[1] = proto.Example(
-            features={"feature": {"x": {"bytes_list": {}}}}
-        ).SerializeToString()
+        empty = proto.Example()
+        empty.features.feature["x"].bytes_list.SetInParent()
+        payloads[1] = empty.SerializeToString()
     with pytest.raises(tfrio.SchemaError, match=rf"found {count}; .* shape \(None, height, width"):
         opened(payloads, {"x": tfrio.Image()}).read()
     lists = opened(payloads, {"x": tfrio.Image((None, 2, 2, 3))}).read()["x"]

@@ -108,6 +108,12 @@ for writer in writers:
     assert (ids_in(tmp_path / "new.gz"), ids_in(tmp_path / "older")) == ([1, 2, 3], expected)
 
 
+def test_a_programs_first_write_may_be_in_an_exit_handler(tmp_path):
+    program = "import atexit, tfrio; atexit.register(tfrio.write, 'last.gz', {'id': [1, 2]})"
+    done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True)
+    assert (done.stderr, ids_in(tmp_path / "last.gz")) == (b"", [1, 2])
+
+
 def test_a_second_close_does_nothing(path):
     writer = started(path)
     writer.close()
