@@ -39,8 +39,9 @@ def _busy(batch):
 
 def _filtered(workload, clock):
     view = tfrio.open(workload.path).repeat(4)
-    tenth = view.filter(lambda batch: batch["label"] < 100, columns=["label"])
-    kept = workload.columns["label"] < 100
+    most = np.quantile(workload.columns["label"], 0.1)
+    tenth = view.filter(lambda batch: batch["label"] <= most, columns=["label"])
+    kept = workload.columns["label"] <= most
     expected = {name: column[kept] for name, column in view.take(len(kept)).read().items()}
     assert digest(tenth.batches(32)) == digest([expected] * 4)
     ours, whole = clock.race([lambda v=v: deque(v.batches(32), 0) for v in (tenth, view)])
