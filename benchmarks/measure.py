@@ -16,7 +16,7 @@ from crc32c import crc32c
 import tfrio
 
 _LEAST_ROUNDS = 3
-_ENOUGH_SECONDS = 4.0
+_ENOUGH_SECONDS = 6.0
 
 
 class Measured(float):
@@ -45,13 +45,21 @@ class Ratio(Measured):
 
 
 class Clock:
-    """Runs rounds for four seconds: at least three, and at most `repeats`."""
+    """Runs rounds for six seconds: at least three, and at most `repeats`."""
 
     def __init__(self, repeats):
         self.repeats = repeats
 
     def race(self, jobs, before=None):
-        """Each job's time. They take turns, so that a busy spell slows them alike."""
+        """Each job's time. They take turns, so that a busy spell slows them alike.
+
+        Args:
+            before: Deletes a job's output. Such jobs first run once untimed, as reads do when
+                they are checked: a virtual machine is slow to fill memory for the first time.
+        """
+        for number, job in enumerate(jobs if before and self.repeats > 1 else ()):
+            before(number)
+            job()
         times = [[] for _ in jobs]
         for done in range(self.repeats):
             if done >= _LEAST_ROUNDS and sum(map(sum, times)) > _ENOUGH_SECONDS:

@@ -45,7 +45,9 @@ class Window:
         if self.is_at_end or size <= self.available:
             return
         data = new_buffer(size)
-        data[: self.available] = self.data[self.at : self.end]
+        # A memoryview copies without releasing the GIL. With numpy, the decoding thread would take
+        # the GIL here, and the read could not start until it had finished its block.
+        data.data[: self.available] = self.data.data[self.at : self.end]
         self.data, self._origin, self.at, self.end = data, self.offset, 0, self.available
         try:
             while self.end < size and (count := self._reader.readinto(data.data[self.end : size])):
@@ -90,8 +92,7 @@ class Pace:
     to be copied together.
 
     Args:
-        block_bytes: The size to aim for, which is by default `block_bytes_for` the number of
-            features in the first record.
+        block_bytes: The size to aim for, which is by default `block_bytes_for` the first records.
     """
 
     def __init__(self, batch_size: int = 1, block_bytes: int | None = None) -> None:
@@ -120,10 +121,10 @@ class Pace:
 
     def cut(self, data: Buffer, bounds: Ints, may_hold_back: bool) -> Ints:
         """The bounds of the records that make the next block, out of those that have been read."""
-        if self._block_bytes is None:
-            self._block_bytes = block_bytes_for(_feature_count(data, bounds))
         count = len(bounds) - 1
         self._record_bytes = int(bounds[-1] - bounds[0]) / count
+        if self._block_bytes is None:
+            self._block_bytes = block_bytes_for(_feature_count(data, bounds), self._record_bytes)
         spare = (self._records + count) % self.batch_size
         if may_hold_back and self._is_aligning and spare < count:
             count -= spare

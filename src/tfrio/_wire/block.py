@@ -39,11 +39,15 @@ MOST_BLOCK_BYTES = 1 << 25
 # Each feature costs a few dozen numpy calls in each block, and two threads hand over the GIL at
 # every call. Measured by the "table" and "wide" benchmarks.
 _BYTES_PER_FEATURE = 1 << 18
+# Copying long strings holds the GIL, so those calls cannot overlap the next block's. Measured by
+# the "large" and "chess" benchmarks.
+_LONG_RECORD_BYTES = 1 << 14
 
 
-def block_bytes_for(features: int) -> int:
-    """How large a block to decode or encode at once: 8 MiB, or up to 24 for many features."""
-    return min(max(features * _BYTES_PER_FEATURE, 2 * BLOCK_BYTES), 6 * BLOCK_BYTES)
+def block_bytes_for(features: int, record_bytes: float = 0) -> int:
+    """How large a block to work on: 8 MiB, 16 for long records, or up to 24 for many features."""
+    least = (4 if record_bytes > _LONG_RECORD_BYTES else 2) * BLOCK_BYTES
+    return min(max(features * _BYTES_PER_FEATURE, least), 6 * BLOCK_BYTES)
 
 
 def rows_in(size: int, row_bytes: float, batch_size: int = 1) -> int:

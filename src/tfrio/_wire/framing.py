@@ -143,6 +143,8 @@ _SAMPLE_BYTES = 1 << 14  # of records, from which their mean size is estimated
 # From this many records on, following many cursors at once beats a Python loop. Measured by the
 # "small" and "table" benchmarks.
 _MANY_RECORDS = 3000
+# For longer records, searching for the cursors' first headers costs more than the loop ("raw").
+_SHORT_RECORD_BYTES = 1500
 _RECORDS_PER_CURSOR = 32
 _SEARCHED_RECORDS = 2  # how far each cursor looks for a header to start from
 
@@ -154,7 +156,7 @@ def find_bounds(data: Buffer, start: int, end: int) -> Ints:
     if len(sample := _follow(data, at, min(at + _SAMPLE_BYTES, end))):
         record_bytes, at = (int(sample[-1]) - at) // len(sample), int(sample[-1])
         parts.append(sample)
-        if end - at >= _MANY_RECORDS * record_bytes:
+        if record_bytes <= _SHORT_RECORD_BYTES and end - at >= _MANY_RECORDS * record_bytes:
             parts.append(ends := _many_cursors(data, at, end, record_bytes))
             at = int(ends[-1]) if len(ends) else at
     return np.concatenate([*parts, _follow(data, at, end)])
