@@ -26,6 +26,15 @@ def test_only_the_chosen_columns_of_rejected_records_are_decoded(path):
         dataset.filter(is_odd).read()
 
 
+def test_auto_infers_a_column_that_only_the_filter_uses(path):
+    tfrio.write(path, {"name": ["a", "b", "a"], "label": [5, 6, 7]}, manifest=False)
+    dataset = tfrio.open(path, "auto", columns=["label"])
+    view = dataset.filter(lambda batch: batch["name"] == "a", columns=["name"])
+    assert list(view) == [{"label": 5}, {"label": 7}]
+    with pytest.raises(tfrio.SchemaError, match="'name'"):
+        dataset.filter(is_odd, columns=["nme"])
+
+
 def test_a_column_that_the_dataset_leaves_out_can_be_tested(path):
     tfrio.write(path, {"id": np.arange(4), "label": [5, 6, 7, 8]})
     view = tfrio.open(path, columns=["label"]).filter(is_odd, columns=["id"])

@@ -64,6 +64,15 @@ def with_auto_schema(dataset: Dataset) -> Dataset:
     return Dataset(dataset._plan, settings)
 
 
+def with_fields_for(dataset: Dataset, columns: Sequence[str]) -> Dataset:
+    """The dataset, or the same view with these columns inferred if "auto" looked only at others."""
+    make = dataset._settings.decoder
+    if not isinstance(make, Inferred) or all(_is_wanted(name, make.columns) for name in columns):
+        return dataset
+    settings = replace(dataset._settings, schema=None, columns=columns)
+    return with_auto_schema(Dataset(dataset._plan, settings))
+
+
 def parsed_whole(dataset: Dataset) -> tuple[deque[Stored], Schema, Selection]:
     """Every record, parsed and kept in memory, with the schema that fits them and its decoders.
 

@@ -302,8 +302,10 @@ class Dataset:
         settings = self._settings
         names, new_decoder = None, partial(settings.new_decoder)
         if columns is not None:
+            from tfrio._dataset.auto import with_fields_for  # which imports this module
+
             names = [columns] if isinstance(columns, str) else list(columns)
-            new_decoder = partial(settings.new_decoder_of, names)
+            new_decoder = partial(with_fields_for(self, names)._settings.new_decoder_of, names)
         new_decoder()  # refuses a misspelt column now
         condition = Condition(fn, names, new_decoder, settings.on_error != "raise")
         return self._view(filtered(self._plan, condition))
