@@ -5,6 +5,7 @@ python benchmarks/compare.py ../before [--corpus FOLDER] [--only WORKLOAD ...]
 """
 
 import argparse
+import copyreg
 import os
 import pickle
 import subprocess
@@ -29,6 +30,9 @@ for job in sys.stdin:
         tfrio.write(out + sys.argv[2], columns, schema)
     print(flush=True)
 """
+
+# By its public constructor, since the other checkout's private attributes may differ.
+copyreg.pickle(tfrio.Ragged, lambda rows: (tfrio.Ragged, (rows.values, rows.offsets)))
 
 
 def _ask(worker, job):
