@@ -144,7 +144,7 @@ _SAMPLE_BYTES = 1 << 14  # of records, from which their mean size is estimated
 # "small" and "table" benchmarks.
 _MANY_RECORDS = 3000
 # For longer records, searching for the cursors' first headers costs more than the loop ("raw").
-_SHORT_RECORD_BYTES = 1500
+_SHORT_RECORD_BYTES = 2048
 _RECORDS_PER_CURSOR = 32
 _SEARCHED_RECORDS = 2  # how far each cursor looks for a header to start from
 

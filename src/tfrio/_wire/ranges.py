@@ -219,6 +219,8 @@ class Spans:
         """The strings as an object array of `bytes`."""
         if len(self) < _FEW_RANGES or self.sizes.max() >= _LONG_RANGE:
             return np.fromiter(map(memoryview.tobytes, self.views()), object, len(self))
+        if size := self.common_size():  # measured by the "audioset" benchmark
+            return self.of_size(size).astype(object)
         if width := self._padded_width():
             return self._short_objects(width)
         return self._unpacked()

@@ -50,6 +50,9 @@ from tfrio.schema._fields import Bytes, Image, Schema, Steps, Text, leaf_of, nam
 _CELL_BYTES = 16  # an estimate of what each feature adds to a record, beyond its strings and lists
 # Threads wait for each other at the end of a block, so a block should hold many images.
 _IMAGE_BLOCK_BYTES = 1 << 24
+# A block of short rows needs temporary arrays several times its size, so a smaller block stays in
+# the cache. Measured by the "table" and "strings" benchmarks.
+_SHORT_ROW_BYTES = 1 << 10
 
 
 class Encoder:
@@ -391,8 +394,10 @@ class Chunker:
             encoder.declare_from({n: c for n, c in columns.items() if is_numeric(c)})
 
     def _rows_for(self, row_bytes: float) -> int:
+        row_bytes = max(row_bytes, self._row_bytes, 16 * len(self._columns), 1)
+        is_short = row_bytes < _SHORT_ROW_BYTES
         return max(
-            int(self._block_bytes / max(row_bytes, self._row_bytes, 16 * len(self._columns), 1)), 1
+            int((self._encoder.block_bytes if is_short else self._block_bytes) / row_bytes), 1
         )
 
     def frames(self, start: int, stop: int) -> Iterator[Frames]:
