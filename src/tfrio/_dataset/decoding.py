@@ -25,6 +25,7 @@ from tfrio._row_errors import BadRows
 from tfrio._threads import map_ahead
 from tfrio._warnings import warn
 from tfrio._wire.block import MOST_BLOCK_BYTES, Block, regrouped, rows_in
+from tfrio._wire.delimited import count_features
 from tfrio._wire.framing import FRAME_BYTES
 from tfrio._wire.ranges import Ints
 from tfrio.errors import Error, LimitError
@@ -41,6 +42,7 @@ _GROWTH = 32  # the first rows may be the smallest, so a piece has at most this 
 # With a value in every this many bytes, parsing takes far longer than reading, and a second thread
 # for it pays. Measured by the "mixed" and "taxi" benchmarks.
 _DENSE_BYTES = 48
+_MOST_ENTRIES = 4096  # that are counted in a record
 
 
 class DecodedBlock(NamedTuple):
@@ -118,8 +120,12 @@ class DecodeLoop:
         """Threads pay only where the time goes in long calls that release the GIL."""
         if self._decoder.expands:
             return self._run.threads
-        columns, size = sample.columns.values(), int(sample.block.payloads.sizes.sum())
-        has_many_entries = len(columns) * len(sample.positions) * _DENSE_BYTES > size
+        columns, payloads = sample.columns.values(), sample.block.payloads
+        size, entries = int(payloads.sizes.sum()), len(columns)
+        if len(payloads):  # features that were not chosen count too, since they are stepped over
+            start, end = payloads.starts.item(0), payloads.starts.item(0) + payloads.sizes.item(0)
+            entries = max(entries, count_features(payloads.data.data, start, end, _MOST_ENTRIES))
+        has_many_entries = entries * len(payloads) * _DENSE_BYTES > size
         is_mostly_varints = sum(map(integer_bytes_in, columns)) > size
         return min(self._run.threads, 2) if has_many_entries or is_mostly_varints else 1
 

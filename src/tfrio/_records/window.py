@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tfrio._storage.store import Reader
 from tfrio._wire.block import BLOCK_BYTES, MOST_BLOCK_BYTES, block_bytes_for, rows_in
-from tfrio._wire.delimited import count_fields, read_one
+from tfrio._wire.delimited import count_features
 from tfrio._wire.framing import FOOTER_BYTES, HEADER_BYTES
 from tfrio._wire.ranges import Buffer, Ints, new_buffer
 from tfrio.errors import CorruptError, TruncatedError
@@ -124,7 +124,9 @@ class Pace:
         count = len(bounds) - 1
         self._record_bytes = int(bounds[-1] - bounds[0]) / count
         if self._block_bytes is None:
-            self._block_bytes = block_bytes_for(_feature_count(data, bounds), self._record_bytes)
+            start, end = int(bounds[0]) + HEADER_BYTES, int(bounds[1]) - FOOTER_BYTES
+            features = count_features(data.data, start, end, _MOST_FEATURES)
+            self._block_bytes = block_bytes_for(features, self._record_bytes)
         spare = (self._records + count) % self.batch_size
         if may_hold_back and self._is_aligning and spare < count:
             count -= spare
@@ -135,10 +137,3 @@ class Pace:
     def _is_aligning(self) -> bool:
         most_bytes = min(4 * self.block_bytes, MOST_BLOCK_BYTES)
         return 1 < self.batch_size <= most_bytes / self._record_bytes
-
-
-def _feature_count(data: Buffer, bounds: Ints) -> int:
-    """How many entries the first record has if it is an Example, and otherwise 0."""
-    start, end = int(bounds[0]) + HEADER_BYTES, int(bounds[1]) - FOOTER_BYTES
-    first_entry, map_end = read_one(data.data, start)
-    return count_fields(data.data, first_entry, end, _MOST_FEATURES) if map_end == end else 0

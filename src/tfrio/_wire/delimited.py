@@ -177,3 +177,9 @@ def read_one(data: memoryview, tag_at: int) -> tuple[int, int]:
         if byte < 0x80:
             return at, at + length
     return at, at + _TOO_LONG
+
+
+def count_features(data: memoryview, start: int, end: int, most: int) -> int:
+    """How many entries a payload has, up to `most`, if it is an Example; and otherwise 0."""
+    first_entry, map_end = read_one(data, start)
+    return count_fields(data, first_entry, end, most) if map_end == end else 0
