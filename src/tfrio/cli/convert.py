@@ -125,6 +125,8 @@ def _showing_tips() -> Iterator[None]:
     help="CSV: the header's line, or 0 for none.",
 )
 @click.option("--missing", multiple=True, metavar="TEXT", help="CSV: a cell such as NA is empty.")
+@click.option("--quoting", type=click.Choice(["none"]), help="CSV: quote marks are plain text.")
+@click.option("--follow-links", is_flag=True, help="Read through links that leave SRC's folder.")
 @click.option(
     "--embed", multiple=True, metavar="COLUMN", help="Store the files that this column names."
 )

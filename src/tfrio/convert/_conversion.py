@@ -35,6 +35,7 @@ from tfrio.convert._added_columns import with_embedded_files, with_partitions
 from tfrio.convert._destinations import PLACEHOLDER, display_name
 from tfrio.convert._files import find_inputs, is_folder, is_path
 from tfrio.convert._formats import FORMATS, TFRECORD, Format, Misuse, Writes
+from tfrio.convert._links import list_named_paths
 from tfrio.convert._table import Options, Table
 from tfrio.convert._tfrecord import Scratch, scratch_for
 from tfrio.schema._fields import Schema
@@ -62,6 +63,8 @@ def convert(
     decimal: str | None = None,
     header_line: int | None = None,
     missing: Iterable[str] = (),
+    quoting: str | None = None,
+    follow_links: bool = False,
     on_error: OnError = "raise",
     manifest: bool = True,
     max_record_bytes: int = MAX_RECORD_BYTES,
@@ -98,6 +101,8 @@ def convert(
         decimal: A CSV source's decimal mark, "." or ",", if its numbers leave that open.
         header_line: The line of a CSV source's header, from 1; or 0 if it has none.
         missing: Cells such as "NA" that stand for no value, as an empty cell does.
+        quoting: With "none", quote marks in a CSV source are ordinary characters.
+        follow_links: Read through links that lead outside the folders that were named.
         on_error, manifest, max_record_bytes: As for `tfrio.open`, for a TFRecord source.
         overwrite: Replace a destination that exists. Otherwise that is a `FileExistsError`.
         progress: Show a progress bar on stderr.
@@ -121,6 +126,9 @@ def convert(
         decimal=decimal,
         header_line=header_line,
         missing=_strings(missing),
+        quoting=quoting,
+        follow_links=follow_links,
+        named_paths=list_named_paths(_local_paths([*sources, images], storage_options)),
         images=images,
         label_map=label_map,
         embed=_strings(embed),
@@ -317,6 +325,11 @@ def _declared(schema: SchemaLike, options: Options) -> Schema:
     return {} if is_auto(schema) else given_schema(schema, options.storage_options) or {}
 
 
+def _local_paths(places: list[Any], storage_options: StorageOptions) -> list[str]:
+    located = [locate(place, storage_options) for place in places if is_path(place)]
+    return [path for store, path in located if store.is_local]
+
+
 def _strings(given: Iterable[str]) -> list[str]:
     return [given] if isinstance(given, str) else list(dict.fromkeys(given))
 
@@ -360,6 +373,9 @@ def _check_values(options: Options) -> None:
     if (mark := options.delimiter) is not None and (len(mark) != 1 or mark in '"\r\n'):
         advice = "{} is one character, and not a quote or a line ending"
         raise Misuse(hinted(f"{mark!r} cannot separate cells", advice, "delimiter="))
+    if options.quoting not in (None, "none"):
+        cause = f"{options.quoting!r} is not a way of quoting"
+        raise Misuse(hinted(cause, "{} takes only none", "quoting="))
     if options.header_line is not None:
         whole_number("header_line", options.header_line)
     if options.resize is not None:

@@ -95,24 +95,37 @@ class Input:
 
     @contextmanager
     def open_text(self, encoding: str | None, newline: str | None = "") -> Iterator[TextFile]:
-        """Its text. `newline` is as for `open`: by default, line endings are kept as they are."""
-        encoding = encoding or "UTF-8"
-        with self.open() as file:
-            try:
-                text = io.TextIOWrapper(file, encoding, newline=newline)
-            except LookupError:
-                raise UsageError(f"{encoding!r} is not the name of a text encoding") from None
-            try:
-                yield TextFile(text, self.name)
-            except UnicodeError:
-                advice = "name its encoding, such as cp1252, with {}"
-                message = hinted(f"the text is not {encoding}", advice, "encoding=")
-                raise FormatError(message, path=self.name) from None
+        """Give its text, as `decode_text` does."""
+        with self.open() as file, decode_text(file, encoding, self.name, newline) as text:
+            yield text
 
     def lines(self, encoding: str | None) -> Generator[str, None, None]:
         """Its lines, with their endings."""
         with self.open_text(encoding) as text:
             yield from iter(text.read_lines, "")
+
+
+@contextmanager
+def decode_text(
+    file: IO[bytes], encoding: str | None, name: str, newline: str | None = ""
+) -> Iterator[TextFile]:
+    """Give the text of a binary file, which is UTF-8 unless `encoding` names another.
+
+    Args:
+        name: What errors call the file.
+        newline: As for `open`. By default, line endings are kept as they are.
+    """
+    encoding = encoding or "UTF-8"
+    try:
+        text = io.TextIOWrapper(file, encoding, newline=newline)
+    except LookupError:
+        raise UsageError(f"{encoding!r} is not the name of a text encoding") from None
+    try:
+        yield TextFile(text, name)
+    except UnicodeError:
+        advice = "name its encoding, such as cp1252 or utf-16, with {}"
+        message = hinted(f"the text is not {encoding}", advice, "encoding=")
+        raise FormatError(message, path=name) from None
 
 
 class TextFile:
@@ -122,6 +135,10 @@ class TextFile:
         self._file = file
         self._path = path
         self._mark = "\ufeff"
+
+    def read(self) -> str:
+        """Return all the text that is left."""
+        return self.read_lines(-1)
 
     def read_lines(self, characters: int = 0) -> str:
         """At least that many characters, and on to the end of a line. At the end it gives ""."""

@@ -113,7 +113,7 @@ _ROWS = [
         r"\.(csv|tsv)(\.gz)?$",
         "_csv.read",
         "_csv.write",
-        read_options=(*_TEXT, "delimiter", "decimal", "header_line", "missing"),
+        read_options=(*_TEXT, "delimiter", "decimal", "header_line", "missing", "quoting"),
         write_options=("compression", "delimiter"),
     ),
     Format(

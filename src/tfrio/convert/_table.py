@@ -30,6 +30,7 @@ class Options:
         schema: The fields that the user declared for a source that is not TFRecord.
         source: A TFRecord source as it was opened. A writer may be given a temporary copy of it.
         partition_keys: The columns that folder names give. `convert` adds them after the reader.
+        named_paths: The local files and folders that the user named, for `check_links`.
         scratch: A folder for temporary files, which is removed when the conversion ends.
     """
 
@@ -42,6 +43,8 @@ class Options:
     decimal: str | None = None
     header_line: int | None = None
     missing: Sequence[str] = ()
+    quoting: str | None = None
+    follow_links: bool = False
     images: PathLike | None = None
     label_map: PathLike | None = None
     embed: Sequence[str] = ()
@@ -56,6 +59,7 @@ class Options:
     storage_options: StorageOptions = None
     source: Dataset | None = None
     partition_keys: Sequence[str] = ()
+    named_paths: Sequence[str] = ()
     scratch: str | None = None
 
     def chosen(self, names: Collection[str], path: str) -> list[str]:
