@@ -21,6 +21,7 @@ from typing import Any, NamedTuple
 from tfrio._records.cache import cache_folder
 from tfrio._records.data_file import ChangedError, DataFile, ReadOptions
 from tfrio._records.folder import Folder
+from tfrio._records.listing import glob_visible
 from tfrio._records.manifest import ClassNames, Manifest, joined_class_names, with_way_to_ignore
 from tfrio._records.matching import Match, apply_manifest, warn_of_manifest_left_behind
 from tfrio._row_errors import UsageError
@@ -337,13 +338,10 @@ class _Finder:
     @staticmethod
     def _matching(store: Store, pattern: str) -> set[str]:
         """A glob's matches, without companion files and without what is in hidden folders."""
-        paths = store.glob(pattern) if re.search(r"[*?[]", pattern) else []
-        typed = len(_hidden_folders(pattern))
-        return {
-            path
-            for path in paths
-            if len(_hidden_folders(path)) <= typed and not is_companion(store.split(path)[1])
-        }
+        if not re.search(r"[*?[]", pattern):
+            return set()
+        paths = glob_visible(store, pattern)
+        return {path for path in paths if not is_companion(store.split(path)[1])}
 
     # From the names to files, as their manifests describe them
 
@@ -470,11 +468,6 @@ def _partition_glob(store: Store, folder: str) -> str | None:
         pattern = store.join(pattern, f"{glob.escape(partition_key(name) or '')}=*")
         is_partitioned = True
     return store.join(pattern, "*") if is_partitioned else None
-
-
-def _hidden_folders(path: str) -> list[str]:
-    """The folders in a path that start with `_`, such as Spark's `_temporary` for failed tasks."""
-    return re.findall(r"(?<![^/\\])_[^/\\]*[/\\]", path)
 
 
 def _without_strays(manifest: _Place, match: Match, names: list[str], asked: _Asked) -> list[str]:

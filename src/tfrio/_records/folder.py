@@ -71,10 +71,15 @@ class Folder:
         return File(self.store, self.path_of(name), info) if info and info.kind == "file" else None
 
     def is_data(self, name: str) -> bool:
-        """Whether a folder or a glob includes a name. It includes a broken link, which fails."""
-        return not is_companion(name) and (
-            (info := self._info(name)) is None or info.kind == "file"
-        )
+        """Return whether a folder or a glob includes a name. A broken link is, and fails later."""
+        if is_companion(name) or self._is_spec(name):
+            return False
+        info = self._info(name)
+        return info is None or info.kind == "file"
+
+    def _is_spec(self, name: str) -> bool:
+        """TF-Agents describes the file `NAME` with one record in `NAME.spec`."""
+        return name.endswith(".spec") and name.removesuffix(".spec") in (self._name_set or ())
 
     def data_file(self, name: str) -> DataFile:
         path = self.path_of(name)

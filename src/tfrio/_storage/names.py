@@ -27,8 +27,14 @@ _EXTENSION = re.compile(r"(?<=.)(\.[^.]*[^.0-9][^.]*)?(\.(gz|zlib|zz))?$", re.IG
 _DIGITS = re.compile(r"([0-9]+)")
 
 _INDEX_SUFFIXES = (".tfindex", ".index", ".idx")
+_CLUTTER = ("thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r")
+# What Spark, Hadoop and Databricks keep beside a job's output.
+_JOB_MARKER = re.compile(
+    r"_(SUCCESS(\.crc)?|temporary|metadata|common_metadata|spark_metadata|delta_log|change_data)"
+    r"|_(started|committed|committed_vacuum)_?[0-9]+|.*_\$folder\$"
+)
 _COMPANION = re.compile(
-    r"^[_.]|^(README|LICENSE|Thumbs\.db|desktop\.ini)$|\.(tfindex|index|idx|jsonl?|txt|csv|tsv"
+    r"^(README|LICENSE)$|\.(tfindex|index|idx|jsonl?|txt|csv|tsv"
     r"|pbtxt|md|ya?ml|toml|html|log|crc|md5|sha256|py|ipynb|png|jpe?g|np[yz]|parquet)$",
     re.IGNORECASE,
 )
@@ -152,9 +158,17 @@ def index_names(file_name: str) -> list[str]:
     return list(dict.fromkeys(names))
 
 
+def is_hidden(name: str) -> bool:
+    """Return whether a file or folder is no data in any format.
+
+    That is a name with a leading dot, an operating system's clutter, or a marker of Spark's.
+    """
+    return name.startswith(".") or name.lower() in _CLUTTER or bool(_JOB_MARKER.fullmatch(name))
+
+
 def is_companion(file_name: str) -> bool:
-    """Whether a folder or a glob passes over this file."""
-    return bool(_COMPANION.search(file_name))
+    """Return whether a folder or a glob of TFRecord files passes over this file."""
+    return is_hidden(file_name) or bool(_COMPANION.search(file_name))
 
 
 def partition_key(folder_name: str) -> str | None:
