@@ -23,6 +23,7 @@ from tfrio._columns import (
     ragged_of_counts,
     with_values,
 )
+from tfrio._example.decode.conversion import find_sources
 from tfrio._example.decode.images import load_images
 from tfrio._example.decode.missing import with_defaults
 from tfrio._example.decode.shapes import Sizes, size_field, sizes_in
@@ -93,14 +94,20 @@ class SchemaDecoder:
 
     Args:
         others: Fields that are not wanted, but that a shape may name.
+        stored_fields: The fields that the records were written with, if they are known. An array
+            that `schema` declares with another dtype is converted to it.
     """
 
-    def __init__(self, schema: Schema, others: Schema | None = None) -> None:
+    def __init__(
+        self, schema: Schema, others: Schema | None = None, stored_fields: Schema | None = None
+    ) -> None:
         self._schema = schema
         leaves = [leaf_of(field) for field in schema.values()]
         named = {size for leaf in leaves for size in leaf.shape if isinstance(size, str)}
         known = (others or {}) | schema
         self._size_fields = {name: size_field(known.get(name)) for name in sorted(named)}
+        self._sources = find_sources(schema, stored_fields)
+        self._size_sources = find_sources(self._size_fields, stored_fields)
         fields = [*schema.items(), *self._size_fields.items()]
         keys = [(stored_key(name, field), isinstance(field, Steps)) for name, field in fields]
         # Each key is looked for in both of a record's maps, so that a feature list that is declared
@@ -125,17 +132,18 @@ class SchemaDecoder:
         name = ""
         try:
             for name, size in self._size_fields.items():
-                sizes[name] = sizes_in(load(size, _feature(stored, stored_key(name, size)), {}))
+                lists = _feature(stored, stored_key(name, size))
+                sizes[name] = sizes_in(load(size, lists, {}, self._size_sources.get(name)))
             for name, field in self._schema.items():
-                key = stored_key(name, field)
+                key, source = stored_key(name, field), self._sources.get(name)
                 if key in self._unsure:
                     _check_form(stored, key, field)
                 if isinstance(field, Steps):
                     steps = stored.feature_lists.get(key) or _absent(stored, key, field, StepLists)
-                    columns[name] = load_steps(field, steps, sizes)
+                    columns[name] = load_steps(field, steps, sizes, source)
                 else:
                     lists = stored.features.get(key) or _absent(stored, key, field, Lists)
-                    columns[name] = load(leaf_of(field), lists, sizes)
+                    columns[name] = load(leaf_of(field), lists, sizes, source)
         except BadRows as bad:
             raise naming(bad, name) from None
         return columns
@@ -218,13 +226,18 @@ def _missing_error(nearest: str = "") -> SchemaError:
     )
 
 
-def load(field: Leaf, lists: Lists, sizes: Sizes) -> Column:
-    """The column of one feature. `sizes` holds the features that its shape names."""
-    kind = _checked_kind(field, lists)
+def load(field: Leaf, lists: Lists, sizes: Sizes, source: Array | None = None) -> Column:
+    """Return the column of one feature.
+
+    Args:
+        sizes: The features that its shape names.
+        source: How the array is stored, if that is not as `field` says. See `conversion.py`.
+    """
+    kind = _checked_kind(source or field, lists)
     rows = lists.rows if lists.kind == kind else with_values(lists.rows, no_values(kind))
     is_missing = missing_rows(rows)
     if is_missing is None:
-        column = _load_present(field, kind, rows, sizes)
+        column = _load_present(field, kind, rows, sizes, source)
         if not field.optional or field.default is not None:
             return column
         return insert_missing(column, np.zeros(len(rows), np.bool_))  # masked, as in other blocks
@@ -232,28 +245,31 @@ def load(field: Leaf, lists: Lists, sizes: Sizes) -> Column:
     present = np.flatnonzero(~is_missing)
     with blaming(present.take):
         sizes = {name: values[present] for name, values in sizes.items()}
-        column = _load_present(field, kind, present_rows(rows), sizes)
+        column = _load_present(field, kind, present_rows(rows), sizes, source)
     return _filled(field, column, is_missing)
 
 
-def load_steps(field: Steps, lists: StepLists, sizes: Sizes) -> Column:
-    """The column of one feature list."""
+def load_steps(field: Steps, lists: StepLists, sizes: Sizes, source: Array | None = None) -> Column:
+    """Return the column of one feature list. The other arguments are as for `load`."""
     counts = np.diff(lists.offsets)
     steps, inner = lists.steps, field.field
     if None in inner.shape and inner.default is None and not inner.optional and steps.kind != MIXED:
         # As in TensorFlow, a step with no kind is an empty step.
         steps = Lists(steps.kind, ragged_of_counts(steps.rows.values, steps.rows.lengths))
     with blaming(lambda bad_steps: owners(lists.offsets, bad_steps)):
-        values = load(inner, steps, {name: np.repeat(s, counts) for name, s in sizes.items()})
+        sizes_by_step = {name: np.repeat(size, counts) for name, size in sizes.items()}
+        values = load(inner, steps, sizes_by_step, source)
     if lists.valid is None or lists.valid.all():
         return Ragged._of(values, lists.offsets)
     _check_may_be_missing(field, ~lists.valid)
     return _filled(field, ragged_of_counts(values, counts[lists.valid]), ~lists.valid)
 
 
-def _load_present(field: Leaf, kind: int, rows: Ragged, sizes: Sizes) -> Column:
+def _load_present(
+    field: Leaf, kind: int, rows: Ragged, sizes: Sizes, source: Array | None
+) -> Column:
     if isinstance(field, Array):
-        return load_array(field, kind, rows, sizes)
+        return load_array(source or field, kind, rows, sizes, field.dtype)
     if isinstance(field, Image):
         return load_images(field, rows, sizes)
     return load_strings(field, rows, sizes)

@@ -17,6 +17,7 @@ from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from tfrio._columns import ragged_of_width, rows_of
+from tfrio._example.decode.conversion import convert, find_sources
 from tfrio._example.decode.decoder import accepted_kinds, load
 from tfrio._example.feature_lists import BYTES, FLOAT, INT, KIND_NAMES, Lists
 from tfrio._row_errors import BadRows
@@ -42,14 +43,23 @@ _Reader: TypeAlias = Callable[[Any], Any]
 _MISFITS = (ValueError, BadRows, MemoryError)
 
 
-def schema_decoder(schema: Schema, allows_other_keys: bool) -> Callable[[bytes], Example | None]:
-    """The decoder for a schema. With `Steps`, a named size or a size of 0, it always gives None."""
+def schema_decoder(
+    schema: Schema, allows_other_keys: bool, stored_fields: Schema | None = None
+) -> Callable[[bytes], Example | None]:
+    """Return the decoder for a schema. `stored_fields` is as for `SchemaDecoder`.
+
+    With `Steps`, a named size or a size of 0, the decoder always gives None.
+    """
+    sources = find_sources(schema, stored_fields)
     fields = []
     for name, field in schema.items():
         leaf = leaf_of(field)
         if isinstance(field, Steps) or any(isinstance(s, str) or s == 0 for s in leaf.shape):
             return lambda payload: None
-        readers = {KIND_NAMES[kind]: _reader(leaf, kind) for kind in accepted_kinds(leaf)}
+        source = sources.get(name, leaf)
+        readers = {KIND_NAMES[kind]: _reader(source, kind) for kind in accepted_kinds(source)}
+        if isinstance(leaf, Array) and name in sources:
+            readers = {kind: partial(_read_as, leaf.dtype, read) for kind, read in readers.items()}
         may_be_none = field.optional and field.default is None
         fields.append((name, stored_key(name, field), readers, may_be_none))
     keys = {key for _, key, _, _ in fields}
@@ -161,6 +171,11 @@ def _reader(field: Leaf, kind: int) -> _Reader:
         ):
             return _raw_reader(field.dtype, shape)
     return partial(_as_column, field, kind)
+
+
+def _read_as(dtype: np.dtype[Any], read: _Reader, feature: Any) -> Any:
+    values = convert(np.asarray(read(feature)), dtype)
+    return values if values.ndim else values[()]
 
 
 def _string_reader(is_text: bool, shape: tuple[Any, ...]) -> _Reader:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfrio._columns import Column, ragged_of_counts, with_values
+from tfrio._example.decode.conversion import convert
 from tfrio._example.decode.shapes import (
     Sizes,
     checked_shapes,
@@ -18,27 +19,29 @@ from tfrio._example.decode.shapes import (
 )
 from tfrio._example.feature_lists import BYTES
 from tfrio._example.tensors import decode_tensor
-from tfrio._row_errors import blaming, reject
+from tfrio._row_errors import BadRows, blaming, reject
 from tfrio._wire.ranges import Spans, Values, object_array, offsets_from_lengths, owners
 from tfrio.errors import SchemaError
 from tfrio.ragged import Ragged
-from tfrio.schema._casting import cast
 from tfrio.schema._fields import Array, Bytes, Text, is_deducible, is_fixed
 
 
-def load_array(field: Array, kind: int, rows: Ragged, sizes: Sizes) -> Column:
-    """The column of an `Array`, from rows that are all present."""
+def load_array(field: Array, kind: int, rows: Ragged, sizes: Sizes, dtype: np.dtype[Any]) -> Column:
+    """Return the column of an `Array` as `dtype`, from rows that are all present."""
     if kind == BYTES and _is_tensor(field):
-        return _load_tensors(field, field.dtype, rows, sizes)
+        return _load_tensors(field, dtype, rows, sizes)
     if kind == BYTES:
-        return shaped(_raw_items(field, rows), field.shape, sizes, field.dtype.itemsize)
-    if field.dtype.kind in "Mm":
-        rows = with_values(rows, rows.values.view(field.dtype))
-    elif rows.values.dtype != field.dtype:
-        with blaming(lambda items: owners(rows.offsets, items)):
-            values = cast(rows.values, field.dtype)
-        rows = with_values(rows, values)
-    return shaped(rows, field.shape, sizes)
+        items = _convert_items(_raw_items(field, rows), dtype)
+        return shaped(items, field.shape, sizes, field.dtype.itemsize)
+    items = _convert_items(rows, field.dtype)
+    return shaped(_convert_items(items, dtype), field.shape, sizes)
+
+
+def _convert_items(rows: Ragged, dtype: np.dtype[Any]) -> Ragged:
+    if rows.values.dtype == dtype:
+        return rows
+    with blaming(lambda items: owners(rows.offsets, items)):
+        return with_values(rows, convert(rows.values, dtype))
 
 
 def load_strings(field: Bytes | Text, rows: Ragged, sizes: Sizes) -> Column:
@@ -125,14 +128,19 @@ def _check_parts(field: Array, rows: Ragged) -> None:
 def _load_tensors(
     field: Array | Bytes | Text, dtype: np.dtype[Any], rows: Ragged, sizes: Sizes
 ) -> Column:
+    stored = field.dtype if isinstance(field, Array) else dtype
+
     def decode(value: bytes) -> Values:
         array = decode_tensor(value)
-        if array.dtype != dtype:
-            names = ["string" if d.kind == "O" else d.name for d in (dtype, array.dtype)]
+        if array.dtype != stored:
+            names = ["string" if d.kind == "O" else d.name for d in (stored, array.dtype)]
             raise SchemaError(f"expected a tensor of {names[0]}, found one of {names[1]}")
         if isinstance(field, Text):
             return object_array([_text(item) for item in array.flat]).reshape(array.shape)
-        return array
+        try:
+            return convert(array, dtype)
+        except BadRows as bad:
+            raise bad.explain(0) from None
 
     arrays = for_each(decode, only_values(rows, "a tensor", "Bytes((None,))").tolist())
     return stacked(checked_shapes(arrays, field.shape, sizes), field.shape, dtype)
