@@ -1,6 +1,7 @@
 """Write the fixtures of this version, once: python -m tests.compatibility.make_fixtures
 
 Those of earlier versions are never written again. Every later version has to read them.
+Writing them needs the `torch` extra and torchdata.
 """
 
 import json
@@ -9,9 +10,15 @@ from pathlib import Path
 import numpy as np
 
 import tfrio
-from tfrio._writing import WriteOptions, write_data
+from tests.compatibility.converted import write_converted
+from tests.compatibility.saved_states import (
+    mix_until_first,
+    write_loader_states,
+    write_view_states,
+)
 
 FIXTURES = Path(__file__).parent / "fixtures"
+SINCE_0_2 = [folder for folder in sorted(FIXTURES.iterdir()) if folder.name != "0.1.0"]
 
 SCHEMA = {
     "picture": tfrio.Image((2, 2, 3)),
@@ -30,10 +37,9 @@ VIEWS = {
 # What versions since 0.2 store as well.
 NEW_VIEWS = {
     "filtered": lambda data: data.shuffle(7).filter(lambda b: b["id"] % 3 > 0, columns=["id"]),
-    "mixed": lambda data: tfrio.mix([data.shuffle(7).repeat(2), data], [3, 1], seed=7),
+    "mixed": lambda data: mix_until_first([data.shuffle(7).repeat(2), data], [3, 1]),
 }
 MASK_SCHEMA = {"mask": tfrio.Image((2, 2, 1), indices=True, resize="crop")}
-LABELS = WriteOptions(class_names={"label": ["cat", "é"]}, tfds_features={"featuresDict": {}})
 
 
 def example(n):
@@ -62,7 +68,7 @@ def write_fixtures(folder):
     for half in (EXAMPLES[:8], EXAMPLES[8:]):
         tfrio.write(folder / "appended.tfrecord.gz", half, SCHEMA, append=True)
     masks = {"mask": np.full((2, 4, 6, 1), 7, np.uint8), "label": np.int64([0, 1])}
-    write_data(folder / "labelled.tfrecord", masks, MASK_SCHEMA, LABELS)
+    tfrio.write(folder / "labelled.tfrecord", masks, MASK_SCHEMA)
     saved = {}
     for name, view in (VIEWS | NEW_VIEWS).items():
         batches = view(tfrio.open(folder / "set.tfrecord")).batches(3)
@@ -70,6 +76,9 @@ def write_fixtures(folder):
         state = batches.state()
         saved[name] = {"state": state, "rest": [n for b in batches for n in b["id"].tolist()]}
     (folder / "states.json").write_text(json.dumps(saved) + "\n")
+    write_view_states(folder)
+    write_loader_states(folder)
+    write_converted(folder / "converted")
 
 
 if __name__ == "__main__":
