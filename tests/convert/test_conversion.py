@@ -17,8 +17,7 @@ from tests.convert.samples import payloads, picture, rows, write_everything
 from tests.support import example, framed
 from tfrio._writing import WriteOptions, writing
 from tfrio.cli import main
-from tfrio.convert import _formats, _table, convert
-from tfrio.convert._destinations import write_beside
+from tfrio.convert import _formats, convert
 
 RAW = [b"\x28%c" % n for n in range(10)]
 
@@ -254,18 +253,6 @@ def test_class_names_are_kept_or_their_loss_is_told(tmp_path, path):
     for suffix in ("csv", "jsonl", "npy", "tar"):
         with pytest.warns(UserWarning, match="no place for the class names of 'y'"):
             convert(path, tmp_path / f"e.{suffix}", columns=["y"])
-
-
-def test_a_different_file_beside_the_output_is_kept(tmp_path):
-    dests, options = [tmp_path / "test.record"], _table.Options()
-    for content in (b"old", b"old"):
-        write_beside({"map.pbtxt": content}, dests, options)
-    with pytest.warns(UserWarning, match="test_map.pbtxt"):
-        write_beside({"map.pbtxt": b"new"}, dests, options)
-    found = {file.name: file.read_bytes() for file in tmp_path.iterdir()}
-    assert found == {"map.pbtxt": b"old", "test_map.pbtxt": b"new"}
-    write_beside({"map.pbtxt": b"new"}, dests, _table.Options(overwrite=True))
-    assert (tmp_path / "map.pbtxt").read_bytes() == b"new"
 
 
 STOPPED_WHILE_WRITING = """

@@ -125,7 +125,11 @@ def _showing_tips() -> Iterator[None]:
     help="CSV: the header's line, or 0 for none.",
 )
 @click.option("--missing", multiple=True, metavar="TEXT", help="CSV: a cell such as NA is empty.")
-@click.option("--quoting", type=click.Choice(["none"]), help="CSV: quote marks are plain text.")
+@click.option(
+    "--quoting",
+    type=click.Choice(["standard", "none"]),
+    help="CSV: whether quote marks enclose cells, or are plain text.",
+)
 @click.option("--follow-links", is_flag=True, help="Read through links that leave SRC's folder.")
 @click.option(
     "--embed", multiple=True, metavar="COLUMN", help="Store the files that this column names."
@@ -133,6 +137,11 @@ def _showing_tips() -> Iterator[None]:
 @click.option("--images", metavar="DIR", help="Where the files of annotations or --embed are.")
 @click.option(
     "--label-map", metavar="FILE", help="Detection: a label_map.pbtxt that fixes the ids."
+)
+@click.option(
+    "--exif",
+    type=click.Choice(["apply", "ignore"]),
+    help="Detection: whether boxes were drawn on images as EXIF turns them.",
 )
 @click.option("--image", metavar="KEY", help="The feature that holds the images to export.")
 @click.option("--label", metavar="KEY", help="The feature that holds their classes.")

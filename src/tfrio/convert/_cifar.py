@@ -26,6 +26,7 @@ from tfrio import Array, FormatError, LimitError, Text
 from tfrio._columns import Batch
 from tfrio._row_errors import UsageError
 from tfrio.convert._files import Input, find_inputs
+from tfrio.convert._links import list_named_paths
 from tfrio.convert._table import CHUNK_BYTES, Options, Table
 from tfrio.schema._fields import Schema
 
@@ -70,7 +71,8 @@ def read_cifar(source: str | os.PathLike[str], split: str | None = None) -> dict
         `filename`; and, if both splits were read, `split`.
     """
     with tempfile.TemporaryDirectory(prefix="tfrio-") as scratch:
-        table = read(find_inputs([source], is_batch_name, scratch, None), Options(), split)
+        options = Options(scratch=scratch, named_paths=list_named_paths([os.fspath(source)]))
+        table = read(find_inputs([source], is_batch_name, options), options, split)
         batches = [batch for batch, _ in table.batches]
     return {name: np.concatenate([batch[name] for batch in batches]) for name in table.schema}
 

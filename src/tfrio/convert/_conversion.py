@@ -8,39 +8,60 @@ TFRecord ------------------------------------+-> Dataset -> shuffle -> splits ->
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
-import tfrio
-from tfrio import Dataset
-from tfrio._hints import hinted
-from tfrio._limits import MAX_IMAGE_PIXELS, MAX_RECORD_BYTES
+from tfrio import Dataset, FormatError
+from tfrio._limits import MAX_RECORD_BYTES
 from tfrio._reading import (
     OnError,
-    SchemaLike,
-    check_ends,
     columns_of,
-    given_schema,
+    files_of,
     is_auto,
+    skips_damage,
     with_auto_schema,
-    with_schema,
     with_stored_parts,
 )
+from tfrio._records.schemas import SchemaLike
 from tfrio._row_errors import whole_number
-from tfrio._storage import PathLike, StorageOptions, checked_compression, locate, warn_of_partitions
+from tfrio._storage import PathLike, StorageOptions, checked_compression, locate
 from tfrio._warnings import warn
-from tfrio.convert import _destinations, _formats, _tfrecord
-from tfrio.convert._added_columns import with_embedded_files, with_partitions
-from tfrio.convert._destinations import PLACEHOLDER, display_name
-from tfrio.convert._files import find_inputs, is_folder, is_path
-from tfrio.convert._formats import FORMATS, TFRECORD, Format, Misuse, Writes
+from tfrio.convert import _formats
+from tfrio.convert._checks import check_arguments
+from tfrio.convert._destinations import PLACEHOLDER, Destinations, display_name, has_placeholder
+from tfrio.convert._files import Dest, Input, is_folder, is_path
+from tfrio.convert._formats import TFRECORD, Format, Writes
 from tfrio.convert._links import list_named_paths
-from tfrio.convert._table import Options, Table
-from tfrio.convert._tfrecord import Scratch, scratch_for
-from tfrio.schema._fields import Schema
-
-_MAX_JPEG_SIDE = 65500
+from tfrio.convert._sources import (
+    RecordSource,
+    count_by_split,
+    declared_fields,
+    find_table_inputs,
+    read_table,
+    sort_by_split,
+)
+from tfrio.convert._splits import (
+    SPLIT_FEATURE,
+    TRAIN,
+    Splits,
+    check_shares,
+    cut,
+    divide,
+    drop_split_feature,
+    name_splits,
+    separate_by_feature,
+    split_in_name,
+)
+from tfrio.convert._table import Misuse, Options, Table
+from tfrio.convert._tfrecord import (
+    Scratch,
+    describe_alike,
+    mention_auto_schema,
+    scratch_for,
+    with_fields,
+    write_table,
+)
 
 
 def convert(
@@ -73,6 +94,7 @@ def convert(
     storage_options: StorageOptions = None,
     images: PathLike | None = None,
     label_map: PathLike | None = None,
+    exif: Literal["apply", "ignore"] | None = None,
     embed: Iterable[str] = (),
     image: str | None = None,
     label: str | None = None,
@@ -82,7 +104,7 @@ def convert(
 
     Args:
         src: A path, glob, folder, URL or binary file object, or a list of these; or a `Dataset`.
-        dest: A path, URL or binary file object. Each file appears whole or not at all.
+        dest: A path, URL or binary file object. Nothing appears until all is written.
         from_format, to_format: "tfrecord", "npz", "npy", "parquet", "jsonl", "csv", "images",
             "coco", "voc", "yolo" or "webdataset"; to read also "cifar" or "idx"; to write also
             "tfds". By default they go by name.
@@ -92,7 +114,8 @@ def convert(
         float32: Store float64 columns as the float32 lists that TensorFlow code expects.
         shuffle: A seed. The shuffle is global, and comes before the split.
         split: Shares that add up to 1, as in `{"train": 0.9, "test": 0.1}`. Each name replaces
-            `{split}` in `dest`; without that, `a.tfrecord` gives `a-train.tfrecord`.
+            `{split}` in `dest`; without that, `a.tfrecord` gives `a-train.tfrecord`. Of a source
+            with splits of its own, only train is divided.
         shards, max_bytes, compression: As for `tfrio.write`.
         resize: Re-encode a folder's images at this width and height.
         encoding: Of a text source. UTF-8 by default.
@@ -101,14 +124,18 @@ def convert(
         decimal: A CSV source's decimal mark, "." or ",", if its numbers leave that open.
         header_line: The line of a CSV source's header, from 1; or 0 if it has none.
         missing: Cells such as "NA" that stand for no value, as an empty cell does.
-        quoting: With "none", quote marks in a CSV source are ordinary characters.
+        quoting: With "none", quote marks in a CSV source are ordinary characters. With
+            "standard", they enclose cells. It is needed only if a file can be read both ways.
         follow_links: Read through links that lead outside the folders that were named.
         on_error, manifest, max_record_bytes: As for `tfrio.open`, for a TFRecord source.
+            A detection source also skips annotations whose image is missing.
         overwrite: Replace a destination that exists. Otherwise that is a `FileExistsError`.
         progress: Show a progress bar on stderr.
         storage_options: For fsspec, when `src` or `dest` is a URL.
         images: The folder of the files that annotations or `embed` columns name.
         label_map: A `label_map.pbtxt` that fixes the class ids of a detection set.
+        exif: Whether boxes were drawn on the image as its EXIF tag turns it, where the annotations
+            leave that open.
         embed: Columns of paths. Each path is replaced by the bytes of its file.
         image, label: The features that hold the image and its class, for formats that need them.
         tfds_split: Which split of a TFDS folder to read, as `tfrio.open`'s `split`.
@@ -131,6 +158,8 @@ def convert(
         named_paths=list_named_paths(_local_paths([*sources, images], storage_options)),
         images=images,
         label_map=label_map,
+        exif=exif,
+        on_error=on_error,
         embed=_strings(embed),
         image=image,
         label=label,
@@ -146,183 +175,178 @@ def convert(
     is_laid_out = bool(shards or max_bytes or split) or options.compression != "auto"
     may_be_images = bool(image or label) or (source is TFRECORD and not is_laid_out)
     target = _formats.dest_format(dest, to_format, may_be_images)
-    _check_options_apply(options, source, target)
-    _check_values(options)
-    _check_destination(dest, target, options)
+    check_arguments(dest, source, target, options)
     if split is not None:
-        _destinations.check_split(split)
+        check_shares(split)
     seed = None if shuffle is None else whole_number("shuffle", shuffle)
-    open_options = {
-        "on_error": on_error,
-        "manifest": manifest,
-        "max_record_bytes": max_record_bytes,
-    }
 
     with scratch_for(display_name(sources[0]), progress) as scratch:
         options = replace(options, scratch=scratch.folder)
-        job = _Conversion(dest, target, options, open_options, seed, split, scratch)
-        if source is TFRECORD:
-            return job.from_tfrecord(sources, schema)
-        return job.from_table(sources, source, schema)
+        job = _Conversion(dest, target, options, seed, split, scratch)
+        if source is not TFRECORD:
+            return job.from_table(sources, source, schema)
+        open_options = {"manifest": manifest, "max_record_bytes": max_record_bytes}
+        job.check_early(may_have_splits=True)
+        return job.from_records(RecordSource(sources, schema, options, open_options), schema)
 
 
 @dataclass
 class _Conversion:
     """One call of `convert`, after its arguments have been checked."""
 
-    dest: Any
+    dest: Dest
     target: Format
     options: Options
-    open_options: Mapping[str, Any]
     seed: int | None
     shares: Mapping[str, float] | None
     scratch: Scratch
 
-    @property
-    def is_reordered(self) -> bool:
-        return self.seed is not None or self.shares is not None
+    # The steps
 
-    def from_tfrecord(self, sources: list[Any], schema: SchemaLike) -> dict[str, int]:
-        parts: dict[str | None, tuple[Any, str | None]] = {}
-        is_opened = isinstance(sources[0], Dataset)
-        if self.target.writes is Writes.FOLDER_OF_SPLITS and not (self.shares or is_opened):
-            parts = _formats.load("_tfds.source_splits")(sources, self.options)
-        dests = self._dests(parts or self.shares or ())
-        whole = sources if len(sources) > 1 else sources[0]
-        splits: dict[str | None, Dataset] = {}
-        for name, (source, split) in (parts or {None: (whole, self.options.tfds_split)}).items():
-            dataset = self._prepared(self._opened(source, schema, split), is_auto(schema))
-            pieces = self._splits(dataset, {})
-            splits |= {name: pieces[None]} if parts else pieces
-        written = self._write(splits, dests)
-        if self.target.writes is Writes.FILE:
-            _tfrecord.mention_auto_schema(dataset)
+    def from_records(self, source: RecordSource, schema: SchemaLike) -> dict[str, int]:
+        splits = self._open_splits(source)
+        self.options = replace(self.options, source=next(iter(splits.values())))
+        splits = {name: with_stored_parts(dataset) for name, dataset in splits.items()}
+        if None in splits and self._looks_for_splits:
+            whole = self.scratch.rereadable(splits[None], must_seek=False)
+            splits = self._separate_by_feature(whole)
+        destinations = self._plan(splits)
+        splits = {name: self._prepare(dataset, is_auto(schema)) for name, dataset in splits.items()}
+        _refuse_if_all_skipped(splits, self.options)
+        written = destinations.write(self._arrange(splits))
+        if self.target.writes is Writes.FILE and not self.target.uses_auto_types:
+            mention_auto_schema(next(iter(splits.values())))
         return written
 
-    def _opened(self, source: Any, schema: SchemaLike, split: str | None) -> Dataset:
-        options, schema = self.options, None if is_auto(schema) else schema
-        if isinstance(source, Dataset):
-            if schema is not None or options.columns is not None or split is not None:
-                raise Misuse("a Dataset gets its schema, columns and split from tfrio.open")
-            check_ends(source, "convert()")
-            return source
-        return tfrio.open(
-            source,
-            schema,
-            split=split,
-            columns=options.columns,
-            storage_options=options.storage_options,
-            **self.open_options,
-        )
+    def from_table(self, sources: list[Any], format: Format, schema: SchemaLike) -> dict[str, int]:
+        self.check_early(may_have_splits=format.has_parts)
+        options = replace(self.options, schema=declared_fields(schema, self.options))
+        inputs = find_table_inputs(sources, format, options)
+        if self._looks_for_splits:
+            inputs = sort_by_split(inputs)
+        table = read_table(sources, inputs, format, options)
+        table = with_fields(table, options, warns=self.target.copies_payloads)
+        sizes = self._choose_parts(table, inputs)
+        destinations = self._plan(sizes, table.beside)
 
-    def _prepared(self, opened: Dataset, infers: bool) -> Dataset:
-        """A TFRecord source, ready to be read as often, and in whatever order, as is needed."""
-        if self.options.source is None:
-            self.options = replace(self.options, source=opened)
-        columns, dataset = columns_of(opened), with_stored_parts(opened)
+        if self.target is TFRECORD and not self._is_reordered and len(sizes) <= 1:
+            origin = self.scratch.origin
+            return destinations.write_one(lambda dest: write_table(table, dest, origin, options))
+        dataset = self.scratch.holding(table)
+        splits: Splits = cut(dataset, sizes) if sizes else {None: dataset}
+        if self.shares and not sizes:
+            splits = self._separate_by_feature(dataset)
+            destinations = self._plan(splits, table.beside)
+        if format.name == "images" and self.shares and self.seed is None:
+            splits = self._shuffle(splits, 0)  # they come class by class
+        return destinations.write(self._arrange(splits))
+
+    def _arrange(self, splits: Splits) -> Splits:
+        """Give the source's splits one schema, shuffle each, and divide by the shares."""
+        if not self.target.copies_payloads:
+            splits = describe_alike(splits, self.target)
+        if None not in splits and self.target.writes in (Writes.FOLDER, Writes.FOLDERS):
+            splits = {name: drop_split_feature(dataset) for name, dataset in splits.items()}
+        if self.seed is not None:
+            splits = self._shuffle(splits, self.seed)
+        if self.shares:
+            splits = divide(splits, self.shares)
+        return splits
+
+    def _shuffle(self, splits: Splits, seed: int) -> Splits:
+        return {name: dataset.shuffle(seed) for name, dataset in splits.items()}
+
+    # Whether the source's own splits are kept apart
+
+    @property
+    def _is_reordered(self) -> bool:
+        return self.seed is not None or self.shares is not None
+
+    @property
+    def _looks_for_splits(self) -> bool:
+        """Whether names of files, or a feature `split`, count as the source's own splits."""
+        return bool(self.shares) or has_placeholder(self.dest) or self.target.writes_folder
+
+    def _keeps(self, own: Collection[str | None]) -> bool:
+        """Return whether the source's own splits are written under their names."""
+        if has_placeholder(self.dest) or self.target.writes is Writes.FOLDER_OF_SPLITS:
+            return bool(own)
+        return len(own) > 1 and self._looks_for_splits
+
+    def _open_splits(self, source: RecordSource) -> Splits:
+        if not self._looks_for_splits:
+            return {None: source.open_whole()}
+        own = source.open_tfds_splits()
+        if own:
+            return own if self._keeps(own) else {None: next(iter(own.values()))}
+        whole = source.open_whole()
+        own = source.open_named_splits(whole)
+        if self.shares and len(own) == 1:  # its feature `split` may know better than its name
+            return {None: whole}
+        return own if self._keeps(own) else {None: whole}
+
+    def _separate_by_feature(self, whole: Dataset) -> Splits:
+        own = separate_by_feature(whole)
+        if not own:
+            return {None: whole}
+        return {name: self.scratch.rereadable(own[name], self._is_reordered) for name in own}
+
+    def _choose_parts(self, table: Table, inputs: list[Input]) -> dict[str, int]:
+        """Return the sizes of the table's own splits, or {} if they are not kept apart."""
+        if table.parts and is_folder(self.dest):
+            return table.parts
+        own = table.parts or count_by_split(table, inputs)
+        if self._keeps(own):
+            return own
+        if len(table.parts) > 1:
+            self._check_mixing(table)
+        return {}
+
+    def _check_mixing(self, table: Table) -> None:
+        """Tell of splits that go to one file. That file must not pass for the train split."""
+        cause = f"{self.scratch.origin} holds {' and '.join(table.parts)}"
+        advice = f"put {PLACEHOLDER} in the destination to write each on its own"
+        name = os.path.basename(display_name(self.dest))
+        if split_in_name(name) == TRAIN:
+            raise Misuse(f"{cause}, which would all end up in {name}; {advice}")
+        if SPLIT_FEATURE in table.schema:
+            cause += f", which the feature {SPLIT_FEATURE!r} tells apart"
+        warn(f"{cause}; {advice}")
+
+    # Destinations, and temporary copies
+
+    def check_early(self, may_have_splits: bool) -> None:
+        """Refuse what is in the way before the source is looked at, if its names are known."""
+        is_open = has_placeholder(self.dest) or self.target.writes_folder
+        if self.shares or not (is_open or (may_have_splits and is_folder(self.dest))):
+            self._plan(())
+
+    def _plan(
+        self, own: Collection[str | None], beside: Mapping[str, bytes] | None = None
+    ) -> Destinations:
+        names = name_splits(own, self.shares)
+        beside = beside if self.target is TFRECORD else None
+        return Destinations(self.dest, names, self.target, self.options, beside)
+
+    def _prepare(self, dataset: Dataset, infers: bool) -> Dataset:
+        """Return records that can be read as often, and in whatever order, as is needed."""
+        columns = columns_of(self.options.source or dataset)
         is_read_once = self.target is TFRECORD and columns is None and not self.options.shards
-        if self.is_reordered or infers or not is_read_once:
-            dataset = self.scratch.rereadable(dataset, must_seek=self.is_reordered)
+        if self._is_reordered or infers or skips_damage(dataset) or not is_read_once:
+            dataset = self.scratch.rereadable(dataset, must_seek=self._is_reordered)
         if infers:  # last, since a copy would not check each record against the schema
             dataset = with_auto_schema(dataset)
         if self.target.copies_payloads and columns is not None:
             return self.scratch.trimmed(dataset, columns)
         return dataset
 
-    def from_table(self, sources: list[Any], source: Format, schema: SchemaLike) -> dict[str, int]:
-        options = replace(self.options, schema=_declared(schema, self.options))
-        keeps_parts = source.has_parts and not self.shares and self._has_room_for_parts()
-        # A source's own splits are not known until it has been looked at.
-        dests = {} if keeps_parts else self._dests(self.shares or ())
-        table = _read_table(sources, source, options)
-        table = _tfrecord.with_fields(table, options, warns=self.target.copies_payloads)
-        if keeps_parts:
-            dests = self._dests(table.parts)
-        else:
-            self._warn_of_mixing(table, source)
 
-        if self.target is TFRECORD and not self.is_reordered and len(dests) == 1:
-            [dest] = dests.values()
-            _tfrecord.write_table(table, dest, self.scratch.origin, options)
-            written = {display_name(dest): table.count}
-        else:
-            parts = table.parts if keeps_parts else {}
-            dataset = self.scratch.holding(table)
-            if parts and self.target.writes is Writes.FOLDER:  # each folder is named for its split
-                others = {name: f for name, f in (dataset.schema or {}).items() if name != "split"}
-                dataset = with_schema(dataset, others)
-            written = self._write(self._splits(dataset, parts), dests)
-        if self.target is TFRECORD:
-            _destinations.write_beside(table.beside, list(dests.values()), options)
-        return written
-
-    def _has_room_for_parts(self) -> bool:
-        return (
-            _destinations.has_placeholder(self.dest)
-            or is_folder(self.dest)
-            or self.target.writes is Writes.FOLDER_OF_SPLITS
-        )
-
-    def _dests(self, splits: Iterable[str | None]) -> dict[str | None, Any]:
-        """Where each split goes. All are checked before any is written."""
-        names = list(splits) or [None]
-        dests = {name: _destinations.dest_of(self.dest, name, self.target) for name in names}
-        for dest in () if self.options.overwrite else dests.values():
-            _destinations.refuse_existing(dest, self.options.storage_options)
-        return dests
-
-    def _splits(self, dataset: Dataset, parts: Mapping[str, int]) -> dict[str | None, Dataset]:
-        """A source's own splits are shuffled separately. `split=` divides after one shuffle."""
-        if not self.target.copies_payloads:
-            dataset = _tfrecord.described(dataset, self.target.needs_schema)
-        if parts:
-            return {name: self._shuffled(part) for name, part in _cut(dataset, parts).items()}
-        if self.shares:
-            sizes = _destinations.split_sizes(self.shares, dataset.count())
-            return _cut(self._shuffled(dataset), sizes)
-        return {None: self._shuffled(dataset)}
-
-    def _shuffled(self, dataset: Dataset) -> Dataset:
-        return dataset if self.seed is None else dataset.shuffle(self.seed)
-
-    def _write(
-        self, splits: Mapping[str | None, Dataset], dests: Mapping[str | None, Any]
-    ) -> dict[str, int]:
-        return _destinations.write_splits(splits, dests, self.target, self.options)
-
-    def _warn_of_mixing(self, table: Table, source: Format) -> None:
-        if len(table.parts) > 1:
-            told = ", which the feature 'split' tells apart" if "split" in table.schema else ""
-            warn(
-                f"{self.scratch.origin} holds {' and '.join(table.parts)}{told}; "
-                f"put {PLACEHOLDER} in the destination to write each on its own"
-            )
-        if source.name == "images" and self.shares and self.seed is None:
-            cause = "the images come class by class, so each split has other classes"
-            warn(hinted(cause, "add {}", "shuffle="))
-
-
-def _read_table(sources: list[Any], format: Format, options: Options) -> Table:
-    """Run a format's reader, and add the columns that folder names and embedded files give."""
-    is_member = None if format.reads_folder else format.matches
-    inputs = find_inputs(sources, is_member, options.scratch, options.storage_options)
-    keys = list(dict.fromkeys(key for source in inputs for key in source.partitions))
-    # A field that is declared for an embedded column describes the files, and not their paths.
-    declared = {name: field for name, field in options.schema.items() if name not in options.embed}
-    options = replace(options, schema=declared, partition_keys=keys)
-    table = _formats.load(format.reader)(inputs, options)
-    if keys and table.counts:
-        table = with_partitions(table, inputs, options)
-    elif options.columns is None:
-        typed = os.fspath(sources[0]) if len(sources) == 1 and is_path(sources[0]) else None
-        advice = "convert the folder above them"
-        warn_of_partitions([source.name for source in inputs], typed, table.schema, advice)
-    return with_embedded_files(table, inputs, options) if options.embed else table
-
-
-def _declared(schema: SchemaLike, options: Options) -> Schema:
-    """The user's fields for a source that is not TFRecord. Its other fields are always inferred."""
-    return {} if is_auto(schema) else given_schema(schema, options.storage_options) or {}
+def _refuse_if_all_skipped(splits: Splits, options: Options) -> None:
+    if options.source is None or not skips_damage(options.source):
+        return
+    has_bytes = any(file.size != 0 for file in files_of(options.source).values())
+    if has_bytes and not any(dataset.take(1).count() for dataset in splits.values()):
+        raise FormatError("none of its records could be read, so nothing was written")
 
 
 def _local_paths(places: list[Any], storage_options: StorageOptions) -> list[str]:
@@ -332,71 +356,3 @@ def _local_paths(places: list[Any], storage_options: StorageOptions) -> list[str
 
 def _strings(given: Iterable[str]) -> list[str]:
     return [given] if isinstance(given, str) else list(dict.fromkeys(given))
-
-
-def _cut(dataset: Dataset, sizes: Mapping[str, int]) -> dict[str | None, Dataset]:
-    pieces: dict[str | None, Dataset] = {}
-    start = 0
-    for name, size in sizes.items():
-        pieces[name] = dataset.skip(start).take(size)
-        start += size
-    return pieces
-
-
-# The checks below run before any work is done.
-
-
-def _check_options_apply(options: Options, source: Format, target: Format) -> None:
-    """Refuse an option that would do nothing."""
-    for name, value in vars(options).items():
-        readers = [f.name for f in FORMATS.values() if name in f.read_options]
-        writers = [f.name for f in FORMATS.values() if name in f.write_options]
-        is_unset = value is None or value is False or value in ([], "auto")
-        if is_unset or not (readers or writers) or source.name in readers or target.name in writers:
-            continue
-        if name == "compression":
-            raise Misuse(f"{target.name} does not take {value} compression")
-        uses = [f"reading {', '.join(readers)}"] * bool(readers)
-        uses += [f"writing {', '.join(writers)}"] * bool(writers)
-        advice = "{} does not apply" if readers else "{} is for another destination"
-        cause = f"this converts {source.name} to {target.name}"
-        raise Misuse(hinted(cause, f"{advice} (use it for {' or '.join(uses)})", f"{name}="))
-    if options.images is not None and "embed" in source.read_options and not options.embed:
-        advice = "{} goes with {}, which names the column of paths"
-        raise Misuse(hinted(f"the source is {source.name}", advice, "images=", "embed="))
-
-
-def _check_values(options: Options) -> None:
-    if options.decimal not in (None, ".", ","):
-        cause = f"{options.decimal!r} is not a decimal mark"
-        raise Misuse(hinted(cause, "{} is a point or a comma", "decimal="))
-    if (mark := options.delimiter) is not None and (len(mark) != 1 or mark in '"\r\n'):
-        advice = "{} is one character, and not a quote or a line ending"
-        raise Misuse(hinted(f"{mark!r} cannot separate cells", advice, "delimiter="))
-    if options.quoting not in (None, "none"):
-        cause = f"{options.quoting!r} is not a way of quoting"
-        raise Misuse(hinted(cause, "{} takes only none", "quoting="))
-    if options.header_line is not None:
-        whole_number("header_line", options.header_line)
-    if options.resize is not None:
-        width, height = (whole_number("resize", side, 1) for side in options.resize)
-        if width * height > MAX_IMAGE_PIXELS or max(width, height) > _MAX_JPEG_SIDE:
-            advice = f"{{}} takes at most {MAX_IMAGE_PIXELS} pixels, and {_MAX_JPEG_SIDE} to a side"
-            raise Misuse(hinted(f"{width}x{height} is too large", advice, "resize="))
-
-
-def _check_destination(dest: Any, target: Format, options: Options) -> None:
-    limits = [name for name in ("shards", "max_bytes") if getattr(options, name) is not None]
-    for name in limits:
-        whole_number(name, getattr(options, name), 1)
-        if not is_path(dest):
-            raise Misuse(hinted("a stream is one file", "{} is for writing to a path", f"{name}="))
-    if len(limits) > 1:
-        advice = "give {} or {} but not both"
-        raise Misuse(hinted("two options set the shards' sizes", advice, "shards=", "max_bytes="))
-    if target is not TFRECORD and options.compression not in ("auto", "gzip", None):
-        raise Misuse(f"{target.name} does not take {options.compression} compression")
-    is_local = is_path(dest) and locate(dest, options.storage_options)[0].is_local
-    if target.writes_folder and not is_local:
-        raise Misuse(f"the format {target.name} is written to a local folder")
-    _formats.load(target.writer)  # its extra may be missing

@@ -1,168 +1,302 @@
-"""Where each split goes and how many records it gets, and handing the splits to a writer."""
+"""Where each split goes, and handing the splits to a format's writer.
+
+Writers only ever see hidden paths. `_publishing.py` gives their files the final names.
+"""
 
 from __future__ import annotations
 
-import errno
 import os
 import re
-from collections.abc import Mapping
-from fractions import Fraction
-from functools import partial
-from itertools import accumulate, pairwise
-from typing import IO, Any
+import shutil
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import PurePath
+from typing import IO, TypeAlias
 
-from tfrio import Dataset
+from tfrio import Dataset, Error, SchemaError
 from tfrio._hints import hinted
 from tfrio._reading import Progress, watched
-from tfrio._storage import StorageOptions, Store, locate, name_of
+from tfrio._storage import SetName, Store, locate, name_of, write_file
+from tfrio._storage.names import is_hidden, is_manifest
 from tfrio._warnings import warn
-from tfrio._writing import Destination
-from tfrio.convert._files import asks_for_gzip, is_folder, is_path, write_whole
-from tfrio.convert._formats import TFRECORD, Format, Misuse, Writes, load
-from tfrio.convert._table import Options
+from tfrio.convert._files import Dest, asks_for_gzip, fill_file, is_folder, is_path
+from tfrio.convert._formats import TFRECORD, Format, Writes, load
+from tfrio.convert._publishing import (
+    NumberedFiles,
+    Output,
+    Plan,
+    RecordSet,
+    WholeFolder,
+    hidden_folder,
+)
+from tfrio.convert._splits import SPLIT_NAME, Splits
+from tfrio.convert._table import Misuse, Options
 
 PLACEHOLDER = "{split}"
 
 _SUFFIX = re.compile(r"(\.[^./\\]*[^./\\0-9][^./\\]*)?(\.(gz|zlib|zz))?$", re.I)
-_SPLIT_NAME = re.compile(r"\w[\w.-]*")
+_SHARD_NUMBER = re.compile(r"\{shard(?::0?([0-9])d)?\}|%0?([0-9])d")
+
+Counts: TypeAlias = dict[str | None, int]  # the number of records of each split
 
 
-def check_split(split: Mapping[str, float]) -> None:
-    for name, share in split.items():
-        if not _SPLIT_NAME.fullmatch(name) or not 0 <= share <= 1:
-            raise Misuse(f"a split is a plain name and a share from 0 to 1, not {name}={share}")
-    if abs((total := sum(split.values())) - 1) > 1e-6:
-        raise Misuse(f"the shares of the splits add up to {total:g}, not 1")
-
-
-def split_sizes(split: Mapping[str, float], count: int) -> dict[str, int]:
-    """Sizes that add up to `count`, each less than one record from its share."""
-    totals = [Fraction(0), *accumulate(Fraction(str(share)) for share in split.values())]
-    bounds = [round(total * count / totals[-1]) for total in totals]
-    return dict(zip(split, (stop - start for start, stop in pairwise(bounds)), strict=True))
-
-
-def has_placeholder(dest: Any) -> bool:
+def has_placeholder(dest: Dest) -> bool:
     return is_path(dest) and PLACEHOLDER in os.fspath(dest)
 
 
-def dest_of(dest: Any, split: str | None, format: Format) -> Any:
-    """The destination of one split, or with None of data that is not split."""
-    if not is_path(dest):
-        if split is not None:
-            raise Misuse("splits need a path to write to, not a stream")
-        return dest
-    path = os.fspath(dest)
-    if split is not None and not _SPLIT_NAME.fullmatch(split):  # it may come from the source
-        raise Misuse(f"the split {split!r} cannot be part of a file's name")
-    if PLACEHOLDER in path:
-        if split is None:
-            cause = f"the destination holds {PLACEHOLDER}, but the source has no splits"
-            raise Misuse(hinted(cause, "give {} as well", "split="))
-        return dest_of(path.replace(PLACEHOLDER, split), None, format)
-    if format.writes_folder:
-        is_apart = split is not None and format.writes is Writes.FOLDER
-        return os.path.join(path, split or "") if is_apart else path
-    if is_folder(path):
-        return os.path.join(path, f"{split or 'data'}.{format.suffix or format.name}")
-    return path if split is None else _SUFFIX.sub(lambda end: f"-{split}{end[0]}", path, count=1)
-
-
-def display_name(where: Any) -> str:
-    """What messages call a path, a file object or a dataset."""
+def display_name(where: Dest | Dataset) -> str:
+    """Return what messages call a path, a file object or a dataset."""
     if isinstance(where, Dataset):
         return where.files[0]
     return os.fspath(where) if is_path(where) else name_of(where)
 
 
-def refuse_existing(dest: Any, storage_options: StorageOptions = None) -> None:
-    """Stop if a file, a shard set or a folder with anything in it is at `dest`."""
-    if not is_path(dest):
-        return
-    store, path = locate(dest, storage_options)
-    if (info := store.info(path)) is None:
-        destination = Destination.resolved(store, path.rstrip("/"))
-        taken = [destination.path_of(name) for name in destination.old_files()]
-    else:
-        is_taken = store.names(path) if info.kind == "folder" else info.kind == "file"
-        taken = [path] if is_taken else []
-    if taken:
-        message = hinted("It exists", "{} replaces it", "overwrite=True")
-        raise FileExistsError(errno.EEXIST, message, min(taken))
+class Destinations:
+    """The place of each split. Making it checks that nothing is in the way.
 
-
-def write_splits(
-    splits: Mapping[str | None, Dataset],
-    dests: Mapping[str | None, Any],
-    format: Format,
-    options: Options,
-) -> dict[str, int]:
-    """Write each split to its destination. Returns the number of records in each of those."""
-    write = load(format.writer)
-    progress = {name: Progress(options.progress) for name in splits}
-    splits = {name: watched(dataset, progress[name]) for name, dataset in splits.items()}
-    written: dict[str, int] = {}
-    for name, dataset in splits.items():
-        dest = dests[name]
-        if display_name(dest) in written:
-            continue
-        if format.writes is Writes.FOLDER_OF_SPLITS:
-            together = {other: splits[other] for other in splits if dests[other] == dest}
-            count = sum(write(together, locate(dest)[1], options).values())
-        elif format.writes is Writes.FOLDER:
-            count = write(dataset, locate(dest)[1], options)
-        elif format.writes is Writes.FILES:
-            count = write(dataset, dest, options)
-        else:
-            _write_file(write, dataset, dest, options)
-            count = progress[name].records
-        written[display_name(dest)] = count
-    return written
-
-
-def _write_file(write: Any, dataset: Dataset, dest: Any, options: Options) -> None:
-    is_gzipped = asks_for_gzip(dest, options.compression)
-    write_whole(
-        dest, lambda file: write(dataset, file, options), is_gzipped, options.storage_options
-    )
-
-
-def write_beside(files: Mapping[str, bytes], dests: list[Any], options: Options) -> None:
-    """Put small files, such as a label map, in the folder of each destination.
-
-    A different file of the same name may describe other data in that folder, so it is replaced only
-    with `overwrite`, and then with a warning if there is such data. Otherwise the new file is named
-    after the destination, and a warning says so.
+    Args:
+        beside: Small files, by name, that go in the folder of a TFRecord destination.
     """
-    places = [locate(dest, options.storage_options) for dest in dests if files and is_path(dest)]
-    for folder, (store, path) in {s.split(p)[0]: (s, p) for s, p in reversed(places)}.items():
-        if (info := store.info(path)) and info.kind == "stream":
-            continue
+
+    def __init__(
+        self,
+        dest: Dest,
+        names: Sequence[str | None],
+        format: Format,
+        options: Options,
+        beside: Mapping[str, bytes] | None = None,
+    ) -> None:
+        self._dest = dest
+        self._format = format
+        self._options = options
+        self._dests = {name: _choose_dest(dest, name, format) for name in names}
+        self._outputs: dict[Dest, Output] = {}  # streams have none
+        for place in dict.fromkeys(self._dests.values()):
+            output = _make_output(place, format, options)
+            if output is not None:
+                self._outputs[place] = output
+        self._has_shared_folder = (
+            format.writes is Writes.FOLDERS and None not in names and not has_placeholder(dest)
+        )
+        self._shared: list[Output] = []
+        if self._has_shared_folder:
+            store, folder = locate(display_name(dest))
+            self._shared = [Output(store, store.join(folder, n)) for n in format.shared_files]
+        self._beside = _place_side_files(beside or {}, list(self._outputs.values()), options)
+        outputs = [*self._outputs.values(), *self._shared, *self._beside]
+        self._plan = Plan(outputs, options.overwrite)
+
+    def write(self, splits: Splits) -> dict[str, int]:
+        """Write and publish the splits. Returns the number of records at each destination."""
+        with self._publishing():
+            if self._format.writes_folder:
+                counts = self._write_folders(splits)
+            else:
+                counts = {name: self._write_split(name, splits[name]) for name in splits}
+            if not any(counts.values()) and self._drops_records(splits):
+                raise SchemaError(f"none of its records can be written as {self._format.name}")
+        return self._by_destination(counts)
+
+    def write_one(self, write: Callable[[Dest], int]) -> dict[str, int]:
+        """Publish what `write` puts at the place that it is given, for the only split."""
+        [name] = self._dests
+        with self._publishing():
+            count = write(self._staged(name))
+        return self._by_destination({name: count})
+
+    @contextmanager
+    def _publishing(self) -> Iterator[None]:
+        with self._plan.publishing():
+            try:
+                yield
+            except Error as error:
+                for place, output in self._outputs.items():
+                    if error.path == output.staged:
+                        error.path = display_name(place)
+                raise
+            for output, content in self._beside.items():
+                write_file(output.store, output.staged, lambda sink: sink.write(content))  # noqa: B023
+
+    def _drops_records(self, splits: Splits) -> bool:
+        """Return whether there were records, given that none was written."""
+        if self._format is TFRECORD:  # it writes them all, and a pipe cannot be read again
+            return False
+        return any(dataset.take(1).count() for dataset in splits.values())
+
+    def _by_destination(self, counts: Counts) -> dict[str, int]:
+        written: dict[str, int] = {}
+        for name, dest in self._dests.items():
+            written[display_name(dest)] = written.get(display_name(dest), 0) + counts[name]
+        return written
+
+    def _staged(self, name: str | None) -> Dest:
+        dest = self._dests[name]
+        return self._outputs[dest].staged if dest in self._outputs else dest
+
+    def _write_split(self, name: str | None, dataset: Dataset) -> int:
+        write, options = load(self._format.writer), self._options
+        progress = Progress(options.progress)
+        dataset = watched(dataset, progress)
+        if self._format.writes is Writes.FILES:
+            return int(write(dataset, self._staged(name), options))
+
+        def fill(file: IO[bytes]) -> None:
+            write(dataset, file, options)
+
+        is_gzipped = asks_for_gzip(self._dests[name], options.compression)
+        shown = display_name(self._dests[name]) if is_path(self._dest) else ""
+        fill_file(self._staged(name), fill, is_gzipped, options.storage_options, shown)
+        return progress.records
+
+    def _write_folders(self, splits: Splits) -> Counts:
+        """Have the writer fill a hidden copy of the folders' layout, and then stage each folder."""
+        splits = {name: watched(splits[name], Progress(self._options.progress)) for name in splits}
+        first = next(iter(self._outputs.values()))
+        paths = {name: locate(display_name(dest))[1] for name, dest in self._dests.items()}
+        top = self._find_top_folder()
+        within = {
+            name: "/".join(PurePath(os.path.relpath(paths[name], top)).parts) for name in paths
+        }
+        with hidden_folder(first.store, first.folder, first.name) as hidden:
+            root = os.path.join(hidden, "new")
+            folders = {name: os.path.normpath(os.path.join(root, within[name])) for name in splits}
+            for folder in folders.values():
+                os.makedirs(folder, exist_ok=True)
+            counts = self._call_folder_writer(splits, root, folders, within)
+            for dest, folder in {self._dests[name]: folders[name] for name in splits}.items():
+                shutil.move(folder, self._outputs[dest].staged)
+            for output in self._shared:
+                shutil.move(os.path.join(root, output.name), output.staged)
+        return counts
+
+    def _find_top_folder(self) -> str:
+        """Return the destination, or with a placeholder the folder above that."""
+        path = locate(display_name(self._dest))[1]
+        if PLACEHOLDER not in path:
+            return path
+        return os.path.dirname(path.partition(PLACEHOLDER)[0]) or os.curdir
+
+    def _call_folder_writer(
+        self,
+        splits: Splits,
+        root: str,
+        folders: Mapping[str | None, str],
+        within: Mapping[str | None, str],
+    ) -> Counts:
+        write = load(self._format.writer)
+        if self._format.writes is Writes.FOLDER:
+            return {name: write(splits[name], folders[name], self._options) for name in splits}
+        if self._format.writes is Writes.FOLDERS:
+            options = replace(
+                self._options, split_folders=within, has_shared_folder=self._has_shared_folder
+            )
+            return dict(write(splits, root, options))
+        counts: Counts = {}
+        for dest in self._outputs:
+            together = {name: splits[name] for name in splits if self._dests[name] == dest}
+            folder = folders[next(iter(together))]
+            typed = locate(display_name(dest))[1]
+            counts |= write(together, folder, replace(self._options, dest=typed))
+        return counts
+
+
+def _choose_dest(dest: Dest, split: str | None, format: Format) -> Dest:
+    """Return the destination of one split, or with None of data that is not split."""
+    if not is_path(dest):
+        if split is not None:
+            raise Misuse("splits need a path to write to, not a stream")
+        return dest
+    path = os.fspath(dest)
+    if split is not None and not SPLIT_NAME.fullmatch(split):  # it may come from the source
+        raise Misuse(f"the split {split!r} cannot be part of a file's name")
+    if PLACEHOLDER in path:
+        if split is None:
+            cause = f"the destination holds {PLACEHOLDER}, but the source has no splits"
+            raise Misuse(hinted(cause, "give {} as well", "split="))
+        return _choose_dest(path.replace(PLACEHOLDER, split), None, format)
+    if format.writes_folder:
+        if split is None or format.writes is Writes.FOLDER_OF_SPLITS:
+            return path
+        return os.path.join(path, split)
+    if is_folder(path):
+        return os.path.join(path, f"{split or 'data'}.{format.suffix or format.name}")
+    if split is None:
+        return path
+    return _SUFFIX.sub(lambda end: f"-{split}{end[0]}", path, count=1)
+
+
+def _make_output(dest: Dest, format: Format, options: Options) -> Output | None:
+    """Return what is published at `dest`, or None for a stream, which is written directly."""
+    if not is_path(dest):
+        return None
+    store, path = locate(dest, options.storage_options)
+    if format.writes_folder:
+        return WholeFolder(store, path, format.name, load(format.belongs))
+    info = store.info(path)
+    if info and info.kind == "stream":
+        return None
+    if format is TFRECORD:
+        return RecordSet(store, path)
+    folder, name = store.split(path)
+    is_sharded = options.shards or options.max_bytes or _SHARD_NUMBER.search(name)
+    if format.writes is Writes.FILES and is_sharded:
+        return NumberedFiles(store, store.join(folder, _name_shards(name)))
+    return Output(store, path)
+
+
+def _name_shards(name: str) -> str:
+    """Return a name with `{shard:0Nd}` where its number goes: before its suffix, by default."""
+    if not _SHARD_NUMBER.search(name):
+        name = re.sub(r"(?i)(\.tar\.gz|\.tar|\.tgz)?$", r"-{shard}\1", name, count=1)
+    name = _SHARD_NUMBER.sub(lambda found: f"{{shard:0{found[1] or found[2] or 6}d}}", name)
+    SetName(name).check()
+    return name
+
+
+def _place_side_files(
+    files: Mapping[str, bytes], outputs: Sequence[Output], options: Options
+) -> dict[Output, bytes]:
+    """Return where small files, such as a label map, go in the folders of the outputs.
+
+    A different file of the same name may describe other data in that folder. Without `overwrite`
+    it is kept, and the new file is named after the destination.
+    """
+    placed: dict[Output, bytes] = {}
+    firsts = {output.folder: output for output in reversed(outputs)}
+    for output in firsts.values():
+        store = output.store
         for name, content in files.items():
-            target = store.join(folder, name)
-            if store.info(target):
-                if store.read_head(target, len(content) + 1) == content:
-                    continue
-                if not options.overwrite:
-                    old, target = target, store.join(folder, f"{_stem(store, path)}_{name}")
-                    cause = f"{old} differs and was kept, so the one for {path} is {target}"
+            path = output.path_of(name)
+            if store.info(path) and not _holds(store, path, content):
+                if options.overwrite:
+                    _warn_of_other_records(path, output, outputs)
+                else:
+                    old, path = path, output.path_of(f"{_stem(output.name)}_{name}")
+                    cause = f"{old} differs and was kept, so the one for {output.path} is {path}"
                     warn(hinted(cause, "{} makes two sets share their ids", "label_map="))
-                elif others := _other_records(store, folder, [p for _, p in places]):
-                    cause = f"replaced {target} by a different one, which may not fit {min(others)}"
-                    warn(hinted(cause, "{} makes two sets share their ids", "label_map="))
-            write_whole(target, partial(_put, content), False, options.storage_options)
+            if not _holds(store, path, content):
+                placed[Output(store, path)] = content
+    return placed
 
 
-def _stem(store: Store, path: str) -> str:
-    """How the names of a destination's files start: "train" for `train{shard}.record`."""
-    return re.sub(r"\{.*\}|\..*", "", store.split(path)[1])
+def _holds(store: Store, path: str, content: bytes) -> bool:
+    info = store.info(path)
+    if info is None or info.kind != "file":
+        return False
+    return store.read_head(path, len(content) + 1) == content
 
 
-def _other_records(store: Store, folder: str, dests: list[str]) -> list[str]:
-    """The TFRecord files in a folder that do not belong to these destinations."""
-    own = ("_", ".", *(_stem(store, path) for path in dests))
-    return [n for n in store.names(folder) or () if TFRECORD.matches(n) and not n.startswith(own)]
+def _stem(name: str) -> str:
+    """Return how the names of a destination's files start: "train" for `train{shard}.record`."""
+    return re.sub(r"\{.*\}|\..*", "", name)
 
 
-def _put(content: bytes, file: IO[bytes]) -> None:
-    file.write(content)
+def _warn_of_other_records(path: str, output: Output, outputs: Sequence[Output]) -> None:
+    own = tuple(_stem(each.name) for each in outputs)
+    for name in sorted(output.store.names(output.folder) or ()):
+        is_data = TFRECORD.matches(name) and not is_hidden(name) and not is_manifest(name)
+        if is_data and not name.startswith(own):
+            cause = f"replaced {path} by a different one, which may not fit {name}"
+            warn(hinted(cause, "{} makes two sets share their ids", "label_map="))
+            return

@@ -1,4 +1,4 @@
-"""The files of other formats: finding them, reading their text, and writing them whole."""
+"""The files of other formats: finding them, reading their text, and filling them."""
 
 from __future__ import annotations
 
@@ -10,18 +10,20 @@ import shutil
 import tempfile
 import zlib
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import IO, Any
+from typing import IO, Any, TypeAlias, TypeGuard
 from urllib.parse import unquote
 
 from tfrio import FormatError, LimitError
 from tfrio._hints import hinted
+from tfrio._records.listing import find_matches, is_passed_over
 from tfrio._row_errors import UsageError
 from tfrio._storage import (
     Deflating,
     ObjectSink,
+    PathLike,
     Sink,
     StorageOptions,
     Store,
@@ -29,39 +31,47 @@ from tfrio._storage import (
     name_of,
     natural_key,
     partition_key,
+    write_file,
 )
+from tfrio._storage.names import is_hidden
 from tfrio._warnings import warn
-from tfrio._writing import Destination
+from tfrio.convert._links import check_links
+from tfrio.convert._markers import refuse_unfinished, refuse_unfinished_source
+from tfrio.convert._table import Options
 
 MAX_LINE_CHARACTERS = 2**28
-CLUTTER = (".ds_store", "thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r")
 _LONG_LINE = 1 << 22
 _BUFFER_BYTES = 1 << 18
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 Partitions = dict[str, str | None]
+Source: TypeAlias = PathLike | IO[bytes]
+Dest: TypeAlias = PathLike | IO[bytes]
 
 
-def is_path(where: Any) -> bool:
+def is_path(where: object) -> TypeGuard[PathLike]:
     return isinstance(where, str | os.PathLike)
 
 
-def is_folder(dest: Any) -> bool:
+def is_folder(dest: object) -> bool:
     return is_path(dest) and (os.fspath(dest).endswith(("/", os.sep)) or os.path.isdir(dest))
 
 
-def is_clutter(name: str) -> bool:
-    """Whether a file is hidden, or was left there by an operating system."""
-    return name.startswith(".") or name.lower() in CLUTTER
-
-
 def files_under(folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
-    """The files in and under a folder, in natural order. Links are followed, but not in circles."""
-    if (real := os.path.realpath(folder)) in above:
+    """Yield the files in and under a folder, in natural order.
+
+    Links are followed, but not in circles. Pass each file that is read to `check_links`.
+    """
+    real = os.path.realpath(folder)
+    if real in above:
         return
     for entry in sorted(os.scandir(folder), key=lambda entry: natural_key(entry.name)):
-        if not is_clutter(entry.name):
-            yield from files_under(entry.path, (*above, real)) if entry.is_dir() else [entry.path]
+        if is_hidden(entry.name):
+            continue
+        if entry.is_dir():
+            yield from files_under(entry.path, (*above, real))
+        else:
+            yield entry.path
 
 
 @dataclass(frozen=True)
@@ -163,12 +173,9 @@ class TextFile:
 
 
 def find_inputs(
-    sources: Sequence[Any],
-    is_member: Callable[[str], bool] | None,
-    scratch: str | None,
-    options: StorageOptions,
+    sources: Sequence[Source], is_member: Callable[[str], bool] | None, options: Options
 ) -> list[Input]:
-    """The files that sources name. Streams and remote files are copied into `scratch`.
+    """Return the files that sources name. Streams and remote files are copied into `scratch`.
 
     Args:
         is_member: Picks a folder's files by name. With None, a folder stands for itself.
@@ -176,47 +183,62 @@ def find_inputs(
     inputs = []
     for source in sources:
         if not is_path(source):
-            inputs.append(_copied(name_of(source), source, scratch))
+            inputs.append(_copied(name_of(source), source, options.scratch))
             continue
-        store, pattern = locate(source, options)
+        store, pattern = locate(source, options.storage_options)
+        refuse_unfinished_source(store, pattern)
         info = store.info(pattern)
         found: dict[str, Partitions]
-        if info and info.kind == "folder" and is_member:
-            found = _members(store, pattern, is_member)
+        if info is None:
+            found = {path: {} for path in find_matches(store, pattern)}
+            refuse_unfinished(store, found)
+        elif info.kind == "folder" and is_member:
+            found = _find_members(store, pattern, is_member, options)
         else:
-            found = {path: {} for path in ([pattern] if info else store.glob(pattern))}
-        if not found:
+            found = {pattern: {}}
+        if not found and info is None:
             raise FileNotFoundError(errno.ENOENT, "No such file or match", pattern)
+        if not found:
+            raise FileNotFoundError(errno.ENOENT, "No file of that format is in", pattern)
         for path in sorted(found, key=natural_key):
             if store.is_local and not (info and info.kind == "stream"):
+                check_links(path, options)
                 file = Input(path, path)
             else:
                 with store.open(path, 0, None) as reader:
-                    file = _copied(path, _Readable(reader.readinto), scratch)
+                    file = _copied(path, _Readable(reader.readinto), options.scratch)
             inputs.append(replace(file, partitions=found[path]))
     return inputs
 
 
-def _members(store: Store, folder: str, is_member: Callable[[str], bool]) -> dict[str, Partitions]:
-    """A format's files in a folder, and in the folders such as `day=1/` under it."""
+def _find_members(
+    store: Store, folder: str, is_member: Callable[[str], bool], options: Options
+) -> dict[str, Partitions]:
+    """Return a format's files in a folder, and in the folders such as `day=1/` under it."""
     found: dict[str, Partitions] = {}
-    passed_over = []
+    subfolders = []
     for name in store.names(folder) or ():
         path = store.join(folder, name)
-        if name[0] in "._" and not partition_key(name):
+        if is_passed_over(store, path):
             continue
         if is_member(name):
-            found |= {} if name[0] in "._" else {path: {}}
-        elif not (info := store.info(path)) or info.kind != "folder":
+            found[path] = {}
             continue
-        elif key := partition_key(name):
+        info = store.info(path)
+        if info is None or info.kind != "folder":
+            continue
+        key = partition_key(name)
+        if key:
+            if store.is_local:
+                check_links(path, options)
             value = unquote(name.partition("=")[2])
             partition = {unquote(key): None if value == _NULL_PARTITION else value}
-            found |= {p: partition | rest for p, rest in _members(store, path, is_member).items()}
+            below = _find_members(store, path, is_member, options)
+            found |= {member: partition | rest for member, rest in below.items()}
         elif any(map(is_member, store.names(path) or ())):
-            passed_over.append(path)
-    if passed_over:
-        cause = f"the files in subfolders such as {min(passed_over)} are not read"
+            subfolders.append(path)
+    if subfolders:
+        cause = f"the files in subfolders such as {min(subfolders)} are not read"
         advice = f"to read them, give a glob such as '{store.join(store.join(folder, '*'), '*')}'"
         if not found:
             raise UsageError(f"{cause}; {advice}")
@@ -228,24 +250,6 @@ def _copied(name: str, file: Any, scratch: str | None) -> Input:
     with tempfile.NamedTemporaryFile(dir=scratch, delete=False) as copy:
         shutil.copyfileobj(file, copy)
     return Input(name, copy.name, is_copy=True)
-
-
-@contextmanager
-def temporary_folder(beside: str | None = None) -> Iterator[str]:
-    """A folder that is removed at the end. Those that killed processes left are removed first.
-
-    Args:
-        beside: Make it next to this local path, and not in the system's temporary folder.
-    """
-    name = f"{beside}.tfrio" if beside else os.path.join(tempfile.gettempdir(), "tfrio-convert")
-    place = Destination(*locate(name))
-    with suppress(OSError):  # such as another user's
-        place.remove_orphans()
-    os.mkdir(folder := place.path_of(place.staging_name()), 0o700)
-    try:
-        yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
 
 
 class _Readable(io.RawIOBase):
@@ -295,21 +299,25 @@ def write_to_sink(
     sink.flush()
 
 
-def write_whole(
-    dest: Any, write: Callable[[IO[bytes]], None], gzipped: bool, options: StorageOptions
+def fill_file(
+    dest: Dest,
+    write: Callable[[IO[bytes]], None],
+    gzipped: bool,
+    options: StorageOptions,
+    name: str = "",
 ) -> None:
-    """Have `write` fill a stream, or a file that appears whole or not at all."""
+    """Have `write` fill a stream, or a file that is staged. `name` is the one that it will have."""
     if not is_path(dest):
         name_of(dest)  # refuses text mode
         write_to_sink(write, gzipped, ObjectSink(dest), "", getattr(dest, "isatty", bool)())
         return
     store, path = locate(dest, options)
-    if (info := store.info(path)) and info.kind == "stream":
+    info = store.info(path)
+    if info and info.kind == "stream":
         with open(path, "wb") as stream:
-            write_whole(stream, write, gzipped, options)
+            fill_file(stream, write, gzipped, options)
     else:
-        fill = partial(write_to_sink, write, gzipped, name=os.fspath(dest))
-        Destination(store, path).write_beside(store.split(path)[1], fill)
+        write_file(store, path, partial(write_to_sink, write, gzipped, name=name))
 
 
 def asks_for_gzip(dest: Any, compression: str | None, suffixes: tuple[str, ...] = (".gz",)) -> bool:

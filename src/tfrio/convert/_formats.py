@@ -19,12 +19,9 @@ from importlib import import_module
 from typing import Any
 
 from tfrio._hints import hinted
-from tfrio._row_errors import UsageError
+from tfrio._storage.names import is_hidden
 from tfrio.convert._files import files_under, is_folder, is_path
-
-
-class Misuse(UsageError):
-    """Arguments that do not go together, whatever the data. The command exits with 2."""
+from tfrio.convert._table import Misuse
 
 
 class Writes(Enum):
@@ -33,13 +30,15 @@ class Writes(Enum):
     FILE = auto()
     """`write(dataset, file, options)` fills one binary file, which `convert` then publishes."""
     FILES = auto()
-    """`write(dataset, dest, options) -> int` writes to a path, URL or stream. It returns the number
-    of records that it wrote, as the next two do."""
+    """`write(dataset, dest, options) -> int` writes to a hidden path or URL, or to a stream. It
+    returns the number of records that it wrote, as the others do for each split."""
     FOLDER = auto()
-    """`write(dataset, folder, options) -> int` makes a local folder. Each split gets its own."""
+    FOLDERS = auto()
+    """`write({name: dataset}, folder, options) -> {name: int}` fills a folder for each split, at
+    `options.split_folders` in a hidden local folder. Data that is not split has the name None."""
     FOLDER_OF_SPLITS = auto()
-    """`write({name: dataset}, folder, options) -> {name: int}` puts all splits in one local folder.
-    If the data is not split, the one name is None."""
+    """`write({name: dataset}, folder, options) -> {name: int}` puts all splits in one empty, hidden
+    local folder."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +55,10 @@ class Format:
         has_parts: A source may come with splits of its own, in `Table.parts`.
         copies_payloads: The writer copies records without decoding them.
         needs_schema: If False, the writer also takes records that no schema fits.
+        uses_auto_types: Records with no schema are written with the types of "auto".
+        belongs: For a folder, "module.function" that tells by a file's path in it whether the
+            format has such a file. `overwrite` replaces no folder that holds any other.
+        shared_files: The files that go beside the splits' folders, if those share one parent.
         suffix: For a file that `convert` names itself, if it is not the format's name.
     """
 
@@ -70,6 +73,9 @@ class Format:
     has_parts: bool = False
     copies_payloads: bool = False
     needs_schema: bool = True
+    uses_auto_types: bool = False
+    belongs: str | None = None
+    shared_files: tuple[str, ...] = ()
     suffix: str | None = None
 
     def matches(self, file_name: str) -> bool:
@@ -77,7 +83,7 @@ class Format:
 
     @property
     def writes_folder(self) -> bool:
-        return self.writes in (Writes.FOLDER, Writes.FOLDER_OF_SPLITS)
+        return self.writes in (Writes.FOLDER, Writes.FOLDERS, Writes.FOLDER_OF_SPLITS)
 
 
 _SHARDS = ("shards", "max_bytes")
@@ -97,7 +103,12 @@ _ROWS = [
     Format("npz", r"\.npz$", "_numpy.read_npz", "_numpy.write_npz", read_options=_TABLE),
     Format("npy", r"\.npy$", "_numpy.read_npy", "_numpy.write_npy", read_options=_TABLE),
     Format(
-        "parquet", r"\.(parquet|parq|pq)$", "_parquet.read", "_parquet.write", read_options=_TABLE
+        "parquet",
+        r"\.(parquet|parq|pq)$",
+        "_parquet.read",
+        "_parquet.write",
+        read_options=_TABLE,
+        uses_auto_types=True,
     ),
     Format(
         "jsonl",
@@ -107,6 +118,7 @@ _ROWS = [
         read_options=_TEXT,
         write_options=("compression",),
         needs_schema=False,
+        uses_auto_types=True,
     ),
     Format(
         "csv",
@@ -115,13 +127,16 @@ _ROWS = [
         "_csv.write",
         read_options=(*_TEXT, "delimiter", "decimal", "header_line", "missing", "quoting"),
         write_options=("compression", "delimiter"),
+        uses_auto_types=True,
     ),
     Format(
         "images",
         r"\.(jpg|jpeg|jpe|jfif|png|gif|bmp|webp)$",
         "_images_reading.read",
         "_images_writing.write",
-        Writes.FOLDER,
+        Writes.FOLDERS,
+        belongs="_images_reading.is_image_name",
+        has_parts=True,
         read_options=("float32", "resize"),
         write_options=("image", "label"),
         reads_folder=True,
@@ -140,7 +155,8 @@ _ROWS = [
             reader=f"_{name}.read",
             writer=f"_{name}.write",
             writes=Writes.FOLDER,
-            read_options=("images", "label_map", "float32", "encoding"),
+            read_options=("images", "label_map", "float32", "encoding", "exif"),
+            belongs=f"_{name}._belongs",
             write_options=("label_map", "image"),
             reads_folder=True,
             has_parts=True,
@@ -161,6 +177,7 @@ _ROWS = [
         "tfds",  # read as tfrecord
         writer="_tfds.write",
         writes=Writes.FOLDER_OF_SPLITS,
+        belongs="_tfds.belongs",
         write_options=(*_SHARDS, "image", "label"),
         copies_payloads=True,
     ),
@@ -234,12 +251,12 @@ def _file_format(path: str) -> Format | None:
 def _folder_format(folder: str) -> Format:
     """A folder with TFRecord files in it is TFRecord. Any other must hold just one format.
 
-    `.json` files and names that start with an underscore are taken for metadata.
+    `.json` files are taken for metadata.
     """
 
     def formats_of(paths: Any) -> dict[str, str]:
         """One file of each format."""
-        data = (p for p in paths if os.path.basename(p)[0] not in "._" and not p.endswith(".json"))
+        data = (p for p in paths if not is_hidden(os.path.basename(p)) and not p.endswith(".json"))
         return {format.name: path for path in data if (format := _file_format(path))}
 
     own = (entry.path for entry in os.scandir(folder) if entry.is_file())

@@ -13,10 +13,11 @@ from tfrio import Array, Bytes, Error, FormatError, LimitError, Text
 from tfrio._columns import Batch
 from tfrio._limits import MAX_RECORD_BYTES
 from tfrio._reading import check_decodable, open_image
+from tfrio._storage.names import is_hidden
 from tfrio._threads import default_threads, map_ahead
 from tfrio._warnings import printable, warn
 from tfrio._writing import encode_image
-from tfrio.convert._files import Input, files_under, is_clutter
+from tfrio.convert._files import Input, files_under
 from tfrio.convert._formats import FORMATS
 from tfrio.convert._table import Options, Table, batches_of, in_chunks
 from tfrio.schema._fields import Schema
@@ -118,7 +119,7 @@ def _classes(inputs: list[Input]) -> list[str]:
     """A folder with no images still takes a number, so that train and test agree."""
     folders = (source.path for source in inputs if os.path.isdir(source.path))
     entries = (entry for folder in folders for entry in list(os.scandir(folder)))
-    return sorted({e.name for e in entries if e.is_dir() and not is_clutter(e.name)})
+    return sorted({e.name for e in entries if e.is_dir() and not is_hidden(e.name)})
 
 
 def _entries(inputs: list[Input]) -> Iterator[_Entry]:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from difflib import get_close_matches
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +26,7 @@ from tfrio._reading import (
 )
 from tfrio._warnings import warn
 from tfrio._writing import check_encodable, encode_image
-from tfrio.convert._folders import DistinctNames, as_text, new_folder, put, safe_name
+from tfrio.convert._folders import DistinctNames, as_text, put, safe_name
 from tfrio.convert._images_reading import (
     CLASS_LABEL,
     CLASS_TEXT,
@@ -34,6 +36,7 @@ from tfrio.convert._images_reading import (
     format_of,
     is_image_name,
 )
+from tfrio.convert._splits import Splits
 from tfrio.convert._table import Options
 from tfrio.schema._fields import Schema, leaf_of, undecoded
 
@@ -44,21 +47,37 @@ _IN_THE_FILE = re.compile(r"((image|img)[/_])?(format|height|width|channels|shap
 _RECORDS_SEARCHED = 36  # for an image: as many as `tfrio show` draws
 
 
-def write(dataset: Dataset, folder: str, options: Options) -> int:
-    """Returns the number of images."""
-    with new_folder(folder, "a folder of images", is_image_name) as new:
-        export = ImageExport(dataset, options)
-        label_key = find_label(dataset, options, export.key)
-        classes = _ClassFolders(dataset.class_names.get(label_key or "", []))
+def write(splits: Splits, folder: str, options: Options) -> dict[str | None, int]:
+    """Returns the number of images in each split.
+
+    Every split gets a folder for every class, since readers number the folders that they find.
+    """
+    first = next((d for d in splits.values() if d.take(1).count()), next(iter(splits.values())))
+    image_key = ImageExport(first, options).key
+    label_key = find_label(first, options, image_key)
+    classes = _ClassFolders(first.class_names.get(label_key or "", []))
+    roots = {name: os.path.join(folder, options.split_folders[name]) for name in splits}
+    exports = {}
+    for name, dataset in splits.items():
+        export = exports[name] = ImageExport(dataset, replace(options, image=image_key or None))
         for record in export:
             place = classes.folder_of(record.example, label_key)
-            os.makedirs(os.path.join(new, place), exist_ok=True)
-            put(new, export.file_name(record, place), record.image.content)
-    if label_key is None and (found := label_feature(dict.fromkeys(export.schema), {})):
-        warn(hinted(f"{found!r} may be the label", "{} makes a folder for each value", "label="))
+            os.makedirs(os.path.join(roots[name], place), exist_ok=True)
+            put(roots[name], export.file_name(record, place), record.image.content)
+    for root, place in product(roots.values(), classes.folders):
+        os.makedirs(os.path.join(root, place), exist_ok=True)
+
+    found = label_feature(dict.fromkeys(first.schema or {}), {})
+    if label_key is None and found:
+        warn(
+            hinted(
+                f"{found!r} is not used as the label", "{} makes a folder for each value", "label="
+            )
+        )
     kept = [label_key, CLASS_LABEL] if classes.has_usual_numbers() else [label_key]
-    export.warn_of_losses("a folder of images", kept)
-    return export.count
+    for export in exports.values():
+        export.warn_of_losses("a folder of images", kept)
+    return {name: export.count for name, export in exports.items()}
 
 
 class _ClassFolders:
@@ -73,6 +92,10 @@ class _ClassFolders:
         self._distinct = DistinctNames()
         self._folders: dict[tuple[Any, ...], str] = {}
         self._numbers: set[tuple[Any, str]] = set()
+
+    @property
+    def folders(self) -> list[str]:
+        return list(self._folders.values())
 
     def folder_of(self, example: dict[str, Any], key: str | None) -> str:
         """Several labels are joined by commas. An image with none goes in the top folder."""
@@ -165,7 +188,7 @@ class ImageExport:
     def __iter__(self) -> Iterator[Exported]:
         for number, example in enumerate(self._examples):
             try:
-                image = image_file(example, self.key)
+                image = self.image_of(number, example)
             except Error as error:
                 error.record, error.feature = number, self.key
                 raise
@@ -174,6 +197,10 @@ class ImageExport:
                 continue
             self.count += 1
             yield Exported(number, example, image)
+
+    def image_of(self, number: int, example: dict[str, Any]) -> ImageFile | None:
+        """Return a record's image, or None to pass the record over."""
+        return image_file(example, self.key)
 
     def file_name(self, record: Exported, place: str = "", by_stem: bool = False) -> str:
         """A new, safe path in the folder `place`: the record's own name, or else its number.

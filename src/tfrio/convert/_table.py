@@ -12,7 +12,8 @@ from typing import Any
 
 from tfrio import Dataset, Ragged, SchemaError
 from tfrio._columns import Batch, Column, Spans, object_array, ragged_of_width, with_values
-from tfrio._row_errors import with_nearest_keys
+from tfrio._reading import OnError
+from tfrio._row_errors import UsageError, with_nearest_keys
 from tfrio._storage import PathLike, StorageOptions
 from tfrio._warnings import warn
 from tfrio.schema._fields import Field, Schema, leaf_of
@@ -20,6 +21,10 @@ from tfrio.schema._fields import Field, Schema, leaf_of
 CHUNK_BYTES = 1 << 23  # how much array data is read at once
 TEXT_CHUNK_BYTES = 1 << 20  # less for text, which takes many times its size once it is parsed
 ROWS_AT_ONCE = 512  # how many rows become Python objects at once, to be written as text
+
+
+class Misuse(UsageError):
+    """Arguments that do not go together, whatever the data. The command exits with 2."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,10 @@ class Options:
         partition_keys: The columns that folder names give. `convert` adds them after the reader.
         named_paths: The local files and folders that the user named, for `check_links`.
         scratch: A folder for temporary files, which is removed when the conversion ends.
+        split_folders: For `Writes.FOLDERS`, each split's folder as a path from the writer's, such
+            as "train". It exists and is empty. It is "" for data that is not split.
+        has_shared_folder: For `Writes.FOLDERS`, whether to write the format's `shared_files`.
+        dest: For `Writes.FOLDER_OF_SPLITS`, the path that the folder will have.
     """
 
     schema: Schema = field(default_factory=dict)
@@ -47,6 +56,8 @@ class Options:
     follow_links: bool = False
     images: PathLike | None = None
     label_map: PathLike | None = None
+    exif: str | None = None
+    on_error: OnError = "raise"
     embed: Sequence[str] = ()
     image: str | None = None
     label: str | None = None
@@ -61,6 +72,9 @@ class Options:
     partition_keys: Sequence[str] = ()
     named_paths: Sequence[str] = ()
     scratch: str | None = None
+    split_folders: Mapping[str | None, str] = field(default_factory=dict)
+    has_shared_folder: bool = False
+    dest: str = ""
 
     def chosen(self, names: Collection[str], path: str) -> list[str]:
         """The columns to read, of the `names` that the source at `path` has.

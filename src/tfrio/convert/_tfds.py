@@ -14,52 +14,25 @@ from typing import Any
 import tfrio
 from tfrio import Bytes, Dataset, Image, SchemaError
 from tfrio._reading import blocks, tfds_features_of, with_schema
-from tfrio._storage import locate
 from tfrio._warnings import warn
 from tfrio._writing import (
     FEATURES,
     INFO,
     LABELS,
     Layout,
-    TfdsFolder,
     common_schema,
     info_file,
     resolve_encodings,
 )
-from tfrio.convert._files import is_path
-from tfrio.convert._folders import new_folder, put
-from tfrio.convert._formats import Misuse
-from tfrio.convert._image_finder import split_in_name
+from tfrio.convert._folders import put
 from tfrio.convert._images_writing import find_image, find_label
-from tfrio.convert._table import Options
+from tfrio.convert._table import Misuse, Options
 from tfrio.convert._tfrecord import described
 from tfrio.schema._fields import Schema, leaf_of, stored_key, undecoded
 
 _VERSION = re.compile(r"[0-9]+\.[0-9]+\.[0-9]+")
 _SPLIT = re.compile(r"(?!all$)[\w-]+")
 _SHARD = re.compile(r"[^/]+\.tfrecord-[0-9]+-of-[0-9]+")
-
-
-def source_splits(sources: list[Any], options: Options) -> dict[str, tuple[Any, str | None]]:
-    """The splits that TFRecord sources come in, each with the source and `split=` that opens it.
-
-    They are a TFDS folder's own, or the names in files such as train.tfrecord and test.tfrecord.
-    """
-    if options.tfds_split is not None:
-        name = options.tfds_split.partition("[")[0].strip()
-        is_one = "+" not in options.tfds_split and _SPLIT.fullmatch(name)
-        return {name: (sources, options.tfds_split)} if is_one else {}
-    if not all(map(is_path, sources)):
-        return {}
-    store, path = locate(sources[0], options.storage_options)
-    if (info := store.info(path)) and info.kind == "folder":
-        folder = TfdsFolder(store, path)
-        splits = folder.listed_splits or folder.named_splits()
-        return {name: (sources, name) for name, shards in splits.items() if shards}
-    by_split: dict[str | None, list[Any]] = {}
-    for source in sources:
-        by_split.setdefault(split_in_name(os.path.basename(source)), []).append(source)
-    return {} if None in by_split else {str(n): (files, None) for n, files in by_split.items()}
 
 
 def write(
@@ -69,22 +42,21 @@ def write(
     for split in splits:
         if not _SPLIT.fullmatch(split or "train"):
             raise Misuse(f"TFDS does not allow a split called {split!r}")
-    name, version = _name_and_version(folder)
-    with new_folder(folder, "a TFDS folder", _belongs) as new:
-        layout, pair = _layout(list(splits.values()), options)
-        shards = {}
-        for split, dataset in splits.items():
-            path = os.path.join(new, f"{name}-{split or 'train'}.tfrecord")
-            shards[split] = _write_shards(dataset, path, layout, options)
-        named = {split or "train": sizes for split, sizes in shards.items()}
-        for file, content in {INFO: info_file(name, version, named, pair), **layout.files}.items():
-            put(new, file, content)
+    name, version = _name_and_version(options.dest)
+    layout, pair = _layout(list(splits.values()), options)
+    shards = {}
+    for split, dataset in splits.items():
+        path = os.path.join(folder, f"{name}-{split or 'train'}.tfrecord")
+        shards[split] = _write_shards(dataset, path, layout, options)
+    named = {split or "train": sizes for split, sizes in shards.items()}
+    for file, content in {INFO: info_file(name, version, named, pair), **layout.files}.items():
+        put(folder, file, content)
     for feature, count in layout.emptied.items():
         warn(f"TFDS has no missing lists, so {feature!r} is empty in {count} records that lack it")
     return {split: sum(records for records, _ in sizes) for split, sizes in shards.items()}
 
 
-def _belongs(path: str) -> object:
+def belongs(path: str) -> object:
     return path in (INFO, FEATURES) or path.endswith(LABELS) or _SHARD.fullmatch(path)
 
 

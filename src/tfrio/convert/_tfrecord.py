@@ -25,11 +25,15 @@ from tfrio._reading import (
     no_such_column,
     with_schema,
 )
+from tfrio._records.schemas import common_schema
 from tfrio._row_errors import BadRows
+from tfrio._storage.local import LocalStore
 from tfrio._warnings import warn
 from tfrio._writing import WriteOptions, even_sizes, serialise, with_float32, write_data, writing
-from tfrio.convert._files import temporary_folder
-from tfrio.convert._table import Options, Table, decoded_text
+from tfrio.convert._formats import Format
+from tfrio.convert._publishing import hidden_folder
+from tfrio.convert._splits import Splits
+from tfrio.convert._table import Options, Table, decoded_text, is_under
 from tfrio.schema._fields import Schema, leaf_of, stored_key
 
 TIPS = logging.getLogger("tfrio.convert")
@@ -44,7 +48,7 @@ def write(dataset: Dataset, dest: Any, options: Options) -> int:
     return progress.records
 
 
-def write_table(table: Table, dest: Any, origin: str, options: Options) -> None:
+def write_table(table: Table, dest: Any, origin: str, options: Options) -> int:
     """Encode a table's rows. An error in one of them names `origin`, where the row came from."""
     sizes = even_sizes(table.count, options.shards) if options.shards else []
     with (
@@ -65,6 +69,7 @@ def write_table(table: Table, dest: Any, origin: str, options: Options) -> None:
             advance(1)
         if job.encoder.count != table.count:
             raise FormatError("it changed while it was being read", path=origin)
+    return table.count
 
 
 def _write_options(options: Options, class_names: Any = None) -> WriteOptions:
@@ -97,25 +102,42 @@ def with_fields(table: Table, options: Options, warns: bool) -> Table:
     return replace(table, schema=schema, class_names=class_names)
 
 
-def described(dataset: Dataset, is_required: bool = True) -> Dataset:
+def describe_alike(splits: Splits, format: Format) -> Splits:
+    """Return the splits with one schema that fits them all, as the format's writer needs."""
+    found = {
+        name: described(dataset, format.needs_schema, format.uses_auto_types)
+        for name, dataset in splits.items()
+    }
+    if len(found) == 1:
+        return found
+    schemas = [dataset.schema for dataset in found.values() if dataset.take(1).count()]
+    if not schemas or None in schemas:
+        return found
+    schema = common_schema([schema for schema in schemas if schema is not None])
+    return {name: with_schema(dataset, schema) for name, dataset in found.items()}
+
+
+def described(dataset: Dataset, is_required: bool = True, content: bool = False) -> Dataset:
     """The dataset with its own schema, or else with the one that `infer_schema` finds.
 
     Args:
         is_required: If False, records that no schema fits are returned without one.
+        content: Use the types of "auto", from all records.
     """
     columns = _reading.columns_of(dataset)
     try:
         if dataset.schema is not None:
             return dataset
-        found = tfrio.infer_schema(dataset)
+        found = tfrio.infer_schema(dataset, content=content)
     except (FormatError, SchemaError):
         if is_required or columns is not None:
             raise
         return dataset
     for name in columns or ():
-        if name not in found:
+        if not any(is_under(feature, name) for feature in found):
             raise no_such_column(name, next(iter(with_schema(dataset, None).take(1)), {}))
-    return with_schema(dataset, found if columns is None else {n: found[n] for n in columns})
+    chosen = Options(columns=columns).chosen(found, dataset.files[0])
+    return with_schema(dataset, {name: found[name] for name in chosen})
 
 
 def mention_auto_schema(dataset: Dataset) -> None:
@@ -197,7 +219,7 @@ class Scratch:
 @contextmanager
 def scratch_for(origin: str, progress: bool) -> Iterator[Scratch]:
     """A `Scratch` that is removed at the end. An error in a copy names the source instead."""
-    with temporary_folder() as folder:
+    with hidden_folder(LocalStore(), tempfile.gettempdir(), "convert") as folder:
         try:
             yield Scratch(folder, origin, progress)
         except Error as error:

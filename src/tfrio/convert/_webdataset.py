@@ -17,10 +17,10 @@ import re
 import tarfile
 import zlib
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import chain, count, groupby, islice, takewhile
+from itertools import chain, groupby, islice
 from typing import IO, Any
 
 import numpy as np
@@ -29,11 +29,10 @@ from tfrio import Array, Bytes, Dataset, Error, FormatError, LimitError, SchemaE
 from tfrio._hints import hinted
 from tfrio._limits import MAX_RECORD_BYTES
 from tfrio._reading import open_image, with_schema
-from tfrio._storage import locate, write_file
+from tfrio._storage.names import SetName, ShardName
 from tfrio._warnings import warn
-from tfrio._writing import Destination, even_sizes
-from tfrio.convert._destinations import refuse_existing
-from tfrio.convert._files import Input, asks_for_gzip, is_path, write_to_sink, write_whole
+from tfrio._writer.job import even_sizes
+from tfrio.convert._files import Dest, Input, asks_for_gzip, fill_file, is_path
 from tfrio.convert._folders import as_text
 from tfrio.convert._images_reading import (
     CLASS_LABEL,
@@ -58,7 +57,6 @@ _SCATTERED = (
     "(`tar --sort=name` keeps them together): {} times"
 )
 _END = bytes(2 * tarfile.BLOCKSIZE)
-_SHARD_NUMBER = re.compile(r"\{shard(?::0?([0-9])d)?\}|%0?([0-9])d")
 
 Sample = list[tuple[str, bytes]]  # the name and content of each member
 
@@ -170,58 +168,24 @@ def _members(
 # Writing
 
 
-def write(dataset: Dataset, dest: Any, options: Options) -> int:
-    """Shards of `a.tar` are `a-000000.tar` and so on, or are numbered where `{shard}` says."""
+def write(dataset: Dataset, dest: Dest, options: Options) -> int:
+    """Write one tar file, or shards if the name of `dest` has a place for their numbers."""
     warn_of_class_names(dataset, "WebDataset")
     namer = _Namer(dataset, options)
     samples = namer.samples()
-    name = os.fspath(dest).lower() if is_path(dest) else ""
     is_gzipped = asks_for_gzip(dest, options.compression, (".gz", ".tgz"))
-
-    if options.shards or options.max_bytes or _SHARD_NUMBER.search(os.path.basename(name)):
-        if options.max_bytes:
-            parts = _by_size(samples, options.max_bytes)
-        else:
-            parts = (islice(samples, n) for n in even_sizes(dataset.count(), options.shards or 1))
-        _write_shards(os.fspath(dest), parts, is_gzipped, options)
+    shards = SetName(os.fspath(dest) if is_path(dest) else "")
+    if not shards.has_placeholder:
+        fill_file(dest, partial(_fill, samples), is_gzipped, options.storage_options)
+        return namer.finish()
+    if options.max_bytes:
+        runs = _by_size(samples, options.max_bytes)
     else:
-        write_whole(dest, partial(_fill, samples), is_gzipped, options.storage_options)
+        runs = (islice(samples, n) for n in even_sizes(dataset.count(), options.shards or 1))
+    for number, run in enumerate(runs):
+        path = shards.file_name(ShardName(number, 0))
+        fill_file(path, partial(_fill, run), is_gzipped, options.storage_options)
     return namer.finish()
-
-
-def _write_shards(
-    dest: str,
-    parts: Iterable[Iterator[Sample]],
-    is_gzipped: bool,
-    options: Options,
-) -> None:
-    """Write all shards under hidden names, rename them, and remove older ones that follow them."""
-    store, path = locate(dest, options.storage_options)
-    folder, name = store.split(path)
-    if not _SHARD_NUMBER.search(name):
-        name = re.sub(r"(?i)(\.tar\.gz|\.tar|\.tgz)?$", r"-{shard}\1", name, count=1)
-
-    def shard(number: int) -> str:
-        numbered = _SHARD_NUMBER.sub(lambda m: str(number).zfill(int(m[1] or m[2] or 6)), name)
-        return store.join(folder, numbered)
-
-    if not options.overwrite:
-        refuse_existing(shard(0), options.storage_options)
-    destination, staged = Destination(store, shard(0)), []
-    destination.remove_orphans()
-    try:
-        for part in parts:
-            staged.append(destination.path_of(destination.staging_name()))
-            write_file(store, staged[-1], partial(write_to_sink, partial(_fill, part), is_gzipped))
-        for number, hidden in enumerate(staged):
-            store.rename(hidden, shard(number))
-    except BaseException:
-        for hidden in staged:
-            with suppress(OSError):
-                store.delete(hidden)
-        raise
-    for old in takewhile(store.info, map(shard, count(len(staged)))):
-        store.delete(old)
 
 
 def _by_size(samples: Iterator[Sample], most: int) -> Iterator[Iterator[Sample]]:

@@ -1,0 +1,135 @@
+"""Splits: a source's own, and those that `split=` asks for.
+
+A source's own splits are never mixed by `split=`. The shares divide its train split alone, and the
+others are written as they are.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Collection, Mapping, Sequence
+from fractions import Fraction
+from functools import partial
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+import tfrio
+from tfrio import Bytes, Dataset, Text
+from tfrio._columns import Batch
+from tfrio._hints import hinted
+from tfrio._reading import columns_of, with_schema
+from tfrio.convert._table import Misuse
+
+TRAIN = "train"
+SPLIT_FEATURE = "split"
+SPLIT_NAME = re.compile(r"\w[\w.-]*")
+SPLIT_WORD = re.compile(r"(?<![a-z])(train|val|valid|validation|test)(?![a-z])")
+
+Splits = dict[str | None, Dataset]  # the one name is None if the data is not split
+
+
+def split_in_name(name: str) -> str | None:
+    """Return the split that a file's name mentions, as "instances_val2017.json" does."""
+    found = SPLIT_WORD.findall(name.lower())
+    return found[-1] if found else None
+
+
+def group_by_split(paths: Sequence[str]) -> dict[str, list[str]]:
+    """Return the files of each split, if every file's name mentions one. Otherwise return {}."""
+    groups: dict[str, list[str]] = {}
+    for path in paths:
+        name = split_in_name(os.path.basename(path))
+        if name is None:
+            return {}
+        groups.setdefault(name, []).append(path)
+    return groups
+
+
+def check_shares(shares: Mapping[str, float]) -> None:
+    for name, share in shares.items():
+        if not SPLIT_NAME.fullmatch(name) or not 0 <= share <= 1:
+            raise Misuse(f"a split is a plain name and a share from 0 to 1, not {name}={share}")
+    if len({name.casefold() for name in shares}) < len(shares):
+        raise Misuse("the names of splits have to differ in more than their letter case")
+    total = sum(shares.values())
+    if abs(total - 1) > 1e-6:
+        raise Misuse(f"the shares of the splits add up to {total:g}, not 1")
+
+
+def choose_divided(own: Collection[str | None], shares: Mapping[str, float]) -> str | None:
+    """Return which of a source's own splits the shares divide: its only one, or else train."""
+    if len(own) <= 1:
+        return next(iter(own), None)
+    cause = f"the source has the splits {', '.join(map(str, own))}"
+    if TRAIN not in own:
+        advice = "{} divides only a split called train, so leave it out to keep these"
+        raise Misuse(hinted(cause, advice, "split="))
+    if any(name in own for name in shares if name != TRAIN):
+        advice = "{} divides its train split alone, so use new names, or leave it out to keep these"
+        raise Misuse(hinted(cause, advice, "split="))
+    return TRAIN
+
+
+def name_splits(
+    own: Collection[str | None], shares: Mapping[str, float] | None
+) -> list[str | None]:
+    """Return the names that `divide` will give."""
+    if not shares:
+        return list(own) or [None]
+    divided = choose_divided(own, shares)
+    return [*shares, *(name for name in own if name != divided)]
+
+
+def divide(splits: Splits, shares: Mapping[str, float]) -> Splits:
+    """Cut the source, or its train split, to the shares. Each is within one record of its own."""
+    others = dict(splits)
+    whole = others.pop(choose_divided(splits, shares))
+    count = whole.count()
+    totals = [Fraction(0), *accumulate(Fraction(str(share)) for share in shares.values())]
+    bounds = [round(total * count / totals[-1]) for total in totals]
+    sizes = [stop - start for start, stop in pairwise(bounds)]
+    return cut(whole, dict(zip(shares, sizes, strict=True))) | others
+
+
+def cut(dataset: Dataset, sizes: Mapping[str, int]) -> Splits:
+    """Return consecutive runs of records with these names and sizes."""
+    pieces: Splits = {}
+    start = 0
+    for name, size in sizes.items():
+        pieces[name] = dataset.skip(start).take(size)
+        start += size
+    return pieces
+
+
+def separate_by_feature(dataset: Dataset) -> Splits:
+    """Return a view for each value of the feature `split`, if these are train and some others.
+
+    That is what a source with splits becomes when it is converted to one file. Otherwise return {}.
+    """
+    schema = dataset.schema
+    if schema is not None and not isinstance(schema.get(SPLIT_FEATURE), Text | Bytes):
+        return {}
+    names_only = with_schema(dataset, {SPLIT_FEATURE: Text()})
+    names: dict[str, None] = {}
+    try:
+        for batch in names_only.batches(1 << 14):
+            names |= dict.fromkeys(batch[SPLIT_FEATURE].tolist())
+    except (tfrio.SchemaError, tfrio.FormatError):  # not every record has one such name
+        return {}
+    if TRAIN not in names or len(names) == 1:
+        return {}
+    views = {name: names_only.filter(partial(_is_in_split, name)) for name in names}
+    return {name: with_schema(view, schema, columns_of(dataset)) for name, view in views.items()}
+
+
+def _is_in_split(name: str, batch: Batch) -> np.ndarray[tuple[int, ...], np.dtype[np.bool_]]:
+    return np.asarray(batch[SPLIT_FEATURE] == name)
+
+
+def drop_split_feature(dataset: Dataset) -> Dataset:
+    """Return the records without the feature `split`, for a folder that is named after it."""
+    if dataset.schema is None or SPLIT_FEATURE not in dataset.schema:
+        return dataset
+    return with_schema(dataset, {n: f for n, f in dataset.schema.items() if n != SPLIT_FEATURE})
