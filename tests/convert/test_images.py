@@ -74,9 +74,13 @@ def test_resize(folder, path):
     assert (set(found["image/width"]), set(found["image/height"])) == ({5}, {7})
 
 
-def test_a_split_by_class_is_pointed_out(folder, path):
-    with pytest.warns(UserWarning, match="add shuffle="):
-        convert(folder, path, split={"a": 0.5, "b": 0.5})
+def test_a_split_is_not_cut_class_by_class(tmp_path):
+    for name in ("cat", "dog"):
+        (tmp_path / "f" / name).mkdir(parents=True)
+        for number in range(10):
+            (tmp_path / "f" / name / f"{number}.png").write_bytes(picture())
+    for path in convert(tmp_path / "f", tmp_path / "{split}", split={"a": 0.5, "b": 0.5}):
+        assert set(tfrio.read(path)["image/class/text"]) == {"cat", "dog"}
 
 
 def test_names_from_records_stay_inside_and_none_is_lost(tmp_path, path):
