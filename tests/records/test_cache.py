@@ -2,6 +2,7 @@
 
 import errno
 import gzip
+import itertools
 import os
 import pickle
 import shutil
@@ -13,7 +14,7 @@ import numpy as np
 import pytest
 
 import tfrio
-from tests.damage.faults import AtStep, hooked
+from tests.damage.faults import CHANGES, LOOKS, AtStep, hooked
 from tests.damage.files import flipped, ids_in, outcome, rescued
 from tests.records import stress
 from tests.support import example, framed
@@ -124,6 +125,48 @@ def test_the_cache_may_be_cleared_or_cut_short_at_any_time(source, cache):
     [copy] = copies_in(cache)
     copy.write_bytes(framed(example(id=[0])))
     assert dataset.read()["id"].tolist() == IDS
+
+
+@pytest.mark.parametrize("use", [lambda d: d.read()["id"][7], lambda d: d[7]["id"]])
+def test_the_cache_may_be_deleted_at_every_step(source, cache, use):
+    tfrio.write(source, {"id": IDS})
+    steps = [*CHANGES, *LOOKS, (os, "mkdir"), (os, "chmod")]
+    for step in itertools.count():
+        shutil.rmtree(cache, ignore_errors=True)
+        dataset = tfrio.open(source, cache=cache, threads=1)
+        hook = AtStep(step, lambda: shutil.rmtree(cache, ignore_errors=True))
+        with hooked(hook, steps):
+            assert use(dataset) == 7
+        if not hook.has_acted:
+            break
+    assert step > 20
+
+
+@pytest.mark.posix
+def test_a_cache_that_never_keeps_a_copy_is_a_clear_error(source, cache):
+    def delete(name, arguments, is_done):
+        if name == "replace" and not is_done:
+            shutil.rmtree(cache)
+
+    tfrio.write(source, {"id": IDS})
+    with hooked(delete), pytest.raises(tfrio.Error, match="deleted 10 times.*cache="):
+        ids_in(source, cache=cache)
+
+
+@pytest.mark.posix
+def test_a_copy_is_private_from_its_first_byte(source, cache):
+    modes = set()
+
+    def look(name, arguments, is_done):
+        if name == "write":
+            modes.update(path.stat().st_mode & 0o777 for path in cache.glob("*/.*.tmp"))
+
+    tfrio.write(source, {"id": IDS})
+    with hooked(look):
+        ids_in(source, cache=cache)
+    [copy] = copies_in(cache)
+    assert modes == {copy.stat().st_mode & 0o777} == {0o600}
+    assert copy.parent.stat().st_mode & 0o777 == 0o700
 
 
 @pytest.mark.parametrize("on_error", ["raise", "skip"])

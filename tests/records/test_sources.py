@@ -1,11 +1,14 @@
 import io
 import os
 
+import numpy as np
 import pytest
 
 import tfrio
 from tests.damage.files import compressed, ids_in, outcome, shard_of
-from tests.support import framed
+from tests.support import assert_same, framed
+from tfrio._records.listing import find_matches
+from tfrio._storage import locate
 
 
 def make(folder, *names):
@@ -68,6 +71,35 @@ def test_companions_are_passed_over_unless_they_are_named(tmp_path):
         assert names_read(source) == ["part-0.tfrecord"]
     assert names_read(tmp_path / "a.json") == ["a.json"]
     assert len(names_read(tmp_path / "_temporary" / "*" / "part*")) == 1
+
+
+def test_an_underscore_hides_no_records(tmp_path):
+    make(tmp_path, "_a.rec", "b.rec", "_more/_c.rec")
+    make(tmp_path, "_metadata", "_started_12", "_committed_12", "_more_$folder$", "Thumbs.db")
+    make(tmp_path, "_temporary/e.rec", ".old/f.rec", "__MACOSX/g.rec")
+    assert names_read(tmp_path) == names_read(tmp_path / "*") == ["_a.rec", "b.rec"]
+    assert names_read(tmp_path / "*" / "*") == ["_more/_c.rec"]
+
+
+def test_a_set_may_start_with_an_underscore(tmp_path):
+    tfrio.write(tmp_path / "_a.rec", {"id": np.uint8([0, 1])}, shards=2)
+    for source in (tmp_path, tmp_path / "*", tmp_path / "_a.rec"):
+        assert_same(tfrio.read(source), {"id": np.uint8([0, 1])})
+
+
+def test_only_a_spec_beside_its_file_is_passed_over(tmp_path):
+    make(tmp_path, "a.rec", "a.rec.spec", "b.spec")
+    assert names_read(tmp_path) == names_read(tmp_path / "*") == ["a.rec", "b.spec"]
+    assert names_read(tmp_path / "a.rec.spec") == ["a.rec.spec"]
+
+
+def test_other_formats_tell_a_manifest_from_rows(tmp_path):
+    tfrio.write(tmp_path / "typed", {"id": [1]})
+    tfrio.write(tmp_path / "raw", [b"\xff"])
+    (tmp_path / "_rows.json").write_text('{"version": 1, "id": 2}\n')
+    (tmp_path / "_SUCCESS").touch()
+    found = find_matches(*locate(tmp_path / "_*"))
+    assert found == [str(tmp_path / "_rows.json")]
 
 
 @pytest.mark.posix

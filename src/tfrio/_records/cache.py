@@ -6,6 +6,9 @@ Each source file has a folder, named with a hash of its path or URL. The copy in
 hash of the source's version, so a source that changes gets a new copy, and with its own length, so
 a copy that was cut short is not used. A copy is written under a hidden name while a lock is held,
 and takes its name only when it is complete. A copy of a damaged source ends in `.damaged`.
+
+Only its maker can read a copy, because the source may be guarded by its folders' permissions or by
+a store's credentials. So the folder's hash also covers the user.
 """
 
 from __future__ import annotations
@@ -16,7 +19,6 @@ import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
 from tfrio._hints import hinted
 from tfrio._records.lock import locked
@@ -27,27 +29,44 @@ from tfrio._storage.store import File, Sink, Store
 from tfrio.errors import Error
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_DELETED = (errno.ENOENT, errno.ESTALE)  # NFS gives the second for an open file
 _INTACT, _DAMAGED = ".tfrecord", ".damaged"
 
-
-class _FullCacheError(Error, OSError):
-    """The cache's disk has no room for a copy."""
+MOST_TRIES = 10  # to make or open one copy, while the cache is being deleted
 
 
-def cache_folder(cache: Any) -> str | None:
-    """A `cache=` argument as an absolute path."""
+class _CacheError(Error, OSError):
+    """The cache cannot hold a copy."""
+
+
+def _make_error(number: int, cause: str, advice: str, cache: str) -> _CacheError:
+    error = _CacheError(hinted(cause, advice, "cache="), path=cache)
+    error.errno = number
+    return error
+
+
+def make_deletion_error(cache: str, source_path: str) -> Error:
+    """Return the error for a copy that was deleted at every try."""
+    cause = f"the copy of {source_path} was deleted {MOST_TRIES} times before it could be read"
+    return _make_error(errno.ENOENT, cause, "give another folder as {}", cache)
+
+
+def cache_folder(cache: object) -> str | None:
+    """Return a `cache=` argument as an absolute path."""
     if cache is None:
         return None
     if not isinstance(cache, str | os.PathLike):
         raise TypeError(f"cache is the path of a local folder, not {cache!r:.40}")
     store, path = locate(cache)
-    if not store.is_local or not path or ((info := store.info(path)) and info.kind != "folder"):
-        raise UsageError("the cache must be a folder on this machine", path=path)
-    return store.identity(path)
+    if store.is_local and path:
+        info = store.info(path)
+        if info is None or info.kind == "folder":
+            return store.identity(path)
+    raise UsageError("the cache must be a folder on this machine", path=path)
 
 
 def is_damaged(copy: File) -> bool:
-    """Whether the source was found to be damaged when this copy was made."""
+    """Return whether the source was found to be damaged when this copy was made."""
     return copy.path.endswith(_DAMAGED)
 
 
@@ -59,17 +78,20 @@ class CacheSlot:
         replaces_others: Whether making this copy deletes those of the file's other versions.
     """
 
-    def __init__(self, cache: str, source: File, version: Any, replaces_others: bool) -> None:
+    def __init__(self, cache: str, source: File, version: object, replaces_others: bool) -> None:
         assert isinstance(source.source, Store)
         name = re.sub(r"[^A-Za-z0-9._-]", "_", source.source.split(source.path)[1])[:40]
         self._store = LocalStore()
         self._source_path = source.path
-        self._folder = os.path.join(cache, f"{name}-{_hash(source.source.identity(source.path))}")
+        self._cache = cache
+        user = os.geteuid() if hasattr(os, "geteuid") else os.environ.get("USERNAME")
+        key = _hash([source.source.identity(source.path), user])
+        self._folder = os.path.join(cache, f"{name}-{key}")
         self._version = _hash(version)
         self._replaces_others = replaces_others
 
     def find(self, accepts_damage: bool) -> File | None:
-        """The finished copy, if there is one."""
+        """Return the finished copy, if there is one."""
         endings = (_INTACT, _DAMAGED) if accepts_damage else (_INTACT,)
         for name in self._store.names(self._folder) or ():
             path = os.path.join(self._folder, name)
@@ -79,51 +101,57 @@ class CacheSlot:
         return None
 
     def get(self, accepts_damage: bool, fill: Callable[[Sink], bool]) -> File:
-        """The copy, which is made if no process has made it yet.
+        """Return the copy, which is made if no process has made it yet.
 
         Args:
             fill: Writes the source's plain bytes, and returns whether they were all intact.
         """
-        if copy := self.find(accepts_damage):
-            return copy
-        try:
-            os.makedirs(self._folder, exist_ok=True)
-            with locked(os.path.join(self._folder, ".lock")):
-                return self.find(accepts_damage) or self._make(fill)
-        except OSError as error:
-            if error.errno not in _NO_ROOM:
-                raise
-            cause = f"the cache has no room for a copy of {self._source_path} ({error.strerror})"
-            full = _FullCacheError(
-                hinted(cause, "free some space, or give another folder as {}", "cache="),
-                path=os.path.dirname(self._folder),
-            )
-            full.errno = error.errno
-            raise full from error
+        for _ in range(MOST_TRIES):
+            try:
+                copy = self.find(accepts_damage) or self._make_once(accepts_damage, fill)
+            except OSError as error:
+                if error.errno in _NO_ROOM:
+                    cause = f"the cache has no room for a copy of {self._source_path}"
+                    advice = "free some space, or give another folder as {}"
+                    raise _make_error(
+                        error.errno, f"{cause} ({error.strerror})", advice, self._cache
+                    ) from error
+                is_about_the_source = (
+                    isinstance(error, Error) or error.filename == self._source_path
+                )
+                if is_about_the_source or error.errno not in _DELETED:
+                    raise
+            else:
+                if copy:
+                    return copy
+        raise make_deletion_error(self._cache, self._source_path)
 
-    def _make(self, fill: Callable[[Sink], bool]) -> File:
+    def _make_once(self, accepts_damage: bool, fill: Callable[[Sink], bool]) -> File | None:
+        """Make the copy, unless another process does so first. None if it is deleted at once."""
+        with suppress(FileExistsError):  # `exist_ok` looks again, when the folder may have gone
+            os.makedirs(self._folder, 0o700)
+        with locked(os.path.join(self._folder, ".lock")):
+            return self.find(accepts_damage) or self._make(fill)
+
+    def _make(self, fill: Callable[[Sink], bool]) -> File | None:
         self._clear()
         staged = os.path.join(self._folder, f".{os.urandom(8).hex()}.tmp")
         try:
             sink = self._store.create(staged)
             try:
+                with suppress(PermissionError):  # some file systems have no modes
+                    os.chmod(staged, 0o600)
                 ending = _INTACT if fill(sink) else _DAMAGED
                 sink.close(sync=True)
             finally:
                 sink.abandon()
             path = os.path.join(self._folder, f"{self._version}-{os.path.getsize(staged)}{ending}")
             self._store.rename(staged, path)
-        except FileNotFoundError:
-            # On a file system without locks, another process may have cleared the staged file.
-            if copy := self.find(accepts_damage=False):
-                return copy
-            raise
         finally:
             with suppress(OSError):
                 self._store.delete(staged)
         info = self._store.info(path)
-        assert info
-        return File(self._store, path, info)
+        return File(self._store, path, info) if info else None
 
     def _clear(self) -> None:
         """Delete what killed processes left, and the copies of older versions."""
@@ -134,7 +162,7 @@ class CacheSlot:
                     self._store.delete(os.path.join(self._folder, name))
 
 
-def _hash(value: Any) -> str:
+def _hash(value: object) -> str:
     from hashlib import sha256
 
     return sha256(json.dumps(value, default=str).encode()).hexdigest()[:24]

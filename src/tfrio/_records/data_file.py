@@ -4,12 +4,13 @@ A `DataFile` stands for the version of the file that `open` found, because the s
 offsets were taken from that version. If the file is replaced or deleted, reading raises a
 `ChangedError`. A file without a manifest entry may grow, as it does under an `atomic=False` writer.
 
-With `cache=`, a compressed or remote file is read from a plain local copy, made on first use.
+`cached_file.py` has the subclass that reads from a plain local copy.
 """
 
 from __future__ import annotations
 
 import os
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -17,9 +18,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
-from tfrio._hints import hinted
 from tfrio._limits import MAX_RECORD_BYTES
-from tfrio._records.cache import CacheSlot, is_damaged
 from tfrio._records.framer import Framer, Loss
 from tfrio._records.manifest import (
     SAMPLE_BYTES,
@@ -31,15 +30,17 @@ from tfrio._records.manifest import (
 )
 from tfrio._records.window import Pace, Window
 from tfrio._storage.compression import inflating
-from tfrio._storage.store import File, FileChangedError, FileGoneError, Reader, Sink, Store
+from tfrio._storage.store import File, FileChangedError, FileGoneError, Reader, Store
 from tfrio._threads import map_ahead
-from tfrio._warnings import warn
 from tfrio._wire.block import Block
-from tfrio._wire.ranges import Buffer, Ints
+from tfrio._wire.framing import crc_function
+from tfrio._wire.ranges import Buffer, Ints, Values
 from tfrio._wire.recognise import HEAD_BYTES, compression_of
-from tfrio.errors import CorruptError, Error, LimitError, TruncatedError
+from tfrio.errors import CorruptError, Error, TruncatedError
 
 T = TypeVar("T")
+
+_APPEND_SECONDS = 0.05  # how long an append may take to change the size, after changing the time
 
 
 class ReadOptions(NamedTuple):
@@ -61,6 +62,35 @@ class Mark(NamedTuple):
 
     record: int
     offset: int
+
+
+@dataclass
+class Pass:
+    """One reading of a file, from `start` to the offset `stop` or to the end.
+
+    Attributes:
+        number: The file's number, for the blocks' origins.
+        tally: The records are added to it.
+    """
+
+    start: Mark
+    stop: int | None = None
+    number: int = 0
+    pace: Pace = field(default_factory=Pace)
+    tally: Tally | None = None
+
+    @property
+    def is_whole(self) -> bool:
+        return self.start.offset == 0 and self.stop is None
+
+
+class _Digest(Tally):
+    """A tally without marks, which costs next to nothing to keep."""
+
+    def add(self, bounds: Ints, checksums: Values) -> None:
+        self.records += len(checksums)
+        self.length += int(bounds[-1] - bounds[0])
+        self.digest = crc_function()(checksums, self.digest)
 
 
 # The stores raise `FileChangedError`, which the framer knows not to skip as damage. Once it is past
@@ -95,9 +125,7 @@ class DataFile:
     is_whole: bool = False
     expected_records: int | None = None
     _pinned: Fingerprint | None = field(default=None, repr=False)
-    _copy: File | None = field(default=None, repr=False)
-    _copy_failure: Error | None = field(default=None, repr=False)
-    _one_use_version: str | None = field(default=None, repr=False)
+    _last_pass: Tally | None = field(default=None, repr=False)  # the last whole, intact one
 
     @property
     def path(self) -> str:
@@ -105,7 +133,7 @@ class DataFile:
 
     @cached_property
     def compression(self) -> str | None:
-        """That of the stored file, whether or not it is cached."""
+        """The compression of the stored file, whether or not it is cached."""
         if self.options.compression != "auto":
             return self.options.compression
         if self.entry and self.is_whole and not self.file.info.is_inflated:
@@ -115,16 +143,14 @@ class DataFile:
             return compression_of(self.file.head(HEAD_BYTES))
 
     @property
-    def can_be_cached(self) -> bool:
-        """False for a pipe or a file object, which has no name to keep a copy under."""
-        return isinstance(self.file.source, Store)
-
-    @property
     def is_cached(self) -> bool:
         """Whether the records are read from a copy in the cache, which may not be made yet."""
-        if self.options.cache is None or not self.can_be_cached:
-            return False
-        return not self.file.source.is_local or self.compression is not None
+        return False
+
+    @property
+    def needs_copy(self) -> bool:
+        """Whether the file is cached, and its copy has still to be found or made."""
+        return False
 
     @property
     def can_seek(self) -> bool:
@@ -137,11 +163,14 @@ class DataFile:
         return self.file.source.is_local or self.is_cached
 
     @property
+    def is_rate_limited(self) -> bool:
+        """Whether each read counts against a quota. The Hub's is a few thousand in five minutes."""
+        return self.path.startswith("hf://") and not self.is_cached
+
+    @property
     def size(self) -> int | None:
         """The stored size, or for a cached file the size of its copy, which this may make."""
-        if not self.is_cached or (self.compression is None and self.file.info.size is not None):
-            return self.file.info.size
-        return self.listed.length if self.listed else self.plain_file().info.size
+        return self.file.info.size
 
     @property
     def _is_as_listed(self) -> bool:
@@ -154,8 +183,9 @@ class DataFile:
         return self.entry.tally if self.entry and is_trusted else None
 
     def identity(self) -> list[Any]:
-        """What a resume state records of this file. Saved states hold its hash: never change it."""
-        if entry := self.entry:
+        """Return what a resume state records of this file. Saved states forbid changing it."""
+        entry = self.entry
+        if entry:
             return [entry.fingerprint.size, entry.fingerprint.tail, entry.tally.digest]
         if self.file.info.kind == "stream":
             return [self.file.head(SAMPLE_BYTES).hex()]
@@ -184,8 +214,8 @@ class DataFile:
         return is_listed
 
     def stored_digest(self, before: int | None = None) -> int | None:
-        """The digest of the records, or of those up to an offset. None if they are damaged."""
-        tally = Tally()
+        """Return the digest of the records, or of those up to an offset. None if damaged."""
+        tally = _Digest()
         try:
             for _ in DataFile(self.file, ReadOptions()).blocks(tally=tally):
                 if before and tally.length >= before:
@@ -200,19 +230,10 @@ class DataFile:
 
     def pin(self) -> None:
         """Note what is needed to recognise this version later, where no manifest entry says it."""
-        file = self.file
-        if self.entry or not isinstance(file.source, Store):
-            return
-        if file.source.is_local:
+        source = self.file.source
+        if self.entry is None and isinstance(source, Store) and source.is_local:
             with suppress(PermissionError):  # reading it will say so
-                self._pinned = Fingerprint.of(file)
-        elif self.is_cached:
-            # A server's version may be only a date, which cannot tell two writes in one second
-            # apart. The compression is found now, so that workers need not each ask again.
-            self._pinned = Fingerprint.of(file)
-            _ = self.compression
-            if file.info.version is None:
-                self._one_use_version = os.urandom(8).hex()
+                self._pinned = Fingerprint.of(self.file)
 
     def refresh(self) -> None:
         """Notice if the file has grown. Raises `ChangedError` if it was replaced or deleted."""
@@ -221,35 +242,80 @@ class DataFile:
 
     def _check_version(self) -> None:
         file = self.file
-        if not file.source.is_local or (info := file.source.info(file.path)) == file.info:
+        if not file.source.is_local:
             return
+        info = file.source.info(file.path)
+        if info == file.info:
+            return
+        is_in_place = info and (info.inode, info.size) == (file.info.inode, file.info.size)
+        if is_in_place and self.entry is None:  # an append may be under way
+            time.sleep(_APPEND_SECONDS)
+            info = file.source.info(file.path)
         if info is None:
             raise FileGoneError.at(file.path)
-        now = DataFile(replace(file, info=info), self.options)
+        now = DataFile(replace(file, info=info), self.options, _pinned=self._pinned)
         if info.kind != "file" or not self._is_same_version(now):
             raise FileChangedError.at(file.path)
-        self.file, self.is_whole, self._copy = now.file, now.is_whole, None
-        for stale in ("compression", "_slot"):
-            vars(self).pop(stale, None)
+        self._move_to(now)
+
+    def _move_to(self, now: DataFile) -> None:
+        """Go on with a file that was touched or has grown."""
+        if now.file.info.size != self.file.info.size:
+            self._last_pass = (
+                None  # so that a growing file is read again at most once for each pass
+            )
+        self.file = now.file
+        self.is_whole = now.is_whole
+        vars(self).pop("compression", None)
 
     def _is_same_version(self, now: DataFile) -> bool:
-        """Whether a file whose size, time or inode has changed still holds what was opened."""
+        """Return whether a file whose size, time or inode has changed holds what was opened."""
+        if not isinstance(self.file.source, Store):
+            return True  # a file object has only a size
         before, after = self.file.info, now.file.info
         # Some network file systems give a file another inode number on each machine.
         is_unmodified = (before.size, before.version) == (after.size, after.version)
-        if self.entry is None:
-            is_same_file = is_unmodified or before.inode == after.inode
-            if self._pinned is None:
-                return not isinstance(self.file.source, Store)
-            return is_same_file and self._pinned.is_start_of(now.file)
-        try:
-            if not now.adopt(self.entry):
+        has_grown = before.inode == after.inode and (after.size or 0) > (before.size or 0)
+
+        if self.entry:
+            try:
+                if not now.adopt(self.entry):
+                    return False
+                if is_unmodified:
+                    return True
+                if not now.is_whole:
+                    return has_grown  # it is still being copied here
+                return now.stored_digest() == self.entry.tally.digest
+            except FileChangedError:
                 return False
-            if not now.is_whole:
-                return before.inode == after.inode  # it was cut short, which reading will report
-            return is_unmodified or now.stored_digest() in (None, self.entry.tally.digest)
-        except FileChangedError:
+
+        if self._pinned is None or not self._pinned.is_start_of(now.file):
             return False
+        if is_unmodified:
+            return True
+        if before.inode != after.inode:
+            return False
+        last_pass = self._last_pass
+        if last_pass:
+            return now._starts_with(last_pass)
+        # A new time at the same size may be a rewrite, and a fingerprint covers only the two ends.
+        is_all_pinned = before.size == self._pinned.size <= 2 * SAMPLE_BYTES
+        return has_grown or is_all_pinned
+
+    def _starts_with(self, earlier: Tally) -> bool:
+        """Return whether the first records are the ones that an earlier pass read."""
+        found = _Digest()
+
+        @contextmanager
+        def open_start() -> Iterator[Window]:
+            with self._open_plain(0, earlier.length) as (reader, _):
+                yield Window(reader, 0, earlier.length)
+
+        try:
+            deque(self._frame(open_start(), Pass(Mark(0, 0), earlier.length, tally=found)), 0)
+        except Error:
+            return False
+        return found.digest == earlier.digest
 
     @contextmanager
     def _as_opened(self) -> Iterator[None]:
@@ -258,14 +324,16 @@ class DataFile:
         except ChangedError:
             raise
         except FileChangedError as error:
-            raise self._changed(error) from None
+            raise self._explain_change(error) from None
 
-    def _changed(self, error: FileChangedError) -> ChangedError:
+    def _explain_change(self, error: FileChangedError) -> ChangedError:
         source, before = self.file.source, self.file.info
         now = source.info(self.path) if source.is_local else None
-        kind = _GoneError if isinstance(error, FileNotFoundError) else ChangedError
+        kind = ChangedError
         if now and now.inode == before.inode and (now.size or 0) < (before.size or 0):
             kind = _CutError
+        elif isinstance(error, FileNotFoundError):
+            kind = _GoneError
         changed = kind(error.args[0], path=error.path)
         changed.errno = error.errno
         return changed
@@ -279,32 +347,38 @@ class DataFile:
         """
         return self.with_plain_file(lambda file: file.read_ranges(starts, sizes, target))
 
+    def plain_file(self) -> File:
+        """Return the file to seek in. For a cached file that is its copy, which this may make."""
+        return self.file
+
     def with_plain_file(self, read: Callable[[File], T]) -> T:
         """Call `read` on the file to seek in, and make sure that it read the opened version."""
-        try:
+        try:  # `_as_opened` would add to the cost of every `dataset[i]`
             try:
-                result = read(self.plain_file())
+                result = read(self.file)
             except FileChangedError:
-                # Perhaps only the file's time has changed, or the cache has been cleared.
-                if not self.is_local:
+                if not self.file.source.is_local:
                     raise
-                self._check_version()
-                self._copy = None
-                result = read(self.plain_file())
+                self._check_version()  # which passes if only the file's time has changed
+                result = read(self.file)
             self._check_version()
         except FileChangedError as error:
-            raise self._changed(error) from None
+            raise self._explain_change(error) from None
         return result
+
+    def blame_copy(self, error: Error) -> Error:
+        """Return the error to raise for a record that failed its checksums."""
+        return error
 
     @contextmanager
     def stored_bytes(self) -> Iterator[Reader]:
-        """The whole file as it is stored, unchecked and not inflated."""
-        with self._as_opened(), self._open(self.file, 0, self.file.info.size) as reader:
+        """Open the whole file as it is stored, unchecked and not inflated."""
+        with self._as_opened(), self._open(0, self.file.info.size) as reader:
             yield reader
 
     @contextmanager
-    def _open(self, file: File, start: int, stop: int | None) -> Iterator[Reader]:
-        with file.open(start, stop) as reader:
+    def _open(self, start: int, stop: int | None) -> Iterator[Reader]:
+        with self.file.open(start, stop) as reader:
             # The store takes a longer file with the same inode for one that has grown. But a new
             # file may have been given the inode of a deleted one.
             self._check_version()
@@ -319,75 +393,75 @@ class DataFile:
         pace: Pace | None = None,
         tally: Tally | None = None,
     ) -> Generator[Block | Loss, None, None]:
-        """The records from `start` to the offset `stop`, or to the end.
-
-        Args:
-            number: The file's number, for the blocks' origins.
-            tally: The records are added to it.
-        """
+        """Yield the records from `start` to the offset `stop`, or to the end. See `Pass`."""
         self.refresh()
-        copy = self._copy_to_stream(is_whole_pass=not start.offset and stop is None)
-        yield from self._blocks(copy, start, stop, number, pace or Pace(), tally)
+        yield from self._read(Pass(start, stop, number, pace or Pace(), tally))
 
-    def _blocks(
-        self,
-        copy: File | None,
-        start: Mark,
-        stop: int | None,
-        number: int,
-        pace: Pace,
-        tally: Tally | None,
-        copy_to: Sink | None = None,
+    def _read(self, reading: Pass) -> Generator[Block | Loss, None, None]:
+        @contextmanager
+        def open_window() -> Iterator[Window]:
+            start = 0 if self.compression else reading.start.offset
+            with self._open_plain(start, reading.stop) as (reader, stop):
+                yield Window(reader, start, stop)
+
+        return self._frame(open_window(), reading)
+
+    @contextmanager
+    def _open_plain(self, start: int, stop: int | None) -> Iterator[tuple[Reader, int | None]]:
+        """Give a reader of the plain bytes, and the offset where they end if that is known.
+
+        A compressed file is always read from its start.
+        """
+        size = self.file.info.size
+        if self.compression is None:
+            stop = size if stop is None else stop
+            with self._open(start, stop) as reader:
+                yield reader, stop
+        else:
+            can_reopen = self.file.info.kind == "file"
+            with inflating(lambda: self._open(0, size), self.compression, can_reopen) as reader:
+                yield reader, None
+
+    def _frame(
+        self, opening: AbstractContextManager[Window], reading: Pass
     ) -> Generator[Block | Loss, None, None]:
-        if self.entry and not start.offset and stop is None:
-            tally = tally or Tally()
-        limit, is_known = self.options.max_record_bytes, self._is_as_listed
-        is_checked_copy = copy is not None and not is_damaged(copy)
-        lost_to = fault_in_copy = None
-        with self._as_opened(), self._window(copy, start.offset, stop, copy_to) as window:
-            framer = Framer(window, self.path, number, start.record, limit, is_known, tally)
-            for item in framer.blocks(pace, self.options.skips or is_checked_copy):
+        """Yield the records in a window, and then compare them with what is listed."""
+        tally = reading.tally
+        if tally is None and reading.is_whole:
+            tally = _Digest()
+        lost_to = None
+        with self._as_opened(), opening as window:
+            framer = Framer(
+                window,
+                self.path,
+                reading.number,
+                reading.start.record,
+                self.options.max_record_bytes,
+                self._is_as_listed,
+                tally,
+            )
+            for item in framer.blocks(reading.pace, self.options.skips):
                 if isinstance(item, Loss):
                     if isinstance(item.error, FileChangedError):
                         raise item.error
-                    if is_checked_copy and not isinstance(item.error, LimitError):
-                        fault_in_copy = item.error
-                        break
-                    if not self.options.skips:
-                        raise item.error
                     lost_to = window.offset
                 yield item
-        if fault_in_copy:  # only now, because Windows cannot delete the copy while it is open
-            raise self.blame_copy(fault_in_copy)
-        if stop is not None or lost_to == window.offset:  # a cut has been reported already
+        if reading.stop is not None or lost_to == window.offset:  # a cut has been reported already
             return
         end = Mark(framer.record, window.offset)
-        if error := self._disagreement(end, tally, is_counted=lost_to is None):
-            error.path, error.record, error.offset = self.path, *end
+        error = self._find_disagreement(end, tally, is_counted=lost_to is None)
+        if error:
+            error.path, error.record, error.offset = self.path, end.record, end.offset
             if not self.options.skips:
                 raise error
             yield Loss(error, 0)
+        elif tally and reading.is_whole and lost_to is None:
+            self._last_pass = _Digest(tally.records, tally.length, tally.digest)
 
-    @contextmanager
-    def _window(
-        self, copy: File | None, start: int, stop: int | None, copy_to: Sink | None
-    ) -> Iterator[Window]:
-        file = copy or self.file
-        size = file.info.size
-        opened: AbstractContextManager[Reader]
-        if copy or self.compression is None:
-            stop = size if stop is None else stop
-            opened = self._open(file, start, stop)
-        else:
-            can_reopen = file.info.kind == "file"
-            opened = inflating(lambda: self._open(file, 0, size), self.compression, can_reopen)
-            start, stop = 0, None
-        with opened as reader:
-            yield Window(_Tee(reader, copy_to) if copy_to else reader, start, stop)
-
-    def _disagreement(self, end: Mark, tally: Tally | None, is_counted: bool) -> Error | None:
-        """Faults that checksums cannot show: a cut between records, or different records."""
-        listed, expected = self.entry.tally if self.entry else None, self.expected_records
+    def _find_disagreement(self, end: Mark, tally: Tally | None, is_counted: bool) -> Error | None:
+        """Find a fault that checksums cannot show: a cut between records, or different records."""
+        listed = self.entry.tally if self.entry else None
+        expected = self.expected_records
         kind: type[Error]
         if listed and end.offset < listed.length and (is_counted or end.record < listed.records):
             kind = TruncatedError
@@ -406,97 +480,12 @@ class DataFile:
             return None
         return kind(with_way_to_ignore(cause))
 
-    # The cached copy
-
-    def plain_file(self) -> File:
-        """The file to seek in: the copy if this file is cached, which is made now if need be."""
-        if self.options.cache is None or not self.is_cached:
-            return self.file
-        if self._copy_failure:
-            raise self._copy_failure
-        if self._copy is None:
-            self.refresh()
-            self._copy = self._slot.get(self.options.skips, self._fill)
-        return self._copy
-
-    def blame_copy(self, error: Error) -> Error:
-        """The error for a record that failed its checksums.
-
-        A copy was checked when it was made, so the fault is then the cache's and it is deleted.
-        """
-        if (copy := self._copy) is None or is_damaged(copy):
-            return error
-        self._copy = None
-        with suppress(OSError):
-            os.unlink(copy.path)
-        message = f"its cached copy {copy.path} was damaged, and has been deleted: read it again"
-        return CorruptError(message, path=self.path, record=error.record, offset=error.offset)
-
-    def _copy_to_stream(self, is_whole_pass: bool) -> File | None:
-        """None to read the source, which is where damage can be reported exactly."""
-        if not self.is_cached:
-            return None
-        self._copy = None  # the cache may have been cleared since the last pass
-        try:
-            copy = self.plain_file()
-        except Error as error:
-            if error is self._copy_failure and is_whole_pass:
-                return None
-            raise
-        return None if is_whole_pass and is_damaged(copy) else copy
-
-    @cached_property
-    def _slot(self) -> CacheSlot:
-        assert self.options.cache is not None
-        if self._one_use_version:
-            warn(
-                hinted(
-                    f"the server gives no ETag or date for {self.path}, so a cached copy could be "
-                    "out of date, and each open makes a new one",
-                    "download the file yourself instead of using {}",
-                    "cache=",
-                )
-            )
-        info = self.file.info
-        version = [
-            info.size,
-            info.version,
-            self.identity(),
-            self.compression,
-            self._one_use_version,
-        ]
-        return CacheSlot(
-            os.fspath(self.options.cache), self.file, version, not self._one_use_version
-        )
-
-    def _fill(self, sink: Sink) -> bool:
-        """Check the source while its plain bytes go to `sink`. Returns whether it is intact."""
-        items = self._blocks(None, Mark(0, 0), None, 0, Pace(), None, copy_to=sink)
-        try:
-            return not sum(isinstance(item, Loss) for item in items)
-        except Error as error:
-            if not isinstance(error, OSError):
-                self._copy_failure = error
-            raise
-
 
 def make_copies(files: Iterable[DataFile], threads: int) -> None:
     """Make the cached copies that these files lack, several at a time."""
-    lacking = [data for data in files if data.is_cached and data._copy is None]
+    lacking = [data for data in files if data.needs_copy]
     if len(lacking) > 1 and all(data.file.source.allows_threads for data in lacking):
-        deque(map_ahead(DataFile.plain_file, lacking, threads), 0)
-
-
-class _Tee:
-    """A reader that also writes what it reads to a sink."""
-
-    def __init__(self, reader: Reader, sink: Sink) -> None:
-        self._reader, self._sink = reader, sink
-
-    def readinto(self, target: memoryview) -> int:
-        count = self._reader.readinto(target)
-        self._sink.write(target[:count])
-        return count
+        deque(map_ahead(lambda data: data.plain_file(), lacking, threads), 0)
 
 
 # The files that this process is part-way through reading, so that none is overwritten in place.

@@ -70,13 +70,13 @@ def find(
     storage_options: StorageOptions,
     has_schema: bool = False,
 ) -> Found:
-    """The files of a source.
+    """Find the files of a source.
 
     Args:
         has_schema: The user gave a schema, so a manifest that was left behind is not looked for.
     """
     options = options._replace(cache=cache_folder(options.cache))
-    if not (sources := list(_flattened(source, storage_options))):
+    if not (sources := list(_flatten(source, storage_options))):
         raise FileNotFoundError("the source is an empty list")
     previous = None
     for pause in (*_PAUSES, None):
@@ -97,17 +97,17 @@ class _Path(NamedTuple):
     is_in_list: bool
 
 
-def _flattened(
+def _flatten(
     source: Any, storage_options: StorageOptions, is_in_list: bool = False
 ) -> Iterator[_Path | File]:
-    """The paths and file objects in a source, which may be an iterator that works only once."""
+    """Yield the paths and file objects in a source, which may be a one-use iterator."""
     if isinstance(source, str | os.PathLike):
         yield _Path(*locate(source, storage_options), is_in_list)
     elif hasattr(source, "read") and not hasattr(source, "records"):
         yield _object_file(source, objects.name_of(source))
     elif isinstance(source, Iterable) and not isinstance(source, bytes | bytearray | dict):
         for item in source:
-            yield from _flattened(item, storage_options, is_in_list=True)
+            yield from _flatten(item, storage_options, is_in_list=True)
     else:
         raise TypeError(
             "a source is a path, glob, folder, URL or binary file object, or a list of these; "
@@ -162,7 +162,7 @@ class _Finder:
         try:
             self._add_all(sources)
             for source, files in groupby(self._found.files, lambda data: data.file.source):
-                source.map(DataFile.pin, list(files))
+                source.map(lambda data: data.pin(), list(files))
         except FileChangedError:
             return False
         except (Error, FileNotFoundError):
@@ -174,7 +174,7 @@ class _Finder:
         return self._was_undisturbed(previous, is_suspect=False)
 
     def _was_undisturbed(self, previous: _Finder | None, is_suspect: bool) -> bool:
-        """Whether the folders are still as they were seen.
+        """Return whether the folders are still as they were seen.
 
         A remote listing gives each file's version, and later reads are checked against that. So a
         remote folder is listed again only if something in it looked wrong.
@@ -187,14 +187,15 @@ class _Finder:
                     return False
                 has_new_files |= bool(folder.seen) and not folder.has_same_names(now)
         for (store, pattern), paths in self._globs.items():
-            has_new_files |= store.is_local and paths != self._matching(store, pattern)
+            has_new_files |= store.is_local and paths != self._find_matches(store, pattern)
         self._outcome = not is_suspect
         if not has_new_files:
             return True
         # New files may be the rest of a rewritten set, or may have nothing to do with these. They
         # are harmless if nothing has been replaced since an earlier attempt that ended alike.
-        is_repeat = previous is not None and previous._outcome == self._outcome
-        return is_repeat and previous is not None and previous._is_still_true(self)
+        if previous is None or previous._outcome != self._outcome:
+            return False
+        return previous._is_still_true(self)
 
     def _is_still_true(self, later: _Finder) -> bool:
         return all(
@@ -211,7 +212,8 @@ class _Finder:
         for folder in self._folders.values():
             for message in folder.warnings:
                 warn(message)
-        for folder, name in self._being_published[:1]:
+        if self._being_published:
+            folder, name = self._being_published[0]
             warn(f"a write of {folder.path_of(name)} has not finished, so its files may be mixed")
         found.class_names = _common_class_names(manifests)
         if manifests and all(m.tfds_features == manifests[0].tfds_features for m in manifests):
@@ -269,7 +271,8 @@ class _Finder:
         folder, name = place = self._place(store, path)
         folder.seen.setdefault(name, info)
         if info is None:
-            if shards := expanded(name):
+            shards = expanded(name)
+            if shards:
                 self._add_shards(folder, shards)
             elif not self._add_set(folder, SetName(name)):
                 self._add_glob(store, path)
@@ -287,7 +290,7 @@ class _Finder:
         self._add_files(places, _Asked.FILE)
 
     def _add_set(self, folder: Folder, set_name: SetName) -> bool:
-        """Returns whether there is such a set."""
+        """Add a set's files, and return whether there is such a set."""
         names = set(_files_of(folder, set_name))
         manifest = None
         if self._use_manifests:
@@ -309,7 +312,8 @@ class _Finder:
             raise PermissionError(errno.EACCES, message, folder.path)
         if not names:
             message = "No record files directly in the folder"
-            if pattern := _partition_glob(folder.store, folder.path):
+            pattern = _partition_glob(folder.store, folder.path)
+            if pattern:
                 message += f". It is partitioned into subfolders, which the glob {pattern} reads"
             raise FileNotFoundError(errno.ENOENT, message, folder.path)
         self._add_files([_Place(folder, name) for name in names], _Asked.FOLDER)
@@ -327,17 +331,18 @@ class _Finder:
             )
 
     def _add_glob(self, store: Store, pattern: str) -> None:
-        paths = self._globs[store, pattern] = self._matching(store, pattern)
+        paths = self._globs[store, pattern] = self._find_matches(store, pattern)
         matches = (self._place(store, path) for path in sorted(paths, key=natural_key))
-        if not (places := [place for place in matches if place.folder.is_data(place.name)]):
+        places = [place for place in matches if place.folder.is_data(place.name)]
+        if not places:
             is_pattern = re.search(r"[*?[]", pattern)
             message = "No record files match" if is_pattern else "No such file or shard set"
             raise FileNotFoundError(errno.ENOENT, message, pattern)
         self._add_files(places, _Asked.GLOB)
 
     @staticmethod
-    def _matching(store: Store, pattern: str) -> set[str]:
-        """A glob's matches, without companion files and without what is in hidden folders."""
+    def _find_matches(store: Store, pattern: str) -> set[str]:
+        """Return a glob's matches, without companion files or what is in hidden folders."""
         if not re.search(r"[*?[]", pattern):
             return set()
         paths = glob_visible(store, pattern)
@@ -366,9 +371,10 @@ class _Finder:
         folder, name = place
         data = match.files.get(name) if match else None
         if match is None and self._use_manifests:
-            match, data = self._through_link(place)
+            match, data = self._follow_link(place)
         manifest = match.manifest if match and (data or match.manifest.is_open) else None
-        self._found.files.append(data := data or folder.data_file(name))
+        data = data or folder.data_file(name)
+        self._found.files.append(data)
         self._found.schemas.append(manifest.schema if manifest else None)
         if manifest:
             self._applied[id(manifest)] = manifest
@@ -377,27 +383,33 @@ class _Finder:
         elif folder.names and any(map(folder.has_backup, manifests_for(name))):
             self._being_published.append(place)
 
-    def _through_link(self, link: _Place) -> tuple[Match | None, DataFile | None]:
+    def _follow_link(self, link: _Place) -> tuple[Match | None, DataFile | None]:
         """A symbolic link with no manifest of its own uses that of its target."""
-        if (path := link.folder.link_target(link.name)) is None:
+        path = link.folder.link_target(link.name)
+        if path is None:
             return None, None
         folder, name = self._place(link.folder.store, path)
-        if not (manifest := folder.file(name) and folder.manifest_of(name)):
+        manifest = folder.manifest_of(name) if folder.file(name) else None
+        if manifest is None:
             return None, None
         match = self._match(_Place(folder, manifest), {name})
-        if not (data := match.files.get(name) if match else None):
+        if match is None or name not in match.files:
             return None, None
+        data = match.files[name]
         return match, replace(data, file=replace(data.file, path=link.folder.path_of(link.name)))
 
     def _matches_of(
         self, places: Sequence[_Place], asked: _Asked, manifest_name: str | None
     ) -> dict[_Place, Match | None]:
-        """The files to read, each with the match of its manifest. Stray files are left out."""
+        """Return the files to read, each with its manifest's match. Stray files are left out."""
         matches: dict[_Place, Match | None] = {}
         by_manifest: dict[_Place, list[str]] = {}
         for place in places:
             folder, name = place
-            if self._use_manifests and (own := manifest_name or folder.manifest_of(name)):
+            own = None
+            if self._use_manifests:
+                own = manifest_name or folder.manifest_of(name)
+            if own:
                 by_manifest.setdefault(_Place(folder, own), []).append(name)
             else:
                 matches[place] = None
@@ -405,9 +417,10 @@ class _Finder:
             is_all_wanted = asked in (_Asked.SET, _Asked.FOLDER)
             match = self._match(manifest, None if is_all_wanted else set(names))
             if match and asked is not _Asked.FILE and not match.files.keys().isdisjoint(names):
-                names = _without_strays(manifest, match, names, asked)
-                for name in match.absent if is_all_wanted else ():
-                    self._note_missing(_Place(manifest.folder, name))
+                names = _drop_strays(manifest, match, names, asked)
+                if is_all_wanted:
+                    for name in match.absent:
+                        self._note_missing(_Place(manifest.folder, name))
             elif match and match.superseded and not match.superseded.isdisjoint(names):
                 path = manifest.folder.path_of(min(match.superseded.intersection(names)))
                 cause = "it is from a write that has not finished, or that is being replaced"
@@ -427,7 +440,9 @@ class _Finder:
     ) -> None:
         """Check what the names alone can show: files from two writes, and missing shards."""
         _check_is_one_write(set_name, names, folder.path_of(set_name.name))
-        for name in _missing_shards(set_name, names) if asked is not _Asked.GLOB else ():
+        if asked is _Asked.GLOB:
+            return
+        for name in _missing_shards(set_name, names):
             if asked is _Asked.SET:
                 self._note_missing(_Place(folder, name))
             elif (folder, name) not in self._missing:
@@ -459,18 +474,23 @@ def _common_class_names(manifests: Iterable[Manifest]) -> ClassNames:
 
 
 def _partition_glob(store: Store, folder: str) -> str | None:
-    """The glob for the files of a folder that holds `day=1/`, `day=2/` and so on, at any depth."""
-    pattern, is_partitioned = glob.escape(folder), False
-    while name := next(filter(partition_key, sorted(store.names(folder) or ())), None):
+    """Return the glob for a folder that holds `day=1/`, `day=2/` and so on, at any depth."""
+    pattern = glob.escape(folder)
+    is_partitioned = False
+    while True:
+        name = min(filter(partition_key, store.names(folder) or ()), default=None)
+        if name is None:
+            break
         folder = store.join(folder, name)
-        if (info := store.info(folder)) is None or info.kind != "folder":
+        info = store.info(folder)
+        if info is None or info.kind != "folder":
             break
         pattern = store.join(pattern, f"{glob.escape(partition_key(name) or '')}=*")
         is_partitioned = True
     return store.join(pattern, "*") if is_partitioned else None
 
 
-def _without_strays(manifest: _Place, match: Match, names: list[str], asked: _Asked) -> list[str]:
+def _drop_strays(manifest: _Place, match: Match, names: list[str], asked: _Asked) -> list[str]:
     """Leave out the files that are named like the dataset's own, but are from another write."""
     names = [name for name in names if name not in (match.superseded or ())]
     if match.manifest.is_open:
@@ -502,8 +522,8 @@ def _check_is_one_write(set_name: SetName, names: Sequence[str], path: str) -> N
 
 
 def _missing_shards(set_name: SetName, names: Sequence[str]) -> Iterator[str]:
-    """The names that are missing among the files of one write."""
-    shards = [shard for name in names if (shard := set_name.shard_of(name))]
+    """Yield the names that are missing among the files of one write."""
+    shards = list(filter(None, map(set_name.shard_of, names)))
     numbers = {shard.number for shard in shards}
     count = shards[0].of or max(numbers)
     for number in range(min(count, len(numbers) + _MOST_MISSING)):

@@ -42,7 +42,7 @@ class Request(NamedTuple):
 
 
 def fetch(requests: Sequence[Request]) -> Block:
-    """The records of one or more requests, in that order. A damaged record raises."""
+    """Read the records of one or more requests, in that order. A damaged record raises."""
     counts = [len(request.sizes) for request in requests]
     firsts = offsets_from_lengths(counts)  # each request's first row
     sizes = np.concatenate([request.sizes for request in requests])
@@ -60,7 +60,8 @@ def fetch(requests: Sequence[Request]) -> Block:
         return error
 
     limit = requests[0].data.options.max_record_bytes
-    if (longest := int(sizes.max()) - FRAME_BYTES) > limit:
+    longest = int(sizes.max()) - FRAME_BYTES
+    if longest > limit:
         cause = f"claims {longest} bytes, past the limit of {limit}"
         too_long = LimitError(hinted(cause, "it is set by {}", f"max_record_bytes={limit}"))
         raise blame(too_long, int(sizes.argmax()))
@@ -78,7 +79,8 @@ def fetch(requests: Sequence[Request]) -> Block:
             row = int(np.searchsorted(bounds, end, side="right")) - 1
             raise blame(TruncatedError("the file is cut short"), row)
 
-    if remote := next((r.data for r in requests if not r.data.is_local), None):
+    remote = next((request.data for request in requests if not request.data.is_local), None)
+    if remote:
         remote.file.source.map(read, range(len(requests)))
     else:
         for number in range(len(requests)):
@@ -118,7 +120,7 @@ def _gather(request: Request, target: Buffer) -> bool:
 
 
 def fetch_one(data: DataFile, start: int, size: int) -> bytes | None:
-    """The payload of one record, without numpy. None where `fetch` would raise."""
+    """Read the payload of one record, without numpy. Return None where `fetch` would raise."""
     length = size - FRAME_BYTES
     if length > data.options.max_record_bytes:
         return None

@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import cached_property
 
 from tfrio._records import manifest as manifests
+from tfrio._records.cached_file import CachedFile
 from tfrio._records.data_file import DataFile, ReadOptions
 from tfrio._records.manifest import Manifest
 from tfrio._row_errors import MissingShardError
@@ -47,7 +48,7 @@ class Folder:
         return self.store.join(self.path, name)
 
     def spelling_of(self, name: str) -> str:
-        """A file's or a set's name in the letter case that the folder lists it with."""
+        """Return a file's or a set's name in the letter case that the folder lists it with."""
         if not self.store.is_local:
             return name
         return as_listed(self.store, self.path, name, self._name_set or ())
@@ -66,7 +67,7 @@ class Folder:
         return None
 
     def file(self, name: str) -> File | None:
-        """The regular file of that name, if there is one."""
+        """Return the regular file of that name, if there is one."""
         info = self._info(name)
         return File(self.store, self.path_of(name), info) if info and info.kind == "file" else None
 
@@ -83,9 +84,11 @@ class Folder:
 
     def data_file(self, name: str) -> DataFile:
         path = self.path_of(name)
-        if (info := self._info(name) or self.look(name)) is None:
+        info = self._info(name) or self.look(name)
+        if info is None:
             raise FileNotFoundError(errno.ENOENT, "No such file", path)
-        return DataFile(File(self.store, path, info), self._options)
+        kind = DataFile if self._options.cache is None else CachedFile
+        return kind(File(self.store, path, info), self._options)
 
     def missing_shard(self, name: str) -> MissingShardError:
         return MissingShardError(
@@ -94,7 +97,7 @@ class Folder:
         )
 
     def link_target(self, name: str) -> str | None:
-        """The path that a symbolic link leads to. None for any other name."""
+        """Return the path that a symbolic link leads to. None for any other name."""
         if not self.store.is_local:
             return None
         target = self.store.identity(self.path_of(name))
@@ -107,9 +110,11 @@ class Folder:
     # Manifests
 
     def manifest(self, name: str) -> Manifest | None:
-        """The manifest of that name, or None if there is none. Raises if it cannot be used."""
-        if name not in self._manifests and (file := self.file(name)):
-            self._manifests[name] = manifests.load(file)
+        """Return the manifest of that name, if there is one. Raises if it cannot be used."""
+        if name not in self._manifests:
+            file = self.file(name)
+            if file:
+                self._manifests[name] = manifests.load(file)
         return self._manifests.get(name)
 
     def has_backup(self, manifest_name: str) -> bool:
@@ -125,15 +130,18 @@ class Folder:
         return self.file(name) is not None or self.has_backup(name)
 
     def manifest_of(self, file_name: str) -> str | None:
-        """The name of the manifest that should list a file."""
+        """Return the name of the manifest that should list a file."""
         after_digits = (name for name, files in self._digit_manifests if files.fullmatch(file_name))
         candidates = filter(self.has_manifest, [*after_digits, *manifests_for(file_name)])
         if not self._digit_manifests:
             return next(candidates, None)
         # `fold1000` could be a shard of `fold1{shard:03d}` or of `fold{shard}`.
         found = list(dict.fromkeys(candidates))
-        listing = (name for name in found if len(found) > 1 and self._lists(name, file_name))
-        return next(listing, found[0] if found else None)
+        if len(found) > 1:
+            for name in found:
+                if self._lists(name, file_name):
+                    return name
+        return found[0] if found else None
 
     def is_another_sets(self, file_name: str, manifest_name: str) -> bool:
         """Whether a file whose name fits this manifest's set is listed by another one instead."""
@@ -152,7 +160,8 @@ class Folder:
 
     def _lists(self, manifest_name: str, file_name: str) -> bool:
         with suppress(FormatError):  # that is reported if the manifest comes to be applied
-            return bool((found := self.manifest(manifest_name)) and file_name in found.names)
+            manifest = self.manifest(manifest_name)
+            return manifest is not None and file_name in manifest.names
         return False
 
     # Noticing writers
@@ -163,10 +172,11 @@ class Folder:
             manifest = self._manifests.get(name)
             if manifest and manifest.is_open:  # its writer replaces it at every flush
                 continue
-            found = now._info(name) or (now.look(name) if info else None)
-            if _version(found) != _version(info) and (
-                is_companion(name) or not _has_grown(info, found)
-            ):
+            found = now._info(name)
+            if info and not found:
+                found = now.look(name)
+            is_growing = not is_companion(name) and _has_grown(info, found)
+            if _version(found) != _version(info) and not is_growing:
                 return False
             if self._has_vanished(name) or now._has_vanished(name):
                 return False
@@ -183,7 +193,7 @@ class Folder:
 
 
 def _version(info: Info | None) -> Info | None:
-    """Without the time, which a remote listing may give differently from a look at one file."""
+    """Drop the time, which a remote listing may give differently from a look at one file."""
     return info._replace(modified=None) if info else None
 
 

@@ -87,7 +87,8 @@ class Framer:
         bounds = find_bounds(window.data, window.at, end)
         if end - window.at > self.max_record_bytes:
             is_too_long = np.diff(bounds) - FRAME_BYTES > self.max_record_bytes
-            bounds = bounds[: is_too_long.argmax() + 1] if is_too_long.any() else bounds
+            if is_too_long.any():
+                bounds = bounds[: is_too_long.argmax() + 1]
         bounds = pace.cut(window.data, bounds, may_hold_back=not window.is_at_end)
         count, checksums = count_intact(window.data, bounds)
         if not count:
@@ -146,11 +147,12 @@ class Framer:
             return
         if len(head) < HEADER_BYTES and window.failure:
             return
-        if kind := foreign_kind(head):
+        kind = foreign_kind(head)
+        if kind:
             raise FormatError(f"not a TFRecord file: it looks like {kind}")
-        if len(head) >= HEADER_BYTES and not len(
-            search_headers(window.data, window.at, window.end)
-        ):
+        if len(head) < HEADER_BYTES:
+            return
+        if len(search_headers(window.data, window.at, window.end)) == 0:
             raise FormatError(
                 f"not a TFRecord file, or its start is damaged: {head[:12].hex(' ')} ..."
             )

@@ -57,7 +57,8 @@ class Locator:
             self._bounds = bounds
         elif data.options.skips:
             self._scan_past_damage()
-        elif listed := data.listed:
+        elif data.listed:
+            listed = data.listed
             marks = [*map(Mark._make, listed.marks), Mark(listed.records, listed.length)]
             self._unscanned = dict(enumerate(pairwise(marks)))
             self._mark_records = [mark.record for mark in marks]
@@ -113,7 +114,8 @@ class Locator:
         return start, end - start
 
     def _scan(self, stretch: int) -> None:
-        if (marks := self._unscanned.get(stretch)) is None:
+        marks = self._unscanned.get(stretch)
+        if marks is None:
             return
         start, end = marks
         bounds = scan_headers(self._data, start, end.offset)
@@ -189,7 +191,8 @@ def read_index(file: File) -> Ints | None:
     folder, name = store.split(file.path)
     for index_name in index_names(name):
         path = store.join(folder, index_name)
-        if (info := store.info(path)) and info.kind == "file":
+        info = store.info(path)
+        if info and info.kind == "file":
             index = File(store, path, info)
             bounds = _parse(index, file.info.size or 0)
             if bounds is not None and _fits(bounds, index, file):

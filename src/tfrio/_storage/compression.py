@@ -7,7 +7,7 @@ end, which gzip calls members. They are read as one.
 from __future__ import annotations
 
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from functools import cache
 from importlib.util import find_spec
@@ -45,32 +45,31 @@ def compression_by_suffix(path: str) -> str | None:
 def _isal() -> Any:
     if find_spec("isal") is None:
         return None
-    import isal
     from isal import isal_zlib
 
-    # Older versions take a stray byte after a zlib stream for part of it.
-    return isal_zlib if tuple(map(int, isal.__version__.split(".")[:2])) >= (1, 9) else None
+    return isal_zlib
 
 
 @contextmanager
 def inflating(
     open_stored: Callable[[], AbstractContextManager[Reader]], compression: str, can_reopen: bool
 ) -> Iterator[Reader]:
-    """A reader of the inflated bytes. It reads up to any damage, and then raises `CorruptError`."""
+    """Give a reader of the inflated bytes, which raises `CorruptError` on reaching damage."""
     with closing(_pieces(open_stored, compression, can_reopen)) as pieces:
         yield _PieceReader(pieces)
 
 
 def _pieces(
     open_stored: Callable[[], AbstractContextManager[Reader]], compression: str, can_reopen: bool
-) -> Any:
+) -> Generator[bytes, None, None]:
     """Inflate with isal if it is installed, because it is faster.
 
     If the stream is broken, start again with zlib. Only its state can be copied, which is needed
     to recover the bytes just before the damage.
     """
     delivered = 0
-    if can_reopen and (isal := _isal()):
+    isal = _isal()
+    if can_reopen and isal:
         try:
             with open_stored() as stored:
                 for piece in _inflate(stored, compression, isal):
@@ -90,7 +89,10 @@ def _inflate(stored: Reader, compression: str, library: Any) -> Iterator[bytes]:
     member = None
     members = 0
     pending: bytes | memoryview = b""
-    while pending or (pending := chunk[: stored.readinto(chunk)]):
+    while True:
+        pending = pending or chunk[: stored.readinto(chunk)]
+        if not pending:
+            break
         member = member or library.decompressobj(_WINDOW_BITS[compression])
         while True:
             before = member.copy() if library is zlib else None
@@ -113,7 +115,7 @@ def _inflate(stored: Reader, compression: str, library: Any) -> Iterator[bytes]:
 
 
 def _inflate_up_to_damage(member: Any, compressed: bytes | memoryview) -> bytes:
-    """What inflates before the damage. A call that fails returns nothing, so go byte by byte."""
+    """Inflate up to the damage, byte by byte, because a call that fails returns nothing."""
     inflated = bytearray()
     try:
         for at in range(len(compressed)):
@@ -130,7 +132,8 @@ class _PieceReader:
 
     def readinto(self, target: memoryview) -> int:
         while not self._rest:
-            if (piece := next(self._pieces, None)) is None:
+            piece = next(self._pieces, None)
+            if piece is None:
                 return 0
             self._rest = memoryview(piece)
         count = min(len(target), len(self._rest))

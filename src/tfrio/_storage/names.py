@@ -64,7 +64,8 @@ class SetName:
 
     def check(self) -> None:
         """Refuse a misspelt or repeated placeholder, which would end up in the files' names."""
-        if self.name.count("{shard") != self.has_placeholder:
+        expected = 1 if self.has_placeholder else 0
+        if self.name.count("{shard") != expected:
             raise UsageError("a name takes one placeholder: {shard} or {shard:03d}", path=self.name)
 
     @property
@@ -81,7 +82,8 @@ class SetName:
         return list(dict.fromkeys([self.manifest, f"_{older}.json"]))
 
     def file_name(self, shard: ShardName) -> str:
-        if found := _PLACEHOLDER.search(self.name):
+        found = _PLACEHOLDER.search(self.name)
+        if found:
             return _PLACEHOLDER.sub(str(shard.number).zfill(int(found[1] or 0)), self.name)
         if shard.of is None:
             return self.name
@@ -91,7 +93,8 @@ class SetName:
 
     def shard_of(self, file_name: str) -> ShardName | None:
         """The file's place in this set, or None if it is not one of its files."""
-        if found := _PLACEHOLDER.search(self.name):
+        found = _PLACEHOLDER.search(self.name)
+        if found:
             digits = file_name[found.start() : len(file_name) - len(self.name) + found.end()]
             shard = ShardName(int(digits), 0) if _DIGITS.fullmatch(digits) else None
             return shard if shard and self.file_name(shard) == file_name else None
@@ -117,7 +120,8 @@ def renumbered(file_name: str, number: int) -> str:
 
 def expanded(name: str) -> Iterator[str] | None:
     """The shards that `train@4.tfrecord` stands for. None for any other kind of name."""
-    if not (found := re.fullmatch(r"(.+)@([1-9][0-9]{0,8})(\..*|)", name)):
+    found = re.fullmatch(r"(.+)@([1-9][0-9]{0,8})(\..*|)", name)
+    if not found:
         return None
     stem, count, extension = found[1], int(found[2]), found[3]
     return (f"{stem}-{number:05d}-of-{count:05d}{extension}" for number in range(count))

@@ -19,12 +19,10 @@ from urllib.request import getproxies
 
 from tfrio._hints import hinted
 from tfrio._row_errors import UsageError
-from tfrio._storage.names import is_companion
+from tfrio._storage.names import is_companion, is_manifest
 from tfrio._storage.remote import INDEX_SUFFIXES, RemoteStore, check_is_same
 from tfrio._storage.store import FileGoneError, Info, Reader, Sink, Source, fill
 from tfrio._warnings import warn
-from tfrio._wire.framing import HEADER_BYTES, checked_length
-from tfrio._wire.recognise import compression_of
 
 T = TypeVar("T")
 
@@ -33,7 +31,7 @@ _MOST_RETRY_AFTER = 300  # seconds; if the server asks for a longer wait, fail a
 _SILENT_SECONDS = 60
 _BUSY = (408, 429, 500, 502, 503, 504)
 _CONTENT_RANGE = re.compile(r"bytes (\d+)-\d+/(\d+|\*)")
-_MANIFEST = re.compile(r"_.*\.json")
+_NOT_TEXT = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 _SAMPLE_BYTES = 4096
 
 
@@ -83,9 +81,9 @@ class WebStore(RemoteStore):
 
     def _fresh_info(self, path: str) -> Info:
         try:
-            return _retrying(path, lambda: self._ask_for_start(path))
+            return _retry(path, lambda: self._ask_for_start(path))
         except ConnectionError as error:
-            if not _MANIFEST.fullmatch(self.split(path)[1]):
+            if not is_manifest(self.split(path)[1]):
                 raise
             # Reading on without it would give raw bytes whenever the server has a bad moment.
             advice = "pass {} to read the files without their manifest"
@@ -95,7 +93,7 @@ class WebStore(RemoteStore):
     def _ask_for_start(self, url: str) -> Info:
         """Uses GET, which shows whether ranges work, and is all that a signed URL allows."""
         name = self.split(url)[1]
-        size = _SAMPLE_BYTES if _MANIFEST.fullmatch(name) or name.endswith(INDEX_SUFFIXES) else 1
+        size = _SAMPLE_BYTES if is_manifest(name) or name.endswith(INDEX_SUFFIXES) else 1
         with closing(_Response(self._fs, url, 0, size)) as response:
             # Some servers answer every name with a web page, or with the data file.
             if response.is_page and is_companion(name):
@@ -126,22 +124,21 @@ class WebStore(RemoteStore):
 
 
 def _is_something_else(response: _Response, url: str, name: str) -> bool:
-    """Whether the answer to the URL of a manifest or an index is plainly not one."""
+    """Return whether the answer for a manifest or an index, which are text, is plainly not one."""
     target = memoryview(bytearray(_SAMPLE_BYTES))
     head = bytes(target[: fill(response, target)])
-    if len(head) >= HEADER_BYTES and checked_length(head) is not None:  # it is a record
-        return True
-    if not name.endswith(".json"):
-        return False
+    if not is_manifest(name):
+        return bool(_NOT_TEXT.search(head))
     is_object = head.removeprefix(BOM_UTF8).lstrip().startswith(b"{")
     if is_object and (b'"version"' in head or len(head) == _SAMPLE_BYTES):
         return False
-    if response.is_encoded or not compression_of(head):
+    is_data_file = _NOT_TEXT.search(head) and not response.is_encoded
+    if not is_data_file:
         warn(f"the server's answer for {url} is not a manifest, so the data is read without one")
     return True
 
 
-def _retrying(url: str, attempt: Callable[[], T]) -> T:
+def _retry(url: str, attempt: Callable[[], T]) -> T:
     from aiohttp import ClientError
 
     pauses = iter(_PAUSES)
@@ -150,7 +147,8 @@ def _retrying(url: str, attempt: Callable[[], T]) -> T:
             return attempt()
         except (ClientError, ConnectionError, TimeoutError) as error:
             asked = error.retry_after if isinstance(error, _BusyError) else 0
-            if (pause := next(pauses, None)) is None or asked > _MOST_RETRY_AFTER:
+            pause = next(pauses, None)
+            if pause is None or asked > _MOST_RETRY_AFTER:
                 cause = str(error) or type(error).__name__
                 raise ConnectionError(errno.EIO, f"The download failed ({cause})", url) from error
         time.sleep(max(pause, asked))
@@ -180,7 +178,7 @@ class _Response:
             size = 0
         elif response.status != 200:
             self.close()
-            raise _error_for(url, response)
+            raise _make_error(url, response)
         version = response.headers.get("ETag") or response.headers.get("Last-Modified")
         self.info = Info("file", size, None, version)
 
@@ -210,11 +208,13 @@ class _Response:
         self._loop.call_soon_threadsafe(self._response.release)
 
 
-def _error_for(url: str, response: Any) -> OSError:
+def _make_error(url: str, response: Any) -> OSError:
     message = f"HTTP {response.status} {response.reason}"
     if response.status in _BUSY:
         seconds = _seconds_to_wait(response.headers.get("Retry-After", ""))
-        busy = _BusyError(message + f", try again in {seconds:.0f} seconds" * bool(seconds))
+        if seconds:
+            message += f", try again in {seconds:.0f} seconds"
+        busy = _BusyError(message)
         busy.retry_after = seconds
         return busy
     if response.status in (401, 403):
@@ -244,15 +244,15 @@ class _Download:
     def readinto(self, target: memoryview) -> int:
         if self._stop is not None:
             target = target[: max(self._stop - self._position, 0)]
-        count = _retrying(self._url, lambda: self._read(target)) if target else 0
+        count = _retry(self._url, lambda: self._read(target)) if target else 0
         self._position += count
         return count
 
     def _read(self, target: memoryview) -> int:
         try:
             response = self._response or self._connect()
-            while (unwanted := self._position - response.position) > 0:
-                if not response.readinto(target[:unwanted]):
+            while response.position < self._position:  # the server ignored the range
+                if not response.readinto(target[: self._position - response.position]):
                     raise ConnectionError(f"the response ends before byte {self._position}")
             count = response.readinto(target)
             if not count and self._expected.size is not None:

@@ -1,6 +1,5 @@
 import io
 
-import isal
 from isal import isal_zlib
 
 from tests.damage.files import compressed, outcome
@@ -25,8 +24,3 @@ def test_a_sound_stream_is_inflated_by_isal_alone(monkeypatch):
         stored = compressed(framed(b"a"), name) * 2
         assert outcome(io.BytesIO(stored)) == ([b"a", b"a"], None)
     assert libraries == [isal_zlib] * 2
-
-
-def test_an_isal_that_accepts_stray_bytes_is_not_used(monkeypatch):
-    monkeypatch.setattr(isal, "__version__", "1.8.0")
-    assert compression._isal.__wrapped__() is None

@@ -46,12 +46,10 @@ def test_replacing_and_appending(gcs, can_move):
     assert len(gcs.blobs) == 4
 
 
-def test_publishing_moves_objects_if_gcsfs_can(gcs):
-    import gcsfs
-
+def test_publishing_moves_objects(gcs):
     tfrio.write(f"{URL}/a", DATA, shards=2, **gcs.options)
     used = {verb for _, path in gcs.requests for verb in ("moveTo", "rewriteTo") if verb in path}
-    assert used == {"moveTo" if hasattr(gcsfs.GCSFileSystem, "mv_file") else "rewriteTo"}
+    assert used == {"moveTo"}
 
 
 def test_an_exception_cancels_the_upload(gcs):
@@ -142,3 +140,55 @@ def test_a_dropped_download_of_an_encoded_object_is_not_damage(gcs, tmp_path):
     gcs.cut = 20_000
     with pytest.raises(OSError, match=URL):
         dataset.read()
+
+
+@pytest.fixture
+def encoded(gcs, tmp_path):
+    tfrio.write(tmp_path / "a", DATA)
+    gcs.upload(tmp_path, gzipped=lambda name: name == "a")
+    return tfrio.open(f"{URL}/a", **gcs.options)
+
+
+def spoil_next_download(gcs, monkeypatch, spoil):
+    """Have `spoil(handler, download)` answer one download."""
+    handler = gcs.RequestHandlerClass
+    download = handler.download
+
+    def download_once(self, name):
+        monkeypatch.setattr(handler, "download", download)
+        spoil(self, lambda: download(self, name))
+
+    monkeypatch.setattr(handler, "download", download_once)
+    gcs.requests.clear()
+
+
+def downloads(gcs):
+    return sum(path.startswith("/download") for _, path in gcs.requests)
+
+
+def test_an_encoded_object_is_asked_for_again_after_a_503(gcs, encoded, monkeypatch):
+    spoil_next_download(gcs, monkeypatch, lambda handler, _: handler.fail(503))
+    assert_same(encoded.read(), DATA)
+    assert downloads(gcs) >= 2
+
+
+def test_a_refusal_of_an_encoded_object_is_not_retried(gcs, encoded, monkeypatch):
+    spoil_next_download(gcs, monkeypatch, lambda handler, _: handler.fail(403))
+    with pytest.raises(PermissionError, match=URL):
+        encoded.read()
+
+
+@pytest.mark.parametrize("always_inflates", [False, True])
+def test_a_dropped_download_of_an_encoded_object_goes_on(
+    gcs, encoded, monkeypatch, always_inflates
+):
+    def drop(handler, download):
+        gcs.cut = 20_000
+        download()
+        gcs.cut = None
+
+    assert_same(encoded.read(), DATA)
+    gcs.always_inflates = always_inflates
+    spoil_next_download(gcs, monkeypatch, drop)
+    assert_same(encoded.read(), DATA)
+    assert downloads(gcs) == 2

@@ -38,13 +38,15 @@ def test_streaming_makes_few_api_calls_and_downloads_the_data_once(hub, source, 
 
 
 @pytest.mark.parametrize("beside", ["manifest", "indexes", "nothing"])
-def test_later_batches_of_a_shuffle_make_no_api_calls(hub, beside):
+def test_later_random_reads_make_no_api_calls(hub, beside):
     tfrio.write(hub.folder / "a.tfrecord", data(0), shards=SHARDS, manifest=beside == "manifest")
     if beside == "indexes":
         tfrio.index(hub.folder / "a.tfrecord")
     schema = {"id": tfrio.Array("int64"), "x": tfrio.Array("uint8", 10_000)}
     dataset = tfrio.open(f"{URL}/a.tfrecord", schema, **hub.options)
-    batches = pickle.loads(pickle.dumps(dataset)).shuffle(0).batches(4)
+    in_a_worker = pickle.loads(pickle.dumps(dataset))
+    order = np.random.default_rng(0).permutation(SHARDS * 40)
+    batches = (in_a_worker[positions] for positions in order.reshape(-1, 4))
     first = next(batches)
     assert any(path.endswith(".tfindex") for path in hub.requests) == (beside == "indexes")
     assert hub.api_calls() <= SHARDS // 2
