@@ -83,6 +83,7 @@ def test_an_underscore_hides_no_records(tmp_path):
 
 def test_a_set_may_start_with_an_underscore(tmp_path):
     tfrio.write(tmp_path / "_a.rec", {"id": np.uint8([0, 1])}, shards=2)
+    (tmp_path / "_DONE").touch()
     for source in (tmp_path, tmp_path / "*", tmp_path / "_a.rec"):
         assert_same(tfrio.read(source), {"id": np.uint8([0, 1])})
 

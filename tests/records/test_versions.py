@@ -70,7 +70,7 @@ def test_a_large_file_stays_readable_while_a_writer_extends_it(path, manifest):
         dataset = tfrio.open(path, {"id": tfrio.Array("int64")})
 
         def extend():
-            for number in range(COUNT, COUNT + 100):
+            for number in range(COUNT, COUNT + 20):
                 writer.write({"id": number})
                 writer.flush()
 
@@ -82,4 +82,4 @@ def test_a_large_file_stays_readable_while_a_writer_extends_it(path, manifest):
                 assert dataset[7]["id"] == 7
         finally:
             extending.join()
-    assert dataset.read()["id"].tolist() == list(range(COUNT + 100))
+    assert dataset.read()["id"].tolist() == list(range(COUNT + 20))

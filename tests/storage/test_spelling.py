@@ -63,10 +63,11 @@ def test_a_file_url_with_one_slash_is_written_where_it_points(tmp_path, monkeypa
     assert os.listdir() == ["a.rec"]
 
 
-def test_a_folder_with_an_escape_in_its_real_name_is_found(tmp_path):
-    (folder := tmp_path / "at=00%3A00").mkdir()
-    tfrio.write(f"file://{folder.as_posix()}/a.rec", DATA)
-    assert tfrio.open(folder).count() == 5
+def test_an_escape_is_decoded_even_if_a_folder_has_it_in_its_name(tmp_path):
+    literal = tmp_path / "a%20b"
+    tfrio.write((literal / "a.rec").as_uri(), {"x": [1]})
+    tfrio.write(f"file://{literal.as_posix()}/a.rec", DATA)
+    assert (tfrio.open(literal).count(), tfrio.open(tmp_path / "a b").count()) == (1, 5)
 
 
 @pytest.mark.parametrize(
@@ -88,11 +89,12 @@ def test_a_url_with_one_slash_is_refused(tmp_path, monkeypatch, typed, meant):
 
 
 @pytest.mark.posix
-def test_a_real_folder_that_is_named_like_a_scheme_is_used_with_a_warning(tmp_path, monkeypatch):
+def test_a_real_folder_that_is_named_like_a_scheme_needs_an_absolute_path(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     tfrio.write(tmp_path / "run:" / "a", DATA)
-    with pytest.warns(UserWarning, match="taken as a local path"):
-        assert tfrio.open("run:/a").count() == 5
+    with pytest.raises(tfrio.Error, match="one slash.*absolute path"):
+        tfrio.open("run:/a")
+    assert tfrio.open(tmp_path / "run:" / "a").count() == 5
 
 
 @pytest.mark.parametrize("path", ["C:/x", "C:\\x", "12:30/x", "a/gs:/x"])

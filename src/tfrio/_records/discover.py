@@ -358,6 +358,8 @@ class _Finder:
         manifest: str | None = None,
     ) -> None:
         matches = self._matches_of(places, asked, manifest)
+        if asked is _Asked.FOLDER:
+            places = sorted(matches, key=lambda place: natural_key(place.name))
         by_set: dict[tuple[Folder, SetName], list[str]] = {}
         for place in filter(matches.__contains__, places):
             self._add_file(place, matches[place])
@@ -416,8 +418,10 @@ class _Finder:
         for manifest, names in by_manifest.items():
             is_all_wanted = asked in (_Asked.SET, _Asked.FOLDER)
             match = self._match(manifest, None if is_all_wanted else set(names))
-            if match and asked is not _Asked.FILE and not match.files.keys().isdisjoint(names):
+            if match and _decides_the_files(match, names, asked):
                 names = _drop_strays(manifest, match, names, asked)
+                if asked is _Asked.FOLDER:  # an interrupted write leaves shards under hidden names
+                    names = list(dict.fromkeys([*names, *match.files]))
                 if is_all_wanted:
                     for name in match.absent:
                         self._note_missing(_Place(manifest.folder, name))
@@ -488,6 +492,15 @@ def _partition_glob(store: Store, folder: str) -> str | None:
         pattern = store.join(pattern, f"{glob.escape(partition_key(name) or '')}=*")
         is_partitioned = True
     return store.join(pattern, "*") if is_partitioned else None
+
+
+def _decides_the_files(match: Match, names: list[str], asked: _Asked) -> bool:
+    """Return whether the manifest says which files are read, rather than the names found."""
+    if asked is _Asked.FILE:
+        return False
+    if asked is _Asked.FOLDER and match.superseded is not None:
+        return True
+    return not match.files.keys().isdisjoint(names)
 
 
 def _drop_strays(manifest: _Place, match: Match, names: list[str], asked: _Asked) -> list[str]:

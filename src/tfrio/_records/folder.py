@@ -76,7 +76,10 @@ class Folder:
         if is_companion(name) or self._is_spec(name):
             return False
         info = self._info(name)
-        return info is None or info.kind == "file"
+        if info is None:
+            return True
+        is_marker = info.size == 0 and name.startswith("_") and name.isupper()  # such as _DONE
+        return info.kind == "file" and not is_marker
 
     def _is_spec(self, name: str) -> bool:
         """TF-Agents describes the file `NAME` with one record in `NAME.spec`."""

@@ -24,7 +24,7 @@ from tfrio._storage.names import (
 )
 from tfrio._storage.objects import ObjectSink, name_of
 from tfrio._storage.store import File, Info, Sink, Store, write_file
-from tfrio._warnings import printable, warn
+from tfrio._warnings import printable
 
 __all__ = [
     "Deflating",
@@ -57,9 +57,10 @@ _FILE_URL = re.compile(r"file:(?://(?:localhost(?=/))?|(?=[/\\]))", re.IGNORECAS
 
 
 def locate(where: PathLike, storage_options: StorageOptions = None) -> tuple[Store, str]:
-    """The store for a path or URL, and the path within it."""
+    """Return the store for a path or URL, and the path within it."""
     path = os.fsdecode(where)
-    if scheme := _FILE_URL.match(path):
+    scheme = _FILE_URL.match(path)
+    if scheme:
         return LocalStore(), _path_from_file_url(path[scheme.end() :])
     if not _URL.match(path):
         _check_is_not_a_url(path)
@@ -79,26 +80,23 @@ def locate(where: PathLike, storage_options: StorageOptions = None) -> tuple[Sto
 
 
 def _path_from_file_url(path: str) -> str:
-    """Escapes such as %20 are decoded, unless a file or folder has them in its real name."""
+    """Return the local path. Escapes such as %20 are always decoded."""
     from urllib.parse import unquote
 
     if os.name == "nt":  # a drive, as in file:///C:/x, or a server, as in file://server/share/x
         path = re.sub(r"^[/\\](?=[a-zA-Z]:)", "", path)
         path = re.sub(r"^(?=[\w-][\w.-]+/)", "//", path)
-    escaped = re.match(r".*%[^/]*", path)
-    is_literal = escaped is None or os.path.lexists(escaped[0])
-    return os.path.expanduser(path if is_literal else unquote(path, errors="surrogateescape"))
+    return os.path.expanduser(unquote(path, errors="surrogateescape"))
 
 
 def _check_is_not_a_url(path: str) -> None:
-    """Refuse a URL with one slash. If a local folder really has the scheme's name, only warn."""
-    if not (found := _ONE_SLASH.fullmatch(path)):
+    """Refuse a URL with one slash."""
+    found = _ONE_SLASH.fullmatch(path)
+    if not found:
         return
     url = f"{found[1]}//" + found[2].replace("\\", "/")
     message = (
-        "this looks like a URL with one slash, which is what pathlib.Path makes of a URL: give "
-        f"the string {printable(url)}, or an absolute path if you mean a local folder"
+        "this is a URL with one slash, which is what pathlib.Path makes of a URL: give the string "
+        f"{printable(url)}, or an absolute path if you mean a local folder"
     )
-    if not os.path.isdir(found[1]):
-        raise UsageError(message, path=path)
-    warn(f"{path} is taken as a local path, but {message}")
+    raise UsageError(message, path=path)

@@ -10,7 +10,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from tfrio._storage.remote import INDEX_SUFFIXES, RemoteStore
+from tfrio._storage.names import INDEX_SUFFIXES
+from tfrio._storage.remote import RemoteStore
 from tfrio._storage.store import Info, Sink
 
 

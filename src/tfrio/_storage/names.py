@@ -26,7 +26,7 @@ _PLACEHOLDER = re.compile(r"\{shard(?::(?:0([0-9]{1,2}))?d?)?\}")
 _EXTENSION = re.compile(r"(?<=.)(\.[^.]*[^.0-9][^.]*)?(\.(gz|zlib|zz))?$", re.IGNORECASE)
 _DIGITS = re.compile(r"([0-9]+)")
 
-_INDEX_SUFFIXES = (".tfindex", ".index", ".idx")
+INDEX_SUFFIXES = (".tfindex", ".index", ".idx")
 _CLUTTER = ("thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r")
 # What Spark, Hadoop and Databricks keep beside a job's output.
 _JOB_MARKER = re.compile(
@@ -158,7 +158,7 @@ def backup_name(manifest_name: str) -> str:
 def index_names(file_name: str) -> list[str]:
     """Where a file's index may be. The first is where tfrio writes it, as `tfrecord` does."""
     stem = re.sub(r"\.tfrecords?$", "", file_name)
-    names = [base + suffix for base in (stem, file_name) for suffix in _INDEX_SUFFIXES]
+    names = [base + suffix for base in (stem, file_name) for suffix in INDEX_SUFFIXES]
     return list(dict.fromkeys(names))
 
 

@@ -19,8 +19,8 @@ from urllib.request import getproxies
 
 from tfrio._hints import hinted
 from tfrio._row_errors import UsageError
-from tfrio._storage.names import is_companion, is_manifest
-from tfrio._storage.remote import INDEX_SUFFIXES, RemoteStore, check_is_same
+from tfrio._storage.names import INDEX_SUFFIXES, is_companion, is_manifest
+from tfrio._storage.remote import RemoteStore, check_is_same
 from tfrio._storage.store import FileGoneError, Info, Reader, Sink, Source, fill
 from tfrio._warnings import warn
 
