@@ -14,7 +14,7 @@ from tfrio import Array, Text
 from tfrio._columns import Spans
 from tfrio.convert import _table, convert
 from tfrio.convert._csv.cells import plain_numbers
-from tfrio.convert._csv.rows import CsvFile
+from tfrio.convert._csv.rows import CsvFile, Dialect
 from tfrio.convert._files import Input, TextFile
 
 CLEAN = [
@@ -111,6 +111,24 @@ def test_a_word_among_numbers_is_reported(load):
         ("a;b\n1,250;x", {"decimal": ","}, {"a": 1.25, "b": "x"}),
         ('a,b\n"1,250",x', {"decimal": "."}, {"a": 1250, "b": "x"}),
         ('a,b\n"1,5",x', {"decimal": ","}, {"a": 1.5, "b": "x"}),
+        ("a;b\n1.100.200;x", {"decimal": "."}, {"a": "1.100.200", "b": "x"}),
+        ("a;b\n1.250.000;x", {"decimal": ","}, {"a": 1250000, "b": "x"}),
+        ("a\tb\n100,200,300\tx", {"decimal": ","}, {"a": "100,200,300", "b": "x"}),
+        ('a,b\n"1,250,000",x', {"decimal": "."}, {"a": 1250000, "b": "x"}),
+        ("x\nRed; dark\nBlue; pale", {"header_line": 1}, {"x": "Red; dark"}),
+        ("x\nRed|1\nBlue|2", {"delimiter": ","}, {"x": "Red|1"}),
+        ("Pets\na,b\nTom,cat", {"header_line": 2}, {"a": "Tom", "b": "cat"}),
+        ("Pets,\n,\na,b\nTom,cat", {"header_line": 3}, {"a": "Tom", "b": "cat"}),
+        ("a,\nTom,cat\nRex,dog", {"header_line": 1}, {"a": "Tom", "column_2": "cat"}),
+        ("a,b,\nx,NA,y\nz,9:30,w", {"header_line": 1}, {"a": "x", "b": "NA", "column_3": "y"}),
+        ("a,b,\n1,2,\n\nx,y,z\n5,6,7", {"header_line": 4}, {"x": 5, "y": 6, "z": 7}),
+        ("x,2020\ny,1500", {"header_line": 0}, {"column_1": "x", "column_2": 2020}),
+        ("a,2010,2020\nx,1,2", {"header_line": 1}, {"a": "x", "2010": 1, "2020": 2}),
+        ("x,2019,2020\ny,2001,2005", {"header_line": 1}, {"x": "y", "2019": 2001, "2020": 2005}),
+        ("5e-1\n25e-2", {"header_line": 0}, {"column_1": 0.5}),
+        ("2024-01-31\n2024-02-01", {"header_line": 0}, {"column_1": "2024-01-31"}),
+        ('a\tb\nx\t"Hi," he said', {"quoting": "none"}, {"a": "x", "b": '"Hi," he said'}),
+        ('a\tb\n"x\ty"\nz\tw', {"quoting": "none"}, {"a": '"x', "b": 'y"'}),
         ("a,b;c\nx,y;z", {"delimiter": ";"}, {"a,b": "x,y", "c": "z"}),
         ("5.5,x\n6.5,y", {"header_line": 0}, {"column_1": 5.5, "column_2": "x"}),
         ("7,x\n6,y", {"header_line": 1}, {"7": 6, "x": "y"}),
@@ -135,8 +153,8 @@ def test_what_is_ambiguous_names_the_option_that_settles_it(load, text, option, 
         ("a\tb\n1.250,5\t0,5", {"a": 1250.5, "b": 0.5}),
         ("a;b\n1\u00a0234,125;x", {"a": 1234.125, "b": "x"}),
         ("a;b\n0,5;0.5", {"a": 0.5, "b": 0.5}),
-        ("a;b\n1.250.000;192.168.100.200", {"a": 1250000, "b": "192.168.100.200"}),
-        ('a,b\n"1,250,000",x', {"a": 1250000, "b": "x"}),
+        ("a,b\n1.100.200,192.168.100.200", {"a": "1.100.200", "b": "192.168.100.200"}),
+        ('a,b\n"1,250,000.5",x', {"a": 1250000.5, "b": "x"}),
     ],
 )
 def test_a_column_gives_its_own_decimal_mark(load, text, expected):
@@ -228,6 +246,13 @@ def test_every_field_comes_back_with_its_schema(tmp_path, path):
     ("text", "expected"),
     [
         ("land,2019,2020\nx,1,2", {"land": "x", "2019": 1, "2020": 2}),
+        ("a,2000,2005,2010\nx,1,2,3", {"a": "x", "2000": 1, "2005": 2, "2010": 3}),
+        ("land,1/22/20\nx,1", {"land": "x", "1/22/20": 1}),
+        (",a\nx,y", {"column_1": "x", "a": "y"}),
+        ("a,,\nTom,3,black", {"a": "Tom", "column_2": 3, "column_3": "black"}),
+        ('a,b\n1,"x\ny"', {"a": 1, "b": "x\ny"}),
+        ('"a","b"\n"1","x\ny,z"', {"a": 1, "b": "x\ny,z"}),
+        ('a\n"x\ny"', {"a": "x\ny"}),
         (",0,1\n0,5,6", {"column_1": 0, "0": 5, "1": 6}),
         ("name;price, net\nx;2", {"name": "x", "price, net": 2}),
         ("id,tags\n1,a|b|c", {"id": 1, "tags": "a|b|c"}),
@@ -239,12 +264,50 @@ def test_the_header_gives_the_delimiter_and_the_names(load, text, expected):
     assert load(text) == [expected]
 
 
-@pytest.mark.parametrize("names", [["land", "2010", "2020"], ["name", "city", "2020"]])
-def test_other_years_in_a_header_bring_a_warning(load, names):
-    text = ",".join(names) + "\nx,1,2"
-    with pytest.warns(UserWarning, match="may not be a header, but is read as one.*header_line="):
-        assert list(load(text)[0]) == names
-    assert list(load(text, header_line=1)[0]) == names
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Report,,\nid,a,b\n1,x,y", {"id": 1, "a": "x", "b": "y"}),
+        ("# Made: today\n# By: me\na,b\nx,2024-01-31", {"a": "x", "b": "2024-01-31"}),
+        ("Sales, north\na;b\nx;0,5", {"a": "x", "b": 0.5}),
+        ("Year,2024,,\na,b,c,\n1,x,y,note", {"a": 1, "b": "x", "c": "y", "column_4": "note"}),
+        ("Title,,\n,a,b\n0,1,2", {"column_1": 0, "a": 1, "b": 2}),
+        (",,Values\na,b,c\nx,y,1", {"a": "x", "b": "y", "c": 1}),
+    ],
+)
+def test_text_above_numbers_shows_the_header_under_a_title(load, text, expected):
+    with pytest.warns(UserWarning, match="under a title"):
+        assert load(text) == [expected]
+
+
+def test_a_word_for_no_value_does_not_make_a_row_the_header(load):
+    with pytest.raises(tfrio.FormatError, match="header_line="):
+        load("a,,\nTom,NA,black\nRex,3,brown", missing=["NA"])
+
+
+def test_the_name_tsv_keeps_one_column_whole(tmp_path, path):
+    (tmp_path / "a.tsv").write_text("x\nRed, dark\nBlue, pale\n")
+    convert(tmp_path / "a.tsv", path)
+    assert rows(path) == [{"x": "Red, dark"}, {"x": "Blue, pale"}]
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("mark", ["\t", ",", "|"])
+def test_quote_marks_that_could_join_rows_need_the_option(load, mark, ending):
+    text = 'a,b\np,"one\nq,two\nr,three"\ns,four\n'.replace(",", mark).replace("\n", ending)
+    with pytest.raises(tfrio.FormatError, match="2 rows if quote marks enclose.* 4 if.*quoting="):
+        load(text)
+    assert [row["b"] for row in load(text, quoting="none")] == ['"one', "two", 'three"', "four"]
+    assert [row["a"] for row in load(text, quoting="standard")] == ["p", "s"]
+
+
+def test_too_many_columns_are_refused_unless_some_are_chosen(tmp_path, path):
+    numbers = list(map(str, range(2**16 + 1)))
+    (tmp_path / "a.csv").write_text("c" + ",c".join(numbers) + "\n" + ",".join(numbers))
+    with pytest.raises(tfrio.LimitError, match="65537 columns.*columns="):
+        convert(tmp_path / "a.csv", path)
+    convert(tmp_path / "a.csv", path, columns=["c65536"])
+    assert rows(path) == [{"c65536": 65536}]
 
 
 def test_a_short_row_under_a_title_is_not_read_as_one_column(load):
@@ -263,9 +326,8 @@ def test_a_column_with_no_values_takes_its_declared_field(load):
     assert load("a,b\n1,", schema={"b": Array("int32", optional=True)}) == [{"a": 1, "b": None}]
 
 
-def cut(rows_and_next_line):
-    rows, next_line = rows_and_next_line
-    return rows.lines.tolist(), [cells.tolist() for cells in rows.columns], next_line
+def cut(rows):
+    return rows.lines.tolist(), rows.cells.tolist(), rows.next_line, rows.has_line_breaks
 
 
 CELLS = st.text('a é",\n\r', max_size=3)
@@ -279,7 +341,7 @@ CELLS = st.text('a é",\n\r', max_size=3)
 )
 def test_numpy_cuts_text_as_the_csv_module_does(table, ending, quoting, more):
     csv.writer(out := io.StringIO(), lineterminator=ending, quoting=quoting).writerows(table)
-    text, file = out.getvalue() + more, CsvFile(Input("a", "a"), None, ",", 1, ["a", "b"])
+    text, file = out.getvalue() + more, CsvFile(Input("a", "a"), None, Dialect(","), 1, ["a", "b"])
     quick = file._cut_regular(text, 2)
     if quick is not None:
         assert cut(quick) == cut(file._cut_any(text, 2, TextFile(io.StringIO(), "a")))

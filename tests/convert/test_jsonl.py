@@ -181,8 +181,14 @@ def test_a_bad_line_is_named(load, path, line, cause):
 
 
 def test_ids_as_keys_are_refused(load):
-    with pytest.raises(tfrio.LimitError, match="4200 different keys"):
+    with pytest.raises(tfrio.LimitError, match="different keys, so under 1 value in 1000"):
         load(*(f'{{"{n}": 1}}' for n in range(4200)))
+
+
+def test_too_many_keys_are_refused_before_any_is_surveyed(load):
+    line = json.dumps({"x": [1, "a"]} | dict.fromkeys(range(2**16), 1))
+    with pytest.raises(tfrio.LimitError, match="65537 different keys, past the limit.*columns="):
+        load(line)
 
 
 def test_a_column_that_is_left_out_need_not_agree(load):

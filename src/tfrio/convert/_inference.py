@@ -16,10 +16,12 @@ import numpy as np
 
 from tfrio import Array, Bytes, Error, Image, Ragged, SchemaError, Steps, Text
 from tfrio._columns import Column, Spans, Values, ragged_of_counts
+from tfrio._example.images import check_decodable, open_image
 from tfrio._limits import MAX_RANK
-from tfrio._reading import check_decodable, open_image
-from tfrio.convert._json_values import ImageFile, NamedFloat, StepArray, StepList
+from tfrio.convert._json_values import NamedFloat, StepArray, StepList, TaggedImage
 from tfrio.schema._fields import Field, Leaf
+
+MAX_COLUMNS = 2**16  # each column of a text file has a fixed cost in time and memory
 
 _CHANNELS = {"L": 1, "I": 1, "I;16": 1, "LA": 2, "RGB": 3, "RGBA": 4}  # by Pillow's mode
 _SORTS = {
@@ -29,7 +31,7 @@ _SORTS = {
     NamedFloat: "a number",
     str: "text",
     bytes: "text",
-    ImageFile: "an image",
+    TaggedImage: "an image",
 }
 
 
@@ -264,7 +266,7 @@ class ColumnSurvey:
             self._add_sort(sort)
         self.has_bytes |= bytes in types
         self.numbers.has_floats |= NamedFloat in types
-        for file in level if ImageFile in types else ():
+        for file in level if TaggedImage in types else ():
             self.images.add(file)
         if int in types:
             self.numbers.add_ints([item for item in level if type(item) is int])
@@ -283,7 +285,7 @@ class ColumnSurvey:
         return Steps(step._replace(optional=self.has_missing_steps), optional=self.present < count)
 
     def _leaf(self, shape: tuple[int | None, ...]) -> Leaf:
-        if self.sort == _SORTS[ImageFile]:
+        if self.sort == _SORTS[TaggedImage]:
             return self.images.leaf(shape)
         if self.sort == "text" or not (self.sort or self.sizes):
             return Bytes(shape) if self.has_bytes else Text(shape)

@@ -41,7 +41,7 @@ class StepArray(np.ndarray[Any, Any]):
     """What `$steps` holds, if that is an `$array`."""
 
 
-class ImageFile(bytes):
+class TaggedImage(bytes):
     """What `$image` holds."""
 
 
@@ -99,14 +99,16 @@ def _rows(column: Any, string: Callable[[Any], Any], shows_kind: bool) -> list[A
             else string(item)
             for item in column
         ]
-    if column.dtype.kind == "f" and (is_named := ~np.isfinite(column)).any():
+    if column.dtype.kind == "f" and not np.isfinite(column).all():
+        is_named = ~np.isfinite(column)
         column = column.astype(object)
         column[is_named] = [{"$float": _float_name(value)} for value in column[is_named]]
     return column.tolist()  # type: ignore[no-any-return]
 
 
 def _float_name(value: float) -> str:
-    return "-" * (math.copysign(1, value) < 0) + ("NaN" if math.isnan(value) else "Infinity")
+    name = "NaN" if math.isnan(value) else "Infinity"
+    return f"-{name}" if math.copysign(1, value) < 0 else name
 
 
 def _string(value: bytes | str | None) -> Any:
@@ -145,7 +147,7 @@ def _untagged(pairs: list[tuple[str, Any]]) -> Any:
         case {"$base64": str(text), **rest} if not rest:
             return base64.b64decode(text, validate=True)
         case {"$image": str(text), **rest} if not rest:
-            return ImageFile(base64.b64decode(text, validate=True))
+            return TaggedImage(base64.b64decode(text, validate=True))
         case {"$float": str(text), **rest} if not rest:
             return NamedFloat(text)
         case {"$steps": list(steps), **rest} if not rest:

@@ -18,13 +18,15 @@ from typing import Any
 import numpy as np
 
 from tfrio import Array, SchemaError, Steps, Text
-from tfrio._columns import Ints, Spans, offsets_from_lengths
+from tfrio._wire.ranges import Ints, Spans, Values, offsets_from_lengths
 from tfrio.convert._csv.rows import first_bytes
 from tfrio.convert._inference import ColumnSurvey, Numbers
 from tfrio.convert._json_values import loads
 from tfrio.schema._fields import Field
 
-Reader = Callable[[str], Any]  # from a cell to its value; it raises `ValueError` if there is none
+CellReader = Callable[
+    [str], Any
+]  # from a cell to its value; it raises `ValueError` if there is none
 
 _OTHER_MARK = {".": ",", ",": "."}
 _GROUPING = "\u00a0\u2009\u202f'\u2019"  # between thousands, besides the other mark
@@ -48,7 +50,7 @@ _NUMBER_LIKE_CELLS = re.compile(rb"\xff()" + _NUMBER_LIKE).findall
 _FIRST_OTHER_CELL = re.compile(rb"\xff(?!%b)" % _NUMBER_LIKE).search
 
 
-def _number_pattern(mark: str) -> Callable[[str], Any]:
+def _number_pattern(mark: str) -> Callable[[str], re.Match[str] | None]:
     separator = f"[{_OTHER_MARK[mark]}{_GROUPING}]"
     groups = rf"[1-9][0-9]{{0,2}}({separator})[0-9]{{3}}(?:\1[0-9]{{3}}){{0,5}}"
     whole, fraction = f"(?:0|[1-9][0-9]{{0,19}}|{groups})", f"[{mark}][0-9]+"
@@ -67,27 +69,30 @@ def _number(cell: str, mark: str) -> int | float:
     plain = cell.translate(_FOR_PYTHON[mark])
     if _INTEGER(plain):
         return int(plain)
-    if math.isinf(value := float(plain)) and "n" not in plain.lower():
+    value = float(plain)
+    if math.isinf(value) and "n" not in plain.lower():
         raise ValueError("it is too large for a float64")
     return value
 
 
 def _joined(cells: Spans) -> bytes:
-    """The cells end to end, each after the byte FF."""
-    if not len(cells) or not cells.starts[0]:  # there is no byte before the first to overwrite
-        return (b"\xff" + cells[:1].tolist()[0] + _joined(cells[1:])) if len(cells) else b""
+    """Return the cells end to end, each after the byte FF."""
+    if not len(cells):
+        return b""
+    if not cells.starts[0]:  # there is no byte before the first to overwrite
+        return b"\xff" + cells[:1].tolist()[0] + _joined(cells[1:])
     longer = Spans(cells.data, cells.starts - 1, cells.sizes + 1)
     joined = longer.joined()
     joined[offsets_from_lengths(longer.sizes)[:-1]] = _START
     return joined.tobytes()
 
 
-def _parsed(joined: bytes, dtype: str) -> Any:
+def _parsed(joined: bytes, dtype: str) -> Values:
     return np.fromstring(joined.translate(_FOR_NUMPY), dtype, sep=" ")
 
 
-def plain_numbers(cells: Spans, mark: str, is_checked_as: str | None = None) -> Any:
-    """The cells as int64 or float64 if all are plain numbers, or else None.
+def plain_numbers(cells: Spans, mark: str, is_checked_as: str | None = None) -> Values | None:
+    """Return the cells as int64 or float64 if all are plain numbers, or else None.
 
     Args:
         is_checked_as: The dtype to parse them as, if they are already known to be plain.
@@ -128,7 +133,7 @@ class Cells:
     marked: tuple[int, str] | None = None
     odd: tuple[int, str] | None = None
     odd_count: int = 0
-    json: dict[Reader, ColumnSurvey] = field(
+    json: dict[CellReader, ColumnSurvey] = field(
         default_factory=lambda: {_json_or_text: ColumnSurvey(), _tag_or_text: ColumnSurvey()}
     )
 
@@ -149,10 +154,13 @@ class Cells:
             self._add_numbers(joined)
         if not self.numbers:
             self.odd_count += len(cells) - len(_NUMBER_LIKE_CELLS(joined))
-            if not self.odd and (found := _FIRST_OTHER_CELL(joined)):
+            found = None if self.odd else _FIRST_OTHER_CELL(joined)
+            if found:
                 self.odd = cell_at(found.start())
-        elif not self.marked and (marks := {joined.find(b"."), joined.find(b",")} - {-1}):
-            self.marked = cell_at(min(marks))
+        elif not self.marked:
+            marks = {joined.find(b"."), joined.find(b",")} - {-1}
+            if marks:
+                self.marked = cell_at(min(marks))
         self._add_json(cells)
 
     def _add_numbers(self, joined: bytes) -> None:
@@ -188,8 +196,8 @@ class Cells:
         marks = [mark for mark, numbers in self.numbers.items() if numbers.has_floats]
         return marks[0] if self.marked and len(self.numbers) == len(marks) == 1 else None
 
-    def reading(self, mark: str, count: int) -> tuple[Field, Reader]:
-        """The field for a column of `count` rows, and the function that reads one cell."""
+    def reading(self, mark: str, count: int) -> tuple[Field, CellReader]:
+        """Return the field for a column of `count` rows, and the function that reads a cell."""
         is_optional = self.present < count
         found: Field = Text(optional=is_optional)
         if self.present and mark in self.numbers:
@@ -199,7 +207,8 @@ class Cells:
         elif self.json:
             read, survey = next(iter(self.json.items()))
             survey.present = self.present
-            if (found := survey.field(count)) != Text(optional=is_optional):
+            found = survey.field(count)
+            if found != Text(optional=is_optional):
                 return found, read
         return found, reader_for(found, mark)
 
@@ -211,15 +220,16 @@ def _are_booleans(cells: Spans) -> bool:
 def _add_each_number(numbers: Numbers, joined: bytes, mark: str) -> None:
     values = []
     for found in re.finditer(rb"[^\xff]+", joined):
-        if not _IS_NUMBER[mark](cell := found[0].decode().strip()):
+        cell = found[0].decode().strip()
+        if not _IS_NUMBER[mark](cell):
             raise ValueError("it is not a number")
         values.append(_number(cell, mark))
     numbers.add_ints([value for value in values if isinstance(value, int)])
     numbers.add_floats([value for value in values if isinstance(value, float)])
 
 
-def reader_for(field: Field, mark: str) -> Reader:
-    """The function that reads a cell as a field's value. For plain text it is `str`."""
+def reader_for(field: Field, mark: str) -> CellReader:
+    """Return the function that reads a cell as a field's value. For plain text it is `str`."""
     if isinstance(field, Text) and not field.shape:
         return str
     if isinstance(field, Steps) or (isinstance(field, Array | Text) and field.shape):

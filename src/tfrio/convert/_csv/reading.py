@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,14 +12,16 @@ from tfrio import Array, FormatError, SchemaError
 from tfrio._columns import Batch, Column, Flags, Ints, Spans, insert_missing, object_array
 from tfrio._hints import hinted
 from tfrio._warnings import warn
-from tfrio.convert._csv.cells import Cells, Reader, plain_numbers, reader_for
+from tfrio._wire.ranges import Values
+from tfrio.convert._csv.cells import CellReader, Cells, plain_numbers, reader_for
+from tfrio.convert._csv.layout import find_layout
 from tfrio.convert._csv.rows import CsvFile, Rows, first_bytes, missing_cells
 from tfrio.convert._files import Input
 from tfrio.convert._table import Options, Table, encoded_text
 from tfrio.schema._fields import Field
 
 
-class _Present(NamedTuple):
+class _PresentCells(NamedTuple):
     """Part of a column: the cells that are not missing, their lines, and a flag for every row."""
 
     cells: Spans
@@ -28,10 +30,11 @@ class _Present(NamedTuple):
 
 
 def read(inputs: list[Input], options: Options) -> Table:
-    files = [CsvFile.of(source, options) for source in inputs]
-    columns, counts = _surveyed(files, options)
-    path, count = inputs[0].name, sum(counts)
-    names = options.chosen(columns, path)
+    files = [find_layout(source, options) for source in inputs]
+    path = inputs[0].name
+    all_names = dict.fromkeys(name for file in files for name in _names(file))
+    columns, counts = _survey(files, options.chosen(all_names, path), options)
+    names, count = list(columns), sum(counts)
     fields = {name: options.schema.get(name) for name in names}
     marks = _decimal_marks(columns, fields, files[0], options)
     readings = {}
@@ -48,34 +51,64 @@ def read(inputs: list[Input], options: Options) -> Table:
 
     def batches() -> Iterator[tuple[Batch, int]]:
         for file in files:
+            places = _find_places(file, names)
             for rows in file.rows():
-                found = zip(_names(file), rows.columns, strict=True)
                 batch = {
-                    name: readings[name].column(_present(cells, rows, options), file.source.name)
-                    for name, cells in found
-                    if name in readings
+                    name: readings[name].column(_present(rows, place, options), file.source.name)
+                    for name, place in places.items()
                 }
-                yield {name: batch[name] for name in names if name in batch}, len(rows.lines)
+                yield batch, len(rows.lines)
 
     schema = {name: reading.field for name, reading in readings.items()}
     return Table(schema, count, batches(), is_inferred=True, counts=counts)
 
 
-def _surveyed(files: list[CsvFile], options: Options) -> tuple[dict[str, Cells], list[int]]:
-    """The first pass. Gives each column that has a name or a value, and each file's row count."""
-    columns: dict[str, Cells] = {}
+def _survey(
+    files: list[CsvFile], names: list[str], options: Options
+) -> tuple[dict[str, Cells], list[int]]:
+    """Make the first pass. Return each column that has a name or a value, and each file's rows."""
+    columns = {name: Cells() for name in names}
+    for name in columns.keys() & options.embed:
+        columns[name] = Cells(numbers={}, is_boolean=False)  # a file may be named 17
     counts = []
     for file in files:
-        for name in _names(file):
-            is_paths = name in options.embed  # a file may be named 17
-            columns.setdefault(name, Cells(numbers={}, is_boolean=False) if is_paths else Cells())
-        counts.append(0)
+        places = _find_places(file, names)
+        count, has_line_breaks = 0, False
         for rows in file.rows():
-            counts[-1] += len(rows.lines)
-            for name, cells in zip(_names(file), rows.columns, strict=True):
-                columns[name].add(*_present(cells, rows, options)[:2])
-    named = {name for file in files for name in file.names}
-    return {n: cells for n, cells in columns.items() if cells.present or n in named}, counts
+            count += len(rows.lines)
+            has_line_breaks |= rows.has_line_breaks
+            for name, place in places.items():
+                present = _present(rows, place, options)
+                columns[name].add(present.cells, present.lines)
+        if has_line_breaks and not file.is_quoting_settled:
+            _check_quoting(file, count)
+        counts.append(count)
+    kept = {name for file in files for name in file.names}.union(options.columns or ())
+    return {n: cells for n, cells in columns.items() if cells.present or n in kept}, counts
+
+
+def _check_quoting(file: CsvFile, count: int) -> None:
+    """Refuse a file of `count` rows that is also a table if quote marks are ordinary characters."""
+    if len(file.names) == 1 and file.dialect.delimiter != "\t":
+        return  # any text is a table of one column, so CSV's own rule decides
+    unquoted = replace(file, dialect=replace(file.dialect, has_quoting=False))
+    try:
+        lines = sum(len(rows.lines) for rows in unquoted.rows())
+    except FormatError:
+        return
+    if lines != count:
+        cause = (
+            f"it has {count} rows if quote marks enclose cells, and {lines} if they are ordinary "
+            "characters"
+        )
+        advice = "set {} to standard for the first, or to none for the second"
+        raise FormatError(hinted(cause, advice, "quoting="), path=file.source.name)
+
+
+def _find_places(file: CsvFile, names: list[str]) -> dict[str, int]:
+    """Return the place of each of the named columns that the file has."""
+    places = {name: place for place, name in enumerate(_names(file))}
+    return {name: places[name] for name in names if name in places}
 
 
 def _names(file: CsvFile) -> list[str]:
@@ -85,11 +118,12 @@ def _names(file: CsvFile) -> list[str]:
     return names
 
 
-def _present(cells: Spans, rows: Rows, options: Options) -> _Present:
+def _present(rows: Rows, place: int, options: Options) -> _PresentCells:
+    cells = rows.column(place)
     is_missing = missing_cells(cells, options.missing)
     if not is_missing.any():
-        return _Present(cells, rows.lines, is_missing)
-    return _Present(cells[~is_missing], rows.lines[~is_missing], is_missing)
+        return _PresentCells(cells, rows.lines, is_missing)
+    return _PresentCells(cells[~is_missing], rows.lines[~is_missing], is_missing)
 
 
 def _decimal_marks(
@@ -98,37 +132,42 @@ def _decimal_marks(
     file: CsvFile,
     options: Options,
 ) -> dict[str, str]:
-    """The decimal mark of each column whose numbers have a point or a comma in them.
+    """Return the decimal mark of each column whose numbers have a point or a comma in them.
 
     Each column's own cells give its mark. Decimal commas are usual only in files that semicolons
     separate. In other files `1.250` has a decimal point, and an ambiguous comma is an error.
+    Marks that could only be between thousands prove nothing: `1.100.200` may be a version, and
+    `100,200,300` a list.
     """
     if options.decimal:
         return dict.fromkeys(fields, options.decimal)
     proven = {name: cells.proven_mark for name, cells in columns.items()}
     has_points, has_commas = (mark in proven.values() for mark in ".,")
+    delimiter = file.dialect.delimiter
     marks = {}
     for name, declared in fields.items():
         cells = columns[name]
         if not (cells.marked and cells.numbers and isinstance(declared, Array | None)):
             continue
         line, cell = cells.marked
-        if not any(numbers.has_floats for numbers in cells.numbers.values()):
-            # Only thousands are marked, as in 1.250.000. Three points may be an IP address.
-            is_grouped = file.delimiter == ";" and "." not in cells.numbers and cell.count(".") != 3
-            marks[name], is_sure = "," if is_grouped else ".", True
-        elif proven[name] == ",":
-            marks[name] = ","
-            is_sure = file.delimiter == ";" or not (file.delimiter == "," or has_points)
+        has_fractions = any(numbers.has_floats for numbers in cells.numbers.values())
+        marks[name] = proven[name] or "."
+        if proven[name] == ",":
+            is_sure = delimiter == ";" or not (delimiter == "," or has_points)
+        elif proven[name] == ".":
+            is_sure = True
         else:
-            marks[name] = "."
-            is_sure = proven[name] == "." or not (
-                file.delimiter == ";" or "," in cell or has_commas
-            )
-        if not is_sure:
+            is_sure = not (delimiter == ";" or "," in cell or has_commas)
+        if is_sure:
+            continue
+        if has_fractions:
             cause = f"line {line}: {cell!r:.40} can be read with a decimal point or a decimal comma"
-            message = hinted(cause, "say which the file uses with {}", "decimal=")
-            raise FormatError(message, path=file.source.name, feature=name)
+            advice = "say which the file uses with {}"
+        else:
+            cause = f"line {line}: {cell!r:.40} can be text, or a number with its thousands marked"
+            as_number, as_text = (".", ",") if "," in cell else (",", ".")
+            advice = f"set {{}} to '{as_number}' for a number, or to '{as_text}' for text"
+        raise FormatError(hinted(cause, advice, "decimal="), path=file.source.name, feature=name)
     return marks
 
 
@@ -142,11 +181,11 @@ class _Reading:
 
     name: str
     field: Field
-    read: Reader
+    read: CellReader
     mark: str
     surveyed: Cells | None = None
 
-    def column(self, present: _Present, path: str) -> Column:
+    def column(self, present: _PresentCells, path: str) -> Column:
         values = encoded_text(present.cells) if self.read is str else self._numbers(present.cells)
         if values is None:
             values = self._one_by_one(present, path)
@@ -154,8 +193,8 @@ class _Reading:
             raise FormatError("it changed while it was being read", path=path)
         return insert_missing(values, present.is_missing) if present.is_missing.any() else values
 
-    def _numbers(self, cells: Spans) -> Any:
-        """The cells as an array, if they are booleans or plain numbers."""
+    def _numbers(self, cells: Spans) -> Values | None:
+        """Return the cells as an array, if they are booleans or plain numbers."""
         field, surveyed = self.field, self.surveyed
         if not isinstance(field, Array) or field.shape or field.dtype.kind not in "biuf":
             return None
@@ -171,8 +210,8 @@ class _Reading:
         found = plain_numbers(cells, self.mark)
         return found if found is None else found.astype(field.dtype)
 
-    def _one_by_one(self, present: _Present, path: str) -> Any:
-        values: list[Any] = []
+    def _one_by_one(self, present: _PresentCells, path: str) -> Values:
+        values: list[object] = []
         texts = list(map(bytes.decode, present.cells.tolist()))
         try:
             for text in texts:

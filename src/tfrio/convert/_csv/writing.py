@@ -65,14 +65,16 @@ def write(dataset: Dataset, file: IO[bytes], options: Options) -> None:
 
 
 def _single_valued(dataset: Dataset) -> set[str]:
-    """The optional lists that hold just one value wherever they are present."""
+    """Return the optional lists that hold just one value wherever they are present."""
     lists = {
         name: field
         for name, field in (dataset.schema or {}).items()
         if field.optional and not isinstance(field, Steps) and leaf_of(field).shape == (None,)
     }
     single = set(lists)
-    for batch, _ in column_batches(with_schema(dataset, lists)) if lists else ():
+    if not lists:
+        return single
+    for batch, _ in column_batches(with_schema(dataset, lists)):
         single -= {name for name, rows in batch.items() if (rows.lengths != rows.valid).any()}
     return single
 

@@ -24,11 +24,11 @@ from tfrio._columns import (
     insert_missing,
     object_array,
 )
+from tfrio._example.decode.schemaless import STEPS_SUFFIX
 from tfrio._hints import hinted
-from tfrio._reading import STEPS_SUFFIX
 from tfrio._warnings import warn
 from tfrio.convert._files import Input
-from tfrio.convert._inference import ColumnSurvey, packed
+from tfrio.convert._inference import MAX_COLUMNS, ColumnSurvey, packed
 from tfrio.convert._json_values import PAYLOAD
 from tfrio.convert._jsonl.parsing import Keyed, PartName, parse_each, parse_together, without_nulls
 from tfrio.convert._table import Options, Table, encoded_text, is_under, text_chunk_size
@@ -40,26 +40,27 @@ _COCO_KEYS = {"images/file_name", "annotations/image_id"}
 _CELLS_AT_ONCE = 1 << 22  # rows times columns in a batch, where most values are missing
 
 
-class _Present(NamedTuple):
+class _PresentValues(NamedTuple):
     """The values that one column has in a chunk, as a list or `packed`, and their rows."""
 
     rows: Ints
     values: Any
 
-    def between(self, start: int, stop: int) -> _Present:
+    def between(self, start: int, stop: int) -> _PresentValues:
         first, last = np.searchsorted(self.rows, [start, stop])
-        return _Present(self.rows[first:last] - start, self.values[first:last])
+        return _PresentValues(self.rows[first:last] - start, self.values[first:last])
 
 
-Chunk = tuple[dict[str, _Present], int]  # the columns of some lines, and the number of rows
+Chunk = tuple[dict[str, _PresentValues], int]  # the columns of some lines, and the number of rows
 
 
 def read(inputs: list[Input], options: Options) -> Table:
     surveys: dict[str, ColumnSurvey] = defaultdict(ColumnSurvey)
     counts = [0] * len(inputs)
+    extent = _Extent()
     with tempfile.NamedTemporaryFile(dir=options.scratch, delete=False) as waiting:
         for number, source in enumerate(inputs):
-            for chunk in _surveyed_chunks(source, surveys, options):
+            for chunk in _surveyed_chunks(source, surveys, extent, options):
                 counts[number] += chunk[1]
                 pickle.dump(chunk, waiting, pickle.HIGHEST_PROTOCOL)
     count, path = sum(counts), inputs[0].name
@@ -71,14 +72,6 @@ def read(inputs: list[Input], options: Options) -> Table:
         name: options.schema.get(name) or surveys[name].field(count)
         for name in options.chosen(surveys, path)
     }
-    present = sum(survey.present for survey in surveys.values())
-    is_sparse = len(schema) * count > max(_MANY_CELLS, _MOST_GAPS * present)
-    if is_sparse and not (options.columns or options.schema):
-        cause = (
-            f"its {count} rows have {len(schema)} different keys, so under 1 value in "
-            f"{_MOST_GAPS} is present"
-        )
-        raise LimitError(hinted(cause, "choose some with {}", "columns="), path=path)
     if schema == {PAYLOAD: Bytes()}:
         chunks = _waiting_chunks(waiting.name)
         payloads = (value for found, _ in chunks for value in _unpacked(found[PAYLOAD].values))
@@ -91,8 +84,31 @@ def read(inputs: list[Input], options: Options) -> Table:
     return Table(schema, count, batches, is_inferred=True, counts=counts)
 
 
+class _Extent:
+    """The keys, rows and values so far. They are checked before the costly work on each key."""
+
+    def __init__(self) -> None:
+        self.keys: set[str] = set()
+        self.rows = 0
+        self.values = 0
+
+    def add(self, columns: dict[str, Keyed], rows: int, path: str) -> None:
+        self.keys.update(columns)
+        self.rows += rows
+        self.values += sum(len(column.values) for column in columns.values())
+        cause = f"its first {self.rows} rows have {len(self.keys)} different keys"
+        is_sparse = len(self.keys) * self.rows > max(_MANY_CELLS, _MOST_GAPS * self.values)
+        if len(self.keys) > MAX_COLUMNS:
+            cause += f", past the limit of {MAX_COLUMNS}"
+        elif is_sparse:
+            cause += f", so under 1 value in {_MOST_GAPS} is present"
+        else:
+            return
+        raise LimitError(hinted(cause, "choose some with {}", "columns="), path=path)
+
+
 def _surveyed_chunks(
-    source: Input, surveys: dict[str, ColumnSurvey], options: Options
+    source: Input, surveys: dict[str, ColumnSurvey], extent: _Extent, options: Options
 ) -> Iterator[Chunk]:
     """Parse a file, and add the wanted columns to their surveys."""
     first = 1
@@ -100,6 +116,8 @@ def _surveyed_chunks(
         while text := file.read_lines(text_chunk_size(len(surveys))):
             lines = text.split("\n")
             columns, count = parse_together(lines, text) or parse_each(lines, first, source.name)
+            if not (options.columns or options.schema):
+                extent.add(columns, count, source.name)
             found = {}
             for name, column in columns.items():
                 survey = surveys[name]  # even a column that is not read has its name recorded
@@ -130,7 +148,7 @@ class _Misfit(Exception):
         return SchemaError(hinted(cause, advice, "columns="), path=path)
 
 
-def _surveyed(column: Keyed, survey: ColumnSurvey, is_declared: bool) -> _Present:
+def _surveyed(column: Keyed, survey: ColumnSurvey, is_declared: bool) -> _PresentValues:
     compact = packed(column.values)
     if compact is None and type(None) in map(type, column.values):
         column = without_nulls(column)
@@ -154,7 +172,7 @@ def _surveyed(column: Keyed, survey: ColumnSurvey, is_declared: bool) -> _Presen
         if isinstance(rows, range)
         else np.array(rows, np.int64)
     )
-    return _Present(places, values if compact is None else compact)
+    return _PresentValues(places, values if compact is None else compact)
 
 
 def _take_parents(surveys: dict[str, ColumnSurvey]) -> dict[str, str]:
@@ -165,8 +183,9 @@ def _take_parents(surveys: dict[str, ColumnSurvey]) -> dict[str, str]:
     """
     parents = {}
     for name, survey in list(surveys.items()):
-        above = (name[:at] for at, mark in enumerate(name) if mark == "/")
-        for parent in above if isinstance(name, PartName) else ():
+        if not isinstance(name, PartName):
+            continue
+        for parent in (name[:at] for at, mark in enumerate(name) if mark == "/"):
             if parent not in surveys or surveys[parent].sort:
                 continue
             parents[name] = parent
@@ -187,7 +206,7 @@ def _batches(
     chunks: Iterator[Chunk], schema: Schema, parents: dict[str, str]
 ) -> Iterator[tuple[Batch, int]]:
     step = max(_CELLS_AT_ONCE // max(len(schema), 1), 1)
-    nothing = _Present(np.zeros(0, np.int64), [])
+    nothing = _PresentValues(np.zeros(0, np.int64), [])
     for found, count in chunks:
         for name, parent in parents.items():
             if len(found.get(parent, nothing).rows):
@@ -198,17 +217,17 @@ def _batches(
             yield {n: _column(part, rows, schema[n]) for n, part in parts.items()}, rows
 
 
-def _merged(one: _Present, other: _Present) -> _Present:
+def _merged(one: _PresentValues, other: _PresentValues) -> _PresentValues:
     values = {
         row: value
         for part in (one, other)
         for row, value in zip(part.rows.tolist(), _unpacked(part.values), strict=True)
     }
     rows = sorted(values)
-    return _Present(np.array(rows, np.int64), [values[row] for row in rows])
+    return _PresentValues(np.array(rows, np.int64), [values[row] for row in rows])
 
 
-def _column(present: _Present, count: int, field: Field) -> Column:
+def _column(present: _PresentValues, count: int, field: Field) -> Column:
     """A column of `count` rows, in the form that the encoder takes most quickly for the field."""
     column = _for_field(present.values, field)
     if column is None:
@@ -232,7 +251,9 @@ def _for_field(values: Any, field: Field) -> Column | None:
     if shape != field.shape or field.encoding == "tensor":
         return None
     if isinstance(items, Spans):
-        return None if isinstance(field, Array) else values if is_lists else encoded_text(items)
+        if isinstance(field, Array):
+            return None
+        return values if is_lists else encoded_text(items)
     if not isinstance(field, Array) or field.dtype.kind not in "biuf":
         return None
     return values if not shape or shape[0] is None else items.reshape(len(values), *shape)
