@@ -1,8 +1,11 @@
 """The examples in tests/tfds/data, under their flat names. Uneven values are lists."""
 
+import io
 from pathlib import Path
 
 import numpy as np
+import PIL.Image
+import PIL.PngImagePlugin
 
 from tfrio import Array, Bytes, Image, Steps, Text
 
@@ -80,6 +83,12 @@ UNUSUAL_FIELDS = {
     "frames": Steps(Array("float32", (2,))),
     "uneven": Steps(Array("int64", (None,))),
     "said": Steps(Text((None,))),
+    "pairs": Text((None, 2)),
+    "turns": Steps(Text((2,))),
+    "nothing": Array("int64", (0,)),
+    "no_rows": Array("float32", (0, 2), "raw"),
+    "shaded": Image((2, 3, 2)),
+    "small": Image((2, 2, 3), resize="stretch"),
 }
 
 
@@ -114,4 +123,39 @@ def unusual_example(i):
         "uneven": [ramp(step + 1) for step in range(i)],
         "exact": [ramp(step) / 10 for step in range(i)],
         "said": [["a"], [], ["b", "c"]][: i + 1],
+        "pairs": [["a", "b"]] * (i + 1),
+        "turns": [["a", "b"]] * i,
+        "nothing": ramp(0),
+        "no_rows": ramp(0, 2),
+        "shaded": ramp(2, 3, 2).astype("u1"),
+        "small": ramp(4, 6, 3).astype("u1"),
     }
+
+
+def image_files():
+    """Return a small picture in each format and mode that Pillow writes, by name."""
+    pixels = np.random.default_rng(0).integers(0, 256, (6, 8, 4), np.uint8)
+    with_alpha = PIL.Image.fromarray(pixels)
+    colour = with_alpha.convert("RGB")
+    modes = {
+        "PNG": "1 L LA P RGB RGBA",
+        "JPEG": "L RGB CMYK",
+        "BMP": "1 L P RGB RGBA",
+        "GIF": "L P",
+        "WEBP": "RGB RGBA",
+    }
+
+    def save(image, format, **options):
+        image.save(file := io.BytesIO(), format, **options)
+        return file.getvalue()
+
+    files = {
+        f"{format} {mode}": save((with_alpha if "A" in mode else colour).convert(mode), format)
+        for format, names in modes.items()
+        for mode in names.split()
+    }
+    gamma = PIL.PngImagePlugin.PngInfo()
+    gamma.add(b"gAMA", (45455).to_bytes(4, "big"))
+    files["PNG with gamma"] = save(colour, "PNG", pnginfo=gamma)
+    files["PNG of four colours"] = save(colour.quantize(4), "PNG")
+    return files

@@ -8,7 +8,7 @@ import pytest
 import tfrio
 from tests.convert.detection import tree
 from tests.convert.samples import picture
-from tests.tfds.sample import FOLDER, UNUSUAL_FIELDS, unusual_example
+from tests.tfds.sample import FOLDER, UNUSUAL_FIELDS, image_files, unusual_example
 from tests.tfds.test_features import assert_is_example, plain
 from tfrio.convert import convert
 
@@ -124,3 +124,41 @@ def test_missing_values_that_tfds_cannot_leave_out(tmp_path, path):
         convert(path, tmp_path / "out", to_format="tfds", schema=fields)
     found = tfrio.read(tmp_path / "out")
     assert (found["list"].to_list(), found["wide"].tolist()) == ([[1, 2], []], [0.1, -1])
+
+
+def test_only_image_files_that_tfds_would_misread_become_png(tmp_path, path):
+    files = image_files()
+    tfrio.write(path, {"x": list(files.values())}, {"x": tfrio.Image((6, 8, 3))})
+    convert(path, tmp_path / "out", to_format="tfds")
+    stored = tfrio.read(tmp_path / "out", {"x": tfrio.Bytes()})["x"]
+    for (name, file), found in zip(files.items(), stored, strict=True):
+        is_copied = name.startswith(("PNG", "JPEG L", "JPEG RGB"))
+        assert found == file if is_copied else found.startswith(b"\x89PNG"), name
+    assert tfrio.read(tmp_path / "out")["x"].tolist() == tfrio.read(path)["x"].tolist()
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16"])
+def test_masks_keep_their_class_ids(tmp_path, path, dtype):
+    files = image_files()
+    names = ["PNG 1", "PNG L", "PNG P", "PNG of four colours", "GIF P", "BMP P"]
+    field = tfrio.Image((6, 8, 1), dtype=dtype, indices=True)
+    tfrio.write(path, {"x": [files[name] for name in names]}, {"x": field})
+    convert(path, tmp_path / "out", to_format="tfds")
+    found = tfrio.read(tmp_path / "out")["x"]
+    assert found.tolist() == tfrio.read(path)["x"].tolist()
+    assert np.unique(found[3]).tolist() == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "cause"),
+    [
+        (tfrio.Array("int64", (2, 0)), np.zeros((2, 0), int), "has a 0"),
+        (tfrio.Steps(tfrio.Array("int64", (2, None))), [[[1], [2]], [[1, 2], [3, 4]]], "differ"),
+        (tfrio.Steps(tfrio.Image()), [np.zeros((n, 2, 3), "u1") for n in (1, 2)], "differ"),
+    ],
+)
+def test_what_tfds_could_not_read_is_refused(tmp_path, path, field, value, cause):
+    tfrio.write(path, [{"x": value}], {"x": field})
+    with pytest.raises(tfrio.SchemaError, match=f"'x': TFDS cannot read .*{cause}"):
+        convert(path, tmp_path / "out", to_format="tfds")
+    assert not (tmp_path / "out").exists()

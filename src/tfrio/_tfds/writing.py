@@ -2,7 +2,8 @@
 
 Most fields are stored just as some TFDS feature would store them, so their records can be copied.
 For the others (feature lists, serialised tensors, shapes that name other features) `Layout.stored`
-writes those features again, and leaves the rest of each record alone.
+writes those features again. It also replaces the image files that TFDS would misread, and leaves
+the rest of each record alone.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from tfrio._example.images import encoded_shape
 from tfrio._hints import hinted
 from tfrio._tfds.features import (
     Dims,
@@ -27,9 +29,10 @@ from tfrio._tfds.features import (
     leaves,
     parts_of,
 )
-from tfrio._tfds.folder import FEATURES, INFO, LABELS, USUAL_TEMPLATE, TfdsFolder, is_inside
+from tfrio._tfds.folder import FEATURES, LABELS, USUAL_TEMPLATE, is_inside
+from tfrio._tfds.images import decoded_shape, make_readable
 from tfrio._warnings import warn
-from tfrio.errors import SchemaError
+from tfrio.errors import Error, SchemaError
 from tfrio.schema._fields import (
     Array,
     Field,
@@ -41,8 +44,6 @@ from tfrio.schema._fields import (
     leaf_of,
     stored_key,
 )
-
-__all__ = ["FEATURES", "INFO", "LABELS", "Layout", "TfdsFolder", "info_file"]
 
 _PACKAGE = "tensorflow_datasets.core.features."
 
@@ -58,6 +59,7 @@ class Layout:
 
     Attributes:
         changed: The fields that `stored` needs, since TFDS cannot read them as they are.
+        copies_records: Whether TFDS can read every record as it is, so `stored` is not needed.
         emptied: For each feature, how many missing values `stored` has written as empty lists.
         files: The content of features.json and of the label files, by name.
     """
@@ -78,9 +80,15 @@ class Layout:
             if isinstance(f, Feature) and _is_raw_by_step(f) and f.name in schema
         }
         described = [feature for feature in kept if isinstance(feature, Feature)]
+        self._images = [(f, schema[f.name]) for f in described if _is_image(f, schema)]
+        self._stacked: set[str] = set()  # the sequences whose items TFDS makes one tensor of
         for name, field in sorted(rest.items()):
             children, keys, is_step = _place_for(root, name, field)
             feature = _feature_for(name, field, is_step)
+            if len(feature.lengths) > 1:  # TFDS cannot read nested sequences of a fixed length
+                feature = feature._replace(lengths=(None,) * len(feature.lengths))
+            if feature.lengths and not is_step:
+                self._stacked.add(name)
             names = class_names.get(name) if _may_be_labels(feature) else None
             if names and is_inside(label_file(keys)):
                 feature = feature._replace(
@@ -90,6 +98,9 @@ class Layout:
             children[keys[-1]] = _node_for(feature, len(names or ()), int(is_step))
             if not _is_stored_as(name, field, feature):
                 self._rewritten[name] = feature
+            if _is_image(feature, schema):
+                self._images.append((feature, field))
+        self.copies_records = not (self._rewritten or self._images)
         self.emptied: Counter[str] = Counter()
         self.changed = {name: schema[name] for name in self._rewritten}
         self.files = {FEATURES: _json(root)} | {
@@ -99,7 +110,7 @@ class Layout:
         }
 
     def stored(self, payload: bytes, example: Mapping[str, Any]) -> bytes:
-        """A record as TFDS stores it. `example` has its `changed` features, with images encoded."""
+        """Return a record as TFDS stores it. `example` has its `changed` features, undecoded."""
         from tfrio.proto import Example  # here, so that `tfrio --help` does not load protobuf
 
         message = Example.FromString(payload)
@@ -113,17 +124,45 @@ class Layout:
             if value is None and not feature.optional:
                 value = _empty(feature)
                 self.emptied[name] += 1
-            for key, (kind, values) in _lists(feature, value).items():
+            for key, (kind, values) in _lists(feature, value, name in self._stacked).items():
                 stored[key].Clear()
                 getattr(stored[key], kind).value.extend(values)
-        serialised: bytes = message.SerializeToString(deterministic=True)
-        return serialised
+        is_changed = bool(self._rewritten)
+        for feature, field in self._images:
+            key = parts_of(feature).values
+            files = list(stored[key].bytes_list.value) if key in stored else []
+            readable = self._make_readable(feature.name, files, field)
+            if readable != files:
+                stored[key].bytes_list.value[:] = readable
+                is_changed = True
+        return message.SerializeToString(deterministic=True) if is_changed else payload
+
+    def _make_readable(self, name: str, files: list[bytes], field: Field) -> list[bytes]:
+        image = leaf_of(field)
+        assert isinstance(image, Image)
+        try:
+            readable = [make_readable(file, image) for file in files]
+        except Error as error:
+            error.feature = name
+            raise
+        if name in self._stacked:
+            compared = 3 if decoded_shape(image)[2] is None else 2
+            if len({encoded_shape(file)[:compared] for file in readable}) > 1:
+                cause = "TFDS cannot read a list of images that differ in shape"
+                advice = "declare it as Bytes, or as an Image with resize, in {}"
+                raise SchemaError(hinted(cause, advice, "schema="), feature=name)
+        return readable
+
+
+def _is_image(feature: Feature, schema: Schema) -> bool:
+    field = schema.get(feature.name)
+    return feature.encoding == "image" and field is not None and isinstance(leaf_of(field), Image)
 
 
 def info_file(
     name: str, version: str, shards: Mapping[str, Sequence[tuple[int, int]]], pair: Sequence[str]
 ) -> bytes:
-    """dataset_info.json.
+    """Return the content of dataset_info.json.
 
     Args:
         shards: For each split, the number of records and of bytes in each shard.
@@ -155,7 +194,8 @@ def _label_lines(feature: str, names: Sequence[str]) -> bytes:
         while not line or line in lines:
             line = f"{line} ({number})".strip()
         lines[line] = None
-    if changed := sum(bool(name) and name != line for name, line in zip(names, lines, strict=True)):
+    changed = sum(bool(name) and name != line for name, line in zip(names, lines, strict=True))
+    if changed:
         warn(f"changed {changed} class names of {feature!r}, which TFDS could not tell apart")
     return "".join(f"{line}\n" for line in lines).encode(errors="replace")
 
@@ -166,11 +206,13 @@ def _label_lines(feature: str, names: Sequence[str]) -> bytes:
 def _kept(
     original: Any, schema: Schema, stored_keys: Collection[str]
 ) -> tuple[Any, list[Feature | Unknown]]:
-    """The original tree without the leaves that have changed or gone, and those that remain."""
+    """Return the original tree without the leaves that have changed or gone, and the rest."""
 
     def is_unchanged(leaf: Feature | Unknown) -> bool:
         if isinstance(leaf, Unknown):
             return any(_is_part_of(key, [leaf]) for key in stored_keys)
+        if leaf.encoding == "image" and leaf.shape[2:] == (2,):  # TFDS could not read it
+            return False
         return all(_is_same(schema.get(key), field) for key, field in fields_of(leaf).items())
 
     def prune(node: Any, keys: tuple[str, ...], lengths: Dims) -> bool:
@@ -227,13 +269,14 @@ def _node(python_class: str, kind: str, content: Any) -> Any:
 
 
 def _place_for(root: Any, name: str, field: Field) -> tuple[Any, tuple[str, ...], bool]:
-    """The dict that a feature goes in, the keys that lead to it, and whether it is in a sequence.
+    """Return the dict that a feature goes in, the keys to it, and whether it is in a sequence.
 
     "a/b" goes in the dict "a". If "a" is a sequence of dicts, as an episode's "steps" is, the
     feature's first dimension is the step. If "a" is a leaf, the key stays "a/b".
     """
     children, is_step = root["featuresDict"]["features"], False
-    has_rows = isinstance(field, Steps) or len(leaf_of(field).shape) > 3 * isinstance(field, Image)
+    own_rank = 3 if isinstance(field, Image) else 0
+    has_rows = isinstance(field, Steps) or len(leaf_of(field).shape) > own_rank
     parts = name.split("/")
     depth = 0
     while depth < len(parts) - 1 and all(parts):
@@ -251,20 +294,25 @@ def _place_for(root: Any, name: str, field: Field) -> tuple[Any, tuple[str, ...]
 
 
 def _feature_for(name: str, field: Field, is_step: bool) -> Feature:
-    """The TFDS feature that is nearest to a field."""
+    """Return the TFDS feature that is nearest to a field."""
     leaf = leaf_of(field)
     shape: Dims = tuple(size if isinstance(size, int) else None for size in leaf.shape)
-    lengths: Dims = (None,) * isinstance(field, Steps)
+    lengths: Dims = (None,) if isinstance(field, Steps) else ()
+    if 0 in shape[1:]:
+        raise SchemaError(f"TFDS cannot read the shape {shape}, which has a 0", feature=name)
+    shape = tuple(size or None for size in shape)  # it can read a list that happens to be empty
     optional = field.optional and field.default is None
     if leaf is not field and leaf.optional and leaf.default is None:
         raise SchemaError("TFDS cannot leave out single steps: give them a default", feature=name)
     if isinstance(leaf, Image):
-        lengths, shape = lengths + shape[:-3], (*shape[-3:], 1)[:3]
+        lengths += shape[:-3]
         if (optional or field.default is not None) and not lengths:
             warn(f"TFDS has no optional images, so it gives {name!r} as encoded bytes")
             return Feature(name, (), "string", optional=True)
-        size = (None, None) if leaf.resize else shape[:2]
-        return Feature(name, lengths, leaf.dtype.name, (*size, shape[2]), "image")
+        height, width, channels = decoded_shape(leaf)
+        if channels == 2:  # TensorFlow gives two channels only when it is not asked for them
+            channels = None
+        return Feature(name, lengths, leaf.dtype.name, (height, width, channels), "image")
     if is_step and not lengths:
         lengths, shape = (None,), shape[1:]
     is_optional = optional and not lengths and not shape  # TFDS: only scalars are optional
@@ -295,7 +343,7 @@ def _may_be_labels(feature: Feature) -> bool:
 
 
 def _is_stored_as(name: str, field: Field, feature: Feature) -> bool:
-    """Whether TFDS can read the field as it is stored, so that it need not be rewritten."""
+    """Say whether TFDS can read the field as it is stored, so that it need not be rewritten."""
     if isinstance(field, Steps) or stored_key(name, field) != name or len(feature.lengths) > 1:
         return False
     if (field.optional or field.default is not None) and not feature.optional:
@@ -309,7 +357,7 @@ def _is_stored_as(name: str, field: Field, feature: Feature) -> bool:
 
 
 def _node_for(feature: Feature, classes: int, outer_sequences: int) -> Any:
-    """A feature's node, wrapped in a `Sequence` for each length after `outer_sequences`."""
+    """Return a feature's node, wrapped in a `Sequence` for each length after `outer_sequences`."""
     dims = [str(-1 if size is None else size) for size in feature.shape]
     content: dict[str, Any] = {"shape": {"dimensions": dims} if dims else {}}
     content["dtype"] = feature.dtype
@@ -329,7 +377,7 @@ def _node_for(feature: Feature, classes: int, outer_sequences: int) -> Any:
 
 
 def _empty(feature: Feature) -> Any:
-    """What stands for a missing value, where TFDS has no way to leave it out."""
+    """Return what stands for a missing value, where TFDS has no way to leave it out."""
     shape = feature.lengths + feature.shape
     if shape[:1] != (None,):
         cause = "it is missing from a record, and TFDS cannot leave out a value of this type"
@@ -337,8 +385,8 @@ def _empty(feature: Feature) -> Any:
     return [] if feature.lengths else np.empty([size or 0 for size in shape], feature.dtype)
 
 
-def _lists(feature: Feature, value: Any) -> dict[str, tuple[str, list[Any]]]:
-    """One example's value as TFDS stores it: for each key, the kind of list and its values."""
+def _lists(feature: Feature, value: Any, is_stacked: bool) -> dict[str, tuple[str, list[Any]]]:
+    """Return a value as TFDS stores it: for each key, the kind of list and its values."""
     if value is None:
         return {}
     parts = parts_of(feature)
@@ -353,6 +401,9 @@ def _lists(feature: Feature, value: Any) -> dict[str, tuple[str, list[Any]]]:
         encoded = [s.encode() if isinstance(s, str) else s for s in strings]
         return lists | {parts.values: ("bytes_list", encoded)}
     arrays = [np.asarray(item).astype(feature.dtype) for item in items]
+    if is_stacked and len({array.shape for array in arrays}) > 1:
+        cause = "TFDS cannot read steps that differ in any dimension but their first"
+        raise SchemaError(hinted(cause, "leave it out with {}", "columns="), feature=feature.name)
     if parts.shapes:
         lists[parts.shapes] = "int64_list", [size for array in arrays for size in array.shape]
     if feature.encoding == "bytes":

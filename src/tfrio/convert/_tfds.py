@@ -13,17 +13,12 @@ from typing import Any
 
 import tfrio
 from tfrio import Bytes, Dataset, Image, SchemaError
+from tfrio._example.resolve_encodings import resolve_encodings
 from tfrio._reading import blocks, tfds_features_of, with_schema
+from tfrio._records.schemas import common_schema
+from tfrio._tfds.folder import FEATURES, INFO, LABELS
+from tfrio._tfds.writing import Layout, info_file
 from tfrio._warnings import warn
-from tfrio._writing import (
-    FEATURES,
-    INFO,
-    LABELS,
-    Layout,
-    common_schema,
-    info_file,
-    resolve_encodings,
-)
 from tfrio.convert._folders import put
 from tfrio.convert._images_writing import find_image, find_label
 from tfrio.convert._table import Misuse, Options
@@ -69,7 +64,7 @@ def _name_and_version(folder: str) -> tuple[str, str]:
 
 
 def _layout(datasets: list[Dataset], options: Options) -> tuple[Layout, list[str]]:
-    """One set of features for all splits, and the image and label if there are both."""
+    """Return one set of features for all splits, and the image and label if there are both."""
     filled = [described(dataset) for dataset in datasets if dataset.take(1).count()]
     if not filled:
         filled = [described(datasets[0])]
@@ -92,19 +87,21 @@ def _layout(datasets: list[Dataset], options: Options) -> tuple[Layout, list[str
 
 
 def _images_among(schema: Schema, datasets: list[Dataset]) -> Schema:
-    """`Image` fields for the bytes features in which every value is an encoded image."""
+    """Return `Image` fields for the bytes features in which every value is an encoded image."""
     names = {
         stored_key(name, field): name
         for name, field in schema.items()
         if isinstance(field, Bytes) and field._replace(encoding=None, key=None) == Bytes()
     }
+    if not names:
+        return {}
     found = [
         tfrio.infer_schema(with_schema(dataset, None, list(names)), content=True)
-        for dataset in (datasets if names else ())
+        for dataset in datasets
     ]
     images: Schema = {}
     for key, name in names.items():
-        fields = [field for each in found if isinstance(field := each.get(key), Image)]
+        fields = [field for field in (each.get(key) for each in found) if isinstance(field, Image)]
         if len(fields) == len(found) and len({field.dtype for field in fields}) == 1:
             # TFDS's own default is three channels, to which it converts grey images.
             shapes = zip(*(field.shape for field in fields), strict=True)
@@ -117,7 +114,7 @@ def _images_among(schema: Schema, datasets: list[Dataset]) -> Schema:
 def _write_shards(
     dataset: Dataset, path: str, layout: Layout, options: Options
 ) -> list[tuple[int, int]]:
-    """Returns the number of records and of bytes in each shard."""
+    """Write one split, and return the number of records and of bytes in each shard."""
     sizes = (
         {"max_bytes": options.max_bytes} if options.max_bytes else {"shards": options.shards or 1}
     )
@@ -126,6 +123,8 @@ def _write_shards(
         needed = {n: f for n, f in (dataset.schema or {}).items() if n in _sizes(layout.changed)}
         examples = with_schema(dataset, undecoded(needed | layout.changed))
         records = map(layout.stored, dataset.records(), examples)
+    elif not layout.copies_records:
+        records = (layout.stored(payload, {}) for payload in dataset.records())
     arguments: dict[str, Any] = {"length": dataset.count(), "manifest": False, **sizes}
     working = tempfile.mkdtemp(dir=os.path.dirname(os.path.dirname(path)))
     tfrio.write(os.path.join(working, "shard"), records, **arguments)

@@ -14,7 +14,7 @@ from tensorflow_datasets.core.utils import gcs_utils
 
 import tfrio
 from tests.convert.detection import EDGES, JPEG, OBJECT, PNG, tree, voc
-from tests.tfds.sample import FOLDER, UNUSUAL_FIELDS, unusual_example
+from tests.tfds.sample import FOLDER, UNUSUAL_FIELDS, image_files, unusual_example
 from tests.tfds.test_features import plain
 from tfrio.convert import convert
 
@@ -140,6 +140,34 @@ def test_every_kind_of_field_has_its_values_in_tfds(tmp_path, path):
         assert found.keys() == expected.keys()
         for name, value in expected.items():
             assert value is None or found[name] == encoded(plain(value)), name
+
+
+def test_every_kind_of_image_file_has_its_pixels_in_tfds(tmp_path, path):
+    files = image_files()
+    fields = {
+        f"{dtype} in {channels}": tfrio.Image((None, None, channels), dtype=dtype)
+        for dtype in ("uint8", "uint16")
+        for channels in (None, 1, 2, 3, 4)
+    }
+    tfrio.write(path, [dict.fromkeys(fields, file) for file in files.values()], fields)
+    convert(path, tmp_path / "out", to_format="tfds")
+    all_found = examples(tmp_path / "out", "train")
+    for kind, found, expected in zip(files, all_found, tfrio.open(path), strict=True):
+        for name, pixels in expected.items():
+            step = np.iinfo(pixels.dtype).max // 255
+            most = 4 * step if kind in ("JPEG L", "JPEG RGB") else 0  # TensorFlow's faster DCT
+            assert np.shape(found[name]) == pixels.shape, (kind, name)
+            assert np.abs(np.array(found[name]) - pixels).max() <= most, (kind, name)
+
+
+def test_masks_have_their_class_ids_in_tfds(tmp_path, path):
+    files = image_files()
+    names = ["PNG 1", "PNG L", "PNG LA", "PNG P", "PNG of four colours", "GIF P", "JPEG L"]
+    fields = {d: tfrio.Image((6, 8, 1), dtype=d, indices=True) for d in ("uint8", "uint16")}
+    tfrio.write(path, [dict.fromkeys(fields, files[name]) for name in names], fields)
+    convert(path, tmp_path / "out", to_format="tfds")
+    expected = [{name: ids.tolist() for name, ids in each.items()} for each in tfrio.open(path)]
+    assert examples(tmp_path / "out", "train") == expected
 
 
 def test_curated_episodes_are_still_rlds(corpus, tmp_path, path):
