@@ -8,6 +8,7 @@
     Image                             its encoded bytes
     a complex number                  a fixed-size list of its two parts
     a time in a unit that Arrow lacks int64
+    float16                           float16; in a stream, float32
     a missing feature, NaT            null
 
 Each Arrow field carries its tfrio field as JSON, in its metadata. That records what the Arrow type
@@ -16,7 +17,7 @@ a list of lists is `Steps`, the parts of a struct are the features `a/b`, times 
 time of day counts from midnight.
 """
 
-from tfrio._arrow.exporting import data_frame, to_arrow
+from tfrio._arrow.exporting import data_frame, make_stream, to_arrow
 from tfrio._arrow.importing import from_arrow, implied_schema
 from tfrio._arrow.layouts import bytes_in
 from tfrio._arrow.types import (
@@ -42,6 +43,7 @@ __all__ = [
     "implied_field",
     "implied_schema",
     "is_binary",
+    "make_stream",
     "pa",
     "portable",
     "recorded_field",

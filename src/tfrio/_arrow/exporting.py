@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from tfrio._arrow.layouts import list_array
-from tfrio._arrow.types import ArrowArray, ArrowType, is_list, pa
+from tfrio._arrow.types import ArrowArray, ArrowType, is_list, pa, without_float16
 from tfrio._columns import Batch, Column, is_masked, missing_rows, ragged_of_offsets
 from tfrio._wire.ranges import Flags, Values, offsets_from_lengths
 from tfrio.errors import SchemaError
@@ -16,7 +17,7 @@ from tfrio.schema._fields import Schema
 
 
 def to_arrow(batch: Batch, schema: Any) -> Any:
-    """A record batch of `arrow_schema(fields)`, from columns read with `undecoded(fields)`."""
+    """Make a record batch of `arrow_schema(fields)` from columns read with `undecoded(fields)`."""
     arrays = []
     for field in schema:
         try:
@@ -27,8 +28,16 @@ def to_arrow(batch: Batch, schema: Any) -> Any:
     return pa.RecordBatch.from_arrays(arrays, schema=schema)
 
 
+def make_stream(batches: Iterable[Any], schema: Any) -> Any:
+    """Return a `RecordBatchReader` for other programs, from batches that `to_arrow` made."""
+    target = pa.schema([field.with_type(without_float16(field.type)) for field in schema])
+    if target != schema:
+        batches = (batch.cast(target) for batch in batches)
+    return pa.RecordBatchReader.from_batches(target, batches)
+
+
 def data_frame(table: Any, fields: Schema) -> Any:
-    """A table of `arrow_schema(fields)` as a pandas DataFrame.
+    """Return a table of `arrow_schema(fields)` as a pandas DataFrame.
 
     An optional integer or boolean gets one of pandas' nullable dtypes, such as Int64. By default
     Arrow would turn such integers into floats, which rounds those above 2**53.
@@ -93,7 +102,7 @@ def _scalars(values: Values, is_missing: Flags | None, arrow: ArrowType) -> Arro
 
 
 def _flattened_rows(column: Values, arrow: ArrowType) -> ArrowArray:
-    """An object array of arrays, as a list of the values of each, in C order."""
+    """Return an object array of arrays, as a list of the values of each, in C order."""
     arrays = [array for array in column if array is not None]
     if not arrays:
         return pa.nulls(len(column), arrow)
@@ -103,7 +112,7 @@ def _flattened_rows(column: Values, arrow: ArrowType) -> ArrowArray:
 
 
 def _tensors(column: Values, arrow: ArrowType) -> ArrowArray:
-    """An object array of arrays that differ in shape, as `struct<data, shape>`."""
+    """Return an object array of arrays that differ in shape, as `struct<data, shape>`."""
     arrays = [array for array in column if array is not None]
     if not arrays:
         return pa.nulls(len(column), arrow)

@@ -38,8 +38,11 @@ def implied_schema(schema: Any, declared: Container[str] = ()) -> Schema:
     no_rows = [pa.nulls(0, field.type) for field in schema]
     fields = {}
     for name, array, recorded in _features(schema, no_rows):
-        with _naming(name, 0):
-            if name not in declared and (field := recorded or implied_field(array.type)):
+        with _name_errors(name, 0):
+            if name in declared:
+                continue
+            field = recorded or implied_field(array.type)
+            if field:
                 fields[name] = field
     return fields
 
@@ -52,14 +55,13 @@ def from_arrow(table: Any, fields: Schema, first: int = 0, as_spans: Container[s
     """
     columns = {}
     for name, array, recorded in _features(table.schema, table.columns):
-        with _naming(name, first):
+        with _name_errors(name, first):
             field = fields.get(name) or recorded or implied_field(array.type)
             if field is None:
                 columns[name] = array.to_pylist()
-            elif name in as_spans and (strings := stored_strings(array, field)) is not None:
-                columns[name] = strings
-            else:
-                columns[name] = _column(array, field, recorded)
+                continue
+            strings = stored_strings(array, field) if name in as_spans else None
+            columns[name] = _column(array, field, recorded) if strings is None else strings
     return columns
 
 
@@ -69,7 +71,7 @@ def _features(
     """Each feature's name, its values, and the field in its metadata."""
     seen = set()
     for field, array in zip(schema, arrays, strict=True):
-        with _naming(field.name, 0):
+        with _name_errors(field.name, 0):
             recorded = recorded_field(field)
             whole = array
             if isinstance(array, pa.ChunkedArray):
@@ -83,7 +85,7 @@ def _features(
 
 
 @contextmanager
-def _naming(name: str, first: int) -> Iterator[None]:
+def _name_errors(name: str, first: int) -> Iterator[None]:
     try:
         yield
     except BadRows as bad:
@@ -132,7 +134,9 @@ def _values(array: ArrowArray, leaf: Leaf, shape: Shape, has_nat: bool) -> Colum
         items = _values(flat, leaf, shape[1:], has_nat=True)
 
     is_missing = nulls_in(array)
-    width = 2 if is_complex else shape[0] if shape else None
+    width = shape[0] if shape else None
+    if is_complex:
+        width = 2
     lengths = np.diff(offsets)[~is_missing]
     if not isinstance(width, int) or isinstance(items, Ragged) or (lengths != width).any():
         return ragged_of_offsets(items, offsets, ~is_missing)
@@ -167,7 +171,7 @@ def _scalars(array: ArrowArray, leaf: Leaf, has_nat: bool) -> Column:
         content = array.buffers()[1] or b""
         values = np.frombuffer(content, dtype, len(array), array.offset * dtype.itemsize)
     is_whole = not array.null_count or (has_nat and dtype.kind in "Mm")
-    return values if is_whole else np.ma.MaskedArray(values, is_missing)
+    return values if is_whole else insert_missing(values[~is_missing], is_missing)
 
 
 def _type_for_decimals(leaf: Leaf) -> Any:

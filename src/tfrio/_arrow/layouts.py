@@ -18,7 +18,7 @@ _VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary
 
 
 def bytes_in(table: Any) -> int:
-    """About how much memory a table or record batch takes."""
+    """Return about how much memory a table or record batch takes."""
     try:
         return int(table.nbytes)
     except pa.ArrowTypeError:  # older versions cannot tell which bytes a view type uses
@@ -33,16 +33,14 @@ def nulls_in(array: ArrowArray) -> Flags:
 
 
 def list_parts(array: ArrowArray) -> tuple[ArrowArray, Ints]:
-    """The items of any kind of list array, and n+1 offsets into them. A null list has none."""
-    if isinstance(array.type, pa.ListViewType | pa.LargeListViewType):  # pyarrow 16 needs this
-        return array.flatten(), offsets_from_lengths(array.sizes.to_numpy() * ~nulls_in(array))
+    """Return the items of any kind of list array, and n+1 offsets. A null list has no items."""
     lengths = compute.list_value_length(array)
     lengths = lengths.fill_null(0) if lengths.null_count else lengths
     return array.flatten(), offsets_from_lengths(lengths.to_numpy())
 
 
 def unwrapped(array: ArrowArray) -> ArrowArray:
-    """The values themselves, in place of a dictionary, runs, views or an extension type."""
+    """Return the values themselves, in place of a dictionary, runs, views or an extension type."""
     while is_wrapped(array.type):
         if pa.types.is_dictionary(array.type):
             array = unwrapped(array.dictionary).take(array.indices)
@@ -52,20 +50,13 @@ def unwrapped(array: ArrowArray) -> ArrowArray:
             array = _tensor_lists(array)
         else:
             array = array.storage
-    return _without_views(array) if array.type in _VIEWS else array
-
-
-def _without_views(array: ArrowArray) -> ArrowArray:
-    """Strings in the plain layout. Few of Arrow's functions take views, which polars uses."""
-    try:
+    if array.type in _VIEWS:  # few of Arrow's functions take views, which polars uses
         return array.cast(_VIEWS[array.type])
-    except pa.ArrowNotImplementedError:  # older versions cannot even cast them
-        strings = pa.array(array.view(pa.binary_view()).to_pylist(), pa.large_binary())
-        return strings.view(_VIEWS[array.type])
+    return array
 
 
 def _tensor_lists(array: ArrowArray) -> ArrowArray:
-    """Tensors as nested lists, with the axes in their logical order."""
+    """Return tensors as nested lists, with the axes in their logical order."""
     items, _ = list_parts(array.storage)
     is_null = nulls_in(array)
     shape = array.type.shape
@@ -83,7 +74,7 @@ def _tensor_lists(array: ArrowArray) -> ArrowArray:
 
 
 def flattened(name: str, array: ArrowArray) -> Iterator[tuple[str, ArrowArray]]:
-    """The array, or a struct's parts as `name/part`. A list of structs gives a list of each."""
+    """Yield the array, or a struct's parts as `name/part`. A list of structs gives lists."""
     if not _holds_struct(array.type):
         yield name, array
         return
@@ -112,7 +103,7 @@ def list_array(items: ArrowArray, offsets: Ints, is_null: Flags | None) -> Arrow
 
 
 def spans_of(array: ArrowArray) -> Spans:
-    """The values of a large binary array, without copying them."""
+    """Return the values of a large binary array, without copying them."""
     _, bounds, content = array.buffers()
     offsets = np.frombuffer(bounds, np.int64, len(array) + 1, array.offset * 8)
     return Spans.between(np.frombuffer(content or b"", np.uint8), offsets)

@@ -15,6 +15,7 @@ from tfrio.schema._fields import (
     Array,
     Bytes,
     Field,
+    Leaf,
     Schema,
     Steps,
     Text,
@@ -52,7 +53,7 @@ _SIGNED = {
 
 
 def arrow_schema(schema: Schema) -> Any:
-    """The Arrow schema for these fields, each of which it carries in its metadata."""
+    """Return the Arrow schema for these fields, each of which it carries in its metadata."""
     fields = []
     for name, field in schema.items():
         try:
@@ -66,7 +67,7 @@ def arrow_schema(schema: Schema) -> Any:
 
 
 def arrow_type(field: Field) -> ArrowType:
-    """The type of a field that is not an image."""
+    """Return the type of a field that is not an image."""
     leaf = leaf_of(field)
     if isinstance(field, Steps):
         return pa.list_(arrow_type(leaf))
@@ -96,7 +97,7 @@ def _number_type(dtype: np.dtype[Any], is_optional: bool) -> ArrowType:
 
 
 def is_list(arrow: ArrowType) -> bool:
-    """Whether it is any of the kinds of list. A map is not."""
+    """Say whether it is any of the kinds of list. A map is not."""
     return isinstance(arrow, _LISTS) and not pa.types.is_map(arrow)
 
 
@@ -109,7 +110,7 @@ def is_binary(arrow: ArrowType) -> bool:
 
 
 def portable(arrow: ArrowType) -> ArrowType:
-    """The type as an engine such as Spark has it: signed, in plain lists, and in microseconds."""
+    """Return the type as Spark has it: signed, in plain lists, and in microseconds."""
     if is_list(arrow):
         return pa.list_(portable(arrow.value_type))
     if pa.types.is_struct(arrow):
@@ -125,8 +126,17 @@ def portable(arrow: ArrowType) -> ArrowType:
     return pa.binary() if is_binary(arrow) else _SIGNED.get(arrow, arrow)
 
 
+def without_float16(arrow: ArrowType) -> ArrowType:
+    """Return one of our own types with float32 in place of float16, which DuckDB refuses."""
+    if is_list(arrow):
+        return pa.list_(without_float16(arrow.value_type), getattr(arrow, "list_size", -1))
+    if pa.types.is_struct(arrow):
+        return pa.struct([(part.name, without_float16(part.type)) for part in arrow])
+    return pa.float32() if pa.types.is_float16(arrow) else arrow
+
+
 def recorded_field(arrow: ArrowField) -> Field | None:
-    """The field in the metadata, unless the column's type has since been changed."""
+    """Return the field in the metadata, unless the column's type has since been changed."""
     text = (arrow.metadata or {}).get(METADATA_KEY.encode())
     return _recorded_field(text, arrow.name, arrow.type) if text else None
 
@@ -140,7 +150,7 @@ def _recorded_field(text: bytes, column: str, arrow: ArrowType) -> Field | None:
 
 
 def implied_field(arrow: ArrowType) -> Field | None:
-    """The field of a type with no struct in it. None for the null type, which implies none."""
+    """Return the field of a type with no struct in it, or None for the null type."""
     shape: list[int | None] = []
     while is_list(arrow) or is_wrapped(arrow):
         if isinstance(arrow, pa.FixedShapeTensorType):
@@ -154,24 +164,25 @@ def implied_field(arrow: ArrowType) -> Field | None:
     if pa.types.is_null(arrow):
         return None
     is_steps = None in shape[1:]
-    shape = shape[is_steps:]
-    leaf = (
-        Text(shape)
-        if arrow in _TEXT
-        else Bytes(shape)
-        if is_binary(arrow)
-        else Array(dtype_of(arrow), shape)
-    )
+    if is_steps:
+        shape = shape[1:]
+    leaf: Leaf
+    if is_text(arrow):
+        leaf = Text(shape)
+    elif is_binary(arrow):
+        leaf = Bytes(shape)
+    else:
+        leaf = Array(dtype_of(arrow), shape)
     return Steps(leaf) if is_steps else leaf
 
 
 def is_wrapped(arrow: ArrowType) -> bool:
-    """Whether it is another type, stored in some other way or under another name."""
+    """Say whether it is another type, stored in some other way or under another name."""
     return isinstance(arrow, pa.DictionaryType | pa.RunEndEncodedType | pa.BaseExtensionType)
 
 
 def dtype_of(arrow: ArrowType) -> np.dtype[Any]:
-    """The dtype that holds every value of a number or time type."""
+    """Return the dtype that holds every value of a number or time type."""
     types = pa.types
     if types.is_boolean(arrow) or types.is_integer(arrow) or types.is_floating(arrow):
         return np.dtype(str(arrow).replace("halffloat", "half").replace("float", "single"))
@@ -181,5 +192,7 @@ def dtype_of(arrow: ArrowType) -> np.dtype[Any]:
         return np.dtype(f"datetime64[{arrow.unit}]")
     if types.is_duration(arrow) or types.is_time(arrow):
         return np.dtype(f"timedelta64[{arrow.unit}]")
-    hint = ": declare it as Text() or as an Array, or cast it" * types.is_decimal(arrow)
-    raise SchemaError(f"cannot store a column of type {arrow}{hint}")
+    message = f"cannot store a column of type {arrow}"
+    if types.is_decimal(arrow):
+        message += ": declare it as Text() or as an Array, or cast it"
+    raise SchemaError(message)

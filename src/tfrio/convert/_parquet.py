@@ -9,8 +9,9 @@ from typing import IO, Any
 
 from tfrio import Dataset, Error, FormatError, Text, _arrow
 from tfrio._columns import Batch, missing_rows
+from tfrio._dataset.arrow import record_batches
 from tfrio._limits import parse_json
-from tfrio._reading import common_schema, record_batches
+from tfrio._records.schemas import common_schema
 from tfrio._row_errors import import_extra
 from tfrio._warnings import warn
 from tfrio.convert._files import Input
@@ -34,20 +35,20 @@ _MOST_ROWS = 1 << 16
 
 
 def reader_of(dataset: Dataset) -> Any:
-    """A `RecordBatchReader` of a dataset that has a schema."""
+    """Return a `RecordBatchReader` of a dataset that has a schema."""
     fields = dataset.schema or {}
-    return pa.RecordBatchReader.from_batches(
-        _arrow.arrow_schema(fields), record_batches(dataset, fields)
-    )
+    return _arrow.make_stream(record_batches(dataset, fields), _arrow.arrow_schema(fields))
 
 
 def write(dataset: Dataset, file: IO[bytes], options: Options) -> None:
-    reader = reader_of(dataset)
-    schema = reader.schema
-    if names := {n: found for n, found in dataset.class_names.items() if n in schema.names}:
+    fields = dataset.schema or {}
+    schema = _arrow.arrow_schema(fields)
+    names = {name: found for name, found in dataset.class_names.items() if name in fields}
+    if names:
         schema = schema.with_metadata((schema.metadata or {}) | {_CLASS_NAMES: json.dumps(names)})
+    sized = ((batch, batch.nbytes) for batch in record_batches(dataset, fields))
     with pq.ParquetWriter(file, schema) as writer:
-        for group in in_chunks(((batch, batch.nbytes) for batch in reader), _ROW_GROUP_BYTES):
+        for group in in_chunks(sized, _ROW_GROUP_BYTES):
             writer.write_table(pa.Table.from_batches(group))
 
 
@@ -101,13 +102,17 @@ def _columns(file: Any, options: Options) -> list[str]:
 
 def _fields(file: Any, columns: list[str], declared: Schema) -> Schema:
     """A field is optional only if its column does hold a null."""
-    arrow = pa.schema([field for field in file.schema_arrow if field.name in columns])
+    wanted = set(columns)
+    arrow = pa.schema([field for field in file.schema_arrow if field.name in wanted])
     implied = _arrow.implied_schema(arrow, declared)
     names = _arrow.from_arrow(arrow.empty_table(), declared)
     fields = {n: declared.get(n) or implied.get(n) or Text(optional=True) for n in names}
     paths = _paths_that_may_hold_nulls(file.metadata)
-    unsure = [name for name in columns if any(f"{p}.".startswith(f"{name}.") for p in paths)]
-    for batch, _ in _batches(file, unsure, fields) if unsure else ():
+    parents = {path[:at] for path in paths for at, mark in enumerate(f"{path}.") if mark == "."}
+    unsure = [name for name in columns if name in parents]
+    if not unsure:
+        return fields
+    for batch, _ in _batches(file, unsure, fields):
         for name, column in batch.items():
             if (
                 name not in declared
@@ -153,12 +158,15 @@ def _class_labels(name: str, feature: Any) -> dict[str, Any]:
 
 def _losses(file: Any, options: Options) -> Iterator[str]:
     """Warnings about metadata that records cannot hold: time zones, and a named range index."""
+    schema = file.schema_arrow  # which is built anew each time
     for name in _columns(file, options):
-        zone = getattr(file.schema_arrow.field(name).type, "tz", None)
+        zone = getattr(schema.field(name).type, "tz", None)
         if zone not in (None, "UTC", "+00:00", "Etc/UTC"):
             yield f"the times of {name!r} are stored in UTC, without their zone {zone}"
+    if options.columns:
+        return
     with suppress(Error, LookupError, TypeError):
-        for index in _metadata(file, b"pandas")["index_columns"] if not options.columns else ():
+        for index in _metadata(file, b"pandas")["index_columns"]:
             if isinstance(index, dict) and index["name"] is not None:
                 yield (
                     f"pandas wrote the index {index['name']!r} as a range and not as a column, so "

@@ -161,11 +161,12 @@ def arrow_batches(dataset: Dataset) -> Any:
     """A dataset or a view as a `pyarrow.RecordBatchReader`, which reads a few megabytes at a time.
 
     `read_all()` gives a table, and `tfrio.write` takes a reader, a table or batches. Images stay
-    encoded. A dataset with no schema is read once more, to infer one. It needs the `arrow` extra.
+    encoded. A dataset with no schema is first read whole, to infer the types of "auto". It needs
+    the `arrow` extra.
     """
     from tfrio.convert._parquet import reader_of
 
-    return reader_of(described(_reading.with_stored_parts(dataset)))
+    return reader_of(described(_reading.with_stored_parts(dataset), content=True))
 
 
 @dataclass

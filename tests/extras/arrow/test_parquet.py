@@ -1,6 +1,7 @@
 import io
 import json
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -128,3 +129,28 @@ def test_what_only_the_metadata_holds_is_not_dropped_silently(tmp_path, path, ta
     pq.write_table(table, tmp_path / "a.parquet")
     with pytest.warns(UserWarning, match=words):
         convert(tmp_path / "a.parquet", path)
+
+
+def test_arrow_batches_have_the_types_of_auto(path):
+    path.write_bytes(framed(example(name=[b"Tom"], age=[3]), example(name=[b"Rex"])))
+    table = arrow_batches(tfrio.open(path)).read_all()
+    assert table.to_pydict() == {"name": ["Tom", "Rex"], "age": [3, None]}
+    assert table.schema == pa.table(tfrio.open(path, "auto")).schema
+
+
+@pytest.mark.parametrize("stream_of", [arrow_batches])
+def test_duckdb_reads_float16_and_it_comes_back(tmp_path, path, stream_of):
+    tenth = np.float16(0.1)
+    fields = {
+        "one": tfrio.Array("float16", optional=True),
+        "pair": tfrio.Array("float16", (2,)),
+        "grid": tfrio.Array("float16", (None, None)),
+    }
+    tfrio.write(path, [{"one": tenth, "pair": [tenth, 1], "grid": [[tenth]]}], fields)
+    stream = stream_of(tfrio.open(path))  # noqa: F841, DuckDB finds it by its name
+    found = duckdb.sql("select one, pair[1], grid.data[1] from stream").fetchall()
+    assert found == [(float(tenth),) * 3]
+    tfrio.write(tmp_path / "back", pa.table(stream_of(tfrio.open(path))))
+    assert payloads(tmp_path / "back") == payloads(path)
+    convert(path, tmp_path / "a.parquet")
+    assert pq.read_schema(tmp_path / "a.parquet").field("one").type == pa.float16()
