@@ -37,12 +37,13 @@ def stored(path, name="photo"):
     return tfrio.read(path, {name: Bytes()})[name].tolist()
 
 
-@pytest.mark.parametrize("columns", [None, ["photo"]])
 @pytest.mark.parametrize(
-    ("fn", "rows"),
+    ("fn", "columns", "rows"),
     [
-        (lambda b: b | {"new": 1}, range(6)),
-        (lambda b: {"photo": b["photo"][[4, 1]], "new": 1}, [4, 1]),
+        (lambda b: b | {"new": 1}, None, range(6)),
+        (lambda b: b | {"new": 1}, ["photo"], range(6)),
+        (lambda b: b | {"new": 1}, ["id"], range(6)),
+        (lambda b: {"photo": b["photo"][[4, 1]], "new": 1}, None, [4, 1]),
     ],
 )
 def test_images_left_alone_keep_their_bytes(photos, out, fn, rows, columns):
@@ -59,7 +60,7 @@ def test_images_left_alone_keep_their_bytes(photos, out, fn, rows, columns):
     ],
 )
 def test_copied_images_keep_their_bytes_but_cannot_lead_hidden_features(photos, out, fn, rows):
-    with pytest.raises(ValueError, match="which is which.*'id'"):
+    with pytest.raises(ValueError, match="3 rows for a batch of 6"):
         tfrio.transform(photos, out, fn, columns=["photo"], workers=1)
     tfrio.transform(photos, out, fn, workers=1)
     assert stored(out) == [JPEGS[row] for row in rows]
@@ -125,8 +126,9 @@ def rich(i):
     }
 
 
-@pytest.mark.parametrize("columns", [None, *([name] for name in SCHEMA)])
-@pytest.mark.parametrize("step", [1, -2])
+@pytest.mark.parametrize(
+    ("columns", "step"), [(None, 1), (None, -1), (None, -2), *(([name], 1) for name in SCHEMA)]
+)
 def test_every_kind_of_feature_passes_through(path, out, tmp_path, columns, step):
     tfrio.write(path, map(rich, range(7)), SCHEMA)
 
@@ -234,3 +236,68 @@ def test_class_names_stay_unless_their_feature_changes(out):
     assert tfrio.open(out).class_names["label"] == source.class_names["label"]
     tfrio.transform(source, out, lambda b: {"label": b["label"] + 10}, workers=1)
     assert "label" not in tfrio.open(out).class_names
+
+
+@pytest.fixture
+def labelled(path):
+    """Six pets, whose labels have class names."""
+    source = Path(__file__).parents[1] / "compatibility/fixtures/0.2.0/converted/pictures.tfrecord"
+    return tfrio.open(source).repeat(2)
+
+
+LABEL = "image/class/label"
+
+
+def of_dogs(batch):
+    return {name: column[batch[LABEL] == 1] for name, column in batch.items()}
+
+
+def test_class_names_stay_when_a_dict_drops_rows(labelled, out):
+    tfrio.transform(labelled, out, of_dogs)
+    assert tfrio.read(out)[LABEL].tolist() == [1] * 4
+    assert tfrio.open(out).class_names == labelled.class_names
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda b: b | {LABEL: 1 - b[LABEL]},
+        lambda b: of_dogs(b) | {LABEL: of_dogs(b)[LABEL] - 1},
+        lambda b: {LABEL: of_dogs(b)[LABEL] - 1, "new": 1},
+    ],
+)
+def test_new_labels_lose_the_names_even_if_they_are_among_the_old(labelled, out, fn):
+    tfrio.transform(labelled, out, fn)
+    assert not tfrio.open(out).class_names
+
+
+def test_a_name_in_columns_selects_what_is_under_it(labelled, out):
+    seen = []
+    tfrio.transform(labelled, out, seen.extend, columns=["image/class"])
+    assert sorted(seen) == [LABEL, "image/class/text"]
+
+
+@pytest.mark.parametrize("shards", [None, 2])
+def test_the_writers_options(path, out, shards):
+    tfrio.write(path, {"id": np.arange(3)})
+    options = {"float32": True, "compression": "gzip", "manifest": False, "shards": shards}
+    tfrio.transform(path, out, lambda b: {"half": b["id"] / 2}, **options)
+    files = sorted(out.parent.glob("*out*"))
+    assert [file.read_bytes()[:2] for file in files] == [b"\x1f\x8b"] * (shards or 1)
+    assert_same(tfrio.read(files)["half"], np.float32([0, 0.5, 1]))
+
+
+def test_a_feature_of_two_kinds_can_be_filtered_but_not_described(path, out):
+    payloads = [example(id=[0], odd=[1]), example(id=[1], odd=[b"x"])]
+    path.write_bytes(framed(*payloads))
+    tfrio.transform(path, out, lambda b: [1, 0], columns=["id"])
+    assert out.read_bytes() == framed(*payloads[::-1])
+    with pytest.raises(tfrio.SchemaError, match="'odd'.*kind differs"):
+        tfrio.transform(path, out, lambda b: b | {"new": 1}, columns=["id"])
+
+
+def test_too_many_keys_in_a_batch_is_a_clear_error(path, out):
+    path.write_bytes(framed(*(example(id=[n], **{f"k{n}": [1]}) for n in range(1100))))
+    options = {"fn": lambda b: {"id": np.asarray(b["id"]) + 1}, "columns": ["id"]}
+    with pytest.raises(tfrio.LimitError, match="lower batch_size"):
+        tfrio.transform(path, out, batch_size=1100, **options)

@@ -1,6 +1,4 @@
-"""Features that the function does not see follow the right rows, or the call fails."""
-
-import random
+"""Features that the function does not see stay with their rows, or the call fails."""
 
 import numpy as np
 import pytest
@@ -41,25 +39,11 @@ def plain(batch):
     return {name: np.array(column.tolist()) for name, column in batch.items()}
 
 
-def shifted_in_place(batch):
-    batch["id"] *= -1
-    batch["id"] += 9
-    return batch
-
-
 def edited_in_place(batch):
     batch["id"][batch["id"] > 5] = 0
     for row in IDS:
         batch["id"][row] += 1
     return batch
-
-
-def shuffled(shuffle):
-    def fn(batch):
-        shuffle(batch["id"])
-        return {"id": batch["id"] / 3}
-
-    return fn
 
 
 def sorted_in_place(batch):
@@ -73,98 +57,67 @@ def sorted_in_place(batch):
         (lambda b: b["id"] > 6, ["id"], [7, 8, 9]),
         (lambda b: [3, 3, -1], ["id"], [3, 3, 9]),
         (lambda b: b["score"] >= 0, ["score"], [0, 3, 6, 9]),
-        (lambda b: every(b, b["label"] == 1), ["label"], [1, 3, 5, 7, 9]),
-        (lambda b: every(b, slice(2, 4)), ["label"], [2, 3]),
-        (lambda b: every(b, [2, 2, 0]), ["label"], [2, 2, 0]),
-        (lambda b: every(b, [4, 1]), ["words"], [4, 1]),
-        (lambda b: every(b, [4, 1]), ["score"], [4, 1]),
-        (lambda b: {"id": b["id"][::-1]}, ["id"], IDS[::-1]),
-        (lambda b: {"id": 9 - b["id"]}, ["id"], IDS),
-        (shifted_in_place, ["id"], IDS),
-        (lambda b: {"id": b["id"][b["id"] >= 5] - 5}, ["id"], [5, 6, 7, 8, 9]),
-        (lambda b: {"half": b["id"][7:].astype("float32") / 2}, ["id"], [7, 8, 9]),
-        (lambda b: {"label": np.where(b["label"], 0, 1)}, ["label"], IDS),
         (lambda b: {}, ["id"], IDS),
-        (lambda b: {"label": np.take(b["label"], IDS // 2)}, ["label"], IDS // 2),
-        (lambda b: {"label": np.repeat(b["label"], 2, 0)}, ["label"], IDS.repeat(2)),
-        (lambda b: {"id": np.round(b["id"][::-1] / 3, 1)}, ["id"], IDS[::-1]),
-        (lambda b: {"id": b["id"][::-1].copy() / 3}, ["id"], IDS[::-1]),
-        (lambda b: {"y": b["id"][::-1].reshape(-1, 1).sum(axis=1)}, ["id"], IDS[::-1]),
-        (lambda b: {"id": np.where((x := b["id"][::-1]) > 4, x, 0)}, ["id"], IDS[::-1]),
+        (lambda b: {"id": 20 - b["id"]}, ["id"], IDS),
         (lambda b: {"id": b["id"] - np.median(b["id"][b["id"] > 3])}, ["id"], IDS),
-        (lambda b: {"id": np.array([b["id"][i] * 3 for i in IDS])}, ["id"], IDS),
         (lambda b: {"id": np.array([20, 30])[b["id"] % 2]}, ["id"], IDS),
-        (lambda b: {"score": b["score"][::-1].filled(-1)}, ["score"], IDS[::-1]),
-        (lambda b: b | {"words": (w := b["words"][::-1]), "y": w.lengths}, ["words"], IDS[::-1]),
+        (lambda b: {"id": b["id"].tolist()}, ["id"], IDS),
+        (lambda b: {"id": b["id"][np.maximum(IDS - 1, 0)]}, ["id"], IDS),
+        (lambda b: {"previous": b["id"][np.maximum(IDS - 1, 0)]}, ["id"], IDS),
+        (lambda b: b | {"next": np.roll(b["id"], -1)}, ["id"], IDS),
+        (lambda b: b | {"mirrored": b["words"][::-1].lengths}, ["words"], IDS),
         (edited_in_place, ["id"], IDS),
     ],
 )
-def test_hidden_features_follow_their_rows(run, fn, columns, rows):
+def test_hidden_features_stay_with_their_rows(run, fn, columns, rows):
     found = run(fn, columns)
     assert found["secret"].tolist() == [b"%d" % row for row in rows]
     assert found["words"].lengths.tolist() == list(rows)
 
 
 @pytest.mark.parametrize(
-    ("fn", "columns"),
+    ("fn", "columns", "cause"),
     [
-        (lambda b: every(plain(b), [1, 3]), ["label"]),
-        (lambda b: {"id": [i - 5 for i in b["id"].tolist() if i >= 5]}, ["id"]),
-        (lambda b: {"id": b["id"][::-1], "label": b["label"]}, ["id", "label"]),
-        (lambda b: {"id": b["id"][:3], "label": b["label"][3:6]}, ["id", "label"]),
-        (lambda b: {"label": np.sort(b["label"])}, ["label"]),
-        (sorted_in_place, ["label"]),
-        (lambda b: {"total": [b["id"].sum()]}, ["id"]),
+        (lambda b: {"id": b["id"][b["id"] >= 5] - 5}, ["id"], "5 rows for a batch of 10"),
+        (lambda b: {"label": np.repeat(b["label"], 2)}, ["label"], "20 rows"),
+        (lambda b: {"total": [b["id"].sum()]}, ["id"], "1 rows"),
+        (lambda b: every(b, [1, 3]), ["id", "label", "words", "score", "secret"], "2 rows"),
+        (lambda b: {"id": b["id"][::-1], "label": b["label"]}, ["id", "label"], "'id'.*order"),
+        (lambda b: {"label": np.sort(b["label"])}, ["label"], "another order"),
+        (sorted_in_place, ["label"], "another order"),
+        (lambda b: every(plain(b), IDS[::-1]), ["id"], "another order"),
+        (lambda b: {"id": b["id"][::-1].tolist()}, ["id"], "another order"),
+        (lambda b: {"id": b["id"][::-1, np.newaxis].astype("float32")}, ["id"], "another order"),
+        (lambda b: every(b, IDS[::-1]), ["words"], "another order"),
+        (lambda b: every(b, IDS[::-1]), ["score"], "another order"),
+        (lambda b: {"secret": list(b["secret"])[::-1]}, ["secret"], "another order"),
     ],
 )
-def test_doubtful_rows_are_refused(run, tmp_path, fn, columns):
-    with pytest.raises(tfrio.Error, match="not clear which is which.*return a mask"):
+def test_moved_rows_are_refused(run, tmp_path, fn, columns, cause):
+    with pytest.raises(tfrio.Error, match=f"{cause}.*return a mask or an index array"):
         run(fn, columns)
     assert not list(tmp_path.glob("*out*"))
 
 
 @pytest.mark.parametrize(
-    "fn",
-    [
-        lambda b: every(plain(b), IDS[::-1]),
-        lambda b: every(plain(b), IDS // 2),
-        lambda b: {"y": np.random.default_rng(0).permutation(b["id"])},
-        lambda b: {"id": np.sort(-b["id"]) / 3},
-        lambda b: {"id": np.asarray(b["id"][::-1]) / 3},
-        lambda b: {"id": np.asarray(b["id"])[np.argsort(-b["id"])] / 3},
-        lambda b: {"id": np.roll(b["id"], 1) / 3},
-        lambda b: {"id": [b["id"][row] / 3 for row in IDS[::-1]]},
-        shuffled(np.random.default_rng(0).shuffle),
-        shuffled(random.Random(0).shuffle),
-        shuffled(lambda column: np.random.default_rng(0).shuffle(np.asarray(column))),
-    ],
+    "fn", [lambda b: {"id": b["id"][::-1]}, lambda b: {"id": b["id"].values[::-1]}]
 )
-def test_pairing_by_position_after_a_reordering_is_warned_of(run, fn):
-    with pytest.warns(UserWarning, match="by position.*return an index array") as caught:
-        found = run(fn, ["id"])
-    assert sum("by position" in str(warning.message) for warning in caught) == 1
-    assert found["secret"].tolist() == [b"%d" % row for row in IDS]
-
-
-def test_the_warning_comes_once_for_all_batches(run):
-    with pytest.warns(UserWarning, match="by position") as caught:
-        run(lambda b: {"id": np.asarray(b["id"][::-1]) / 3}, ["id"], batch_size=2)
-    assert sum("by position" in str(warning.message) for warning in caught) == 1
-
-
-@pytest.mark.filterwarnings("ignore:.*by position")
-@pytest.mark.parametrize("size", range(1, 11))
-def test_a_lookup_table_works_at_any_batch_size(run, size):
-    found = run(lambda b: {"label": np.array([1, 0])[b["label"]]}, ["label"], batch_size=size)
-    assert (found["label"] == 1 - found["id"] % 2).all()
-
-
-def test_a_file_with_no_schema_is_followed_through_its_values(path, tmp_path):
+def test_moved_rows_are_refused_with_no_schema(path, tmp_path, fn):
     tfrio.write(path, {"id": IDS, "secret": IDS}, manifest=False)
-    for fn in (lambda b: {"y": b["id"].values[::-1]}, lambda b: {"y": b["id"][::-1].to_padded(0)}):
-        tfrio.transform(path, tmp_path / "out", fn, columns=["id"], workers=1)
-        found = tfrio.read(tmp_path / "out")
-        assert found["y"].ravel().tolist() == found["secret"].tolist() == IDS[::-1].tolist()
+    with pytest.raises(tfrio.Error, match="another order"):
+        tfrio.transform(path, tmp_path / "out", fn, columns=["id"])
+
+
+def test_features_outside_the_schema_are_hidden_too(path, tmp_path):
+    tfrio.write(path, {"id": IDS, "secret": IDS}, manifest=False)
+    source = tfrio.open(path, {"id": tfrio.Array("int64")})
+    with pytest.raises(tfrio.Error, match="2 rows"):
+        tfrio.transform(source, tmp_path / "out", lambda b: every(b, [4, 1]))
+
+
+@pytest.mark.parametrize("rows", [IDS[::-1], [4, 4, 1]])
+def test_a_function_that_sees_everything_may_move_rows(run, path, rows):
+    assert_same(run(lambda b: every(b, rows), None), tfrio.open(path)[rows])
 
 
 def test_any_rows_will_do_when_nothing_is_hidden(run):

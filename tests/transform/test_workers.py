@@ -13,9 +13,9 @@ import numpy as np
 import pytest
 
 import tfrio
-from tests.support import example, framed
+from tests.support import assert_same, example, framed
 from tfrio._transform import processes
-from tfrio._transform.processes import mapping
+from tfrio._transform.processes import worker_pool
 
 
 @pytest.fixture
@@ -42,6 +42,25 @@ def test_order_and_batches_do_not_depend_on_workers(source, out):
         assert found["first"].tolist() == [i - i % 7 for i in range(100)]
         assert len(set(found["process"])) == workers
     assert not multiprocessing.active_children()
+
+
+def test_by_default_a_function_keeps_its_state(source, out):
+    seen = []
+    tfrio.transform(source, out, lambda b: seen.extend(b["id"]) or {"n": len(seen)}, batch_size=40)
+    assert seen == list(range(100))
+    assert tfrio.read(out)["n"].tolist() == [40, 80, 100]
+
+
+def test_a_write_in_place_that_fails_can_be_resumed(path, out):
+    columns = {"id": np.arange(9), "image": np.ones((9, 4, 4), np.uint8)}
+    tfrio.write(path, columns)
+    source, options = tfrio.open(path), {"batch_size": 2, "atomic": False}
+    with pytest.raises(ZeroDivisionError):
+        tfrio.transform(source, out, lambda b: 1 / 0 if 4 in b["id"] else b, **options)
+    done = tfrio.open(out).count()
+    assert done == 4
+    tfrio.transform(source.skip(done), out, dict, append=True, **options)
+    assert_same(tfrio.read(out), columns)
 
 
 @pytest.mark.posix
@@ -104,7 +123,7 @@ def test_a_slow_batch_does_not_let_the_others_pile_up():
             taken.append(item)
             yield item
 
-    with mapping(lambda item: time.sleep(0.2 * (item == 0)) or item, 2) as results_of:
+    with worker_pool(lambda item: time.sleep(0.2 * (item == 0)) or item, 2) as results_of:
         leads = [len(taken) - result for result in results_of(items())]
     assert len(leads) == 200
     assert max(leads) < 10
@@ -144,6 +163,7 @@ def test_a_bad_record_is_located_or_skipped(path, out):
     assert len(lost) == 1
 
 
+@pytest.mark.slow
 def test_spawned_workers_need_a_function_that_pickles(source, out, monkeypatch):
     monkeypatch.setattr(multiprocessing, "get_start_method", lambda allow_none=False: "spawn")
     with pytest.raises(tfrio.Error, match="top level of a module, or pass workers=1"):
@@ -160,6 +180,7 @@ def test_workers_that_stand_still_are_reported(source, out, monkeypatch):
     assert len(tfrio.open(out)) == 100
 
 
+@pytest.mark.slow
 def test_a_spawning_script_with_no_main_guard_is_told_so(source, out, tmp_path):
     (script := tmp_path / "script.py").write_text(
         "import multiprocessing, sys, tfrio\n"

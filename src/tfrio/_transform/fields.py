@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from tfrio._columns import Column, rows_of
 from tfrio._example.decode.schemaless import length_range, tight_shape
 from tfrio._example.feature_lists import MIXED, Stored, missing_rows, present_rows, with_encoding
+from tfrio._example.images import is_pillow_image
 from tfrio._example.inference import schema_of_stored
 from tfrio._example.resolve_encodings import resolve_encodings
 from tfrio._hints import hinted
 from tfrio._wire.block import Block
-from tfrio._writing import is_pillow_image
 from tfrio.errors import SchemaError
 from tfrio.ragged import Ragged
 from tfrio.schema._fields import (
@@ -30,6 +30,9 @@ from tfrio.schema._fields import (
 )
 from tfrio.schema._widening import widen
 
+# None stands for a feature whose kind differs between records, so that no field fits it.
+Guesses: TypeAlias = dict[str, Field | None]
+
 
 class Fields(NamedTuple):
     """What one batch of output holds.
@@ -41,13 +44,15 @@ class Fields(NamedTuple):
     """
 
     known: Schema
-    guessed: Schema
+    guessed: Guesses
     only_empty: Schema
 
 
-def fields_of_stored(stored: Stored) -> Schema:
-    """The tightest fields for these lists."""
-    fields = {}
+def infer_fields(stored: Stored) -> Guesses:
+    """Return the tightest fields for these lists. A feature with no kind counts as missing."""
+    features = {key: lists for key, lists in stored.features.items() if lists.kind}
+    stored = Stored(stored.count, features, stored.feature_lists)
+    fields: Guesses = {}
     for name, field in schema_of_stored(stored).items():
         if isinstance(field, Steps):
             found = stored.feature_lists[stored_key(name, field)]
@@ -56,14 +61,16 @@ def fields_of_stored(stored: Stored) -> Schema:
         else:
             lists = stored.features[name]
             rows, is_optional = present_rows(lists.rows), missing_rows(lists.rows) is not None
-        if lists.kind and lists.kind != MIXED and len(rows):
+        if lists.kind == MIXED:
+            fields[name] = None
+        elif lists.kind and len(rows):
             field = replace_leaf(field, shape=tight_shape(*length_range(rows)))
             fields[name] = with_encoding(field._replace(optional=is_optional))
     return fields
 
 
-def inherited_field(old: Field, column: Column) -> Field | None:
-    """The field for a changed column: its old one where the new values are of that sort.
+def inherit_field(old: Field, column: Column) -> Field | None:
+    """Return the field for a changed column: its old one where the new values are of that sort.
 
     An image stays an image at any size. None leaves the field to be inferred.
     """
@@ -75,11 +82,11 @@ def inherited_field(old: Field, column: Column) -> Field | None:
     if isinstance(old, Steps):
         if not all(isinstance(row, np.ndarray | Ragged | list) for row in values):
             return None
-        step = inherited_field(old.field, [step for row in values for step in row])
+        step = inherit_field(old.field, [step for row in values for step in row])
         return step and old._replace(field=step)
     leaf = leaf_of(old)
     if isinstance(leaf, Image):
-        return _inherited_image(leaf, values, is_dense)
+        return _inherit_image(leaf, values, is_dense)
     if isinstance(leaf, Array):
         if is_dense and None in leaf.shape and leaf.encoding != "tensor":
             return None  # padded or cut to one length, which is worth recording
@@ -91,14 +98,14 @@ def inherited_field(old: Field, column: Column) -> Field | None:
     return old if is_alike and all(fits_shape(a.shape, leaf.shape) for a in items) else None
 
 
-def without_named_sizes(field: Field) -> Field:
-    """An image holds its own size, so it can do without features that may be out of date."""
+def remove_named_sizes(field: Field) -> Field:
+    """Return an image's field without the size features, which may be out of date."""
     shape = tuple(size if isinstance(size, int) else None for size in leaf_of(field).shape)
     return replace_leaf(field, shape=shape)
 
 
-def _inherited_image(old: Image, values: list[Any], is_dense: bool) -> Field | None:
-    shape = leaf_of(without_named_sizes(old)).shape
+def _inherit_image(old: Image, values: list[Any], is_dense: bool) -> Field | None:
+    shape = leaf_of(remove_named_sizes(old)).shape
     arrays = [v for v in values if not isinstance(v, bytes) and not is_pillow_image(v)]
     if len(arrays) < len(values):
         shape = (None,) * len(shape)
@@ -135,7 +142,10 @@ class OutputSchema:
     def add(self, batch: Fields) -> None:
         if batch == self._last:
             return
-        found = batch.guessed | batch.known
+        found = {name: field for name, field in batch.guessed.items() if field} | batch.known
+        for name in batch.guessed.keys() - found.keys():
+            message = "its kind differs between records, so no schema can describe the output"
+            self._conflict = self._conflict or SchemaError(message, feature=name)
         names = found.keys() | batch.only_empty.keys()
         if self._fields is not None:
             self._absent |= names ^ (self._fields.keys() | self._only_empty.keys())
@@ -145,14 +155,14 @@ class OutputSchema:
         self._is_needed |= bool(batch.known or batch.only_empty)
         for name, field in found.items():
             try:
-                fields[name] = _common(name, fields.get(name, field), field)
+                fields[name] = _reconcile(name, fields.get(name, field), field)
             except SchemaError as error:
                 self._conflict = self._conflict or error
         if self._conflict and self._is_needed:
             raise self._conflict
 
     def schema(self) -> Schema | None:
-        """None if the source has none and the function made nothing, as with a plain filter."""
+        """Return the schema so far, or None if the source has none and `fn` made nothing."""
         if self._fields is None or not self._is_needed:
             return self._source and resolve_encodings(self._source, Block.of([]).payloads)
         fields = dict(self._fields)
@@ -169,8 +179,9 @@ class OutputSchema:
         return dict(sorted(fields.items(), key=lambda item: places.get(item[0], len(places))))
 
 
-def _common(name: str, one: Field, other: Field) -> Field:
-    if (field := widen(one, other, scalar_as_list=True)) is None:
+def _reconcile(name: str, one: Field, other: Field) -> Field:
+    field = widen(one, other, scalar_as_list=True)
+    if field is None:
         cause = f"it is {one!r} in one batch of the output and {other!r} in another"
         advice = "have fn return one dtype and shape, or give its field in {}"
         raise SchemaError(hinted(cause, advice, "schema="), feature=name)

@@ -22,7 +22,6 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tfrio._row_errors import UsageError
-from tfrio._threads import default_threads
 from tfrio._warnings import warn
 from tfrio.errors import Error
 
@@ -40,17 +39,14 @@ class WorkerError(Error, RuntimeError):
 
 
 @contextmanager
-def mapping(
-    job: Callable[[T], R], workers: int | None
+def worker_pool(
+    job: Callable[[T], R], workers: int
 ) -> Iterator[Callable[[Iterable[T]], Iterator[R]]]:
-    """A function that maps `job` over items. No worker outlives the `with`."""
-    if workers is None:
-        can_fork = sys.platform == "linux" and not multiprocessing.current_process().daemon
-        workers = default_threads() if can_fork else 1
+    """Give a function that maps `job` over items. No worker outlives the `with`."""
     if workers == 1:
         yield partial(map, job)
         return
-    context = _context_for(job)
+    context = _choose_context(job)
     processes: dict[socket.socket, Any] = {}
     try:
         for _ in range(workers):
@@ -62,7 +58,7 @@ def mapping(
             processes[ours] = process
         for connection, process in processes.items():
             _await_start(connection, process)
-        yield partial(_results, processes)
+        yield partial(_map_in_order, processes)
     except BaseException:
         for process in processes.values():
             process.kill()
@@ -73,7 +69,7 @@ def mapping(
             process.join()
 
 
-def _context_for(job: object) -> Any:
+def _choose_context(job: object) -> Any:
     """Fork where that is safe, since lambdas and closures cannot be pickled."""
     if sys.platform == "linux" and multiprocessing.get_start_method(allow_none=True) != "spawn":
         return multiprocessing.get_context("fork")
@@ -103,8 +99,8 @@ def _serve(
     for other in inherited:  # or a worker would never see its parent go
         other.close()
     np.random.seed()  # or forked workers would all draw the same numbers
-    if torch := sys.modules.get("torch"):  # its pool of threads does not survive a fork
-        torch.set_num_threads(1)
+    if "torch" in sys.modules:  # its pool of threads does not survive a fork
+        sys.modules["torch"].set_num_threads(1)
     with suppress(*_HUNG_UP):
         connection.sendall(b".")
         while True:
@@ -112,7 +108,7 @@ def _serve(
             try:
                 result = job(item)
             except BaseException as error:
-                _send(connection, (None, _sendable(error)))
+                _send(connection, (None, _make_sendable(error)))
             else:
                 _send(connection, (result, None))
 
@@ -129,8 +125,8 @@ def _receive(connection: socket.socket) -> Any:
         return pickle.load(stream)
 
 
-def _sendable(error: BaseException) -> BaseException:
-    """A copy of the error, with its traceback as a note."""
+def _make_sendable(error: BaseException) -> BaseException:
+    """Return a copy of the error, with its traceback as a note."""
     told = "".join(traceback.format_exception(error))
     try:
         copy: BaseException = pickle.loads(pickle.dumps(error))
@@ -142,7 +138,7 @@ def _sendable(error: BaseException) -> BaseException:
     return copy
 
 
-def _results(processes: dict[socket.socket, Any], items: Iterable[Any]) -> Iterator[Any]:
+def _map_in_order(processes: dict[socket.socket, Any], items: Iterable[Any]) -> Iterator[Any]:
     """A worker is sent an item only when it is idle, so that neither side can block the other."""
     numbered = enumerate(items)
     coming = next(numbered, None)
@@ -152,7 +148,8 @@ def _results(processes: dict[socket.socket, Any], items: Iterable[Any]) -> Itera
     turn = 0
     while coming or busy or done:
         while idle and coming and coming[0] < turn + _AHEAD * len(processes):
-            with _watching(processes[connection := idle.pop()]):
+            connection = idle.pop()
+            with _report_death(processes[connection]):
                 _send(connection, coming[1])
             busy[connection] = coming[0]
             coming = next(numbered, None)
@@ -161,20 +158,23 @@ def _results(processes: dict[socket.socket, Any], items: Iterable[Any]) -> Itera
             turn += 1
             continue
         ready: Any
-        for ready in _answering({connection: processes[connection] for connection in busy}):
-            with _watching(processes[ready]):
+        for ready in _await_results({connection: processes[connection] for connection in busy}):
+            with _report_death(processes[ready]):
                 done[busy.pop(ready)], error = _receive(ready)
             if error is not None:
                 raise error
             idle.append(ready)
 
 
-def _answering(busy: dict[Any, Any]) -> list[Any]:
+def _await_results(busy: dict[Any, Any]) -> list[Any]:
     """Wait for results. Say so if forked workers stand still, as they do on a lost thread pool."""
     used = None
-    while not (ready := wait(list(busy), _PATIENCE)):
+    while True:
+        ready = wait(list(busy), _PATIENCE)
+        if ready:
+            return ready
         forked = [process for process in busy.values() if isinstance(process, _FORKED)]
-        before, used = used, [_processor_time(process.pid) for process in forked]
+        before, used = used, [_read_processor_time(process.pid) for process in forked]
         if forked and used == before:
             warn(
                 "the workers are waiting and doing no work. If fn uses a library that starts "
@@ -182,21 +182,21 @@ def _answering(busy: dict[Any, Any]) -> list[Any]:
                 'workers=1, or call multiprocessing.set_start_method("spawn") first'
             )
             return wait(list(busy))
-    return ready
 
 
-def _processor_time(pid: int) -> list[str]:
-    """The user and system time of a process. Only Linux forks, so /proc can tell."""
+def _read_processor_time(pid: int) -> list[str]:
+    """Return the user and system time of a process. Only Linux forks, so /proc can tell."""
     return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
 
 
 @contextmanager
-def _watching(process: Any) -> Iterator[None]:
+def _report_death(process: Any) -> Iterator[None]:
     try:
         yield
     except _HUNG_UP:
         process.join(timeout=5)
         code = process.exitcode or 0
         cause = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
-        hint = "; if memory ran out, use a smaller batch_size or fewer workers" * (code == -9)
-        raise WorkerError(f"a worker {cause}{hint}") from None
+        if code == -9:
+            cause += "; if memory ran out, use a smaller batch_size or fewer workers"
+        raise WorkerError(f"a worker {cause}") from None

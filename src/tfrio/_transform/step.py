@@ -8,21 +8,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfrio._columns import Batch, join_pieces
+from tfrio._columns import Batch, copy_of, join_pieces
+from tfrio._dataset.auto import chosen
 from tfrio._dataset.dataset import Dataset
 from tfrio._dataset.decoding import DecodeLoop
 from tfrio._dataset.plan import Losses, Run
 from tfrio._example.decode.decoder import Decoder
 from tfrio._example.decode.schemaless import SchemalessDecoder
+from tfrio._example.feature_lists import TooSparse
 from tfrio._reading import HeldLosses, columns_of, files_of, selection_of, skips_damage
 from tfrio._records.framer import Loss
-from tfrio._row_errors import UsageError, with_nearest_keys
-from tfrio._transform.splicing import Records, Splicer
+from tfrio._row_errors import BadRows, UsageError
+from tfrio._transform.splicing import Records, Rules, Splicer
 from tfrio._warnings import printable
 from tfrio._wire.block import Block
-from tfrio._wire.ranges import Ints
+from tfrio._wire.ranges import Ints, Spans
 from tfrio._writer.inputs import is_table
-from tfrio.errors import SchemaError
+from tfrio.errors import LimitError
 from tfrio.schema._fields import Schema
 
 
@@ -44,9 +46,10 @@ class Step:
         fn: Callable[[Batch], Any],
         columns: Iterable[str] | None,
         declared: Schema,
+        float32: bool,
     ) -> None:
         self._fn = fn
-        self._declared = declared
+        self._rules = Rules(source.schema, declared, columns is not None, float32)
         self._schema = source.schema
         self._select = selection_of(source)
         self._skips = skips_damage(source)
@@ -54,10 +57,9 @@ class Step:
         self._columns = columns_of(source)
         if columns is not None:
             self._columns = [columns] if isinstance(columns, str) else list(columns)
-        for name in self._columns or ():
-            if self._schema is not None and name not in self._schema:
-                message = "it is among the columns asked for, but not in the schema"
-                raise SchemaError(with_nearest_keys(message, name, self._schema), feature=name)
+        if self._schema is not None:
+            fields = chosen(self._schema, self._columns, self._schema, "the schema lacks it")
+            self._columns = list(fields)
 
     def __call__(self, block: Block) -> Result:
         losses = HeldLosses(self._skips)
@@ -81,13 +83,7 @@ class Step:
         batch = decoder.batch(join_pieces(parts), sum(rows for _, rows in parts))
         payloads = block.payloads[np.concatenate([piece.positions for piece in pieces])]
         try:
-            splicer = Splicer(payloads, batch, self._schema, self._declared)
-            returned = self._fn(splicer.pairing.given)
-            if returned is None:
-                return None
-            if is_table(returned):
-                return splicer.records_from(returned)
-            return splicer.records_at(_chosen_rows(returned, len(payloads)))
+            return self._apply(payloads, batch)
         except Exception as error:
             number, record, _ = block.origins[:, 0].tolist()
             path = printable(self._paths[number])
@@ -96,8 +92,24 @@ class Step:
                 raise RuntimeError("fn raised StopIteration") from error
             raise
 
+    def _apply(self, payloads: Spans, batch: Batch) -> Records | None:
+        # The function gets copies, so that what it edits in place can be told from the original.
+        returned = self._fn({name: copy_of(column) for name, column in batch.items()})
+        if returned is None:
+            return None
+        splicer = Splicer(payloads, batch, self._rules)
+        try:
+            if is_table(returned):
+                return splicer.splice(returned)
+            return splicer.copy_rows(_choose_rows(returned, len(payloads)))
+        except BadRows as bad:
+            raise bad.explain(0) from None
+        except TooSparse:
+            message = "the records of one batch have too many different keys: lower batch_size"
+            raise LimitError(message) from None
 
-def _chosen_rows(returned: Any, count: int) -> Ints:
+
+def _choose_rows(returned: Any, count: int) -> Ints:
     rows = np.ma.filled(returned, False) if _is_masked_flags(returned) else np.asarray(returned)
     if rows.dtype == np.bool_ and rows.shape in ((count,), (count, 1)):
         return np.flatnonzero(rows)

@@ -1,0 +1,220 @@
+"""Dropping, renaming and adding features by copying their bytes.
+
+A feature is stored as one *entry* of its record's map. `{"a": [1]}` has this one:
+
+    0a 0a   0a 01 61   12 05 1a 03 0a 01 01
+    entry   the key    the value
+
+`read_entries` finds each feature's entry in every record, and `join_entries` builds records from
+such entries, wherever they lie. In between they are a dict, so dropping a feature is leaving it
+out, and no key can come twice. Values are never looked into.
+
+Keys are written in the order that `serialise` uses. Entries that are already neighbours are copied
+as one run. A record that is not in the usual form of `parse/vectorised.py` goes through the
+protobuf library, which keeps the last of a repeated key and drops fields that are not features.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+
+from tfrio._example.decode.schemaless import Label
+from tfrio._example.encode.serialise import Part, chain, headed, strings, too_large
+from tfrio._example.feature_lists import TooSparse, Wanted
+from tfrio._example.parse import reference
+from tfrio._example.parse.entries import find_entries
+from tfrio._example.proto_bytes import key_order
+from tfrio._limits import MAX_RECORD_BYTES
+from tfrio._row_errors import BadRows, blaming, reject
+from tfrio._wire import varint
+from tfrio._wire.block import Block, Frames
+from tfrio._wire.delimited import FIELD_1, FIELD_2, enter_only, header, read_bounds
+from tfrio._wire.ranges import (
+    Buffer,
+    Ints,
+    Spans,
+    copy_ranges,
+    every,
+    new_buffer,
+    offsets_from_lengths,
+)
+
+# Each feature's whole entry in each record. Its size is 0 where the record lacks the feature.
+Entries: TypeAlias = dict[Label, Spans]
+
+# Each decline costs another pass over the block, so they are bounded.
+_MAX_DECLINES = 16
+
+
+def select_features(payloads: Spans, wanted: Wanted) -> Frames:
+    """Return the records with only the wanted features. Rejects those that are not Examples."""
+    return join_entries(read_entries(payloads, wanted), len(payloads))
+
+
+def read_entries(payloads: Spans, wanted: Wanted) -> Entries:
+    """Find the wanted features' entries. Rejects payloads that are not Examples."""
+    count = len(payloads)
+    usual = np.arange(count)
+    parts = []
+    for _ in range(_MAX_DECLINES):
+        if not len(usual):
+            break
+        try:
+            entries = _read_usual(payloads[usual], wanted)
+        except BadRows as declined:
+            usual = np.delete(usual, declined.rows)
+            continue
+        if len(usual) == count:
+            return entries
+        parts.append((usual, entries))
+        break
+
+    unusual = np.delete(np.arange(count), usual) if parts else np.arange(count)
+    with blaming(unusual.take):
+        parts.append((unusual, _read_with_protobuf(payloads[unusual].tolist(), wanted)))
+    by_label: dict[Label, list[tuple[Ints, Spans]]] = {}
+    for rows, entries in parts:
+        for label, spans in entries.items():
+            by_label.setdefault(label, []).append((rows, spans))
+    return {label: merge_rows(found, count) for label, found in by_label.items()}
+
+
+def _read_usual(payloads: Spans, wanted: Wanted) -> Entries:
+    data, starts = payloads.data, payloads.starts
+    ends = starts + payloads.sizes
+    context_starts, context_ends = read_bounds(data, starts)
+    lacks_context = (data.take(starts) != FIELD_1) | (starts == ends)
+    context_starts[lacks_context] = context_ends[lacks_context] = starts[lacks_context]
+    reject(context_ends > ends)
+    features = _read_map(data, context_starts, context_ends, wanted.features)
+    entries = {Label(key, False): spans for key, spans in features}
+    if not every(context_ends == ends):
+        lists_starts = enter_only(data, context_ends, ends, FIELD_2)
+        feature_lists = _read_map(data, lists_starts, ends, wanted.feature_lists)
+        entries |= {Label(key, True): spans for key, spans in feature_lists}
+    return entries
+
+
+def _read_map(
+    data: Buffer, starts: Ints, ends: Ints, wanted: Set[str] | None
+) -> Iterator[tuple[str, Spans]]:
+    """Yield each key of one map in each record, with its entries. The tables are (key, record)."""
+    table = find_entries(data, starts, ends, wanted)
+    value_starts, entry_ends = np.ascontiguousarray(table.starts.T), table.ends.T.copy()
+    is_present = entry_ends > 0
+    key_field_sizes = np.array([2 + len(key.encode()) for key in table.keys], np.int64)
+    body_sizes = entry_ends - value_starts + key_field_sizes[:, np.newaxis]
+    length_sizes = varint.encoded_sizes(body_sizes.ravel()).reshape(body_sizes.shape)
+    entry_sizes = (1 + length_sizes + body_sizes) * is_present
+    entry_starts = entry_ends - entry_sizes
+
+    # If the entry's length is padded, `entry_starts` points into it, and not at the tag.
+    is_usual = data.take(entry_starts) == FIELD_1
+    is_usual &= data.take(value_starts) == FIELD_2
+    is_usual &= read_bounds(data, value_starts)[1] == entry_ends
+    reject((is_present & ~is_usual).any(axis=0))
+    for key, key_starts, sizes in zip(table.keys, entry_starts, entry_sizes, strict=True):
+        yield key, Spans(data, key_starts, sizes)
+
+
+def _read_with_protobuf(payloads: Sequence[bytes], wanted: Wanted) -> Entries:
+    from tfrio.proto._pool import Record
+
+    reference.parse(payloads, Wanted(set(), set()))  # it rejects, and words the error
+    records = []
+    for record in map(Record.FromString, payloads):
+        found = {}
+        for is_steps, keys, stored in (
+            (False, wanted.features, record.features),
+            (True, wanted.feature_lists, record.feature_lists),
+        ):
+            for entry in stored.entry:
+                if keys is None or entry.key in keys:
+                    value = entry.value.SerializeToString()
+                    field = header(FIELD_2, len(value)) + value
+                    found[Label(entry.key, is_steps)] = _entry_head(entry.key, len(field)) + field
+        records.append(found)
+    labels = dict.fromkeys(label for found in records for label in found)
+    if wanted.features is None:
+        TooSparse.check(len(labels), len(records), sum(map(len, records)))
+    return {label: Block.of([r.get(label, b"") for r in records]).payloads for label in labels}
+
+
+def _entry_head(key: str, value_size: int) -> bytes:
+    """Return what goes before a value field of this size."""
+    key_field = header(FIELD_1, len(key.encode())) + key.encode()
+    return header(FIELD_1, len(key_field) + value_size) + key_field
+
+
+def has_kind(entries: Spans, key: str) -> bool:
+    """Return whether any of a feature's entries holds a list, even an empty one."""
+    empty_value = header(FIELD_2, 0)
+    empty_entry = _entry_head(key, len(empty_value)) + empty_value
+    return int(entries.sizes.max(initial=0)) > len(empty_entry)
+
+
+def merge_rows(parts: Sequence[tuple[Ints, Spans]], count: int) -> Spans:
+    """Return one feature's entries in `count` records, from parts that each give some rows."""
+    sizes = np.zeros(count, np.int64)
+    for rows, spans in parts:
+        sizes[rows] = spans.sizes
+    offsets = offsets_from_lengths(sizes)
+    data = new_buffer(int(offsets[-1]))
+    for rows, spans in parts:
+        copy_ranges(data, offsets[rows], spans.data, spans.starts, spans.sizes)
+    return Spans.between(data, offsets)
+
+
+def rename_entries(entries: Spans, key: str) -> Spans:
+    """Return one feature's entries under another key."""
+    rows = np.flatnonzero(entries.sizes)
+    present = entries[rows]
+    key_starts, ends = read_bounds(present.data, present.starts)
+    value_starts = read_bounds(present.data, key_starts)[1]
+    values = Spans(present.data, value_starts, ends - value_starts)
+    renamed = headed(partial(_entry_head, key), strings(values))
+    sizes = np.zeros(len(entries), np.int64)
+    sizes[rows] = renamed.sizes
+    offsets = offsets_from_lengths(sizes)
+    data = new_buffer(int(offsets[-1]))
+    renamed.store(data, offsets[rows])
+    return Spans.between(data, offsets)
+
+
+def join_entries(entries: Mapping[Label, Spans], count: int) -> Frames:
+    """Return `count` framed records that hold these entries. Rejects any that is too large."""
+    labels = sorted(entries, key=lambda label: key_order(label.key.encode()))
+    features = _chain_runs((entries[label] for label in labels if not label.is_steps), count)
+    feature_lists = _chain_runs((entries[label] for label in labels if label.is_steps), count)
+    record = headed(partial(header, FIELD_1), features)
+    if feature_lists.sizes.any():
+        record = chain([record, headed(_feature_lists_head, feature_lists)], count)
+    reject(record.sizes >= MAX_RECORD_BYTES, lambda row: too_large(int(record.sizes[row])))
+    frames = Frames.allocate(record.sizes)
+    record.store(frames.data, frames.payloads.starts)
+    return frames.seal()
+
+
+def _feature_lists_head(size: int) -> bytes:
+    """Return the header of `feature_lists`, which a record without any leaves out."""
+    return header(FIELD_2, size) if size else b""
+
+
+def _chain_runs(features: Iterable[Spans], count: int) -> Part:
+    """Return the entries one after another. Neighbours in every record are copied as one run."""
+    runs: list[Spans] = []
+    for spans in features:
+        last = runs[-1] if runs else None
+        if last is not None and _is_followed_by(last, spans):
+            runs[-1] = Spans(last.data, last.starts, last.sizes + spans.sizes)
+        else:
+            runs.append(spans)
+    return chain([strings(run) for run in runs], count)
+
+
+def _is_followed_by(first: Spans, second: Spans) -> bool:
+    return first.data is second.data and every(first.starts + first.sizes == second.starts)
