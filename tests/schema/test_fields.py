@@ -103,3 +103,12 @@ def test_messages_pickle(name):
     kind = getattr(tfrio.proto, name)
     message = kind.FromString(b"\xf8\x07\x01")
     assert pickle.loads(pickle.dumps((kind, message))) == (kind, message)
+
+
+def test_wall_clock_is_kept_and_only_for_times():
+    field = Array("datetime64[us]", wall_clock=True)
+    assert repr(field) == 'Array("datetime64[us]", wall_clock=True)'
+    assert tfrio.schema.from_json(tfrio.schema.to_json({"t": field})) == {"t": field}
+    assert "wall_clock" not in tfrio.schema.to_json({"t": Array("datetime64[us]")})
+    with pytest.raises(tfrio.SchemaError, match="wall_clock"):
+        Array("int64", wall_clock=True)

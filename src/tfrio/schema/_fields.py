@@ -31,6 +31,7 @@ class Field:
     def _set(self, default: Any, optional: bool, key: str | None, **own: Any) -> None:
         if not isinstance(optional, bool) or not isinstance(key, str | None):
             raise SchemaError("optional must be True or False, and key a string")
+        check_text("a key", key or "")
         vars(self).update(own, optional=optional, key=key)
         vars(self)["default"] = None if default is None else self._checked_default(default)
 
@@ -78,12 +79,15 @@ class Array(Field):
         default: What a missing feature reads as. A scalar fills the shape.
         optional: A missing feature reads as None, or in a batch as a masked or invalid row.
         key: The stored key, if it is not the name in the schema.
+        wall_clock: The times are what a clock shows, in no zone. Spark reads them as timestamp_ntz,
+            and other times as instants in UTC.
     """
 
-    _PARAMETERS: ClassVar = {"shape": (), "encoding": None}
+    _PARAMETERS: ClassVar = {"shape": (), "encoding": None, "wall_clock": False}
     dtype: np.dtype[Any]
     shape: Shape
     encoding: str | None
+    wall_clock: bool
 
     def __init__(
         self,
@@ -94,6 +98,7 @@ class Array(Field):
         default: Any = None,
         optional: bool = False,
         key: str | None = None,
+        wall_clock: bool = False,
     ) -> None:
         item = _checked_dtype(dtype)
         dims = _checked_shape(shape, item.itemsize)
@@ -103,7 +108,12 @@ class Array(Field):
         if encoding == "tensor" and (item.kind in "Mm" or item.char in "gG"):
             raise SchemaError(f'TensorFlow has no tensors of {item}: use "raw"')
         _check_deducible(dims, encoding)
-        self._set(default, optional, key, dtype=item, shape=dims, encoding=encoding)
+        if not isinstance(wall_clock, bool):
+            raise SchemaError(f"wall_clock must be True or False, not {wall_clock!r:.60}")
+        if wall_clock and item.kind != "M":
+            raise SchemaError(f"wall_clock is for datetime64, not {item}")
+        own = {"dtype": item, "shape": dims, "encoding": encoding, "wall_clock": wall_clock}
+        self._set(default, optional, key, **own)
 
     def _checked_default(self, default: Any) -> Any:
         return _fitted_default(cast_value(default, self.dtype).view(self.dtype), self.shape)
@@ -132,6 +142,8 @@ class _Strings(Field):
     def _checked_default(self, default: Any) -> Any:
         values = np.array(default, object)
         for index, value in np.ndenumerate(values):
+            if isinstance(value, str):
+                check_text("the default", value)
             if isinstance(value, str) and self._TYPE is bytes:
                 values[index] = value.encode()
             elif not isinstance(value, self._TYPE):
@@ -190,8 +202,8 @@ class Image(Field):
     format: str
     dtype: np.dtype[Any]
     quality: int | None
-    indices: bool = False
-    resize: str | None = None
+    indices: bool
+    resize: str | None
 
     def __init__(
         self,
@@ -283,11 +295,20 @@ def checked_schema(schema: Mapping[str, Any]) -> Schema:
     for name, field in schema.items():
         if not isinstance(name, str):
             raise SchemaError(f"a feature's name must be a string, not {name!r}")
+        check_text("a feature's name", name)
         if not isinstance(field, Field):
             raise SchemaError(
                 f'expected a field such as tfrio.Array("int64"), not {field!r:.60}', feature=name
             )
     return dict(schema)
+
+
+def check_text(what: str, text: str) -> None:
+    """Refuse a string with half of a surrogate pair in it, which no record can hold."""
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise SchemaError(f"{what} must be valid Unicode, not {text!a:.60}") from None
 
 
 def stored_key(name: str, field: Field) -> str:
@@ -380,7 +401,10 @@ def _checked_shape(shape: ShapeLike, itemsize: int) -> Shape:
         raise LimitError(f"a shape of {len(dims)} dimensions is past the limit of {MAX_RANK}")
     checked: list[int | str | None] = []
     for size in dims:
-        if size is None or isinstance(size, str):
+        if size is None:
+            checked.append(size)
+        elif isinstance(size, str):
+            check_text("a feature's name", size)
             checked.append(size)
         elif isinstance(size, int | np.integer) and not isinstance(size, bool) and size >= 0:
             checked.append(int(size))

@@ -62,7 +62,9 @@ def parse(data: Buffer, cursors: Ints, ends: Ints, wanted: Wanted) -> Stored | N
 def _follow(data: Buffer, cursors: Ints, ends: Ints, wanted: Set[str] | None) -> Stored:
     """Move every record's cursor through the entries, and read those that are wanted."""
     view, first_end = data.data, int(ends[0])
-    endings = {(len(key), key[-1:]) for key in map(str.encode, wanted or ())}
+    # A wanted key that is not valid Unicode is in no record, like any other misspelt one.
+    wanted_bytes = [key.encode(errors="surrogatepass") for key in wanted or ()]
+    endings = {(len(key), key[-1:]) for key in wanted_bytes}
     features: dict[str, Lists] = {}
     keys: set[str] = set()
     beyond = ends + 1  # a cursor that leaves its record stops here, within the buffer
