@@ -157,7 +157,7 @@ def insert_missing(present: Column, is_missing: Flags) -> Column:
     shape = (len(is_missing), *present.shape[1:])
     spread = np.empty(shape, object) if present.dtype == object else np.zeros(shape, present.dtype)
     spread[~is_missing] = present
-    return spread if present.dtype == object else mark_missing(spread, is_missing)
+    return spread if present.dtype == object else _mask_in_place(spread, is_missing)
 
 
 def mark_missing(column: Column, is_missing: Flags) -> Column:
@@ -169,8 +169,21 @@ def mark_missing(column: Column, is_missing: Flags) -> Column:
             column = column.astype(object)
             column[is_missing] = None
         return column
+    needs_copy = column.dtype.kind in _HIDDEN_VALUES and np.count_nonzero(is_missing)
+    return _mask_in_place(column.copy() if needs_copy else column, is_missing)
+
+
+# What a missing row holds under its mask, by kind of dtype, so that code that drops the mask cannot
+# take it for data. Integers and booleans have no such value.
+_HIDDEN_VALUES = {"f": np.nan, "c": np.nan, "M": "NaT", "m": "NaT"}
+
+
+def _mask_in_place(column: Values, is_missing: Flags) -> Column:
     mask = np.zeros(column.shape, np.bool_)
-    mask[is_missing] = True
+    if np.count_nonzero(is_missing):
+        mask[is_missing] = True
+        if column.dtype.kind in _HIDDEN_VALUES:
+            column[is_missing] = _HIDDEN_VALUES[column.dtype.kind]
     return np.ma.MaskedArray(column, mask)
 
 

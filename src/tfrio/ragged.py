@@ -247,7 +247,7 @@ class Ragged:
         if isinstance(other, int | float | str | bytes | np.generic):
             raise TypeError(
                 "a Ragged cannot be compared with a value: compare its .values, or get plain "
-                "columns from tfrio.open(source, tfrio.infer_schema(source))"
+                'columns from tfrio.open(source, "auto")'
             )
         return NotImplemented
 

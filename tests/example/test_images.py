@@ -302,3 +302,39 @@ def test_large_images_keep_their_order_around_a_bad_one(path, threads, size):
     assert [next(examples)["x"][0, 0, 0] for _ in range(6)] == list(range(6))
     with pytest.raises(tfrio.SchemaError, match="record 0"):
         next(examples)
+
+
+@pytest.mark.parametrize("field", [Image(), Image((4, 4, 3), resize="crop")])
+def test_only_a_cmyk_jpeg_with_adobes_marker_is_inverted(round_trip, field):
+    marked = encoded("CMYK", "jpeg", (255, 55, 155, 200), (8, 8), quality=100)
+    unmarked = marked.replace(b"Adobe", b"Other")  # it stores (0, 200, 100, 55)
+    found = [pixels[0, 0].tolist() for pixels in round_trip([marked, unmarked], field)]
+    assert found == [[0, 43, 21], [200, 43, 121]]
+
+
+def test_a_png_without_its_palette_is_a_bad_record(foreign):
+    good = encoded("P", "png")
+    at = good.index(b"PLTE") - 4
+    bad = good[:at] + good[good.index(b"IDAT") - 4 :]
+    records = [{"x": [good]}, {"x": [bad]}]
+    with pytest.raises(tfrio.SchemaError, match="no palette") as caught:
+        foreign(records, {"x": Image()}).read()
+    assert caught.value.record == 1
+    assert foreign(records, "auto").schema == {"x": tfrio.Bytes()}
+
+
+@pytest.mark.parametrize("failure", [AssertionError(), KeyError(1), TypeError("x")], ids=repr)
+def test_whatever_pillow_raises_names_the_record(foreign, monkeypatch, failure):
+    def fail(*arguments):
+        raise failure
+
+    records = [{"x": [encoded("P", "gif")]}]
+    monkeypatch.setattr(PIL.Image.Image, "convert", fail)
+    with pytest.raises(tfrio.SchemaError, match=r"record 0.*damaged"):
+        foreign(records, {"x": Image()}).read()
+
+
+def test_a_pillow_image_of_a_cut_file_is_refused_as_it_is_written(round_trip):
+    cut = PIL.Image.open(io.BytesIO(encoded("RGB", "bmp", size=(9, 9))[:-50]))
+    with pytest.raises(tfrio.SchemaError, match=r"record 0.*damaged"):
+        round_trip([cut])

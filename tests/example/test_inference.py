@@ -111,12 +111,54 @@ def test_a_value_that_cannot_be_kept_is_refused(round_trip, value):
     assert (caught.value.record, caught.value.feature) == (1, "x")
 
 
+STAMP = 1700000001.5
+
+
+@pytest.mark.parametrize("as_column", [False, True])
 @pytest.mark.parametrize(
-    "values", [[1.5, 1700000000.5], [[1.5], [2**24 + 1]], [np.ones(1), [2**53 + 1]]]
+    "values",
+    [
+        [STAMP],
+        [1.5, None, -STAMP],
+        [1.5, 2.5, 8388608.75],
+        [1.5, 1e300],
+        [[], [1.5], [float("nan"), STAMP]],
+        [[1.5], [2**24 + 1]],
+        [[[1.5, 2.5]], [[1.5, STAMP]]],
+        [(1.5,), np.array([STAMP], object)],
+        [np.float32(1), STAMP],
+        [np.float16(1), STAMP],
+        [np.ones(1), [2**53 + 1]],
+        [Ragged(np.array([1.5, STAMP], object), [0, 1, 2])],
+    ],
+    ids=repr,
 )
-def test_rounding_a_whole_part_warns(round_trip, values):
-    with pytest.warns(UserWarning, match="turns"):
-        round_trip(values)
+def test_a_whole_part_that_would_change_is_refused_with_a_schema_that_keeps_it(
+    path, round_trip, values, as_column
+):
+    with pytest.raises(tfrio.SchemaError, match="whole part") as caught:
+        tfrio.write(path, {"x": values} if as_column else [{"x": value} for value in values])
+    assert (caught.value.record, caught.value.feature) == (len(values) - 1, "x")
+    field = eval(re.search(r"schema=(\{.*\})", str(caught.value))[1])["x"]
+    found = round_trip(values, field)[-1]
+    assert np.asarray(found).ravel().tolist()[-1] == np.asarray(values[-1]).ravel().tolist()[-1]
+
+
+def test_a_later_column_of_integers_is_not_rounded(path):
+    with tfrio.Writer(path) as writer:
+        writer.write({"x": 0.5})
+        with pytest.raises(tfrio.SchemaError, match="whole part of 16777217") as caught:
+            writer.write_batch({"x": ints([1, 2**24 + 1])})
+        writer.write_batch({"x": np.ma.MaskedArray(ints([1, 2**24 + 1]), [False, True])})
+    assert caught.value.record == 2
+    assert tfrio.read(path)["x"].tolist() == [0.5, 1, None]
+
+
+def test_a_float_is_rounded_if_it_keeps_its_whole_part_or_the_user_asks(path, round_trip):
+    assert round_trip([0.9999999999, 1700000000.5, 1e10, np.inf]) == [1, 17e8, 1e10, np.inf]
+    assert round_trip([STAMP], Array("float32")) == [17e8]
+    tfrio.write(path, [{"x": STAMP}], float32=True)
+    assert tfrio.read(path)["x"].tolist() == [17e8]
 
 
 def test_a_float64_scalar_warns_once_and_is_exact(round_trip):

@@ -208,3 +208,16 @@ def test_nested_ragged_columns_become_steps(path):
 def test_a_raw_array_may_be_one_value_for_each_item(foreign):
     found = foreign([example(x=[b"ab", b"cd"])], {"x": Array("uint8", (None, 2))})[0]["x"]
     assert found.tolist() == [[97, 98], [99, 100]]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "complex64", "M8[s]", "m8[s]"])
+@pytest.mark.parametrize("shape", [(), (2,)])
+def test_a_missing_value_is_nan_or_nat_under_its_mask(path, dtype, shape):
+    value = np.ones(shape, "int64").astype(dtype)
+    tfrio.write(path, [{"x": value}, {}, {}], {"x": Array(dtype, shape, optional=True)})
+    dataset = tfrio.open(path)
+    whole, (first, last) = dataset.read()["x"], [batch["x"] for batch in dataset.batches(2)]
+    for column in (whole, first, last):
+        assert np.array_equal(np.isnan(np.asarray(column)), column.mask)
+    assert last.mask.all()
+    assert not whole.mask[0].any()

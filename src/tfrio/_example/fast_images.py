@@ -59,7 +59,7 @@ def fast_pixels(image: PIL.Image.Image, file: bytes, out: Values | None) -> Valu
             if _is_plain_png(file):
                 decode(file, out=out[..., 0] if image.mode == "L" else out)
                 return out
-    except (ValueError, RuntimeError, ImportError):  # imagecodecs may be built without libspng
+    except Exception:  # whatever is wrong, even an imagecodecs built without libspng
         pass
     return None
 

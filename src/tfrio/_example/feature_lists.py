@@ -15,7 +15,7 @@ from tfrio._columns import with_values as with_values
 from tfrio._wire.delimited import FIELD_1, FIELD_2, FIELD_3
 from tfrio._wire.ranges import Flags, Ints, Spans, Values
 from tfrio.ragged import Ragged
-from tfrio.schema._fields import Array, Field, Image, Steps, is_deducible, leaf_of
+from tfrio.schema._fields import Array, Field, Image, Steps, is_deducible, leaf_of, stored_key
 
 # A kind is the tag of its list in a Feature.
 NO_KIND, BYTES, FLOAT, INT = 0, FIELD_1, FIELD_2, FIELD_3
@@ -84,6 +84,18 @@ class Stored:
 
     def all_keys(self) -> set[str]:
         return {*self.features, *self.feature_lists, *self.other_keys}
+
+
+class FeatureKey(NamedTuple):
+    """A stored key, and whether it is that of a feature list."""
+
+    key: str
+    is_steps: bool
+
+
+def key_of(name: str, field: Field) -> FeatureKey:
+    """Return where a record stores the feature `name`."""
+    return FeatureKey(stored_key(name, field), isinstance(field, Steps))
 
 
 class Wanted(NamedTuple):

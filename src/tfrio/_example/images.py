@@ -6,8 +6,6 @@ import io
 import math
 import os
 import re
-import struct
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -46,15 +44,6 @@ _OTHER_FORMATS = {
     "QOI": rb"qoif",
     "SVG": rb"\s*(<\?xml.{0,400})?<svg",
 }
-_PILLOW_FAILURES = (
-    OSError,
-    SyntaxError,
-    ValueError,
-    EOFError,
-    IndexError,
-    struct.error,
-    zlib.error,
-)
 _INDEXED_MODES = ("P", "1", "L", "LA", "I", "I;16")
 _JPEG_MAX_SIDE = 65500
 _JPEG_QUALITY = 95
@@ -72,19 +61,35 @@ def open_image(file: bytes) -> Iterator[PIL.Image.Image]:
     import PIL.Image
 
     content = png.without_metadata(file) if file.startswith(png.SIGNATURE) else file
-    try:
-        with PIL.Image.open(io.BytesIO(content), formats=_FORMATS) as image:
+    with translate_pillow_errors():
+        try:
+            image = PIL.Image.open(io.BytesIO(content), formats=_FORMATS)
+        except PIL.UnidentifiedImageError:
+            raise _unreadable(file) from None
+        with image:
             if image.width * image.height > MAX_IMAGE_PIXELS:
                 raise _too_large()
             yield image
-    except Error:
-        raise
+
+
+@contextmanager
+def translate_pillow_errors() -> Iterator[None]:
+    """Turn whatever a bad image makes Pillow raise into one of tfrio's errors.
+
+    Pillow promises no list of exceptions. Damaged files also end in its assertions, and in a
+    `TypeError` or `KeyError` from its plugins.
+    """
+    import PIL.Image
+
+    try:
+        yield
     except (PIL.Image.DecompressionBombError, PIL.Image.DecompressionBombWarning):
         raise _too_large() from None
-    except PIL.UnidentifiedImageError:
-        raise _unreadable(file) from None
-    except _PILLOW_FAILURES as error:
-        raise SchemaError(f"the image is damaged ({error})") from None
+    except (Error, MemoryError):
+        raise
+    except Exception as error:
+        cause = str(error) or type(error).__name__
+        raise SchemaError(f"the image is damaged ({cause})") from error
 
 
 def _too_large() -> LimitError:
@@ -133,6 +138,8 @@ def check_decodable(
             raise SchemaError("Pillow would narrow this 16-bit colour PNG to 8 bits: use Bytes()")
         if dtype != np.uint16:
             raise SchemaError('the PNG has 16 bits to a sample: use Image(dtype="uint16")')
+    if image.mode == "P" and image.palette is None and not indices:
+        raise SchemaError("the image is damaged (it has no palette)")
     if indices and image.mode not in _INDEXED_MODES:
         raise SchemaError(f"indices=True needs a palette or grey image, and this is {image.mode}")
 
@@ -172,12 +179,12 @@ def decode_image(
         if resize:
             pixels = _resized_pixels(image, file, size, channels, indices, resize)
         elif indices:
-            pixels = _indices(_loaded(image, file), file)
+            pixels = _indices(load_image(image, file), file)
         else:
             if channels == 1:
                 image.draft("L", image.size)  # a JPEG's own luminance, as TensorFlow takes it
             found = fast_pixels(image, file, out)
-            pixels = _pixels(_loaded(image, file), channels, out) if found is None else found
+            pixels = _pixels(load_image(image, file), channels, out) if found is None else found
     pixels = with_channels(pixels, channels)
     if is_widened:
         pixels = pixels.astype(np.uint16) * np.uint16(257)
@@ -188,14 +195,30 @@ def decode_image(
     return out
 
 
-def _loaded(image: PIL.Image.Image, file: bytes) -> PIL.Image.Image:
-    """The image, decoded. Only a PNG whose last row is blank could have rows missing."""
+def load_image(image: PIL.Image.Image, file: bytes) -> PIL.Image.Image:
+    """Decode an image that `open_image` opened from `file`. A CMYK JPEG comes back as RGB."""
     image.load()
-    if image.format == "PNG":
+    if image.mode == "CMYK":
+        return _convert_cmyk(image)
+    if image.format == "PNG":  # only one whose last row is blank could have rows missing
         last_row = image.crop((0, image.height - 1, *image.size)).tobytes()
         if file[png.INTERLACE_AT] or not last_row.strip(b"\0"):
             png.check_is_whole(file)
     return image
+
+
+def _convert_cmyk(image: PIL.Image.Image) -> PIL.Image.Image:
+    """Return a CMYK JPEG in RGB, with TensorFlow's arithmetic.
+
+    A file with Adobe's marker stores 255 for no ink, and one without it stores 0. Pillow reads
+    every file as if it had the marker.
+    """
+    import PIL.Image
+
+    samples = np.asarray(image)
+    light = 255 - samples if "adobe" in image.info else samples
+    colours = np.multiply(light[..., :3], light[..., 3:], dtype=np.uint16) // 255
+    return PIL.Image.fromarray(colours.astype(np.uint8))
 
 
 def _pixels(image: PIL.Image.Image, channels: int | None, out: Values | None = None) -> Values:
@@ -277,7 +300,7 @@ def _resized_pixels(
         method = PIL.Image.Resampling.NEAREST if indices else PIL.Image.Resampling.BILINEAR
         return np.atleast_3d(np.asarray(plane.resize((width, height), method, box)))
 
-    image = _loaded(image, file)
+    image = load_image(image, file)
     if indices:
         return scaled(PIL.Image.fromarray(_indices(image, file)[..., 0].astype(np.int32)))
     mode = _natural_mode(image, channels)

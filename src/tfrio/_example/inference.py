@@ -15,8 +15,17 @@ import numpy as np
 
 from tfrio._columns import known_width
 from tfrio._example.content import Content
-from tfrio._example.decode.schemaless import Label, names_of, tight_shape
-from tfrio._example.feature_lists import BYTES, FLOAT, MIXED, NO_KIND, Lists, StepLists, Stored
+from tfrio._example.decode.schemaless import names_of, tight_shape
+from tfrio._example.feature_lists import (
+    BYTES,
+    FLOAT,
+    MIXED,
+    NO_KIND,
+    FeatureKey,
+    Lists,
+    StepLists,
+    Stored,
+)
 from tfrio._wire.ranges import Values
 from tfrio.schema._fields import Array, Bytes, Field, Leaf, Schema, Shape, Steps
 
@@ -105,19 +114,19 @@ class Survey:
 
     def __init__(self, content: bool = False) -> None:
         self.records = 0
-        self.features: dict[Label, FeatureSurvey] = {}
+        self.features: dict[FeatureKey, FeatureSurvey] = {}
         self.keys: set[str] = set()
         self._content = content
 
-    def add(self, features: dict[Label, Lists | StepLists], count: int) -> None:
+    def add(self, features: dict[FeatureKey, Lists | StepLists], count: int) -> None:
         """Take in `count` more records."""
         self.records += count
-        for label, found in features.items():
-            if label not in self.features:
-                self.features[label] = self._new_feature(label)
-            self.features[label].add(found)
+        for feature_key, found in features.items():
+            if feature_key not in self.features:
+                self.features[feature_key] = self._new_feature(feature_key)
+            self.features[feature_key].add(found)
 
-    def _new_feature(self, label: Label) -> FeatureSurvey:
+    def _new_feature(self, feature_key: FeatureKey) -> FeatureSurvey:
         return FeatureSurvey(Content() if self._content else None)
 
     def schema(self, *, optional_scalars: bool = False, is_complete: bool = True) -> Schema:
@@ -129,23 +138,23 @@ class Survey:
             is_complete: Every record was seen, so images that agree in size can have it fixed.
         """
         schema = {}
-        for label, name in names_of(self.features).items():
-            feature = self.features[label]
+        for feature_key, name in names_of(self.features).items():
+            feature = self.features[feature_key]
             is_optional = feature.records < self.records
             shape = feature.shape()
-            if is_optional and not label.is_steps and (shape or not optional_scalars):
+            if is_optional and not feature_key.is_steps and (shape or not optional_scalars):
                 shape = (None,)
-            schema[name] = _field(label, name, feature.leaf(shape, is_complete), is_optional)
+            schema[name] = _field(feature_key, name, feature.leaf(shape, is_complete), is_optional)
         return schema
 
 
-def features_of(stored: Stored) -> Iterator[tuple[Label, Lists | StepLists]]:
+def features_of(stored: Stored) -> Iterator[tuple[FeatureKey, Lists | StepLists]]:
     """The features and feature lists that any of the records has. One with no type is missing."""
     for key, lists in stored.features.items():
         if lists.kind != NO_KIND:
-            yield Label(key, False), lists
+            yield FeatureKey(key, False), lists
     for key, steps in stored.feature_lists.items():
-        yield Label(key, True), steps
+        yield FeatureKey(key, True), steps
 
 
 def lists_of(found: Lists | StepLists) -> Lists:
@@ -155,10 +164,10 @@ def lists_of(found: Lists | StepLists) -> Lists:
 
 def schema_of_stored(stored: Stored) -> Schema:
     """A schema that reads these records whatever their lists' lengths."""
-    kinds = {label: lists_of(found).kind for label, found in features_of(stored)}
+    kinds = {feature_key: lists_of(found).kind for feature_key, found in features_of(stored)}
     return {
-        name: _field(label, name, _plain_leaf(kinds[label], (None,)), False)
-        for label, name in names_of(kinds).items()
+        name: _field(feature_key, name, _plain_leaf(kinds[feature_key], (None,)), False)
+        for feature_key, name in names_of(kinds).items()
     }
 
 
@@ -166,7 +175,9 @@ def _plain_leaf(kind: int, shape: Shape) -> Leaf:
     return Bytes(shape) if kind == BYTES else Array("float32" if kind == FLOAT else "int64", shape)
 
 
-def _field(label: Label, name: str, leaf: Leaf, is_optional: bool) -> Field:
-    if label.is_steps:
-        return Steps(leaf, optional=is_optional, key=None if name == label.key else label.key)
+def _field(feature_key: FeatureKey, name: str, leaf: Leaf, is_optional: bool) -> Field:
+    if feature_key.is_steps:
+        return Steps(
+            leaf, optional=is_optional, key=None if name == feature_key.key else feature_key.key
+        )
     return leaf._replace(optional=is_optional)

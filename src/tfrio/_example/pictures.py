@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from tfrio._example.content import look_of, tensor_in
-from tfrio._example.images import open_image
+from tfrio._example.images import load_image, open_image
 from tfrio._wire.ranges import Values
 from tfrio.errors import Error
 from tfrio.ragged import Ragged
@@ -214,7 +214,7 @@ def _sampled_pixels(encoded: bytes, side: int) -> Values:
         opened.draft(None, (side, side))  # a JPEG can be decoded at a fraction of its size
         step = math.ceil(max(opened.size) / _LARGEST_SMOOTHED)
         size = math.ceil(opened.width / step), math.ceil(opened.height / step)
-        image = opened.resize(size, PIL.Image.Resampling.NEAREST)
+        image = load_image(opened, encoded).resize(size, PIL.Image.Resampling.NEAREST)
         return np.atleast_3d(np.asarray(image if image.mode[0] == "I" else image.convert("RGB")))
 
 

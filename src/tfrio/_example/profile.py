@@ -13,8 +13,17 @@ from typing import Any
 import numpy as np
 
 from tfrio._example.content import Look, look_of, look_of_payload
-from tfrio._example.decode.schemaless import Label, names_of
-from tfrio._example.feature_lists import BYTES, FLOAT, INT, MIXED, Stored, TooSparse, Wanted
+from tfrio._example.decode.schemaless import names_of
+from tfrio._example.feature_lists import (
+    BYTES,
+    FLOAT,
+    INT,
+    MIXED,
+    FeatureKey,
+    Stored,
+    TooSparse,
+    Wanted,
+)
 from tfrio._example.inference import Extent, FeatureSurvey, Survey, features_of
 from tfrio._example.parse import parse
 from tfrio._row_errors import BadRows
@@ -110,19 +119,19 @@ class Profile(Survey):
         self._sizes = Extent()
         self._others = _Strings(look_of_payload)
         self._profiles = {
-            Label(stored_key(name, field), isinstance(field, Steps)): _FeatureProfile(field)
+            FeatureKey(stored_key(name, field), isinstance(field, Steps)): _FeatureProfile(field)
             for name, field in schema.items()
         }
         self.features.update(self._profiles)
 
-    def _new_feature(self, label: Label) -> FeatureSurvey:
-        return self._profiles.setdefault(label, _FeatureProfile(None))
+    def _new_feature(self, feature_key: FeatureKey) -> FeatureSurvey:
+        return self._profiles.setdefault(feature_key, _FeatureProfile(None))
 
     def add_payloads(self, payloads: Spans) -> None:
         self._sizes.add(payloads.sizes)
         for stored in self._parsed(payloads):
             # A key whose lists all lack a type is listed too.
-            every = {Label(key, False): lists for key, lists in stored.features.items()}
+            every = {FeatureKey(key, False): lists for key, lists in stored.features.items()}
             self.add(every | dict(features_of(stored)), stored.count)
             is_sequence = np.zeros(stored.count, np.bool_)
             for found in stored.feature_lists.values():
@@ -137,8 +146,8 @@ class Profile(Survey):
             "messages": dict(sorted(self._messages.items())),
             "other": self._others.summary() if self._messages["other"] else None,
             "features": {
-                name: self._profiles[label].summary(label.is_steps, self.records)
-                for label, name in names_of(self._profiles).items()
+                name: self._profiles[feature_key].summary(feature_key.is_steps, self.records)
+                for feature_key, name in names_of(self._profiles).items()
             },
         }
 

@@ -1,4 +1,4 @@
-"""A Hugging Face dataset as examples, with its image files and class names kept.
+"""A Hugging Face dataset as examples, with its dtypes, image files and class names kept.
 
 Iterating such a dataset decodes every image, and storing the pixels again as PNG would make JPEGs
 several times larger. So its rows are taken undecoded, and only what cannot be kept is decoded.
@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from tfrio._example.encode.from_values import ImageFile
-from tfrio._example.images import check_decodable, open_image
+from tfrio._example.encode.from_values import EncodedImage
+from tfrio._example.images import check_decodable, open_image, translate_pillow_errors
 from tfrio.errors import Error
 from tfrio.schema._fields import Array, Schema, leaf_of
 
@@ -29,19 +29,57 @@ def class_names_of(dataset: Any) -> dict[str, list[str]]:
     return {name: list(leaf.names) for name, leaf in leaves if _is(leaf, "ClassLabel")}
 
 
+def implied_fields(dataset: Any, declared: Schema) -> Schema:
+    """Return the fields for its numbers, strings and times, as for a table of the same types.
+
+    The rows of `examples_in` hold Python values, so the encoder needs these to keep their dtypes.
+    """
+    from tfrio._arrow import implied_schema
+
+    features = _find_features(dataset)
+    if not features:
+        return {}
+    leaves = dict(_leaves("", features))
+    untyped = {name for name, leaf in leaves.items() if not _is_typed(leaf)}
+    table = type(dataset.features)(features).arrow_schema
+    fields = implied_schema(table, untyped | declared.keys())
+    for name in fields.keys() & features.keys():
+        if hasattr(features[name], "shape"):  # an Array2D or the like is stored as nested lists
+            fields[name] = Array(features[name].dtype, features[name].shape)
+    return {name: field for name, field in fields.items() if name in leaves}
+
+
 def examples_in(dataset: Any, declared: Schema) -> Iterator[Any]:
-    """Its rows. If it has a format or transform, or no features, they come as it gives them."""
-    format = getattr(dataset, "format", None)  # an IterableDataset has only the private attribute
-    if not dataset.features or (
-        format["type"] if format else getattr(dataset, "_formatting", None)
-    ):
+    """Yield its rows. If its features do not describe them, they come as it gives them."""
+    features = _find_features(dataset)
+    if not features:
         yield from dataset
         return
-    shown = format["columns"] if format and not format["output_all_columns"] else dataset.features
-    features = {name: f for name, f in dataset.features.items() if name in shown}
     for table in dataset.with_format("arrow").iter(_BATCH_ROWS):
         for row in table.to_pylist():
             yield _value("", features, row, declared)
+
+
+def _find_features(dataset: Any) -> dict[str, Any]:
+    """Return the features of the columns that it shows, or none if the user has changed its values.
+
+    A format such as "numpy" or "torch" is passed over, since it would narrow float64 to float32. A
+    transform, or a format with options such as `dtype=`, is the user's own change.
+    """
+    features = dict(dataset.features or {})
+    format = getattr(dataset, "format", None)  # an IterableDataset has neither of those
+    if format is None:
+        return features
+    if format["format_kwargs"]:
+        return {}
+    if format["output_all_columns"]:
+        return features
+    return {name: feature for name, feature in features.items() if name in format["columns"]}
+
+
+def _is_typed(leaf: Any) -> bool:
+    """Return whether its values are stored as its Arrow type says, with nothing to decode."""
+    return _is(leaf, "Value") or _is(leaf, "ClassLabel") or hasattr(leaf, "shape")
 
 
 def _is(feature: Any, name: str) -> bool:
@@ -98,5 +136,8 @@ def _image(feature: Any, value: Mapping[str, Any], needs_pixels: bool) -> Any:
         with suppress(Error), open_image(file) as image:
             check_decodable(image, file, (None, None), np.dtype(np.uint8))
             if getattr(feature, "mode", None) in (None, image.mode):
-                return ImageFile(file)
-    return feature.decode_example(value) if feature.decode else file
+                return EncodedImage(file)
+    if not feature.decode:
+        return file
+    with translate_pillow_errors():
+        return feature.decode_example(value)

@@ -1,5 +1,6 @@
 """Hugging Face datasets, made in memory, as input to `write`."""
 
+import datetime
 import io
 import os
 
@@ -82,3 +83,51 @@ def test_a_declared_array_gets_pixels(path):
     source = dataset_of(JPEGS)
     tfrio.write(path, source, {"image": tfrio.Array("uint8", (6, 8, 3))})
     assert np.array_equal(tfrio.open(path)[0]["image"], source[0]["image"])
+
+
+TYPED = {
+    "lat": (datasets.Value("float64"), [41.123456789, 1700000001.5]),
+    "half": (datasets.Value("float16"), [np.float16(0.5), None]),
+    "big": (datasets.Value("uint64"), [2**63 - 1, 0]),
+    "never": (datasets.Value("int8"), [None, None]),
+    "text": (datasets.Value("string"), ["a", None]),
+    "when": (datasets.Value("timestamp[ns]"), [1, 2]),
+    "zoned": (datasets.Value("timestamp[s, tz=Asia/Tokyo]"), [1, 2]),
+    "day": (datasets.Value("date32"), [datetime.date(2020, 1, 2), None]),
+    "span": (datasets.Value("duration[ms]"), [1, None]),
+    "ids": (datasets.Sequence(datasets.Value("int32"), length=3), [[1, 2, 3], [4, 5, 6]]),
+    "tokens": (datasets.Sequence(datasets.Value("uint16")), [[], [7]]),
+    "rows": (datasets.Sequence(datasets.Sequence(datasets.Value("float64"))), [[[0.1], []], []]),
+    "point": ({"x": datasets.Value("float64")}, [{"x": 0.1}, {"x": 0.2}]),
+    "boxes": ([{"x": datasets.Value("float64")}], [[], [{"x": 0.2}]]),
+}
+
+
+@pytest.mark.parametrize(
+    "view",
+    [lambda d: d, lambda d: d.to_iterable_dataset(), lambda d: d.with_format("numpy")],
+    ids=["plain", "streamed", "numpy"],
+)
+def test_dtypes_and_values_are_those_of_its_arrow_table(path, tmp_path, view):
+    features = datasets.Features({name: feature for name, (feature, _) in TYPED.items()})
+    source = datasets.Dataset.from_dict({name: rows for name, (_, rows) in TYPED.items()}, features)
+    tfrio.write(path, view(source))
+    tfrio.write(tmp_path / "table.tfrecord", source.data.table)
+    written, expected = tfrio.open(path), tfrio.open(tmp_path / "table.tfrecord")
+    assert written.schema == expected.schema
+    assert list(written.records()) == list(expected.records())
+    assert written.read()["lat"].tolist() == TYPED["lat"][1]
+
+
+def test_arrays_keep_their_dtype_and_shape_beside_images(path):
+    features = datasets.Features(image=datasets.Image(), grid=datasets.Array2D((1, 2), "float64"))
+    source = datasets.Dataset.from_dict({"image": JPEGS[:1], "grid": [[[0.1, 0.2]]]}, features)
+    tfrio.write(path, source)
+    assert tfrio.open(path).schema["grid"] == tfrio.Array("float64", (1, 2), "raw")
+    assert tfrio.read(path)["grid"].tolist() == [[[0.1, 0.2]]]
+    assert stored(path) == JPEGS[:1]
+
+
+def test_a_damaged_image_is_a_schema_error(path):
+    with pytest.raises(tfrio.SchemaError, match="damaged"):
+        tfrio.write(path, dataset_of([b"not an image"]))

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from tfrio._example.feature_lists import key_of
 from tfrio._hints import hinted
 from tfrio._row_errors import reject
 from tfrio._wire.ranges import Values
@@ -26,7 +27,6 @@ from tfrio.schema._fields import (
     Steps,
     is_deducible,
     leaf_of,
-    stored_key,
 )
 
 _INT64 = np.dtype(np.int64)
@@ -49,10 +49,10 @@ def find_sources(schema: Schema, stored_fields: Schema | None) -> dict[str, Arra
     """
     if not stored_fields:
         return {}
-    stored = {_place_of(name, field): leaf_of(field) for name, field in stored_fields.items()}
+    stored = {key_of(name, field): leaf_of(field) for name, field in stored_fields.items()}
     sources = {}
     for name, field in schema.items():
-        declared, written = leaf_of(field), stored.get(_place_of(name, field))
+        declared, written = leaf_of(field), stored.get(key_of(name, field))
         if not isinstance(declared, Array) or written is None:
             continue
         if not _can_convert(written, declared):
@@ -61,7 +61,7 @@ def find_sources(schema: Schema, stored_fields: Schema | None) -> dict[str, Arra
             raise SchemaError(hinted(cause, advice, "manifest=False"), feature=name)
         if isinstance(written, Array) and not _reads_alike(written, declared):
             encoding = written.encoding if is_deducible(declared.shape) else "tensor"
-            sources[name] = Array(written.dtype, declared.shape, encoding)
+            sources[name] = written._replace(shape=declared.shape, encoding=encoding, default=None)
     return sources
 
 
@@ -87,10 +87,6 @@ def convert(values: Values, dtype: np.dtype[Any]) -> Values:
     if values.dtype.kind in "iu" and dtype.kind in "Mm":
         return cast(values, _INT64).view(dtype)
     return cast(values, dtype)
-
-
-def _place_of(name: str, field: Field) -> tuple[str, bool]:
-    return stored_key(name, field), isinstance(field, Steps)
 
 
 def _can_convert(written: Leaf, declared: Array) -> bool:

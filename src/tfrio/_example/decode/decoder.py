@@ -25,7 +25,7 @@ from tfrio._columns import (
 )
 from tfrio._example.decode.conversion import find_sources
 from tfrio._example.decode.images import load_images
-from tfrio._example.decode.missing import with_defaults
+from tfrio._example.decode.missing import repeat_missing, with_defaults
 from tfrio._example.decode.shapes import Sizes, size_field, sizes_in
 from tfrio._example.decode.values import load_array, load_strings
 from tfrio._example.feature_lists import (
@@ -119,6 +119,7 @@ class SchemaDecoder:
             {key for key, is_steps in keys if not is_steps} | self._unsure,
             {key for key, is_steps in keys if is_steps} | self._unsure,
         )
+        self._missing_rows: dict[str, Column] = {}
         self.row_bytes = sum(map(_least_bytes, leaves))
         self.expands = any(isinstance(f, Image) or f.encoding == "tensor" for f in leaves)
 
@@ -141,12 +142,20 @@ class SchemaDecoder:
                 if isinstance(field, Steps):
                     steps = stored.feature_lists.get(key) or _absent(stored, key, field, StepLists)
                     columns[name] = load_steps(field, steps, sizes, source)
+                elif key not in stored.features and field.optional and field.default is None:
+                    columns[name] = repeat_missing(self._load_missing_row(name), stored.count)
                 else:
                     lists = stored.features.get(key) or _absent(stored, key, field, Lists)
                     columns[name] = load(leaf_of(field), lists, sizes, source)
         except BadRows as bad:
             raise naming(bad, name) from None
         return columns
+
+    def _load_missing_row(self, name: str) -> Column:
+        """Return a column of one missing row. It is kept, since sparse records lack most keys."""
+        if name not in self._missing_rows:
+            self._missing_rows[name] = load(leaf_of(self._schema[name]), Lists.missing(1), {})
+        return self._missing_rows[name]
 
     def accept(self, decoded: DecodedColumns) -> None:
         pass

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tfrio._columns import Column, insert_missing, join
+from tfrio._columns import Column, gap_like, insert_missing, is_masked, join
 from tfrio._wire.ranges import Flags, Values, object_array
 from tfrio.ragged import Ragged
 from tfrio.schema._fields import Array, Field, Image, Steps
@@ -23,10 +23,21 @@ def with_defaults(column: Column, is_missing: Flags, field: Field) -> Column:
         default = _one_row(column, field, field.default)
     sources = np.where(is_missing, len(column), np.cumsum(~is_missing) - 1)
     filled = join([column, default])[sources]
-    if not isinstance(filled, Ragged) and filled.dtype == object and filled.ndim == 1:
-        for row in np.flatnonzero(is_missing) if isinstance(default[0], np.ndarray) else ():
+    is_objects = not isinstance(filled, Ragged) and filled.dtype == object and filled.ndim == 1
+    if is_objects and isinstance(default[0], np.ndarray):
+        for row in np.flatnonzero(is_missing):
             filled[row] = filled[row].copy()  # so that writing to one example changes no other
     return filled
+
+
+def repeat_missing(row: Column, count: int) -> Column:
+    """Return `count` copies of a column's one row, which is missing."""
+    if isinstance(row, Ragged):
+        return gap_like(row, count)
+    if not is_masked(row):
+        return row.repeat(count, axis=0)
+    values = np.asarray(row).repeat(count, axis=0)
+    return np.ma.MaskedArray(values, np.ones(values.shape, np.bool_))
 
 
 def _one_row(like: Column, field: Any, default: Any) -> Column:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from tfrio._example.feature_lists import (
     KIND_NAMES,
     MIXED,
     NO_KIND,
+    FeatureKey,
     Lists,
     Wanted,
 )
@@ -42,27 +43,24 @@ STEPS_SUFFIX = "/steps"
 _MOST_OTHER_KEYS = 10_000  # keys kept as suggestions for a misspelt column
 _KINDS_BY_DTYPE = {"O": BYTES, "f": FLOAT, "i": INT}
 
-
-class Label(NamedTuple):
-    """A stored key, and whether it is that of a feature list."""
-
-    key: str
-    is_steps: bool
+Label = FeatureKey
 
 
 class MixedKinds(BadRows):
     """Records that are each fine, but cannot share a column."""
 
 
-def names_of(labels: Collection[Label]) -> dict[Label, str]:
-    """Each label's name, in order. If a feature has its key, a feature list gets "/steps" added."""
-    names = {label: label.key for label in labels if not label.is_steps}
+def names_of(feature_keys: Collection[FeatureKey]) -> dict[FeatureKey, str]:
+    """Each key's name, in order. If a feature has its key, a feature list gets "/steps" added."""
+    names = {
+        feature_key: feature_key.key for feature_key in feature_keys if not feature_key.is_steps
+    }
     taken = set(names.values())
-    for label in sorted(label for label in labels if label.is_steps):
-        name = label.key
+    for feature_key in sorted(feature_key for feature_key in feature_keys if feature_key.is_steps):
+        name = feature_key.key
         while name in taken:
             name += STEPS_SUFFIX
-        names[label] = name
+        names[feature_key] = name
         taken.add(name)
     return dict(sorted(names.items(), key=lambda item: item[1]))
 
@@ -70,16 +68,16 @@ def names_of(labels: Collection[Label]) -> dict[Label, str]:
 _remembered_names = lru_cache(64)(names_of)
 
 
-def value_lists(label: Label, column: Ragged) -> Ragged:
+def value_lists(feature_key: FeatureKey, column: Ragged) -> Ragged:
     """The rows that hold the values: a feature's records, or a feature list's steps."""
-    lists: Ragged = column.values if label.is_steps else column
+    lists: Ragged = column.values if feature_key.is_steps else column
     return lists
 
 
-def kind_of(label: Label, column: Ragged) -> int:
+def kind_of(feature_key: FeatureKey, column: Ragged) -> int:
     """The stored kind of a column, which a feature list with no steps does not have."""
-    lists = value_lists(label, column)
-    if label.is_steps and not len(lists.values) and lists.values.dtype == np.int64:
+    lists = value_lists(feature_key, column)
+    if feature_key.is_steps and not len(lists.values) and lists.values.dtype == np.int64:
         return NO_KIND
     return _KINDS_BY_DTYPE[lists.values.dtype.kind]
 
@@ -108,7 +106,7 @@ class SchemalessDecoder:
     def __init__(self, columns: Sequence[str] | None, by_example: bool = False) -> None:
         self._columns = columns
         self._by_example = by_example
-        self._kinds: dict[Label, int] = {}
+        self._kinds: dict[FeatureKey, int] = {}
         self._wanted = wanted_of(columns)
         self._other_keys: set[str] = set()  # for the message about a column that no record has
 
@@ -119,43 +117,57 @@ class SchemalessDecoder:
         decoded = {}
         for key, lists in stored.features.items():
             if lists.kind != NO_KIND:
-                decoded[Label(key, False)] = self._rows(Label(key, False), lists)
+                decoded[FeatureKey(key, False)] = self._rows(FeatureKey(key, False), lists)
         for key, found in stored.feature_lists.items():
             with blaming(lambda steps: owners(found.offsets, steps)):  # noqa: B023
-                steps = self._rows(Label(key, True), found.steps)
+                steps = self._rows(FeatureKey(key, True), found.steps)
             if missing_rows(steps) is not None:  # as in TensorFlow, a step with no kind is empty
                 steps = ragged_of_counts(steps.values, steps.lengths)
-            decoded[Label(key, True)] = ragged_of_counts(steps, np.diff(found.offsets), found.valid)
-        return {label: compacted(column) for label, column in decoded.items()}
+            decoded[FeatureKey(key, True)] = ragged_of_counts(
+                steps, np.diff(found.offsets), found.valid
+            )
+        return {feature_key: compacted(column) for feature_key, column in decoded.items()}
 
-    def _rows(self, label: Label, lists: Lists) -> Ragged:
+    def _rows(self, feature_key: FeatureKey, lists: Lists) -> Ragged:
         if lists.kind == MIXED:
             kinds = lists.row_kinds()
-            reject_other_kinds(label, kinds, self._kinds.get(label) or kinds[kinds != NO_KIND][0])
+            reject_other_kinds(
+                feature_key, kinds, self._kinds.get(feature_key) or kinds[kinds != NO_KIND][0]
+            )
         if lists.kind == BYTES:
             return with_values(lists.rows, lists.rows.values.objects())
         return lists.rows
 
     def accept(self, decoded: DecodedColumns) -> None:
-        kinds = {label: kind_of(label, column) for label, column in decoded.items()}
-        for label, kind in kinds.items():
-            known = self._kinds.get(label)
+        kinds = {
+            feature_key: kind_of(feature_key, column) for feature_key, column in decoded.items()
+        }
+        for feature_key, kind in kinds.items():
+            known = self._kinds.get(feature_key)
             if kind and known and kind != known and not self._by_example:
-                column = decoded[label]
-                has_kind = column.lengths > 0 if label.is_steps else column.valid
-                reject_other_kinds(label, has_kind * np.uint8(kind), known)
+                column = decoded[feature_key]
+                has_kind = column.lengths > 0 if feature_key.is_steps else column.valid
+                reject_other_kinds(feature_key, has_kind * np.uint8(kind), known)
         self._kinds.update(
-            {label: kind or self._kinds.get(label, 0) for label, kind in kinds.items()}
+            {
+                feature_key: kind or self._kinds.get(feature_key, 0)
+                for feature_key, kind in kinds.items()
+            }
         )
 
     def _named(self, decoded: DecodedColumns) -> Batch:
-        batch = {name: decoded[label] for label, name in _remembered_names(tuple(decoded)).items()}
+        batch = {
+            name: decoded[feature_key]
+            for feature_key, name in _remembered_names(tuple(decoded)).items()
+        }
         return (
             batch if self._columns is None else {n: batch[n] for n in self._columns if n in batch}
         )
 
     def batch(self, decoded: DecodedColumns, count: int) -> Batch:
-        present = {label: c for label, c in decoded.items() if not count or has_present_rows(c)}
+        present = {
+            feature_key: c for feature_key, c in decoded.items() if not count or has_present_rows(c)
+        }
         if self._columns is None:
             return self._named(present)
         # A name in `columns` is in every batch, even if all its rows are missing.
@@ -173,7 +185,12 @@ class SchemalessDecoder:
     def whole(self, decoded: DecodedColumns) -> Batch:
         if unseen := self.unseen_columns():
             raise self._unseen_error(unseen[0])
-        return self._named({label: _tightened(label, column) for label, column in decoded.items()})
+        return self._named(
+            {
+                feature_key: _tightened(feature_key, column)
+                for feature_key, column in decoded.items()
+            }
+        )
 
     def finish(self) -> None:
         for name in self.unseen_columns():
@@ -185,7 +202,9 @@ class SchemalessDecoder:
         return [name for name in self._columns or () if name not in seen]
 
     def _unseen_error(self, name: str) -> SchemaError:
-        return no_such_column(name, [*self._other_keys, *(label.key for label in self._kinds)])
+        return no_such_column(
+            name, [*self._other_keys, *(feature_key.key for feature_key in self._kinds)]
+        )
 
 
 def no_such_column(name: str, keys: Iterable[str], records: str = "no record") -> SchemaError:
@@ -197,18 +216,21 @@ def no_such_column(name: str, keys: Iterable[str], records: str = "no record") -
 def _present_values(columns: DecodedColumns, count: int) -> list[dict[Any, Any]]:
     """For each record, a dict of the values that it has. Missing values take no time."""
     examples: list[dict[Any, Any]] = [{} for _ in range(count)]
-    for label, column in columns.items():
+    for feature_key, column in columns.items():
         numbers, rows = numbered_rows(column)
         for number, row in zip(numbers.tolist(), rows, strict=True):
-            examples[number][label] = row
+            examples[number][feature_key] = row
     return examples
 
 
-def _shares_a_key(labels: Collection[Label]) -> bool:
-    return any(label.is_steps and Label(label.key, False) in labels for label in labels)
+def _shares_a_key(feature_keys: Collection[FeatureKey]) -> bool:
+    return any(
+        feature_key.is_steps and FeatureKey(feature_key.key, False) in feature_keys
+        for feature_key in feature_keys
+    )
 
 
-def reject_other_kinds(label: Label, kinds: Values, expected: int) -> None:
+def reject_other_kinds(feature_key: FeatureKey, kinds: Values, expected: int) -> None:
     try:
         reject(
             (kinds != expected) & (kinds != NO_KIND),
@@ -223,7 +245,7 @@ def reject_other_kinds(label: Label, kinds: Values, expected: int) -> None:
             ),
         )
     except BadRows as bad:
-        raise MixedKinds(bad.rows, naming(bad, label.key).explain) from None
+        raise MixedKinds(bad.rows, naming(bad, feature_key.key).explain) from None
 
 
 def tight_shape(least: int, most: int) -> tuple[int | None, ...]:
@@ -240,11 +262,11 @@ def length_range(lists: Ragged) -> tuple[int, int]:
     return least, int(lengths.max(initial=0))
 
 
-def _tightened(label: Label, column: Ragged) -> Any:
+def _tightened(feature_key: FeatureKey, column: Ragged) -> Any:
     """The column as `infer_schema` would have it read."""
-    lists = value_lists(label, column)
+    lists = value_lists(feature_key, column)
     shape = tight_shape(*length_range(lists)) if len(lists) else (None,)
     if None in shape:
         return column
     values = lists.values.reshape(len(lists), *shape)
-    return with_values(column, values) if label.is_steps else values
+    return with_values(column, values) if feature_key.is_steps else values

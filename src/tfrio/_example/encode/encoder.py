@@ -24,6 +24,7 @@ from tfrio._columns import (
     rows_of,
     with_values,
 )
+from tfrio._example.decode.decoder import SchemaDecoder
 from tfrio._example.encode import from_columns, from_values, nested, sizes
 from tfrio._example.encode.from_columns import is_numeric
 from tfrio._example.encode.from_values import Cell
@@ -41,7 +42,7 @@ from tfrio._example.feature_lists import (
 from tfrio._example.parse import parse
 from tfrio._limits import MAX_RECORD_BYTES
 from tfrio._row_errors import BadRows
-from tfrio._wire.block import BLOCK_BYTES, Block, Frames, block_bytes_for
+from tfrio._wire.block import BLOCK_BYTES, MOST_BLOCK_BYTES, Block, Frames, block_bytes_for, rows_in
 from tfrio._wire.ranges import Flags, Spans
 from tfrio.errors import Error, SchemaError
 from tfrio.ragged import Ragged
@@ -53,6 +54,7 @@ _IMAGE_BLOCK_BYTES = 1 << 24
 # A block of short rows needs temporary arrays several times its size, so a smaller block stays in
 # the cache. Measured by the "table" and "strings" benchmarks.
 _SHORT_ROW_BYTES = 1 << 10
+_CHECKED_IMAGES = 64  # records with images or tensors that `admit_all` decodes at once
 
 
 class Encoder:
@@ -220,15 +222,41 @@ class Encoder:
                 self._slots.widened_for(name, column)
 
     def admit(self, payload: bytes) -> bool:
-        """Count a serialised record, which must fit the schema. False if there is none yet."""
-        if has_schema := bool(self._slots.by_name):
-            with self.all_or_nothing():
-                try:
-                    self._slots.fit(parse(Block.of([payload]).payloads, Wanted()))
-                except BadRows as bad:
-                    raise _locate(bad.explain(0), None, self.count) from None
+        """Count a serialised record, which must fit the schema. Returns whether there is one."""
+        has_schema = bool(self._slots.by_name)
+        if has_schema and not self._slots.plainly_fits(payload):
+            return self.admit_all(Block.of([payload]).payloads)
         self._slots.records += 1
         return has_schema
+
+    def admit_all(self, payloads: Spans) -> bool:
+        """Do as `admit` does for each payload in turn, but many times faster.
+
+        If one is refused, `count` includes those before it.
+        """
+        if not self._slots.by_name:
+            self.count += len(payloads)
+            return False
+        decoder = SchemaDecoder(self.schema)
+        # Checking a record decodes it, and the values of one block must fit in memory.
+        rows = _CHECKED_IMAGES if decoder.expands else rows_in(MOST_BLOCK_BYTES, decoder.row_bytes)
+        for start in range(0, len(payloads), rows):
+            self._admit_block(payloads[start : start + rows])
+        return True
+
+    def _admit_block(self, payloads: Spans) -> None:
+        """Admit the payloads together, or else in halves, down to the first that is refused."""
+        try:
+            with self.all_or_nothing():
+                self._slots.fit(parse(payloads, Wanted()))
+        except (BadRows, TooSparse, Error) as trouble:
+            if len(payloads) == 1:
+                error = trouble.explain(0) if isinstance(trouble, BadRows) else trouble
+                raise _locate(error, None, self.count) from None
+            self._admit_block(payloads[: len(payloads) // 2])
+            self._admit_block(payloads[len(payloads) // 2 :])
+        else:
+            self.count += len(payloads)
 
     def encode_examples(self, examples: Iterable[Mapping[str, Any]], first: int) -> Frames:
         """As `encode`, for one or more examples."""
@@ -291,11 +319,11 @@ def store_whole(slots: Slots, name: str, column: Column) -> Content:
         return Lists(BYTES, column)
     if from_columns.is_numeric(column):
         slot = slots.widened_for(name, column)
-        if from_columns.is_vectorisable(slot.field, column):
+        # A number that would be rounded sends the column row by row, which finds its record.
+        is_exact = slots.find_rounded(slot, column) is None
+        if is_exact and from_columns.is_vectorisable(slot.field, column):
             _note_missing(slots, name, from_columns.missing_in(column))
-            lists = from_columns.store_column(slot.field, column)
-            slots.warn_of_rounding(slot, column)
-            return lists
+            return from_columns.store_column(slot.field, column)
     elif isinstance(column, Ragged) and (strings := _ragged_strings(slots, name, column)):
         _note_missing(slots, name, missing_rows(column))
         return strings
@@ -346,21 +374,26 @@ def _cells(slots: Slots, name: str, column: Column) -> list[Cell]:
     values: list[Any] = column.tolist() if _is_flat_strings(column) else list(rows_of(column))
     cells: list[Cell] = []
     try:
-        cells.append(slots.cell(name, values[0]))
+        cells.append(_convert_value(slots, name, values[0]))
         if len(set(map(type, values))) == 1 and cells[0] is not None:
             shortcut = slots[name].shortcuts.get(type(values[0]), from_values.no_shortcut)
-            if None not in (
-                quickly := values if shortcut is bytes else list(map(shortcut, values))
-            ):
+            quickly = values if shortcut is bytes else list(map(shortcut, values))
+            if None not in quickly:
                 return quickly
         for value in values[1:]:
             cell = slots[name].shortcuts.get(type(value), from_values.no_shortcut)(value)
-            cells.append(slots.cell(name, value) if cell is None else cell)
+            cells.append(_convert_value(slots, name, value) if cell is None else cell)
     except Error as error:
         raise BadRows.each({len(cells): error}) from None
-    is_missing = np.array([cell is None for cell in cells])
-    _note_missing(slots, name, is_missing if is_missing.any() else None)
     return cells
+
+
+def _convert_value(slots: Slots, name: str, value: Any) -> Cell:
+    """Return the cell for one value of a column. A missing one makes the field optional."""
+    cell = slots.cell(name, value)
+    if cell is None and slots[name].is_required:
+        slots.put(slots[name].absent())
+    return cell
 
 
 def _note_missing(slots: Slots, name: str, is_missing: Flags | None) -> None:

@@ -50,6 +50,7 @@ from tfrio._example.images import (
     is_pillow_image,
     open_image,
     pixels_of,
+    translate_pillow_errors,
 )
 from tfrio._example.tensors import encode_tensor
 from tfrio._limits import MAX_RANK
@@ -83,7 +84,7 @@ _MAY_HOLD_BUFFERS = (list, tuple, bytearray, memoryview)
 _SHORT_STRING = 256  # joining strings this short is quicker than adding up their lengths
 
 
-class ImageFile(bytes):
+class EncodedImage(bytes):
     """Bytes that are known to be an encoded image, so that their inferred field is an `Image`."""
 
 
@@ -200,18 +201,15 @@ def _strings_cell(field: Bytes | Text, value: Any) -> Cell:
 
 def _image_cell(field: Image, shape: Shape, value: Any) -> Cell:
     if len(shape) < 3 and named_sizes(shape):
-        shape = (
-            None,
-            None,
-            None,
-        )  # a name may stand for several dimensions; `sizes.py` checks them
+        # A name may stand for several dimensions, which `sizes.py` checks.
+        shape = (None, None, None)
     size: Any = (None, None) if field.resize else shape[:2]
     channels = 1 if field.indices or len(shape) == 2 else shape[2]
     if is_pillow_image(value):
-        value = _from_pillow(field, value)
-        channels = (
-            1 if field.indices else None
-        )  # like a file, it keeps its channels until it is read
+        with translate_pillow_errors():  # Pillow reads an opened file only now
+            value = _from_pillow(field, value)
+        # Like a file, it keeps its channels until it is read.
+        channels = 1 if field.indices else None
     if isinstance(value, BYTES_TYPES):
         file = bytes(value)
         with open_image(file) as image:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tfrio._columns import Column
-from tfrio._example.encode.from_values import BYTES_TYPES, ImageFile, as_objects
+from tfrio._example.encode.from_values import BYTES_TYPES, EncodedImage, as_objects
 from tfrio._example.feature_lists import list_kind, with_encoding
 from tfrio._example.images import is_pillow_image
 from tfrio.errors import SchemaError
@@ -70,7 +70,7 @@ def field_of(value: Any) -> Field | None:
     if isinstance(value, Ragged):
         is_open = not len(value) and getattr(value.values, "dtype", None) == np.dtype(object)
         return None if is_open else _steps_of(value)
-    if isinstance(value, ImageFile):
+    if isinstance(value, EncodedImage):
         return Image()
     if is_pillow_image(value):
         return Image(dtype="uint16" if value.mode.startswith("I") else "uint8")
@@ -113,7 +113,7 @@ def _field_of_dtype(dtype: np.dtype[Any], shape: Shape) -> Leaf:
 
 
 def _field_of_list(value: Any) -> Field:
-    if isinstance(value[0], ImageFile) or is_pillow_image(value[0]):
+    if isinstance(value[0], EncodedImage) or is_pillow_image(value[0]):
         return Image((None, None, None, None))
     if len({np.shape(row) for row in value if isinstance(row, np.ndarray)}) > 1:
         raise _uneven(value)

@@ -7,7 +7,8 @@ can be undone if the example that caused it is rejected.
 
 from __future__ import annotations
 
-from collections.abc import Set
+import math
+from collections.abc import Callable, Set
 from dataclasses import dataclass, replace
 from dataclasses import field as attribute
 from enum import Enum, auto
@@ -15,13 +16,13 @@ from typing import Any
 
 import numpy as np
 
-from tfrio._columns import Column
+from tfrio._columns import Column, missing_rows
 from tfrio._example.decode.decoder import SchemaDecoder
 from tfrio._example.decode.schemaless import STEPS_SUFFIX
 from tfrio._example.encode import from_values, infer
 from tfrio._example.encode.from_values import Cell, Shortcut
 from tfrio._example.encode.infer import NeedsSchema
-from tfrio._example.feature_lists import Stored, with_encoding
+from tfrio._example.feature_lists import FeatureKey, Lists, StepLists, Stored, key_of, with_encoding
 from tfrio._example.inference import schema_of_stored
 from tfrio._hints import hinted
 from tfrio._warnings import warn
@@ -36,8 +37,12 @@ from tfrio.schema._fields import (
     Steps,
     is_fixed,
     leaf_of,
+    replace_leaf,
     stored_key,
 )
+
+# `plainly_fits` takes time for every feature, so it serves only while few have been inferred.
+_FEW_FEATURES = 64
 
 
 class Basis(Enum):
@@ -165,9 +170,22 @@ class Slot:
         if error.field is None:
             advice = "pass a field for it in {}, or make the values agree"
             return SchemaError(hinted(error.args[0], advice, "schema="))
-        field = f"tfrio.{error.field!r}".replace("Steps(", "Steps(tfrio.")
-        option = f"schema={{{self.name!r}: {field}}}"
-        return SchemaError(hinted(error.args[0], "pass {}, or make the values agree", option))
+        advice = "pass {}, or make the values agree"
+        return SchemaError(hinted(error.args[0], advice, self._spell_option(error.field)))
+
+    def explain_rounding(self, number: int | float) -> SchemaError:
+        """Return the error for a number whose whole part the field would change."""
+        leaf = leaf_of(self.field)
+        assert isinstance(leaf, Array)
+        keeper = "float64" if float(number) == number else "int64"
+        field = replace_leaf(self.field, dtype=keeper, encoding=None)
+        cause = f"it would be stored as {leaf.dtype}, which changes the whole part of {number}"
+        advice = f"pass {{}} to keep the value, or declare {leaf.dtype} to round it"
+        return SchemaError(hinted(cause, advice, self._spell_option(field)))
+
+    def _spell_option(self, field: Field) -> str:
+        source = f"tfrio.{field!r}".replace("Steps(", "Steps(tfrio.")
+        return f"schema={{{self.name!r}: {source}}}"
 
 
 def _is_empty_list(field: Field) -> bool:
@@ -191,11 +209,6 @@ def _with_open_length(field: Field) -> Field:
     return field._replace(shape=(None, *shape[1:]))
 
 
-def _label(name: str, field: Field) -> tuple[str, bool]:
-    """Where a feature is stored: its key, and whether that is among the feature lists."""
-    return stored_key(name, field), isinstance(field, Steps)
-
-
 class Slots:
     """The features seen or declared so far. No call takes time for features that it does not touch.
 
@@ -217,8 +230,8 @@ class Slots:
         self.changes: list[tuple[str, Slot | None]] = []
         self._float32 = float32
         self._required: dict[str, None] = {}  # a set that keeps its order
-        self._holders: dict[tuple[str, bool], str] = {}  # the feature that has each label
-        self._rounded: set[str] = set()
+        self._holders: dict[FeatureKey, str] = {}  # the feature that has each key
+        self._decode_one: Callable[[bytes], object] | None = None  # for the current fields
         for name, field in (inferred | declared).items():
             Slot.unseen(stored_key(name, field), False)  # checks the key
             basis = Basis.DECLARED if name in declared else Basis.INFERRED
@@ -239,9 +252,10 @@ class Slots:
 
     def put(self, slot: Slot) -> Slot:
         if (old := self.by_name.get(slot.name)) is not slot:
-            label = _label(slot.name, slot.field)
-            if (other := self._holders.get(label, slot.name)) != slot.name:
-                raise SchemaError(f"{other!r} is stored as {label[0]!r} too", feature=slot.name)
+            key = key_of(slot.name, slot.field)
+            other = self._holders.get(key, slot.name)
+            if other != slot.name:
+                raise SchemaError(f"{other!r} is stored as {key.key!r} too", feature=slot.name)
             self.changes.append((slot.name, old))
             self._set(slot.name, slot)
         return slot
@@ -251,14 +265,15 @@ class Slots:
             self._set(*self.changes.pop())
 
     def _set(self, name: str, slot: Slot | None) -> None:
+        self._decode_one = None
         if old := self.by_name.get(name):
-            del self._holders[_label(name, old.field)]
+            del self._holders[key_of(name, old.field)]
             self._required.pop(name, None)
             self.typed.discard(name)
         if slot is None:
             del self.by_name[name]
             return
-        self.by_name[name], self._holders[_label(name, slot.field)] = slot, name
+        self.by_name[name], self._holders[key_of(name, slot.field)] = slot, name
         if slot.is_required:
             self._required[name] = None
         if slot.is_declared:
@@ -312,57 +327,86 @@ class Slots:
             slot = self._hold(slot, found, infer.is_python_value(value))
             if found is None:
                 return from_values.EMPTY_LIST
+        rounded = self.find_rounded(slot, value)
+        if rounded is not None:
+            raise slot.explain_rounding(rounded)
         cell = from_values.to_cell(slot.field, value)
-        self.warn_of_rounding(slot, value)
         if type(value) not in slot.shortcuts:
             slot.shortcuts[type(value)] = from_values.shortcut(slot.field, type(value))
         return cell
 
-    def warn_of_rounding(self, slot: Slot, value: Any) -> None:
-        """Warn, once for each inferred float feature, if storing a value changes its whole part."""
-        field = slot.field
-        if slot.is_declared or not isinstance(field, Array) or field.dtype.kind != "f":
-            return
-        values = value.values if isinstance(value, Ragged) else value
-        if slot.name in self._rounded or getattr(values, "dtype", object) == field.dtype:
-            return
-        if self._float32 and field.dtype == np.float32:
-            return  # the user asked for it
-        if (number := _first_rounded(values, field.dtype)) is not None:
-            self._rounded.add(slot.name)
-            keeper = "float64" if float(number) == number else "int64"
-            warn(
-                f"feature {slot.name!r} is stored as {field.dtype}, which turns {number} into "
-                f'{int(field.dtype.type(number))}; declare Array("{keeper}") to keep it'
-            )
+    def find_rounded(self, slot: Slot, value: Any) -> int | float | None:
+        """Return a number in the value whose whole part the slot's float field would change.
+
+        Returns None if there is none, or if the user chose the field and so asked for rounding.
+        """
+        leaf = leaf_of(slot.field)
+        if slot.basis is Basis.DECLARED or not isinstance(leaf, Array) or leaf.dtype.kind != "f":
+            return None
+        if self._float32 and leaf.dtype == np.float32:
+            return None
+        return _first_rounded(value, leaf.dtype)
+
+    def plainly_fits(self, payload: bytes) -> bool:
+        """Return True if the fields read all of a serialised record. If not, `fit` decides."""
+        if len(self.by_name) > len(self.typed) + _FEW_FEATURES:
+            return False
+        if self._decode_one is None:
+            from tfrio._example.decode.one_record import schema_decoder  # it loads protobuf
+
+            fields = {name: slot.field for name, slot in self.by_name.items()}
+            self._decode_one = schema_decoder(fields, allows_other_keys=False)
+        return self._decode_one(payload) is not None
 
     def fit(self, stored: Stored) -> None:
-        """Take in a record that came serialised. Raises `BadRows` if the schema cannot read it."""
-        present: dict[str, None] = {}
+        """Take in records that came serialised. Raises `BadRows` if the schema cannot read them."""
+        present: dict[str, bool] = {}  # whether every record has the feature
         for name, field in schema_of_stored(stored).items():
-            if (label := _label(name, field)) not in self._holders:
+            key = key_of(name, field)
+            if key not in self._holders:
                 field = with_encoding(field._replace(optional=self.records > 0))
                 self.put(Slot(name, field, Basis.INFERRED))
-            present[self._holders[label]] = None
-        for name in [name for name in self._required if name not in present]:
+            found = (stored.feature_lists if key.is_steps else stored.features)[key.key]
+            present[self._holders[key]] = _is_in_every_record(found)
+        for name in [name for name in self._required if not present.get(name)]:
             if name not in self.typed:
                 self.put(self.by_name[name].absent())
         to_check = {name: self.by_name[name].field for name in [*sorted(self.typed), *present]}
         SchemaDecoder(to_check).load(stored)
 
 
-def _first_rounded(values: Any, dtype: np.dtype[Any]) -> int | float | None:
-    """The first number that casting to a float dtype would change by a half or more."""
-    # Below this size, a float's neighbours are less than 1 apart.
-    is_large = np.abs(np.asarray(values, np.float64)) >= 2.0 ** np.finfo(dtype).nmant
+def _is_in_every_record(found: Lists | StepLists) -> bool:
+    if isinstance(found, Lists):
+        return missing_rows(found.rows) is None
+    return found.valid is None or bool(found.valid.all())
+
+
+def _first_rounded(value: Any, dtype: np.dtype[Any]) -> int | float | None:
+    """Return the first large number whose whole part would change if cast to a float dtype.
+
+    Small numbers are let through. They keep part of their fraction, so 0.999999999 becoming 1 is
+    the ordinary rounding of any float.
+    """
+    while isinstance(value, Ragged):
+        value = value.values
+    if getattr(value, "dtype", object) == dtype:
+        return None
+    try:
+        is_large = np.abs(np.asarray(value, np.float64)) >= 2.0 ** np.finfo(dtype).nmant
+    except (OverflowError, TypeError, ValueError):
+        # Steps of different lengths are searched one by one. `to_cell` refuses anything else.
+        steps = value if isinstance(value, list | tuple) else ()
+        return next(filter(None, (_first_rounded(step, dtype) for step in steps)), None)
     if not is_large.any():
         return None
     # Python compares ints exactly, where numpy would round them to float64 first.
-    for item in np.asarray(values, object)[is_large]:
-        number: int | float = item.item() if isinstance(item, np.generic) else item
-        stored = dtype.type(number)
-        if np.isfinite(stored) and abs(int(stored) - number) >= 0.5:
-            return number
+    with np.errstate(over="ignore"):
+        for item in np.asarray(value, object)[is_large]:
+            number = item.item() if isinstance(item, np.generic) else item
+            if isinstance(number, int | float) and math.isfinite(number):
+                stored = dtype.type(number)
+                if np.isinf(stored) or int(stored) != int(number):
+                    return number
     return None
 
 
