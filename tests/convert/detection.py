@@ -4,6 +4,7 @@ import json
 
 import tfrio
 from tests.convert.samples import picture
+from tfrio.convert import convert
 
 JPEG, PNG = picture("JPEG", (40, 20)), picture("PNG", (10, 10))
 OBJECT = "image/object/"
@@ -26,6 +27,12 @@ def boxes(path):
         classes = example[f"{OBJECT}class/text"], example[f"{OBJECT}class/label"].tolist()
         found[example["image/filename"]] = list(zip(*classes, *edges, strict=True))
     return found
+
+
+def convert_files(folder, path, format, files, source="", **options):
+    """Write the files in a folder, convert it to `path`, and return the boxes."""
+    convert(tree(folder, files) / source, path, from_format=format, **options)
+    return boxes(path)
 
 
 def coco(name="a.jpg", categories=None, size=(40, 20), **annotation):

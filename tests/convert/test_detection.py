@@ -3,13 +3,24 @@
 import gzip
 import json
 import re
+from functools import partial
 
-import PIL.Image
 import pytest
 
 import tfrio
-from tests.convert.detection import CAT, JPEG, OBJECT, PNG, YOLO_CAT, boxes, coco, record, tree, voc
-from tests.convert.samples import picture
+from tests.convert.detection import (
+    CAT,
+    JPEG,
+    OBJECT,
+    PNG,
+    YOLO_CAT,
+    boxes,
+    coco,
+    convert_files,
+    record,
+    tree,
+    voc,
+)
 from tfrio.convert import convert
 
 DOG = ("dog", 2, *CAT[2:])
@@ -18,11 +29,7 @@ NAMES = {"obj.names": "cat\ndog\n"}
 
 @pytest.fixture
 def read(tmp_path, path):
-    def converted(format, files, source="", **options):
-        convert(tree(tmp_path / "in", files) / source, path, from_format=format, **options)
-        return boxes(path)
-
-    return converted
+    return partial(convert_files, tmp_path / "in", path)
 
 
 def label_map(**ids):
@@ -243,7 +250,6 @@ def test_another_split_s_image_never_stands_in(read):
         ("coco", {"x.json": coco(ignore=1)}, "attributes of 1", CAT[2:]),
         ("coco", {"x.json": coco(attributes={"occluded": True})}, "attributes of 1", CAT[2:]),
         ("voc", {"a.xml": voc(extra="<actions><run>1</run></actions>")}, "attributes of", CAT[2:]),
-        ("yolo", {"a.txt": YOLO_CAT, "obj.names": "cat\n\ndog"}, "line 2 is blank", CAT[2:]),
         ("voc", {"a.xml": voc(), "b.tif": b"II*"}, r"1 images that are not .*b\.tif", CAT[2:]),
         ("voc", {"a.xml": voc(edges=(4, 2, 24, 21))}, "clipped 1 boxes", (0.1, 0.1, 0.6, 1)),
         ("voc", {"a.xml": voc(extra="<part><name>ear</name></part>")}, "parts of 1", CAT[2:]),
@@ -254,19 +260,6 @@ def test_another_split_s_image_never_stands_in(read):
 def test_what_is_changed_or_left_out_is_counted(read, format, files, told, edges):
     with pytest.warns(UserWarning, match=told):
         assert read(format, files | {"a.jpg": JPEG}) == {"a.jpg": [("cat", 1, *edges)]}
-
-
-def turned():
-    exif = PIL.Image.Exif()
-    exif[0x0112] = 6
-    return picture("JPEG", (40, 20), exif=exif)
-
-
-def test_an_exif_rotation_is_pointed_out(read):
-    with pytest.raises(tfrio.FormatError, match=r"a\.jpg: the image is 40x20.* 20x40.*EXIF"):
-        read("voc", {"a.xml": voc(size=(20, 40)), "a.jpg": turned()})
-    with pytest.warns(UserWarning, match=r"1 images have an EXIF rotation.*a\.jpg"):
-        read("yolo", {"a.txt": YOLO_CAT} | NAMES)
 
 
 @pytest.mark.parametrize(
@@ -303,6 +296,7 @@ def test_an_exif_rotation_is_pointed_out(read):
         ("yolo", {"a.txt": "0 0,5 0,5 0,2 0,2"} | NAMES, r"a\.txt: a value on line 1 is '0,5'"),
         ("yolo", {"a.txt": "0 .5 .5 .2"} | NAMES, "line 1 has 4 values"),
         ("yolo", NAMES, "no YOLO labels"),
+        ("yolo", {"a.txt": YOLO_CAT, "obj.names": "cat\n\ndog"}, "line 2 is blank"),
     ],
 )
 def test_a_bad_source_is_refused_by_name(read, path, format, files, cause):
@@ -358,12 +352,15 @@ def test_an_empty_xml_file_is_pointed_out(read):
         ("yolo", {"a.txt": YOLO_CAT, "b.txt": YOLO_CAT} | NAMES, ""),
     ],
 )
-def test_an_image_in_two_splits_is_pointed_out(tmp_path, format, files, lists):
-    files = files | {f"{lists}train.txt": "a", f"{lists}test.txt": "a\nb"}
+def test_an_image_in_train_and_test_is_not_trained_on(tmp_path, format, files, lists):
+    files = files | {f"{lists}train.txt": "a\nb", f"{lists}test.txt": "a"}
     source = tree(tmp_path / "in", files | {"a.jpg": JPEG, "b.jpg": JPEG})
-    with pytest.warns(UserWarning, match=r"1 images are in several.*a\.jpg.* train and test"):
+    with pytest.warns(
+        UserWarning, match=r"1 images are in several.*a\.jpg.* test and not to train"
+    ):
         convert(source, tmp_path / "{split}.record", from_format=format)
-    assert boxes(tmp_path / "test.record") == {"b.jpg": [CAT]}
+    assert boxes(tmp_path / "train.record") == {"b.jpg": [CAT]}
+    assert boxes(tmp_path / "test.record") == {"a.jpg": [CAT]}
 
 
 def test_coco_that_is_read_as_json_lines_is_pointed_out(tmp_path, path):

@@ -14,35 +14,28 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
-from tfrio import Dataset, FormatError, LimitError
+from tfrio import Dataset
 from tfrio._warnings import warn
-from tfrio.convert._detection import (
-    AREA,
-    CROWD,
-    DIFFICULT,
-    TRUNCATED,
-    Annotated,
-    Box,
-    Export,
-    finite_number,
-    flag,
-    merged,
-    renumbering,
-    table_of,
-    text_of,
-)
+from tfrio.convert._annotation_files import parse_flag, parse_number, read_text, skip_or_raise
+from tfrio.convert._boxes import AREA, CROWD, DIFFICULT, TRUNCATED, Box
+from tfrio.convert._class_ids import merge_classes, renumber
+from tfrio.convert._detection_reading import Annotated, build_table
+from tfrio.convert._detection_writing import Export, Labelled, Layout, WrittenSplit
 from tfrio.convert._files import Input, files_under
-from tfrio.convert._folders import new_folder
-from tfrio.convert._image_finder import ImageFinder, parts_of, split_in_name, split_of_folders
+from tfrio.convert._image_finder import ImageFinder, allow_dataset_folders, split_path
 from tfrio.convert._images_reading import is_image_name, valid_text
 from tfrio.convert._label_map import Classes
-from tfrio.convert._table import Options, Table
+from tfrio.convert._source_splits import assign_splits, split_of_path
+from tfrio.convert._table import Options, Table, Tally
+from tfrio.errors import FormatError, LimitError
 
-_ANNOTATIONS, _IMAGES = "annotations.json", "images"
+_ANNOTATIONS = "annotations.json"
+_LAYOUT = Layout("COCO", "images", (CROWD, DIFFICULT, TRUNCATED, AREA))
 _MAX_BYTES = 1 << 32  # COCO's own largest file has about a ninth of this
 # The official download has these beside `instances_*.json`, about the same images.
 _OTHER_TASKS = re.compile(r"captions_|person_keypoints_|panoptic_|stuff_")
@@ -56,25 +49,54 @@ _DROPPED = {
     "score": "scores",
 }
 
+_Entry = dict[str, Any]  # a JSON object
+_Categories = dict[str, tuple[int, str]]  # the new id and the name, for each of a file's own ids
+
+
+class _Document(NamedTuple):
+    """One annotation file. `classes` has the ids as the file gives them."""
+
+    file: Input
+    content: _Entry
+    classes: Classes
+    finder: ImageFinder
+
 
 def read(inputs: list[Input], options: Options) -> Table:
+    options, tally = allow_dataset_folders(inputs, options), Tally()
+    documents = []
+    for source in inputs:
+        finder = ImageFinder(source, options, tally)
+        for file, content in _read_files(source, options):
+            with _reporting_malformed(file):
+                documents.append(_Document(file, content, _list_classes(content, file), finder))
+    if not any(map(_needs_class_zero, documents)):
+        for document in documents:
+            document.classes.pop(0, None)
+    new_ids = renumber({number for document in documents for number in document.classes})
     images: list[Annotated] = []
     class_lists = []
-    for source in inputs:
-        finder = ImageFinder(source, options)
-        for file, document in _documents(source, options):
-            try:
-                categories = _categories(document, file.name)
-                images += _images(document, file, categories, finder)
-            except (AttributeError, KeyError, TypeError, ValueError) as error:
-                cause = f"it lacks {error}" if isinstance(error, KeyError) else f"{error!s:.100}"
-                raise FormatError(f"an entry is malformed: {cause}", path=file.name) from None
-            class_lists.append(dict(categories.values()))
-    return table_of(images, merged(class_lists), inputs[0].name, options)
+    for document in documents:
+        categories = {str(old): (new_ids[old], name) for old, name in document.classes.items()}
+        class_lists.append(dict(categories.values()))
+        with _reporting_malformed(document.file):
+            images += _list_images(document, categories)
+    images = _drop_copies(images)
+    return build_table(images, merge_classes(class_lists), inputs[0].name, options, tally)
 
 
-def _documents(source: Input, options: Options) -> Iterator[tuple[Input, Any]]:
-    """The source's annotation files, each with its content."""
+@contextmanager
+def _reporting_malformed(file: Input) -> Iterator[None]:
+    """Turn the errors of JSON that has another shape than COCO's into one that names the file."""
+    try:
+        yield
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else f"{error!s:.100}"
+        raise FormatError(f"an entry is malformed: {cause}", path=file.name) from None
+
+
+def _read_files(source: Input, options: Options) -> Iterator[tuple[Input, _Entry]]:
+    """Yield the source's annotation files, each with its content."""
     is_folder = os.path.isdir(source.path)
     files = [source]
     if is_folder:
@@ -83,9 +105,9 @@ def _documents(source: Input, options: Options) -> Iterator[tuple[Input, Any]]:
     others = []
     for file in files:
         is_other = has_instances and _OTHER_TASKS.match(os.path.basename(file.path))
-        document = None if is_other else _parsed(file, options.encoding)
-        if isinstance(document, dict) and isinstance(document.get("images"), list):
-            yield file, document
+        content = None if is_other else _parse_json(file, options)
+        if isinstance(content, dict) and isinstance(content.get("images"), list):
+            yield file, content
         else:
             others.append(file.name)
     if len(others) == len(files):
@@ -95,92 +117,128 @@ def _documents(source: Input, options: Options) -> Iterator[tuple[Input, Any]]:
         warn(f"passed over {len(others)} JSON files that are not COCO's boxes, such as {others[0]}")
 
 
-def _parsed(file: Input, encoding: str | None) -> Any:
-    def without_outlines(entry: dict[str, Any]) -> dict[str, Any]:
+def _parse_json(file: Input, options: Options) -> object:
+    def drop_outlines(entry: _Entry) -> _Entry:
         """Polygons are most of a file. To save memory, keep only whether there was one."""
         if "segmentation" in entry:
             entry["segmentation"] = bool(entry["segmentation"])
         return entry
 
+    text = read_text(file, options, _MAX_BYTES)
     try:
-        return json.loads(text_of(file, encoding, _MAX_BYTES), object_hook=without_outlines)
+        return json.loads(text, object_hook=drop_outlines)
     except RecursionError:
         raise LimitError("the JSON nests too deeply", path=file.name) from None
     except ValueError as error:
         raise FormatError(f"not valid JSON ({error})", path=file.name) from None
 
 
-def _id(value: Any) -> str:
-    """An id in one form, since a file may have 7 in one place, and "7" or 7.0 in another."""
+def _spell_id(value: object) -> str:
+    """Return an id in one form, since a file may have 7 in one place, and "7" or 7.0 in another."""
     if not isinstance(value, int | float | str):
         raise TypeError(f"{value!r:.40} is not an id")
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def _categories(document: Any, origin: str) -> dict[str, tuple[int, str]]:
-    """The id in a label map and the name, for each of the file's own ids."""
-    entries = document.get("categories") or []
-    names: Classes = {}
-    for entry in entries:
-        number, name = int(_id(entry["id"])), valid_text(str(entry["name"]))
+def _list_classes(content: _Entry, file: Input) -> Classes:
+    classes: Classes = {}
+    for entry in content.get("categories") or ():
+        number, name = int(_spell_id(entry["id"])), valid_text(str(entry["name"]))
         if entry["name"] is None or not name.strip():
-            raise FormatError(f"the category {number} has no name", path=origin)
-        if names.setdefault(number, name) != name:
-            raise FormatError(f"two categories have the id {number}", path=origin)
-    # Category 0 is often not a real class: it is the background, or in Roboflow's exports the
-    # parent of the others. If no box uses it, it is removed, so that the other ids need not change.
-    parents = {entry.get("supercategory") for entry in entries if _id(entry["id"]) != "0"}
-    if 0 in names and (names[0] in parents or names[0].strip("_").lower() == "background"):
-        used = (_id(entry.get("category_id", "")) for entry in document.get("annotations") or ())
-        if "0" not in used:
-            del names[0]
-    return {str(old): (new, names[old]) for old, new in renumbering(names).items()}
+            raise FormatError(f"the category {number} has no name", path=file.name)
+        if classes.setdefault(number, name) != name:
+            raise FormatError(f"two categories have the id {number}", path=file.name)
+    return classes
 
 
-def _images(
-    document: Any, file: Input, categories: dict[str, tuple[int, str]], finder: ImageFinder
-) -> list[Annotated]:
-    origin, path = file.name, os.path.abspath(file.path)
-    entries: dict[str, list[Any]] = {}
-    for image in document["images"]:
-        if (image_id := _id(image["id"])) in entries:
-            raise FormatError(f"two images have the id {image_id:.60}", path=origin)
-        entries[image_id] = []
-    boxless = 0
-    for entry in document.get("annotations") or ():
-        if (image_id := _id(entry["image_id"])) not in entries:
-            cause = f"an annotation is of the image {image_id:.60}"
-            raise FormatError(f'{cause}, which is not among the "images"', path=origin)
-        if entry.get("bbox"):
-            entries[image_id].append(entry)
-        else:
-            boxless += 1
-    if boxless:
-        warn(f'passed over {boxless} annotations that have no "bbox" in {origin}')
+def _needs_class_zero(document: _Document) -> bool:
+    """Return whether a file has a category 0 that is a real class.
 
-    stem = os.path.basename(origin).rpartition(".")[0]
-    split = split_in_name(stem) or split_of_folders(path, os.path.dirname(finder.top))
-    own_folders = dict.fromkeys([*parts_of(stem.rpartition("_")[2]), *filter(None, [split])])
-    places = finder.places(path, *own_folders)
-    found = []
-    for image, (image_id, own) in zip(document["images"], entries.items(), strict=True):
+    It is often the background, or in Roboflow's exports the parent of the others. If no box of the
+    source uses it, it is removed, so that the other ids need not change.
+    """
+    name = document.classes.get(0)
+    if name is None:
+        return False
+    categories, annotations = document.content["categories"], document.content.get("annotations")
+    parents = [entry.get("supercategory") for entry in categories if _spell_id(entry["id"]) != "0"]
+    if name not in parents and name.strip("_").lower() != "background":
+        return True
+    with _reporting_malformed(document.file):
+        return any(_spell_id(entry.get("category_id", "")) == "0" for entry in annotations or ())
+
+
+def _list_images(document: _Document, categories: _Categories) -> Iterator[Annotated]:
+    origin, finder = document.file.name, document.finder
+    title = os.path.basename(origin).rpartition(".")[0]
+    places = finder.find_places(os.path.abspath(document.file.path), title)
+    annotations = _group_annotations(document)
+    names: dict[str, list[str]] = {}
+    for image, image_id in zip(document.content["images"], annotations, strict=True):
         name = str(image.get("file_name") or image.get("coco_url") or image["file_name"])
-        if (image_path := finder.find(name, places, origin)) is None:
-            raise finder.missing(name, origin)
-        parts = parts_of(name)
-        is_exact = image_path.endswith(os.sep + os.sep.join(parts))
-        name = "/".join(parts) if is_exact else os.path.basename(image_path)
-        width, height = (
-            finite_number(image.get(side) or 0, f"the {side} of {name}", origin)
-            for side in ("width", "height")
-        )
-        boxes = partial(_boxes, own, categories, name, origin)
-        found.append(Annotated(image_path, name, origin, boxes, split, image_id, (width, height)))
-    return found
+        path = finder.claim(name, places, origin)
+        if path is None:
+            finder.report_missing(name, origin)
+            continue
+        parts = split_path(name)
+        if names.setdefault(path, parts) != parts:
+            other = "/".join(names[path])
+            raise FormatError(f"both {other!r:.200} and {name!r:.200} lead to {path}", path=origin)
+        is_exact = path.endswith(os.sep + os.sep.join(parts))
+        name = "/".join(parts) if is_exact else os.path.basename(path)
+        width = parse_number(image.get("width") or 0, f"the width of {name}", origin)
+        height = parse_number(image.get("height") or 0, f"the height of {name}", origin)
+        read_boxes = partial(_read_boxes, annotations[image_id], categories, name, origin)
+        split = places.split or split_of_path(path, finder.root)
+        yield Annotated(path, name, origin, read_boxes, split, image_id, (width, height))
 
 
-def _boxes(
-    entries: list[Any], categories: dict[str, tuple[int, str]], image: str, origin: str
+def _group_annotations(document: _Document) -> dict[str, list[_Entry]]:
+    """Return the annotations of each image's id, in the order of the images."""
+    origin, finder = document.file.name, document.finder
+    groups: dict[str, list[_Entry]] = {}
+    for image in document.content["images"]:
+        image_id = _spell_id(image["id"])
+        if image_id in groups:
+            raise FormatError(f"two images have the id {image_id:.60}", path=origin)
+        groups[image_id] = []
+    for entry in document.content.get("annotations") or ():
+        image_id = _spell_id(entry["image_id"])
+        if image_id not in groups:
+            cause = f'an annotation is of the image {image_id:.60}, which is not among the "images"'
+            skip_or_raise("annotations of no image", cause, origin, finder.options, finder.tally)
+        elif not entry.get("bbox"):
+            cause = f'an annotation of the image {image_id:.60} has no "bbox"'
+            skip_or_raise("annotations with no box", cause, origin, finder.options, finder.tally)
+        else:
+            groups[image_id].append(entry)
+    return groups
+
+
+def _drop_copies(images: list[Annotated]) -> list[Annotated]:
+    """Keep an image that several files list once, in one split. They have to agree on its boxes."""
+
+    def summarise(image: Annotated) -> list[tuple[str, list[float]]]:
+        return sorted((box.name, list(box.edges)) for box in image.read_boxes())
+
+    firsts: dict[str, Annotated] = {}
+    members: dict[str, list[str]] = {}
+    kept = []
+    for image in images:
+        if image.split is not None:
+            members.setdefault(image.split, []).append(image.path)
+        first = firsts.setdefault(image.path, image)
+        if first.origin == image.origin:
+            kept.append(image)
+        elif first.name != image.name or summarise(first) != summarise(image):
+            cause = f"it and {first.origin} both describe {image.path}, and differ"
+            raise FormatError(f"{cause}; convert one file at a time", path=image.origin)
+    splits = assign_splits(members)
+    return [image._replace(split=splits.get(image.path)) for image in kept]
+
+
+def _read_boxes(
+    entries: list[_Entry], categories: _Categories, image: str, origin: str
 ) -> list[Box]:
     boxes = []
     what = f"a value in an annotation of {image}"
@@ -188,75 +246,74 @@ def _boxes(
         bbox, category = entry["bbox"], entry.get("category_id")
         if not isinstance(bbox, list) or len(bbox) != 4:
             raise FormatError(f"a bbox of {image} is {bbox!r:.80}, not four numbers", path=origin)
-        if not isinstance(category, int | float | str) or _id(category) not in categories:
+        if not isinstance(category, int | float | str) or _spell_id(category) not in categories:
             cause = f"a box of {image} has the category {category!r:.40}"
             raise FormatError(f'{cause}, which is not among the "categories"', path=origin)
-        number, name = categories[_id(category)]
-        left, top, width, height = (finite_number(value, what, origin) for value in bbox)
+        number, name = categories[_spell_id(category)]
+        left, top, width, height = (parse_number(value, what, origin) for value in bbox)
         area, crowd = entry.get("area"), entry.get("iscrowd")
-        if isinstance(attributes := entry.get("attributes"), dict):  # as CVAT writes them
-            entry = attributes | entry | {"attributes": None}
+        if isinstance(entry.get("attributes"), dict):  # as CVAT writes them
+            entry = entry["attributes"] | entry | {"attributes": None}
         others = (key for key, value in entry.items() if value and key not in _KEPT)
         box = Box(
             (left, top, left + width, top + height),
             name,
             number,
-            flag(crowd, what, origin),
-            flag(entry.get("difficult"), what, origin),
-            flag(entry.get("truncated"), what, origin),
-            None if area is None else finite_number(area, what, origin),
+            parse_flag(crowd, what, origin),
+            parse_flag(entry.get("difficult"), what, origin),
+            parse_flag(entry.get("truncated"), what, origin),
+            None if area is None else parse_number(area, what, origin),
             dropped=sorted({_DROPPED.get(key, "attributes") for key in others}),
         )
         boxes.append(box)
     return boxes
 
 
-def write(dataset: Dataset, folder: str, options: Options) -> int:
-    with new_folder(folder, "a COCO folder", _belongs) as new:
-        export = Export(dataset, new, _IMAGES, options, "COCO", (CROWD, DIFFICULT, TRUNCATED, AREA))
-        ids = _image_ids([image.source_id for image in export])
-        export.keeps_source_ids = ids is not None
-        ids = ids or list(range(1, export.count + 1))
-        categories = (
-            {"id": number, "name": name, "supercategory": "none"}
-            for number, name in sorted(export.classes.items())
-        )
-        images = (
-            {
-                "id": number,
-                "file_name": image.file_name,
-                "width": image.width,
-                "height": image.height,
-            }
-            for number, image in zip(ids, export, strict=True)
-        )
-        with open(os.path.join(new, _ANNOTATIONS), "x", encoding="ascii", newline="\n") as file:
-            file.write('{"info": {}, "licenses": []')  # pycocotools needs "info" to score results
-            _write_list(file, "categories", categories)
-            _write_list(file, "images", images)
-            _write_list(file, "annotations", _annotations(export, ids))
-            file.write("}\n")
+def write(
+    splits: Mapping[str | None, Dataset], folder: str, options: Options
+) -> dict[str | None, int]:
+    export = Export(splits, folder, options, _LAYOUT)
+    for split in export.splits.values():
+        _write_json(export, split)
     return export.finish()
 
 
-def _belongs(path: str) -> bool:
-    return path == _ANNOTATIONS or (path.startswith(f"{_IMAGES}/") and is_image_name(path))
+def belongs(path: str) -> bool:
+    """Return whether an export writes files such as this one, so that it may replace it."""
+    return path == _ANNOTATIONS or (path.startswith(f"{_LAYOUT.images}/") and is_image_name(path))
 
 
-def _image_ids(source_ids: list[str]) -> list[int] | None:
-    """The records' own ids, if they are distinct integers."""
-    own = [int(text) for text in source_ids if re.fullmatch(r"[0-9]{1,18}", text)]
-    return own if len(set(own)) == len(source_ids) else None
+def _write_json(export: Export, split: WrittenSplit) -> None:
+    source_ids = [image.source_id for image in export.read_images(split)]
+    ids = [int(text) for text in source_ids if re.fullmatch(r"[0-9]{1,18}", text)]
+    if len(set(ids)) == len(source_ids):
+        split.loses_source_ids = False
+    else:
+        ids = list(range(1, len(source_ids) + 1))
+    categories = (
+        {"id": number, "name": name, "supercategory": "none"}
+        for number, name in sorted(export.classes.items())
+    )
+    images = (
+        {"id": number, "file_name": image.file_name, "width": image.width, "height": image.height}
+        for number, image in zip(ids, export.read_images(split), strict=True)
+    )
+    path = os.path.join(split.folder, _ANNOTATIONS)
+    with open(path, "x", encoding="ascii", newline="\n") as file:
+        file.write('{"info": {}, "licenses": []')  # pycocotools needs "info" to score results
+        _write_list(file, "categories", categories)
+        _write_list(file, "images", images)
+        _write_list(file, "annotations", _list_annotations(export.read_images(split), ids))
+        file.write("}\n")
 
 
-def _annotations(export: Export, image_ids: list[int]) -> Iterator[dict[str, Any]]:
+def _list_annotations(images: Iterable[Labelled], image_ids: list[int]) -> Iterator[_Entry]:
     count = 0
-    for image_id, image in zip(image_ids, export, strict=True):
+    for image_id, image in zip(image_ids, images, strict=True):
         for box in image.boxes:
             count += 1
-            left, top, right, bottom = image.in_pixels(box)
-            flags = {"difficult": box.is_difficult, "truncated": box.is_truncated}
-            yield {
+            left, top, right, bottom = image.scale_to_pixels(box)
+            entry: _Entry = {
                 "id": count,
                 "image_id": image_id,
                 "category_id": box.number,
@@ -265,12 +322,14 @@ def _annotations(export: Export, image_ids: list[int]) -> Iterator[dict[str, Any
                 "area": round(box.area or 0, 3),
                 "iscrowd": int(box.is_crowd),
                 "segmentation": [],
-                **({"attributes": flags} if any(flags.values()) else {}),
             }
+            if box.is_difficult or box.is_truncated:
+                entry["attributes"] = {"difficult": box.is_difficult, "truncated": box.is_truncated}
+            yield entry
 
 
-def _write_list(file: IO[str], name: str, entries: Iterable[dict[str, Any]]) -> None:
-    """One more list of the document, with an entry on each line."""
+def _write_list(file: IO[str], name: str, entries: Iterable[_Entry]) -> None:
+    """Write one more list of the document, with an entry on each line."""
     file.write(f',\n"{name}": [')
     for number, entry in enumerate(entries):
         file.write(("," if number else "") + "\n" + json.dumps(entry))

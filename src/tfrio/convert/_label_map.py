@@ -11,6 +11,7 @@ Ids start at 1, since the API keeps 0 for the background. Other fields are ignor
 
 from __future__ import annotations
 
+import io
 import os
 from dataclasses import dataclass
 from functools import cache
@@ -18,8 +19,10 @@ from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
 
-from tfrio import FormatError, LimitError
 from tfrio._storage import PathLike
+from tfrio.convert._files import decode_text
+from tfrio.convert._table import Options
+from tfrio.errors import FormatError, LimitError
 
 FILE_NAME = "label_map.pbtxt"
 MAX_ID = 2**31 - 1
@@ -51,11 +54,14 @@ class LabelMap:
             content = file.read(_MAX_BYTES + 1)
         if len(content) > _MAX_BYTES:
             raise LimitError(f"a label map is at most {_MAX_BYTES} bytes", path=path)
-        message = _message_class()()
         try:
-            text_format.Parse(content.decode("utf-8-sig"), message, allow_unknown_field=True)
-        except UnicodeError:
+            with decode_text(io.BytesIO(content), None, path, newline=None) as decoded:
+                text = decoded.read()
+        except FormatError:  # the file is copied for the API, which reads no other encoding
             raise FormatError("a label map has to be saved as UTF-8", path=path) from None
+        message = _build_message_class()()
+        try:
+            text_format.Parse(text, message, allow_unknown_field=True)
         except (text_format.ParseError, ValueError, RecursionError) as error:
             raise FormatError(f"it is not a label map ({error!s:.120})", path=path) from None
         items = [item for item in message.item if (item.id, item.name) != (0, "background")]
@@ -74,16 +80,22 @@ class LabelMap:
         return cls(path, content, classes, ids)
 
 
-def label_map_text(classes: Classes) -> bytes:
-    message = _message_class()()
+def read_given_label_map(options: Options) -> LabelMap | None:
+    """Return the label map that the user gave, if any."""
+    return None if options.label_map is None else LabelMap.read(options.label_map)
+
+
+def format_label_map(classes: Classes) -> bytes:
+    """Return the content of a label map file."""
+    message = _build_message_class()()
     for number, name in sorted(classes.items()):
         message.item.add(name=name, id=number)
     return text_format.MessageToString(message, as_utf8=True).encode()
 
 
 @cache
-def _message_class() -> Any:
-    """The API's `StringIntLabelMap`, with only the fields that are used here."""
+def _build_message_class() -> Any:
+    """Return the API's `StringIntLabelMap`, with only the fields that are used here."""
     file = descriptor_pb2.FileDescriptorProto(name="label_map.proto")
     field = descriptor_pb2.FieldDescriptorProto
     item = file.message_type.add(name="Item")

@@ -9,7 +9,10 @@
       </object>
     </annotation>
 
-Edges are divided by the image's size with no offset, as in the Object Detection API's own script.
+The devkit counts pixels from 1 and includes both ends, so a whole image runs from 1 to its width.
+Labelling tools mostly write edges that run from 0. A file follows the devkit if it says so, with
+`<source><annotation>PASCAL VOC...`, as the official sets do and as the files written here do.
+
 `ImageSets/Main/train.txt` and the like list the splits. The format has no class ids, so a folder
 that is written here also gets a label map, and one that is read keeps the ids of that file.
 """
@@ -18,38 +21,44 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import PurePath
-from typing import Any
 from xml.etree.ElementTree import Element, SubElement, TreeBuilder, indent, tostring
 from xml.parsers import expat
 
-from tfrio import Dataset, FormatError, SchemaError
+from tfrio import Dataset
 from tfrio._hints import hinted
-from tfrio.convert._detection import (
-    DIFFICULT,
-    TRUNCATED,
-    VIEW,
-    Annotated,
-    Box,
-    Export,
-    Labelled,
-    bytes_of,
-    finite_number,
-    flag,
-    merged,
-    table_of,
-    text_of,
+from tfrio.convert._annotation_files import (
+    parse_flag,
+    parse_number,
+    read_bytes,
+    read_lines,
+    read_text,
+    skip_or_raise,
 )
+from tfrio.convert._boxes import DIFFICULT, TRUNCATED, VIEW, Box, Size
+from tfrio.convert._class_ids import merge_classes
+from tfrio.convert._detection_reading import Annotated, build_table
+from tfrio.convert._detection_writing import Export, Labelled, Layout
 from tfrio.convert._files import Input, files_under
-from tfrio.convert._folders import new_folder, put
-from tfrio.convert._image_finder import ImageFinder, by_image, first_splits, parts_of
+from tfrio.convert._folders import put
+from tfrio.convert._image_finder import (
+    ImageFinder,
+    allow_dataset_folders,
+    index_by_image,
+    split_path,
+)
 from tfrio.convert._images_reading import is_image_name
-from tfrio.convert._label_map import FILE_NAME, LabelMap, label_map_text
+from tfrio.convert._label_map import FILE_NAME, Classes, LabelMap, format_label_map
+from tfrio.convert._links import check_links, is_inside
+from tfrio.convert._source_splits import assign_splits
 from tfrio.convert._table import Options, Table, Tally
+from tfrio.errors import FormatError, SchemaError
 
-_ANNOTATIONS, _IMAGES = "Annotations", "JPEGImages"
+_ANNOTATIONS = "Annotations"
+_LAYOUT = Layout("Pascal VOC", "JPEGImages", (DIFFICULT, TRUNCATED, VIEW))
+_DEVKIT = "PASCAL VOC"
 _EDGES = ("xmin", "ymin", "xmax", "ymax")
 _SPLIT_LIST = re.compile(r"/imagesets/(?:main/)?(train|val|valid|validation|test|trainval)\.txt$")
 _OBJECTS = ".//object"  # some tools put them inside <objects>
@@ -60,101 +69,143 @@ _NOT_IN_XML = re.compile("[\0-\x08\x0b-\x1f\ufffe\uffff]")
 
 
 def read(inputs: list[Input], options: Options) -> Table:
-    images: list[Annotated] = []
-    class_lists, tally = [], Tally()
+    options, tally = allow_dataset_folders(inputs, options), Tally()
     groups: dict[str, tuple[ImageFinder, list[str]]] = {}
     for source in inputs:  # the files of a glob share their folder's finder
-        finder = ImageFinder(source, options)
+        finder = ImageFinder(source, options, tally)
         files = files_under(source.path) if os.path.isdir(source.path) else [source.path]
         groups.setdefault(finder.source, (finder, []))[1].extend(map(os.path.abspath, files))
     is_whole = all(os.path.isdir(source.path) for source in inputs)
+    images: list[Annotated] = []
+    class_lists: list[Classes] = []
     for finder, files in groups.values():
-        xml_files = [path for path in files if path.lower().endswith(".xml") or not is_whole]
-        sizes: dict[str, tuple[float, float]] = {}
-        annotations = by_image(_pairs(xml_files, finder, options, sizes, tally))
-        if not annotations:
-            cause = "it has no Pascal VOC annotations, which are XML files with <annotation>"
-            raise FormatError(cause, path=finder.source if is_whole else files[0])
-        listed = _listed(files, annotations, finder, options)
-        for path, split in finder.divided(annotations, listed, is_whole):
-            name, file = os.path.basename(path), annotations.get(path)
-            boxes = partial(_boxes, file, options.encoding)
-            size = sizes.get(file or "", (0, 0))
-            images.append(Annotated(path, name, file or path, boxes, split, name, size))
+        images += _list_images(files, finder, is_whole)
         if options.label_map is None:
-            maps = (path for path in files if os.path.basename(path) == FILE_NAME)
-            class_lists += [LabelMap.read(path).classes for path in maps if os.path.getsize(path)]
-    tally.warn()
-    return table_of(images, merged(class_lists), inputs[0].name, options, has_views=True)
+            class_lists += _read_label_maps(files, options)
+    classes = merge_classes(class_lists)
+    return build_table(images, classes, inputs[0].name, options, tally, has_views=True)
 
 
-def _pairs(
-    files: list[str],
-    finder: ImageFinder,
-    options: Options,
-    sizes: dict[str, tuple[float, float]],
-    tally: Tally,
-) -> Iterator[tuple[str, str]]:
-    """Each annotation file with its image. Its stated size goes in `sizes`.
+def _read_label_maps(files: list[str], options: Options) -> Iterator[Classes]:
+    for path in files:
+        if os.path.basename(path) == FILE_NAME and os.path.getsize(path):
+            check_links(path, options)
+            yield LabelMap.read(path).classes
 
-    The image with the XML file's own name comes first, since renaming leaves <filename> stale.
-    """
+
+def _list_images(files: list[str], finder: ImageFinder, is_whole: bool) -> Iterator[Annotated]:
+    sizes: dict[str, Size] = {}
+    pairs = []
     for file in files:
-        root = _parsed(file, options.encoding)
-        if root.tag != "annotation":
-            tally.add("passed over {} XML files that are not Pascal VOC's", file)
+        if is_whole and not file.lower().endswith(".xml"):
             continue
-        if not len(root) and not bytes_of(file).strip():
-            tally.add("{} XML files are empty, so their images have no boxes", file)
-        stem, stated, places = PurePath(file).stem, _text(root, "filename"), finder.places(file)
-        last = "".join(parts_of(stated)[-1:])
-        agrees = stem.casefold() in (last.casefold(), PurePath(last).stem.casefold())
-        image = (
-            finder.find(last if agrees else stem, places, file, far=False)
-            or finder.find(stated, places, file)
-            or finder.find(stem, places, file)
-        )
-        if image is None:
-            raise finder.missing(stated or stem, file)
-        if not agrees and finder.find(stated, places, file, far=False) not in (None, image):
-            tally.add("{} files name another image, but go with the one of their own name", file)
-        width, height = (
-            finite_number(_text(root, f"size/{side}") or 0, f"the {side}", file)
-            for side in ("width", "height")
-        )
-        sizes[file] = width, height
-        for element in root.iterfind(_OBJECTS):
-            if _is_set(element) and not _has_box(element):
-                tally.add("passed over {} objects that have no <bndbox>", file)
-        yield image, file
+        root = _parse_xml(file, finder.options)
+        if root.tag != "annotation":
+            finder.tally.add("passed over {} XML files that are not Pascal VOC's", file)
+            continue
+        sizes[file] = _read_size(root, file)
+        image = _find_image(root, file, finder)
+        if image is not None:
+            _check_objects(root, file, finder)
+            pairs.append((image, file))
+    if not sizes:
+        cause = "it has no Pascal VOC annotations, which are XML files with <annotation>"
+        raise FormatError(cause, path=finder.source if is_whole else files[0])
+    annotations = index_by_image(pairs)
+    listed = _read_splits(files, annotations, finder)
+    for path, split in finder.list_images(annotations, listed, is_whole):
+        name = os.path.basename(path)
+        if path in annotations:
+            file = annotations[path]
+            read_boxes = partial(_read_boxes, file, finder.options)
+            yield Annotated(path, name, file, read_boxes, split, name, sizes[file])
+        else:
+            yield Annotated(path, name, path, list, split, name)
 
 
-def _listed(
-    files: list[str], annotations: dict[str, str], finder: ImageFinder, options: Options
+def _read_size(root: Element, file: str) -> Size:
+    width = parse_number(_get_text(root, "size/width") or 0, "the width", file)
+    height = parse_number(_get_text(root, "size/height") or 0, "the height", file)
+    return width, height
+
+
+def _find_image(root: Element, file: str, finder: ImageFinder) -> str | None:
+    """Return the image with the XML file's own name, as the devkit does, or else its <filename>.
+
+    Renaming files leaves <filename> stale.
+    """
+    places = finder.find_places(file)
+    stem, stated = PurePath(file).stem, _get_text(root, "filename")
+    parts = split_path(stated)
+    last = parts[-1] if parts else stem
+    agrees = stem.casefold() in (last.casefold(), PurePath(last).stem.casefold())
+    own_name = last if agrees else stem
+    own = finder.find_near(own_name, places, file)
+    if own is not None:
+        other = finder.find_near(stated, places, file) or own
+        if other != own and not agrees:
+            message = "{} files name another image, but go with the one of their own name"
+            finder.tally.add(message, file)
+        is_in_subfolder = agrees and is_inside(other, os.path.join(os.path.dirname(own), ""))
+        names = [stated if is_in_subfolder and other != own else own_name]
+    elif len(parts) > 1:
+        names = [stated] if agrees else [stated, stem]
+    else:
+        names = _add_folder([last, stem], root, finder)
+    for name in names:
+        image = finder.claim(name, places, file)
+        if image is not None:
+            return image
+    finder.report_missing(stated or stem, file)
+    return None
+
+
+def _add_folder(names: list[str], root: Element, finder: ImageFinder) -> list[str]:
+    """Put <folder> before each name, if the source has such a folder of images."""
+    folder = _get_text(root, "folder")
+    return [f"{folder}/{name}" for name in names] if finder.has_folder(folder) else names
+
+
+def _check_objects(root: Element, file: str, finder: ImageFinder) -> None:
+    if not len(root) and not read_bytes(file, finder.options).strip():
+        finder.tally.add("{} XML files are empty, so their images have no boxes", file)
+    for element in root.iterfind(_OBJECTS):
+        if _is_set(element) and not _has_box(element):
+            cause = "an object has no <bndbox>"
+            skip_or_raise("objects with no box", cause, file, finder.options, finder.tally)
+
+
+def _read_splits(
+    files: list[str], annotations: dict[str, str], finder: ImageFinder
 ) -> dict[str, str]:
-    """The split of each image that `ImageSets` lists. `trainval` takes those in no other list."""
-    lists = [(m[1], f) for f in files if (m := _SPLIT_LIST.search(PurePath(f).as_posix().lower()))]
+    """Return the split of each image that `ImageSets` lists. `trainval` takes those in no other."""
     by_annotation = {file: image for image, file in annotations.items()}
-    pairs: list[tuple[str, str]] = []
-    for split, file in sorted(lists, key=lambda pair: pair[0] != "train"):
+    members: dict[str, list[str]] = {}
+    for file in files:
+        match = _SPLIT_LIST.search(PurePath(file).as_posix().lower())
+        if match is None:
+            continue
         top = re.split(r"(?i)[/\\]imagesets[/\\](?!.*imagesets)", file)[0]
-        places = finder.places(os.path.join(top, _ANNOTATIONS, "_"))
-        for name in filter(None, map(str.strip, text_of(file, options.encoding).splitlines())):
+        places = finder.find_places(os.path.join(top, _ANNOTATIONS, "_"))
+        for name in filter(None, read_lines(file, finder.options)):
             image = by_annotation.get(os.path.join(top, _ANNOTATIONS, f"{name}.xml"))
-            if (image := image or finder.find(name, places, file)) is None:
-                raise finder.missing(name, file)
-            pairs.append((image, split))
-    listed = first_splits(pair for pair in pairs if pair[1] != "trainval")
-    return listed | {image: split for image, split in pairs if image not in listed}
+            image = image or finder.find(name, places, file)
+            if image is None:
+                finder.report_missing(name, file)
+            else:
+                members.setdefault(match[1], []).append(image)
+    in_trainval = members.pop("trainval", [])
+    listed = assign_splits(members)
+    return listed | {image: "trainval" for image in in_trainval if image not in listed}
 
 
-def _parsed(file: str, encoding: str | None) -> Element:
-    """The file's root, with tags in lower case.
+def _parse_xml(file: str, options: Options) -> Element:
+    """Return the file's root, with tags in lower case.
 
     Entities are refused, since they can expand without end or read other files.
     """
 
-    def refuse_entity(name: str, *_: Any) -> None:
+    def refuse_entity(name: str, *_: object) -> None:
         raise FormatError(f"it declares the XML entity {name!r:.40}, which is refused", path=file)
 
     builder, parser = TreeBuilder(), expat.ParserCreate()
@@ -162,7 +213,8 @@ def _parsed(file: str, encoding: str | None) -> Element:
     parser.EndElementHandler = lambda tag: builder.end(tag.lower())
     parser.CharacterDataHandler = builder.data
     parser.EntityDeclHandler = parser.SkippedEntityHandler = refuse_entity
-    content = text_of(file, encoding) if encoding else bytes_of(file)
+    # XML declares its own encoding, which the parser follows if it is given bytes.
+    content = read_text(file, options) if options.encoding else read_bytes(file, options)
     if not content.strip():
         return Element("annotation")
     try:
@@ -174,7 +226,7 @@ def _parsed(file: str, encoding: str | None) -> Element:
     return builder.close()
 
 
-def _text(element: Element, path: str) -> str:
+def _get_text(element: Element, path: str) -> str:
     return (element.findtext(path) or "").strip()
 
 
@@ -183,63 +235,81 @@ def _is_set(element: Element) -> bool:
 
 
 def _has_box(element: Element) -> bool:
-    return any(_text(element, f"bndbox/{edge}") for edge in _EDGES)
+    return any(_get_text(element, f"bndbox/{edge}") for edge in _EDGES)
 
 
-def _boxes(file: str | None, encoding: str | None) -> list[Box]:
-    if file is None:
-        return []
+def _read_boxes(file: str, options: Options) -> list[Box]:
+    root = _parse_xml(file, options)
+    first_pixel = 1 if _get_text(root, "source/annotation").upper().startswith(_DEVKIT) else 0
     boxes = []
-    for element in filter(_has_box, _parsed(file, encoding).iterfind(_OBJECTS)):
-        if not (name := _text(element, "name")):
+    for element in filter(_has_box, root.iterfind(_OBJECTS)):
+        name = _get_text(element, "name")
+        if not name:
             raise FormatError("an object has no <name>", path=file)
+        left, top, right, bottom = (
+            parse_number(_get_text(element, f"bndbox/{edge}"), f"<{edge}>", file) for edge in _EDGES
+        )
         others = (child.tag for child in element if child.tag not in _KEPT and _is_set(child))
         box = Box(
-            [finite_number(_text(element, f"bndbox/{e}"), f"<{e}>", file) for e in _EDGES],
+            (left - first_pixel, top - first_pixel, right, bottom),
             name,
-            is_difficult=flag(_text(element, "difficult"), "<difficult>", file),
-            is_truncated=flag(_text(element, "truncated"), "<truncated>", file),
-            view=_text(element, "pose") or "Unspecified",
+            is_difficult=parse_flag(_get_text(element, "difficult"), "<difficult>", file),
+            is_truncated=parse_flag(_get_text(element, "truncated"), "<truncated>", file),
+            view=_get_text(element, "pose") or "Unspecified",
             dropped=sorted({_DROPPED.get(tag, "attributes") for tag in others}),
         )
         boxes.append(box)
     return boxes
 
 
-def write(dataset: Dataset, folder: str, options: Options) -> int:
-    with new_folder(folder, "a Pascal VOC folder", _belongs) as new:
-        export = Export(dataset, new, _IMAGES, options, "Pascal VOC", (DIFFICULT, TRUNCATED, VIEW))
-        os.mkdir(os.path.join(new, _ANNOTATIONS))
-        for image in export:
-            put(new, f"{_ANNOTATIONS}/{image.stem}.xml", _xml(image, export.tally))
-        put(new, FILE_NAME, label_map_text(export.classes))
+def write(
+    splits: Mapping[str | None, Dataset], folder: str, options: Options
+) -> dict[str | None, int]:
+    export = Export(splits, folder, options, _LAYOUT)
+    for split in export.splits.values():
+        os.mkdir(os.path.join(split.folder, _ANNOTATIONS))
+        for image in export.read_images(split):
+            put(split.folder, f"{_ANNOTATIONS}/{image.stem}.xml", _format_xml(image, export.tally))
+        put(split.folder, FILE_NAME, format_label_map(export.classes))
     return export.finish()
 
 
-def _belongs(path: str) -> bool:
-    if path.startswith(f"{_IMAGES}/"):
+def belongs(path: str) -> bool:
+    """Return whether an export writes files such as this one, so that it may replace it."""
+    if path.startswith(f"{_LAYOUT.images}/"):
         return is_image_name(path)
     return path == FILE_NAME or (path.startswith(f"{_ANNOTATIONS}/") and path.endswith(".xml"))
 
 
-def _xml(image: Labelled, tally: Tally) -> bytes:
-    def add(parent: Element, **children: Any) -> None:
+def _format_xml(image: Labelled, tally: Tally) -> bytes:
+    def add(parent: Element, **children: object) -> None:
         for tag, value in children.items():
-            if _NOT_IN_XML.search(text := str(value)):
+            text = str(value)
+            if _NOT_IN_XML.search(text):
                 raise SchemaError(f"XML cannot hold {text!r:.60}, from {image.file_name}")
             SubElement(parent, tag).text = text
 
     root = Element("annotation")
-    add(root, folder=_IMAGES, filename=image.file_name)
+    add(root, folder=_LAYOUT.images, filename=image.file_name)
+    add(SubElement(root, "source"), annotation=_DEVKIT)
     add(SubElement(root, "size"), width=image.width, height=image.height, depth=3)
     add(root, segmented=0)
     for box in image.boxes:
         element = SubElement(root, "object")
         add(element, name=box.name, pose=box.view or "Unspecified")
         add(element, truncated=int(box.is_truncated), difficult=int(box.is_difficult))
-        edges = image.in_pixels(box)
-        if any(abs(edge - round(edge)) > 0.01 for edge in edges):  # many readers need integers
+        left, top, right, bottom = image.scale_to_pixels(box)
+        xmin, xmax = _round_to_pixels(left, right, image.width)
+        ymin, ymax = _round_to_pixels(top, bottom, image.height)
+        shifts = xmin - 1 - left, ymin - 1 - top, xmax - right, ymax - bottom
+        if max(map(abs, shifts)) > 0.01:
             tally.add("rounded {} boxes to whole pixels", image.file_name)
-        add(SubElement(element, "bndbox"), **dict(zip(_EDGES, map(round, edges), strict=True)))
+        add(SubElement(element, "bndbox"), xmin=xmin, ymin=ymin, xmax=xmax, ymax=ymax)
     indent(root)
     return tostring(root, encoding="unicode").encode() + b"\n"
+
+
+def _round_to_pixels(start: float, stop: float, side: int) -> tuple[int, int]:
+    """Return the first and last pixel between two edges, from 1. There is always at least one."""
+    first = min(round(start) + 1, side)
+    return first, max(round(stop), first)

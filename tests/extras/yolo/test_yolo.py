@@ -2,9 +2,13 @@
 
 import pytest
 import yaml
+from hypothesis import given
+from hypothesis import settings as hypothesis_settings
+from hypothesis import strategies as st
 
 import tfrio
 from tests.convert.detection import CAT, JPEG, YOLO_CAT, boxes, record, tree
+from tests.convert.detection_sets import WRITERS, check_conversion, photo_sets
 from tfrio.convert import convert
 
 DOG = ("dog", 2, *CAT[2:])
@@ -103,3 +107,60 @@ def test_splits_that_were_written_apart_are_read_apart(tmp_path, path):
 def test_a_class_with_an_empty_name_is_refused(tmp_path):
     with pytest.raises(tfrio.FormatError, match=r"class 0, which has no name in .*data\.yaml"):
         read(tmp_path, "names:\n  0:\n  1: dog")
+
+
+@pytest.mark.parametrize("source", WRITERS)
+@hypothesis_settings(max_examples=8)
+@given(photos=photo_sets(), upright=st.booleans())
+def test_every_box_stays_on_its_object_with_its_class(source, photos, upright):
+    check_conversion(photos, source, "yolo", upright)
+
+
+def test_a_task_says_that_rows_are_polygons(tmp_path):
+    row = "0 .5 .5 .6 .6 .4 .4"
+    with pytest.raises(tfrio.FormatError, match="task: segment"):
+        read(tmp_path, "names: [cat]", row)
+    with pytest.warns(UserWarning, match="polygons of 1"):
+        found = read(tmp_path, "names: [cat]\ntask: segment", row)
+    assert found == [("cat", 1, 0.4, 0.4, 0.6, 0.6)]
+
+
+def test_a_missing_train_folder_does_not_stand_for_test_s(tmp_path):
+    files = pair("test/images", "test/labels", "a", YOLO_CAT)
+    files["data.yaml"] = "train: ../train/images\ntest: ../test/images\nnames: [cat]"
+    with pytest.warns(UserWarning, match="for train, but that has no images"):
+        convert(tree(tmp_path / "in", files), tmp_path / "{split}.rec", from_format="yolo")
+    assert [file.name for file in tmp_path.glob("*.rec")] == ["test.rec"]
+
+
+@pytest.mark.parametrize(
+    ("names", "roles"),
+    [
+        (["test", "valid", "train"], {"train": "train", "val": "valid", "test": "test"}),
+        (["train", "test"], {"train": "train", "val": "test", "test": "test"}),
+        (["fit", "dev"], {"train": "fit", "val": "dev"}),
+    ],
+)
+def test_splits_share_one_data_yaml(tmp_path, path, names, roles):
+    tfrio.write(path, [record(f"{name}.jpg") for name in names])
+    out = tmp_path / "out"
+    for _ in range(2):
+        shares = dict.fromkeys(names, 1 / len(names))
+        convert(path, out, to_format="yolo", split=shares, overwrite=True)
+    [file] = out.rglob("data.yaml")
+    found = yaml.safe_load(file.read_text())
+    for role, name in roles.items():
+        assert [image.name for image in (out / found[role]).iterdir()] == [f"{name}.jpg"]
+
+
+@pytest.mark.filterwarnings("ignore:the class ids")
+@pytest.mark.parametrize("labels", [[(), ()], [[0], [1]], [[200_000], [300_000]]])
+def test_splits_in_folders_of_their_own_agree_and_validate_on_val(tmp_path, path, labels):
+    tfrio.write(path, [record(label=labels[0]), record("b.jpg", ["dog"], labels[1])])
+    convert(path, tmp_path / "y_{split}", to_format="yolo", split={"train": 0.5, "val": 0.5})
+    for folder in (tmp_path / "y_train", tmp_path / "y_val"):
+        found = yaml.safe_load((folder / "data.yaml").read_text())
+        assert found["names"] == {0: "cat", 1: "dog"}
+        assert [image.name for image in (folder / found["train"]).iterdir()] == ["a.jpg"]
+        assert [image.name for image in (folder / found["val"]).iterdir()] == ["b.jpg"]
+    assert (tmp_path / "y_val" / "labels" / "b.txt").read_text().startswith("1 ")
