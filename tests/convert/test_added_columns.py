@@ -39,11 +39,14 @@ def test_partition_folders_become_columns(partitioned, path):
     assert rows(path) == [{"day": "1"}, {"day": "1"}, {"day": "10"}]
 
 
-def test_a_glob_warns_of_partition_columns(partitioned, path):
-    with pytest.warns(UserWarning, match="folders' names.*convert the folder above") as warned:
-        convert(partitioned / "*" / "*" / "*.csv", path)
-    assert [str(warning.message).split("'")[1] for warning in warned] == ["city", "day"]
-    assert rows(path) == [{"x": 1}, {"x": 2}, {"x": 3}]
+def test_a_glob_or_a_list_keeps_the_partition_columns_that_were_not_typed(partitioned, path):
+    convert(partitioned, path)
+    convert(partitioned / "*" / "*" / "*.csv", path.with_name("glob"))
+    assert rows(path.with_name("glob")) == rows(path)
+    convert(
+        sorted(partitioned.glob("*/*/a.csv"), key=lambda p: len(str(p))), path.with_name("list")
+    )
+    assert rows(path.with_name("list")) == rows(path)
 
 
 def test_a_stored_column_wins_over_a_folders_name(tmp_path, path):
@@ -134,3 +137,18 @@ def test_each_format_takes_columns_from_folders(tmp_path, path, suffix):
         convert(path, tmp_path / "in" / f"day={day}" / f"a.{suffix}")
     convert(tmp_path / "in", path, columns=["cls", "day"], overwrite=True)
     assert rows(path) == [{"cls": 10, "day": 1}] + [{"cls": 20, "day": 2}] * 2
+
+
+def test_an_id_without_an_extension_embeds_the_one_file_of_that_stem(tmp_path, path):
+    files = {"t.csv": "id\nIMG_0\n1.2.3\n17\n", "f/IMG_0.jpg": b"a", "f/1.2.3.dcm": b"b"}
+    make(tmp_path, files | {"f/17": b"c", "f/17.txt": b"no"})
+    options = {"embed": "id", "images": tmp_path / "f", "overwrite": True}
+    convert(tmp_path / "t.csv", path, **options)
+    assert [row["id"] for row in rows(path)] == [b"a", b"b", b"c"]
+    make(tmp_path, {"f/IMG_0.png": b"d"})
+    with pytest.raises(tfrio.FormatError, match="could be IMG_0.jpg or IMG_0.png"):
+        convert(tmp_path / "t.csv", path, **options)
+    make(tmp_path, {"t.csv": "id\nIMG_9\n"})
+    with pytest.raises(tfrio.FormatError, match="no file 'IMG_9'") as caught:
+        convert(tmp_path / "t.csv", path, **options)
+    assert "images=" not in str(caught.value)

@@ -1,5 +1,6 @@
 import gzip
 import io
+import json
 import os
 import signal
 import subprocess
@@ -309,3 +310,49 @@ def test_the_next_run_removes_a_killed_runs_folder_or_shards(
     assert os.listdir("out")
     assert run(f"c.tfrecord {dest}").exit_code == 0
     assert sorted(os.listdir("out")) == left
+
+
+@pytest.mark.parametrize("name", ["a.zip", "a.7z", "a.csv.zst", "a.tar.xz"])
+@pytest.mark.parametrize("format", ["", "--from coco", "--from images", "--from csv"])
+def test_an_archive_is_called_one(run, tmp_path, name, format):
+    (tmp_path / name).write_bytes(b"PK")
+    result = run(f"{name} b {format}")
+    assert (result.exit_code, "unpack it" in result.stderr) == (1, True)
+
+
+@pytest.mark.parametrize("source", ["f", "f/*"])
+@pytest.mark.parametrize(("suffix", "text"), [("csv", "x\n%d\n"), ("jsonl", '{"x": %d}')])
+def test_an_underscore_hides_no_rows(run, tmp_path, source, suffix, text):
+    (tmp_path / "f" / "_temporary").mkdir(parents=True)
+    (tmp_path / "f" / "_SUCCESS").touch()
+    for number, name in enumerate(["_a", "b", "_temporary/c", ".d"]):
+        (tmp_path / "f" / f"{name}.{suffix}").write_text(text % number)
+    assert run(f"{source} b --from {suffix}").exit_code == 0
+    assert rows("b") == [{"x": 0}, {"x": 1}]
+
+
+def test_a_table_has_the_types_of_auto_from_all_records(run):
+    lines = run("- - --to jsonl", input=FOREIGN).stdout.splitlines()
+    assert json.loads(lines[0]) == {"n": 1, "t": "a", "b": "x"}
+    assert json.loads(lines[-1]) == {"n": None, "t": "c", "b": {"$base64": "/w=="}}
+
+
+def test_a_conversion_that_writes_none_of_its_input_fails(run, tmp_path):
+    tfrio.write("blank.tfrecord", {"image/encoded": [b"", b""]})
+    (tmp_path / "junk.tfrecord").write_bytes(framed(example(a=[1]))[:-1])
+    before = sorted(os.listdir())
+    for line in ("blank.tfrecord out/", "junk.tfrecord out --skip-damaged"):
+        result = run(line)
+        assert (result.exit_code, "none of its records" in result.stderr) == (1, True)
+    assert sorted(os.listdir()) == before
+    (tmp_path / "empty.tfrecord").touch()
+    assert run("empty.tfrecord out.jsonl").exit_code == 0
+
+
+def test_files_that_number_their_classes_differently_are_not_joined(tmp_path, path):
+    for name, names in {"a": ["cat", "dog"], "b": ["dog", "cat"]}.items():
+        with writing(path, {}, WriteOptions(class_names={"y": names})) as job:
+            job.add_columns({"y": np.arange(2)}, 2)
+        convert(path, tmp_path / f"{name}.npz")
+    with pytest.raises(tfrio.SchemaError, match="different class names"):
+        convert(tmp_path / "*.npz", tmp_path / "both")

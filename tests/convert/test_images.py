@@ -201,3 +201,11 @@ def test_classes_are_not_merged_and_lost_numbers_are_pointed_out(tmp_path, path)
     with pytest.warns(UserWarning, match="no place for 1 features: image/class/label"):
         convert(path, f"{tmp_path}/out/")
     assert sorted(contents(tmp_path / "out")) == ["a_b-1/000001.png", "a_b/000000.png"]
+
+
+def test_an_image_of_another_kind_is_left_out_only_if_asked(folder, path):
+    (folder / "cat" / "scan.TIF").write_bytes(picture("TIFF"))
+    with pytest.raises(tfrio.FormatError, match="scan.TIF.*on_error="):
+        convert(folder, path)
+    with pytest.warns(UserWarning, match="passed over.*scan.TIF"):
+        assert convert(folder, path, on_error="skip") == {str(path): 3}

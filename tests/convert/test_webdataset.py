@@ -10,7 +10,7 @@ from tests.convert.samples import picture, rows
 from tfrio.convert import convert
 
 MEMBERS = {
-    "./cats/1.JPG": picture("JPEG"),
+    "./cats/1.jpg": picture("JPEG"),
     "./cats/1.cls": b"3",
     "./cats/1.txt": "naïve".encode(),
     "./cats/1.seg.png": picture(),
@@ -40,7 +40,7 @@ def test_there_and_back(tmp_path, path, name):
     assert convert(source, path, from_format="webdataset") == {str(path): 2}
     assert rows(path)[0] == {
         "__key__": "./cats/1",
-        "JPG": picture("JPEG"),
+        "jpg": picture("JPEG"),
         "cls": 3,
         "txt": "naïve",
         "seg.png": picture(),
@@ -138,7 +138,59 @@ def test_shards(tmp_path, path):
     assert tfrio.read(tmp_path / "back")["cls"].tolist() == list(range(7))
 
 
-def test_members_out_of_order_are_pointed_out(tmp_path, path):
+def test_members_out_of_order_are_refused(tmp_path, path):
     source = tar_of(tmp_path / "a.tar", {"1.txt": b"a", "2.txt": b"b", "1.cls": b"0"})
-    with pytest.warns(UserWarning, match=r"not neighbours.*1 times, first in .*a\.tar \(1\)"):
-        assert convert(source, path) == {str(path): 3}
+    with pytest.raises(tfrio.FormatError, match="'1' are not neighbours.*--sort=name"):
+        convert(source, path)
+
+
+def test_extensions_have_no_letter_case(tmp_path, path):
+    convert(tar_of(tmp_path / "a.tar", {"A.Seg.PNG": b"x", "b.seg.png": b"y"}), path)
+    assert rows(path) == [{"__key__": "A", "seg.png": b"x"}, {"__key__": "b", "seg.png": b"y"}]
+
+
+@pytest.mark.parametrize("code", ["007", "+1", "-0", str(2**63)])
+def test_a_class_that_an_integer_would_change_stays_text(tmp_path, path, code):
+    members = {"a.cls": code.encode(), "b.cls": b"7"}
+    convert(tar_of(tmp_path / "a.tar", members), path)
+    assert [row["cls"] for row in rows(path)] == [code, "7"]
+    convert(path, tmp_path / "b.tar")
+    assert members_of(tmp_path / "b.tar") == members
+
+
+def tar_with_link(path, kind, target):
+    with tarfile.open(path, "w:gz") as tar:
+        for name in ("./blob", "a.bin"):
+            member = tarfile.TarInfo(name)
+            member.size = len(name)
+            tar.addfile(member, io.BytesIO(name.encode()))
+        link = tarfile.TarInfo("b.bin")
+        link.type, link.linkname = kind, target
+        tar.addfile(link)
+    return path
+
+
+@pytest.mark.filterwarnings("ignore:passed over 1 members")
+def test_a_hard_link_has_its_targets_bytes(tmp_path, path):
+    for target, content in {"a.bin": b"a.bin", "blob": b"./blob"}.items():
+        convert(tar_with_link(tmp_path / "a.tgz", tarfile.LNKTYPE, target), path, overwrite=True)
+        assert [row["bin"] for row in rows(path)] == [b"a.bin", content]
+    with pytest.raises(tfrio.FormatError, match="hard link to 'gone'"):
+        convert(tar_with_link(tmp_path / "a.tgz", tarfile.LNKTYPE, "gone"), tmp_path / "b")
+    with pytest.raises(tfrio.FormatError, match="--dereference"):
+        convert(tar_with_link(tmp_path / "a.tgz", tarfile.SYMTYPE, "a.bin"), tmp_path / "b")
+
+
+@pytest.mark.parametrize(
+    "members",
+    [
+        {"voc/Annotations/a.xml": b"", "voc/JPEGImages/a.jpg": b""},
+        {"train.csv": b"x", "test.csv": b"x"},
+        {"README": b""},
+    ],
+)
+def test_an_archive_of_another_dataset_is_not_taken_for_a_shard(tmp_path, path, members):
+    with pytest.raises(tfrio.FormatError, match="unpack it"):
+        convert(tar_of(tmp_path / "a.tar.gz", members, "w:gz"), path)
+    if len(members) == 2:
+        assert convert(tmp_path / "a.tar.gz", path, from_format="webdataset") == {str(path): 2}

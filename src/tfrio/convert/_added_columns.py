@@ -15,7 +15,9 @@ from tfrio._columns import Batch, rows_of
 from tfrio._hints import hinted
 from tfrio._limits import MAX_RECORD_BYTES
 from tfrio._row_errors import UsageError, with_nearest_keys
+from tfrio._storage.names import is_hidden
 from tfrio.convert._files import Input
+from tfrio.convert._links import check_links, is_inside
 from tfrio.convert._table import CHUNK_BYTES, Options, Table, decoded_text, in_chunks
 from tfrio.schema._fields import Field, leaf_of
 
@@ -61,14 +63,14 @@ def with_embedded_files(table: Table, inputs: list[Input], options: Options) -> 
             raise SchemaError(message, feature=name)
         files = Bytes(leaf.shape, optional=leaf.optional)
         schema[name] = files if leaf is schema[name] else schema[name]._replace(field=files)
-    folders = [_folder_of_files(source, options) for source in inputs]
+    readers = [_FileReader(source, options) for source in inputs]
 
     def batches() -> Iterator[tuple[Batch, int]]:
         first = 0
         for number, batch, count in _numbered_batches(table):
             names = [name for name in options.embed if name in batch]
             paths = {n: list(rows_of(decoded_text(batch[n], table.schema[n]))) for n in names}
-            reader = _FileReader(folders[number], inputs[number].name)
+            reader = readers[number]
             rows = (reader.row(paths, row, first + row) for row in range(count))
             start = 0
             for chunk in in_chunks(rows, CHUNK_BYTES):
@@ -104,11 +106,13 @@ def _folder_of_files(source: Input, options: Options) -> str:
 
 
 class _FileReader:
-    """Reads the files that the table at `origin` names. They must be inside `folder`."""
+    """Reads the files that a table names. They must be inside its folder, or that of `images`."""
 
-    def __init__(self, folder: str, origin: str) -> None:
-        self._folder = folder
-        self._origin = origin
+    def __init__(self, source: Input, options: Options) -> None:
+        self._folder = _folder_of_files(source, options)
+        self._origin = source.name
+        self._options = options
+        self._names_by_stem: dict[str, dict[str, list[str]]] = {}  # for each folder
         self._size = 0
 
     def row(self, paths: dict[str, list[Any]], row: int, record: int) -> tuple[dict[str, Any], int]:
@@ -136,13 +140,34 @@ class _FileReader:
             return file.read()
 
     def _path_of(self, name: str) -> str:
-        """Links are followed before the check, so that one cannot lead outside either."""
-        relative = name.replace("\\", "/").replace("\0", "\\0")
-        path = os.path.realpath(os.path.join(self._folder, relative))
-        if not os.path.join(path, "").startswith(os.path.join(self._folder, "")):
+        path = os.path.join(self._folder, name.replace("\\", "/").replace("\0", "\\0"))
+        is_own = is_inside(os.path.realpath(path), self._folder)
+        if not is_own and not is_inside(os.path.normpath(path), self._folder):
             cause = f"{name!r:.200} is outside the folder {self._folder}"
-        elif not os.path.isfile(path):
-            cause = f"there is no file {name!r:.200} in {self._folder}"
-        else:
+            raise FormatError(hinted(cause, "{} names a folder that holds every file", "images="))
+        if not is_own:
+            check_links(path, self._options)
+        if os.path.isfile(path):
             return path
+        found = self._add_extensions(path)
+        if len(found) == 1:
+            check_links(found[0], self._options)
+            return found[0]
+        if found:
+            listed = " or ".join(map(os.path.basename, found[:5]))
+            raise FormatError(f"{name!r:.200} could be {listed}; add the extension in the table")
+        cause = f"there is no file {name!r:.200} in {self._folder}, with any extension or none"
+        if self._options.images is not None:
+            raise FormatError(cause)
         raise FormatError(hinted(cause, "{} names the folder that holds the files", "images="))
+
+    def _add_extensions(self, path: str) -> list[str]:
+        """Return the files whose path is this one and an extension."""
+        folder, stem = os.path.split(path)
+        if folder not in self._names_by_stem:
+            by_stem = self._names_by_stem[folder] = {}
+            for name in sorted(os.listdir(folder)) if os.path.isdir(folder) else ():
+                if not is_hidden(name):
+                    by_stem.setdefault(os.path.splitext(name)[0], []).append(name)
+        paths = [os.path.join(folder, name) for name in self._names_by_stem[folder].get(stem, ())]
+        return list(filter(os.path.isfile, paths))

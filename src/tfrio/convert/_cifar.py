@@ -26,7 +26,7 @@ from tfrio import Array, FormatError, LimitError, Text
 from tfrio._columns import Batch
 from tfrio._row_errors import UsageError
 from tfrio.convert._files import Input, find_inputs
-from tfrio.convert._links import list_named_paths
+from tfrio.convert._links import check_links, list_named_paths
 from tfrio.convert._table import CHUNK_BYTES, Options, Table
 from tfrio.schema._fields import Schema
 
@@ -50,10 +50,11 @@ def is_batch_name(name: str) -> bool:
 
 def is_cifar(path: str) -> bool:
     """Whether a file is a pickled dict, or a tar file with a batch among its first members."""
-    if not path.lower().endswith(".tar"):
+    if not path.lower().endswith(_ARCHIVE_SUFFIXES):
         with open(path, "rb") as file:
             return bool(re.match(rb"\x80[\x02-\x05][}\x95]", file.read(3)))
-    with suppress(tarfile.TarError, EOFError, zlib.error), tarfile.open(path) as archive:
+    damage = (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile)
+    with suppress(*damage), tarfile.open(path) as archive:
         first = islice(archive, _MOST_MEMBERS)
         return any(item.isfile() and is_batch_name(os.path.basename(item.name)) for item in first)
     return False
@@ -95,8 +96,10 @@ def read(inputs: list[Input], options: Options, split: str | None = None) -> Tab
             raise FormatError("the batches differ in their labels", path=inputs[place].name)
     fields: Schema = {name: Array("int64") for name in found[0][-1]}
     fields["image"] = Array("uint8", (32, 32, 3))
-    fields |= {"filename": Text()} if "filename" in fields else {}
-    fields |= {"split": Text()} if len(parts) > 1 else {}
+    if "filename" in fields:
+        fields["filename"] = Text()
+    if len(parts) > 1:
+        fields["split"] = Text()
     schema = {name: fields[name] for name in options.chosen(fields, inputs[0].name)}
 
     def batches() -> Iterator[tuple[Batch, int]]:
@@ -108,11 +111,11 @@ def read(inputs: list[Input], options: Options, split: str | None = None) -> Tab
                 yield {n: batch[n][at : at + step].copy() for n in schema}, min(step, count - at)
             del batch
 
-    class_names = _class_names(inputs[0])
+    class_names = _class_names(inputs[0], options)
     return Table(schema, sum(parts.values()), batches(), parts, class_names=class_names)
 
 
-def _class_names(source: Input) -> dict[str, list[str]]:
+def _class_names(source: Input, options: Options) -> dict[str, list[str]]:
     """From the file `batches.meta` or `meta`, in the archive or beside the batches."""
     content: dict[str, Any] = {}
     if _is_archive(source):
@@ -125,6 +128,7 @@ def _class_names(source: Input) -> dict[str, list[str]]:
     elif not source.is_copy:
         paths = (os.path.join(os.path.dirname(source.path), name) for name in _META_NAMES)
         for path in filter(os.path.isfile, paths):
+            check_links(path, options)
             with open(path, "rb") as file:
                 content = _unpickled(file, os.path.getsize(path), path)
     return {
@@ -245,12 +249,13 @@ def _load_arrays(file: IO[bytes], path: str) -> dict[str, Any]:
         content = _Unpickler(file, encoding="bytes").load()
         if not isinstance(content, dict):
             raise pickle.UnpicklingError("it is not a dict")
-        return {
-            name.decode() if isinstance(name := _built(key), bytes) else name: (
-                list(map(_built, value)) if isinstance(value, list) else _built(value)
-            )
-            for key, value in content.items()
-        }
+        arrays = {}
+        for key, value in content.items():
+            name = _built(key)
+            if isinstance(name, bytes):
+                name = name.decode()
+            arrays[name] = list(map(_built, value)) if isinstance(value, list) else _built(value)
+        return arrays
     except OSError:
         raise
     except Exception as error:  # a broken pickle may raise anything
@@ -263,7 +268,7 @@ def _check_sizes(file: IO[bytes]) -> None:
     for count, (opcode, argument, _) in enumerate(pickletools.genops(file)):
         tuples += opcode.name.startswith("TUPLE")
         if tuples > _MOST_TUPLES or (opcode.name.endswith("PUT") and (argument or 0) > count + 1):
-            raise pickle.UnpicklingError("it is larger than it seems")
+            raise pickle.UnpicklingError("it would take far more memory than its size")
 
 
 def _built(value: Any) -> Any:

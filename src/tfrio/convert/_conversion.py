@@ -146,6 +146,7 @@ def convert(
     sources = list(src) if isinstance(src, list | tuple) else [src]
     options = Options(
         columns=None if columns is None else _strings(columns),
+        from_format=from_format,
         float32=float32,
         resize=resize,
         encoding=encoding,

@@ -6,6 +6,7 @@ import errno
 import gzip
 import io
 import os
+import re
 import shutil
 import tempfile
 import zlib
@@ -164,7 +165,8 @@ class TextFile:
         with tempfile.TemporaryFile("w+", encoding="utf-8", newline="") as line:
             length = line.write(piece)
             while len(piece) == _LONG_LINE and not piece.endswith("\n"):
-                length += line.write(piece := self._file.readline(_LONG_LINE))
+                piece = self._file.readline(_LONG_LINE)
+                length += line.write(piece)
                 if length > MAX_LINE_CHARACTERS:
                     cause = f"a line is past the limit of {MAX_LINE_CHARACTERS} characters"
                     raise LimitError(cause, path=self._path)
@@ -190,8 +192,10 @@ def find_inputs(
         info = store.info(pattern)
         found: dict[str, Partitions]
         if info is None:
-            found = {path: {} for path in find_matches(store, pattern)}
-            refuse_unfinished(store, found)
+            matches = find_matches(store, pattern)
+            refuse_unfinished(store, matches)
+            typed = _find_partitions(pattern)
+            found = {path: _find_partitions(path, typed) for path in matches}
         elif info.kind == "folder" and is_member:
             found = _find_members(store, pattern, is_member, options)
         else:
@@ -208,7 +212,31 @@ def find_inputs(
                 with store.open(path, 0, None) as reader:
                     file = _copied(path, _Readable(reader.readinto), options.scratch)
             inputs.append(replace(file, partitions=found[path]))
-    return inputs
+    if len(sources) <= 1:
+        return inputs
+    # A shell has expanded the glob, so the folders in which the files differ are the columns.
+    by_file = [_find_partitions(file.name) for file in inputs]
+    shared = dict(set.intersection(*(set(partitions.items()) for partitions in by_file)))
+    return [
+        replace(file, partitions={**_find_partitions(file.name, shared), **file.partitions})
+        for file in inputs
+    ]
+
+
+def _find_partitions(path: str, without: Partitions | None = None) -> Partitions:
+    """Return what the folders of a path say, as `day=1/` does, except what `without` says too."""
+    partitions: Partitions = {}
+    for name in re.split(r"[/\\]", path.partition("?")[0])[:-1]:
+        partitions |= _read_partition(name)
+    return dict(item for item in partitions.items() if item not in (without or {}).items())
+
+
+def _read_partition(folder_name: str) -> Partitions:
+    key = partition_key(folder_name)
+    if key is None:
+        return {}
+    value = unquote(folder_name.partition("=")[2])
+    return {unquote(key): None if value == _NULL_PARTITION else value}
 
 
 def _find_members(
@@ -227,12 +255,10 @@ def _find_members(
         info = store.info(path)
         if info is None or info.kind != "folder":
             continue
-        key = partition_key(name)
-        if key:
+        partition = _read_partition(name)
+        if partition:
             if store.is_local:
                 check_links(path, options)
-            value = unquote(name.partition("=")[2])
-            partition = {unquote(key): None if value == _NULL_PARTITION else value}
             below = _find_members(store, path, is_member, options)
             found |= {member: partition | rest for member, rest in below.items()}
         elif any(map(is_member, store.names(path) or ())):

@@ -18,6 +18,7 @@ from enum import Enum, auto
 from importlib import import_module
 from typing import Any
 
+from tfrio import FormatError
 from tfrio._hints import hinted
 from tfrio._storage.names import is_hidden
 from tfrio.convert._files import files_under, is_folder, is_path
@@ -59,6 +60,7 @@ class Format:
         belongs: For a folder, "module.function" that tells by a file's path in it whether the
             format has such a file. `overwrite` replaces no folder that holds any other.
         shared_files: The files that go beside the splits' folders, if those share one parent.
+        archives: A regular expression for the names of archives that it reads as they are.
         suffix: For a file that `convert` names itself, if it is not the format's name.
     """
 
@@ -76,6 +78,7 @@ class Format:
     uses_auto_types: bool = False
     belongs: str | None = None
     shared_files: tuple[str, ...] = ()
+    archives: str | None = None
     suffix: str | None = None
 
     def matches(self, file_name: str) -> bool:
@@ -87,6 +90,7 @@ class Format:
 
 
 _SHARDS = ("shards", "max_bytes")
+_TAR = r"\.(tar(\.(gz|bz2|xz))?|tgz)$"
 _TABLE = ("float32", "embed", "images")
 _TEXT = (*_TABLE, "encoding")
 
@@ -100,7 +104,14 @@ _ROWS = [
         write_options=(*_SHARDS, "compression"),
         copies_payloads=True,
     ),
-    Format("npz", r"\.npz$", "_numpy.read_npz", "_numpy.write_npz", read_options=_TABLE),
+    Format(
+        "npz",
+        r"\.npz$",
+        "_numpy.read_npz",
+        "_numpy.write_npz",
+        read_options=_TABLE,
+        archives=r"\.zip$",
+    ),
     Format("npy", r"\.npy$", "_numpy.read_npy", "_numpy.write_npy", read_options=_TABLE),
     Format(
         "parquet",
@@ -143,10 +154,11 @@ _ROWS = [
     ),
     Format(
         "cifar",
-        r"\.(tar\.gz|tgz)$|^cifar-100?-python\.tar$|^(data_batch_\d+|test_batch|train|test)$",
+        r"^cifar-100?-python\.(tar|tar\.gz|tgz)$|^(data_batch_\d+|test_batch|train|test)$",
         "_cifar.read",
         read_options=("float32",),
         has_parts=True,
+        archives=_TAR,
     ),
     Format("idx", r"idx\d-[a-z]+(\.gz)?$|\.idx\d?(\.gz)?$", "_idx.read", read_options=("float32",)),
     *(
@@ -172,6 +184,7 @@ _ROWS = [
         Writes.FILES,
         read_options=("float32",),
         write_options=(*_SHARDS, "compression", "image", "label"),
+        archives=_TAR,
         suffix="tar",
     ),
     Format(
@@ -193,6 +206,9 @@ WRITABLE = tuple(format.name for format in _ROWS if format.writer)
 _TFRECORD_DESTINATION = r"tfr|\.rec|-of-\d|\{shard|^[^.]*(\.\d+)?(\.(gz|zlib|zz))?$"
 
 
+_ARCHIVE = re.compile(r"(?i)\.(zip|7z|rar|tar|tgz|tar\.gz|tbz2?|txz|bz2|xz|zst)$")
+
+
 def load(function: str | None) -> Callable[..., Any]:
     """A row's reader or writer. This raises `ImportError` if it needs an extra that is missing."""
     module, _, name = str(function).rpartition(".")
@@ -203,11 +219,23 @@ def load(function: str | None) -> Callable[..., Any]:
 def source_format(sources: list[Any], asked: str | None) -> Format:
     """The format that was asked for, or else the one that the sources' own names give."""
     if asked:
-        return _asked_for(asked, READABLE, "from_format=")
-    found = sorted({_format_of(source).name for source in sources})
-    if len(found) != 1:
-        raise Misuse(f"give sources of one format, not {' and '.join(found) or 'none'}")
-    return FORMATS[found[0]]
+        format = _asked_for(asked, READABLE, "from_format=")
+    else:
+        found = sorted({_format_of(source).name for source in sources})
+        if len(found) != 1:
+            raise Misuse(f"give sources of one format, not {' and '.join(found) or 'none'}")
+        format = FORMATS[found[0]]
+    for source in filter(is_path, sources):
+        path = os.fspath(source)
+        is_own_kind = format.archives and re.search(format.archives, path, re.IGNORECASE)
+        if not is_own_kind and not os.path.isdir(path):
+            _refuse_archive(path)
+    return format
+
+
+def _refuse_archive(path: str) -> None:
+    if _ARCHIVE.search(path):
+        raise FormatError("it is an archive: unpack it, and convert what it holds", path=path)
 
 
 def dest_format(dest: Any, asked: str | None, may_be_images: bool) -> Format:
@@ -258,7 +286,8 @@ def _folder_format(folder: str) -> Format:
     def formats_of(paths: Any) -> dict[str, str]:
         """One file of each format."""
         data = (p for p in paths if not is_hidden(os.path.basename(p)) and not p.endswith(".json"))
-        return {format.name: path for path in data if (format := _file_format(path))}
+        formats = {path: _file_format(path) for path in data}
+        return {format.name: path for path, format in formats.items() if format}
 
     own = (entry.path for entry in os.scandir(folder) if entry.is_file())
     if TFRECORD.name in formats_of(own):
@@ -267,4 +296,8 @@ def _folder_format(folder: str) -> Format:
     if len(found) > 1:
         listed = " and ".join(f"{n} ({os.path.relpath(found[n], folder)})" for n in sorted(found))
         raise Misuse(hinted(f"{folder} holds {listed}", "choose one with {}", "from_format="))
+    if not found:
+        names = [name for name in sorted(os.listdir(folder)) if not is_hidden(name)]
+        if names and all(map(_ARCHIVE.search, names)):
+            _refuse_archive(os.path.join(folder, names[0]))
     return FORMATS[next(iter(found), TFRECORD.name)]

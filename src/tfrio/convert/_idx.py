@@ -22,6 +22,7 @@ from tfrio._limits import MAX_RANK
 from tfrio._row_errors import UsageError
 from tfrio.convert._array_files import ArrayFile, StoredColumn, row_count, rows_in
 from tfrio.convert._files import Input
+from tfrio.convert._links import check_links
 from tfrio.convert._table import Options, Table
 
 _DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
@@ -40,6 +41,8 @@ def read_idx(path: str | os.PathLike[str]) -> np.ndarray[Any, Any]:
 def read(inputs: list[Input], options: Options) -> Table:
     """An array of one dimension becomes the feature `label`, and any other `image`."""
     inputs = [*inputs, *_labels_beside(inputs)]
+    if not inputs[-1].is_copy:
+        check_links(inputs[-1].path, options)
 
     def opened(stack: ExitStack) -> tuple[dict[str, ArrayFile], dict[str, StoredColumn]]:
         found = [_array(stack.enter_context(source.open()), source.name) for source in inputs]

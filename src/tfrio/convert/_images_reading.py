@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import io
 import os
+import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
@@ -11,6 +13,7 @@ import numpy as np
 
 from tfrio import Array, Bytes, Error, FormatError, LimitError, Text
 from tfrio._columns import Batch
+from tfrio._hints import hinted
 from tfrio._limits import MAX_RECORD_BYTES
 from tfrio._reading import check_decodable, open_image
 from tfrio._storage.names import is_hidden
@@ -19,6 +22,8 @@ from tfrio._warnings import printable, warn
 from tfrio._writing import encode_image
 from tfrio.convert._files import Input, files_under
 from tfrio.convert._formats import FORMATS
+from tfrio.convert._links import check_links
+from tfrio.convert._splits import SPLIT_FEATURE, split_in_name
 from tfrio.convert._table import Options, Table, batches_of, in_chunks
 from tfrio.schema._fields import Schema
 
@@ -37,6 +42,7 @@ IMAGE_FIELDS: Schema = {
 }
 IMAGE_KINDS = "JPEG, PNG, GIF, BMP or WebP"
 
+_OTHER_IMAGE = re.compile(r"(?i)\.(tiff?|hei[cf]|avif|jp2|jxl|p[bgpn]m|tga|dcm)$")
 _TASK_BYTES = 1 << 18  # small files go to a thread several at a time
 _EXIF_ORIENTATION = 0x0112
 
@@ -69,67 +75,115 @@ class _Entry(NamedTuple):
     path: str
     label: str | None
     name: str
+    split: str | None
+
+
+class _Root(NamedTuple):
+    """A folder of class folders, which may be one split of a source; or a single image."""
+
+    path: str
+    name: str
+    split: str | None = None
 
 
 def read(inputs: list[Input], options: Options) -> Table:
     """Labels number the class folders from 0 in `sorted` order, as Keras and torchvision do."""
-    count, loose, passed_over, example = 0, 0, 0, ""
-    has_own_images = False
-    for path, label, name in _entries(inputs):
-        if not is_image_name(path):
-            passed_over, example = passed_over + 1, example or path
-            continue
-        count, loose = count + 1, loose + (label is None)
-        has_own_images |= label is not None and "/" not in name
-    classes = _classes(inputs)
+    roots = _find_roots(inputs)
+    sizes: Counter[str | None] = Counter()
+    loose = 0
+    passed_over: list[str] = []
+    for entry in _list_entries(roots):
+        if is_image_name(entry.path):
+            check_links(entry.path, options)
+            sizes[entry.split] += 1
+            if entry.label is None:
+                loose += 1
+        elif _OTHER_IMAGE.search(entry.path) and options.on_error == "raise":
+            cause = f"this image is not {IMAGE_KINDS}"
+            advice = "save it as one of those, or leave such files out with {}"
+            flag = advice.format("--skip-damaged")
+            message = hinted(cause, advice, 'on_error="skip"', command=flag)
+            raise FormatError(message, path=entry.path)
+        else:
+            passed_over.append(entry.path)
+    count = sizes.total()
     if not count:
         raise FormatError(f"it holds no images ({IMAGE_KINDS})", path=inputs[0].name)
     if passed_over:
-        warn(f"passed over files not named as images: {passed_over}, such as {example}")
-    if loose < count and not has_own_images:
-        warn(
-            f"the classes are {', '.join(classes[:5])}, whose images all lie deeper; "
-            "if those are splits, convert each one's folder"
-        )
+        warn(f"passed over files not named as images: {len(passed_over)}, such as {passed_over[0]}")
 
+    parts = {name: size for name, size in sizes.items() if name is not None}
     fields = dict(IMAGE_FIELDS)
     if loose < count:
         fields[CLASS_LABEL] = Array("int64", optional=loose > 0)
         fields[CLASS_TEXT] = Text(optional=loose > 0)
+    if len(parts) > 1:
+        fields[SPLIT_FEATURE] = Text()
     schema = {name: fields[name] for name in options.chosen(fields, inputs[0].name)}
+    # A folder with no images still takes a number, so that train and test agree.
+    classes = sorted({name for root in roots for name in _list_folders(root.path)})
     numbers = {label: number for number, label in enumerate(classes)}
 
     def examples() -> Iterator[dict[str, Any]]:
-        entries = (entry for entry in _entries(inputs) if is_image_name(entry.path))
+        entries = (entry for entry in _list_entries(roots) if is_image_name(entry.path))
         lost_profiles = 0
-        for (_, label, name), image in with_images(entries, lambda e: e.path, options.resize):
+        for entry, image in with_images(entries, lambda entry: entry.path, options.resize):
             lost_profiles += image.lost_profile
-            own_class = (
-                {CLASS_LABEL: numbers[label], CLASS_TEXT: valid_text(label)} if label else {}
-            )
-            yield image.features(name) | own_class
+            example = image.features(entry.name) | {SPLIT_FEATURE: entry.split}
+            if entry.label is not None:
+                example |= {CLASS_LABEL: numbers[entry.label], CLASS_TEXT: valid_text(entry.label)}
+            yield example
         if lost_profiles:
             warn(f"resizing dropped the colour profiles of {lost_profiles} images")
 
     names = {CLASS_LABEL: list(map(valid_text, classes))} if CLASS_LABEL in schema else {}
-    return Table(schema, count, image_batches(examples(), schema), class_names=names)
+    return Table(schema, count, image_batches(examples(), schema), parts, class_names=names)
 
 
-def _classes(inputs: list[Input]) -> list[str]:
-    """A folder with no images still takes a number, so that train and test agree."""
-    folders = (source.path for source in inputs if os.path.isdir(source.path))
-    entries = (entry for folder in folders for entry in list(os.scandir(folder)))
-    return sorted({e.name for e in entries if e.is_dir() and not is_hidden(e.name)})
+def _find_roots(inputs: list[Input]) -> list[_Root]:
+    """Return the inputs, or the folders in the only one. They are splits if all are named so."""
+    roots = [_Root(source.path, source.name) for source in inputs]
+    if len(roots) > 1:
+        return _name_splits(roots) or roots
+    top = roots[0].path
+    paths = [os.path.join(top, name) for name in _list_folders(top)]
+    splits = _name_splits([_Root(path, path) for path in paths])
+    if not splits or (len(splits) == 1 and not _list_folders(splits[0].path)):
+        return roots  # one folder with no classes in it is the class "train"
+    for name in filter(is_image_name, sorted(os.listdir(top))):
+        if not is_hidden(name):
+            cause = f"it has a folder for each split, and {name} is in none"
+            raise FormatError(f"{cause}; move that, or give the folders as sources", path=top)
+    return splits
 
 
-def _entries(inputs: list[Input]) -> Iterator[_Entry]:
-    for source in inputs:
-        if not os.path.isdir(source.path):
-            yield _Entry(source.path, None, os.path.basename(source.name))
+def _name_splits(roots: list[_Root]) -> list[_Root]:
+    """Return the folders with their splits, if each names a different one. Otherwise []."""
+    names = [split_in_name(os.path.basename(os.path.abspath(root.path))) for root in roots]
+    are_folders = all(os.path.isdir(root.path) for root in roots)
+    if not are_folders or None in names or len(set(names)) < len(names):
+        return []
+    return [root._replace(split=name) for root, name in zip(roots, names, strict=True)]
+
+
+def _list_folders(path: str) -> list[str]:
+    if not os.path.isdir(path):
+        return []
+    entries = list(os.scandir(path))
+    return sorted(entry.name for entry in entries if entry.is_dir() and not is_hidden(entry.name))
+
+
+def _list_entries(roots: list[_Root]) -> Iterator[_Entry]:
+    for root in roots:
+        if not os.path.isdir(root.path):
+            yield _Entry(root.path, None, os.path.basename(root.name), None)
             continue
-        for path in files_under(source.path):
-            top, *rest = os.path.relpath(path, source.path).split(os.sep)
-            yield _Entry(path, top, "/".join(rest)) if rest else _Entry(path, None, top)
+        for path in files_under(root.path):
+            top, *rest = os.path.relpath(path, root.path).split(os.sep)
+            if rest:
+                yield _Entry(path, top, "/".join(rest), root.split)
+            else:
+                yield _Entry(path, None, top, root.split)
 
 
 def valid_text(name: str) -> str:

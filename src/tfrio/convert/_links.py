@@ -54,5 +54,6 @@ def check_links(path: str, options: Options) -> None:
             continue
         if real == os.path.normpath(os.path.join(real_named, os.path.relpath(plain, named))):
             return
-    cause = f"a link leads from it to {real}, outside the folders that were named"
+    name = os.path.basename(path)
+    cause = f"{name} leads through a link to {real}, outside the folders that were named"
     raise FormatError(hinted(cause, "pass {} to read it", "follow_links=True"), path=path)

@@ -128,18 +128,19 @@ def read_npz(inputs: list[Input], options: Options) -> Table:
 def read_npy(inputs: list[Input], options: Options) -> Table:
     """Several files are the columns of one table, each named after its file."""
     for source in inputs:
-        _warn_of_later_arrays(source)
+        _refuse_later_arrays(source)
     table = _table([(inputs[0].name, partial(_npy_columns, inputs, options))])
     return replace(table, counts=())
 
 
-def _warn_of_later_arrays(source: Input) -> None:
+def _refuse_later_arrays(source: Input) -> None:
     """Calling `np.save` twice on one open file puts a second array after the first."""
     with _refusing(source.name), source.open() as file:
         shape, _, dtype = _header(file, source.name)
         end = file.tell() + math.prod(shape) * dtype.itemsize
     if not source.name.lower().endswith(".gz") and os.path.getsize(source.path) > end:
-        warn(f"{source.name} goes on after its first array, and only that one is read")
+        cause = "it goes on after its first array, and an npy file is read as one array"
+        raise FormatError(f"{cause}; save each to a file of its own", path=source.name)
 
 
 def _table(openers: list[tuple[str, Callable[[ExitStack], Columns]]]) -> Table:
@@ -340,7 +341,9 @@ class _Feature:
         most = max(_MOST_PADDING * values.shape[0], _SMALL_BYTES)
         if math.prod(sizes.shape) * self._longest <= most:
             is_text = isinstance(leaf_of(self.field), Text)
-            padded = self._waiting(np.dtype(("SU"[is_text], self._longest)), sizes.shape[1:])
+            padded = self._waiting(
+                np.dtype(("U" if is_text else "S", self._longest)), sizes.shape[1:]
+            )
             for strings in self._strings(padded.dtype.itemsize):
                 decoded = [item.decode() if is_text else item for item in strings.flat]
                 padded.add(np.array(decoded, padded.dtype).reshape(strings.shape))
@@ -369,7 +372,8 @@ def write_npz(dataset: Dataset, file: IO[bytes], options: Options) -> None:
                     member.comment = b"" if layer else _note(name, feature, dataset)
                     with archive.open(member, "w", force_zip64=True) as content:
                         array.write(content)
-    if gappy := [name for name, feature in features.items() if "valid" in feature.arrays]:
+    gappy = [name for name, feature in features.items() if "valid" in feature.arrays]
+    if gappy:
         warn(
             f"npz has no nulls, so the missing rows of {', '.join(map(repr, gappy[:10]))} are zero "
             f"or empty; an array such as {gappy[0] + '.valid'!r} marks those that are present"
@@ -379,8 +383,10 @@ def write_npz(dataset: Dataset, file: IO[bytes], options: Options) -> None:
 def _note(name: str, feature: _Feature, dataset: Dataset) -> bytes:
     layers = [layer for layer in feature.arrays if layer != VALUES]
     note = {"tfrio": to_document({name: feature.field})[name], "layers": layers}
-    if class_names := dataset.class_names.get(name):
-        if len(longer := json.dumps(note | {"class_names": class_names})) <= _MOST_COMMENT_BYTES:
+    class_names = dataset.class_names.get(name)
+    if class_names:
+        longer = json.dumps(note | {"class_names": class_names})
+        if len(longer) <= _MOST_COMMENT_BYTES:
             return longer.encode()
         warn(f"npz has no room for the {len(class_names)} class names of {name!r}")
     return json.dumps(note).encode()
@@ -416,7 +422,8 @@ def _features(dataset: Dataset, folder: str) -> dict[str, _Feature]:
     """Images of a fixed shape become pixels. Others stay the files that they are."""
     schema = dataset.schema or {}
     sized = {name: field for name, field in schema.items() if is_fixed(leaf_of(field).shape)}
-    dataset = with_schema(dataset, fields := undecoded(schema) | sized)
+    fields = undecoded(schema) | sized
+    dataset = with_schema(dataset, fields)
     features = {name: _Feature(_kept(field), folder) for name, field in schema.items()}
     for name, column in dataset.take(0).read().items():  # so that no rows still have a dtype
         features[name].add(column, fields[name])

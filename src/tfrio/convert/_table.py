@@ -12,6 +12,7 @@ from typing import Any
 
 from tfrio import Dataset, Ragged, SchemaError
 from tfrio._columns import Batch, Column, Spans, object_array, ragged_of_width, with_values
+from tfrio._hints import hinted
 from tfrio._reading import OnError
 from tfrio._row_errors import UsageError, with_nearest_keys
 from tfrio._storage import PathLike, StorageOptions
@@ -44,6 +45,7 @@ class Options:
     """
 
     schema: Schema = field(default_factory=dict)
+    from_format: str | None = None
     columns: Sequence[str] | None = None
     float32: bool = False
     resize: tuple[int, int] | None = None
@@ -163,12 +165,16 @@ def decoded_text(column: Column, field: Field) -> Column:
 
 
 def agreed_class_names(by_file: Sequence[Mapping[str, Sequence[str]]]) -> dict[str, list[str]]:
-    """The class names that several files give, without those on which they disagree."""
-    agreed = {feature: list(names) for found in by_file for feature, names in found.items()}
-    for feature, names in list(agreed.items()):
-        if any(list(found.get(feature, names)) != names for found in by_file):
-            warn(f"the files give different class names for {feature!r}, so none are kept")
-            del agreed[feature]
+    """Return the class names that several files give. A number has to mean one class in all."""
+    agreed: dict[str, list[str]] = {}
+    for found in by_file:
+        for feature, names in found.items():
+            shorter, longer = sorted([list(names), agreed.get(feature, [])], key=len)
+            if longer[: len(shorter)] != shorter:
+                cause = "the files give its numbers different class names"
+                advice = "convert them one by one, or leave it out with {}"
+                raise SchemaError(hinted(cause, advice, "columns="), feature=feature)
+            agreed[feature] = longer
     return agreed
 
 
@@ -176,7 +182,8 @@ def warn_of_class_names(dataset: Dataset, format: str) -> None:
     """For a format that cannot store class names. A feature `x/text` beside `x/label` has them."""
     features = dataset.schema or {}
     with_text = {n.removesuffix("text") + "label" for n in features if n.endswith("/text")}
-    if names := [n for n in dataset.class_names if n in features and n not in with_text]:
+    names = [n for n in dataset.class_names if n in features and n not in with_text]
+    if names:
         listed = ", ".join(map(repr, names))
         warn(f"{format} has no place for the class names of {listed}, only for their numbers")
 

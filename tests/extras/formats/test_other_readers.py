@@ -42,3 +42,14 @@ def test_we_read_webdataset_s_shards(tmp_path, path):
         writer.write(dict(sample))
     convert(tmp_path / "a.tar", path)
     assert rows(path) == [sample]
+
+
+@pytest.mark.parametrize("value", [b"\xffab", "ab"])
+def test_webdataset_decodes_a_feature_of_any_name(tmp_path, path, value):
+    names = [*webdataset.autodecode.decoders, "gz", "png", "tiff", "ID2", "user.id", "__url__"]
+    for name in names:
+        tfrio.write(path, [{name: value, "n": 1}])
+        convert(path, tmp_path / "a.tar", label="n", overwrite=True)
+        shard = webdataset.WebDataset(str(tmp_path / "a.tar"), shardshuffle=False)
+        [sample] = shard.decode("rgb8")
+        assert value in sample.values(), name
