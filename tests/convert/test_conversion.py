@@ -16,7 +16,8 @@ import pytest
 import tfrio
 from tests.convert.samples import payloads, picture, rows, write_everything
 from tests.support import example, framed
-from tfrio._writing import WriteOptions, writing
+from tfrio._records.outputs import WriteOptions
+from tfrio._writer.write import writing
 from tfrio.cli import main
 from tfrio.convert import _formats, convert
 
@@ -99,6 +100,7 @@ def test_skipped_damage_is_reported_once(tmp_path, path):
     assert (len(damage), (tmp_path / "a.csv").read_bytes()) == (1, b"a\r\n1\r\n")
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_source(tmp_path):
     np.savez(tmp_path / "a.npz", x=np.zeros((12_000, 10_000), "u1"))
     tracemalloc.start()
@@ -117,6 +119,7 @@ def test_pipes(run, format):
     assert tfrio.read("b.tfrecord")["id"].ravel().tolist() == list(range(10))
 
 
+@pytest.mark.slow
 def test_a_real_pipe_ends_quietly(path):
     tfrio.write(path, {"x": np.arange(100_000)})
     command = [sys.executable, "-m", "tfrio", "convert", "-", "-", "--to", "csv", "--shuffle", "1"]

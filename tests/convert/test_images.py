@@ -209,3 +209,15 @@ def test_an_image_of_another_kind_is_left_out_only_if_asked(folder, path):
         convert(folder, path)
     with pytest.warns(UserWarning, match="passed over.*scan.TIF"):
         assert convert(folder, path, on_error="skip") == {str(path): 3}
+
+
+@pytest.mark.parametrize("mode", ["RGB", "CMYK"])
+def test_resizing_turns_a_photo_upright(tmp_path, path, mode):
+    pixels = np.zeros((16, 16, 3), np.uint8)
+    pixels[:8] = 255
+    tags = PIL.Image.Exif()
+    tags[0x0112] = 3  # upside down
+    PIL.Image.fromarray(pixels).convert(mode).save(tmp_path / "a.jpg", exif=tags)
+    convert(tmp_path / "a.jpg", path, resize=(16, 16))
+    found = np.array(PIL.Image.open(io.BytesIO(rows(path)[0]["image/encoded"])))
+    assert found[0].max() < 20 < 235 < found[-1].min()

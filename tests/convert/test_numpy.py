@@ -146,7 +146,7 @@ def test_no_array_is_dropped_silently(tmp_path, path):
     with open(tmp_path / "a.npy", "wb") as file:
         np.save(file, [1])
         np.save(file, [2])
-    with pytest.warns(UserWarning, match="only that one is read"):
+    with pytest.raises(tfrio.FormatError, match="goes on after its first array"):
         convert(tmp_path / "a.npy", path)
     np.savez(tmp_path / "a.npz", **{"s": np.zeros(2, [("x", "i4")]), "s/x": np.ones(2)})
     with pytest.raises(tfrio.FormatError, match="two arrays would be named 's/x'"):

@@ -86,6 +86,7 @@ class Interrupter:
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*several datasets")
 @pytest.mark.parametrize("kind", EXPORTS)
 def test_an_export_that_stops_at_any_step_is_old_or_new_or_refused(kind, monkeypatch):
     dest, options, sources = EXPORTS[kind]

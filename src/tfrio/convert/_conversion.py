@@ -13,16 +13,11 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from tfrio import Dataset, FormatError
+from tfrio._dataset.auto import with_auto_schema
+from tfrio._dataset.open import is_auto, with_stored_parts
+from tfrio._dataset.plan import OnError
 from tfrio._limits import MAX_RECORD_BYTES
-from tfrio._reading import (
-    OnError,
-    columns_of,
-    files_of,
-    is_auto,
-    skips_damage,
-    with_auto_schema,
-    with_stored_parts,
-)
+from tfrio._reading import columns_of, files_of, skips_damage
 from tfrio._records.schemas import SchemaLike
 from tfrio._row_errors import whole_number
 from tfrio._storage import PathLike, StorageOptions, checked_compression, locate
@@ -246,7 +241,7 @@ class _Conversion:
         """Give the source's splits one schema, shuffle each, and divide by the shares."""
         if not self.target.copies_payloads:
             splits = describe_alike(splits, self.target)
-        if None not in splits and self.target.writes in (Writes.FOLDER, Writes.FOLDERS):
+        if None not in splits and self.target.writes is Writes.FOLDERS:
             splits = {name: drop_split_feature(dataset) for name, dataset in splits.items()}
         if self.seed is not None:
             splits = self._shuffle(splits, self.seed)
@@ -277,14 +272,13 @@ class _Conversion:
     def _open_splits(self, source: RecordSource) -> Splits:
         if not self._looks_for_splits:
             return {None: source.open_whole()}
-        own = source.open_tfds_splits()
-        if own:
-            return own if self._keeps(own) else {None: next(iter(own.values()))}
-        whole = source.open_whole()
-        own = source.open_named_splits(whole)
-        if self.shares and len(own) == 1:  # its feature `split` may know better than its name
-            return {None: whole}
-        return own if self._keeps(own) else {None: whole}
+        own = source.open_tfds_splits() or source.open_named_splits()
+        if not own:
+            return {None: source.open_whole()}
+        # With one split and shares, its name is not used, and a feature `split` may know better.
+        if len(own) == 1 and (self.shares or not self._keeps(own)):
+            return {None: next(iter(own.values()))}
+        return own
 
     def _separate_by_feature(self, whole: Dataset) -> Splits:
         own = separate_by_feature(whole)

@@ -15,8 +15,9 @@ from pathlib import PurePath
 from typing import IO, TypeAlias
 
 from tfrio import Dataset, Error, SchemaError
+from tfrio._dataset.progress import Progress
 from tfrio._hints import hinted
-from tfrio._reading import Progress, watched
+from tfrio._reading import watched
 from tfrio._storage import SetName, Store, locate, name_of, write_file
 from tfrio._storage.names import is_hidden, is_manifest
 from tfrio._warnings import warn
@@ -185,8 +186,6 @@ class Destinations:
         within: Mapping[str | None, str],
     ) -> Counts:
         write = load(self._format.writer)
-        if self._format.writes is Writes.FOLDER:
-            return {name: write(splits[name], folders[name], self._options) for name in splits}
         if self._format.writes is Writes.FOLDERS:
             options = replace(
                 self._options, split_folders=within, has_shared_folder=self._has_shared_folder

@@ -1,21 +1,14 @@
-"""Writing a local folder of files: whole or not at all, and with no name that leads outside it."""
+"""Filling a local folder with files whose names are distinct, and do not lead outside it."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import Any
 
 # Separators, what Windows forbids, hidden names, and Windows's names for devices.
 _UNSAFE = re.compile(r'[/\\:*?"<>|]|^[. ]|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))', re.I)
 _MOST_NAME_BYTES = 200
-
-
-@contextmanager
-def new_folder(folder: str, kind: str, belongs: Callable[[str], object]) -> Iterator[str]:
-    yield folder
 
 
 def put(folder: str, path: str, content: bytes) -> None:
@@ -43,7 +36,7 @@ class DistinctNames:
 
     def claim(self, stem: str, number: int, suffix: str = "") -> str:
         """The stem, with "-" and `number` added if `stem + suffix` has been given out before."""
-        while (key := (stem + suffix).casefold()) in self._taken:
+        while (stem + suffix).casefold() in self._taken:
             stem += f"-{number}"
-        self._taken.add(key)
+        self._taken.add((stem + suffix).casefold())
         return stem

@@ -33,7 +33,6 @@ class Writes(Enum):
     FILES = auto()
     """`write(dataset, dest, options) -> int` writes to a hidden path or URL, or to a stream. It
     returns the number of records that it wrote, as the others do for each split."""
-    FOLDER = auto()
     FOLDERS = auto()
     """`write({name: dataset}, folder, options) -> {name: int}` fills a folder for each split, at
     `options.split_folders` in a hidden local folder. Data that is not split has the name None."""
@@ -86,7 +85,7 @@ class Format:
 
     @property
     def writes_folder(self) -> bool:
-        return self.writes in (Writes.FOLDER, Writes.FOLDERS, Writes.FOLDER_OF_SPLITS)
+        return self.writes in (Writes.FOLDERS, Writes.FOLDER_OF_SPLITS)
 
 
 _SHARDS = ("shards", "max_bytes")

@@ -13,13 +13,12 @@ import numpy as np
 
 from tfrio import Array, Bytes, Error, FormatError, LimitError, Text
 from tfrio._columns import Batch
+from tfrio._example.images import check_decodable, encode_image, load_image, open_image
 from tfrio._hints import hinted
 from tfrio._limits import MAX_RECORD_BYTES
-from tfrio._reading import check_decodable, open_image
 from tfrio._storage.names import is_hidden
 from tfrio._threads import default_threads, map_ahead
 from tfrio._warnings import printable, warn
-from tfrio._writing import encode_image
 from tfrio.convert._files import Input, files_under
 from tfrio.convert._formats import FORMATS
 from tfrio.convert._links import check_links
@@ -44,7 +43,6 @@ IMAGE_KINDS = "JPEG, PNG, GIF, BMP or WebP"
 
 _OTHER_IMAGE = re.compile(r"(?i)\.(tiff?|hei[cf]|avif|jp2|jxl|p[bgpn]m|tga|dcm)$")
 _TASK_BYTES = 1 << 18  # small files go to a thread several at a time
-_EXIF_ORIENTATION = 0x0112
 
 is_image_name = FORMATS["images"].matches
 
@@ -53,7 +51,6 @@ class ImageFile(NamedTuple):
     """An encoded image.
 
     Attributes:
-        is_turned: Its EXIF tag tells viewers to rotate or flip the stored pixels.
         lost_profile: It had a colour profile before it was resized.
     """
 
@@ -61,7 +58,6 @@ class ImageFile(NamedTuple):
     format: str
     width: int
     height: int
-    is_turned: bool = False
     lost_profile: bool = False
 
     def features(self, name: str) -> dict[str, Any]:
@@ -229,8 +225,8 @@ def _image_file(path: str, size: tuple[int, int] | None) -> ImageFile:
                 return ImageFile(resized, format, *size, lost_profile=has_profile)
             width, height = image.size
             image.draft(None, (1, 1))  # decode at the smallest scale, which still finds damage
-            image.load()
-            return ImageFile(content, format, width, height, _is_turned(image))
+            load_image(image, content)
+            return ImageFile(content, format, width, height)
     except Error as error:
         kind = LimitError if isinstance(error, LimitError) else FormatError
         cause = printable(str(error).partition(";")[0].partition(": use")[0])
@@ -240,13 +236,6 @@ def _image_file(path: str, size: tuple[int, int] | None) -> ImageFile:
 def format_of(image: Any) -> str:
     """A Pillow image's format, as `image/format` has it. Many cameras' JPEGs are MPO to Pillow."""
     return "jpeg" if image.format == "MPO" else str(image.format).lower()
-
-
-def _is_turned(image: Any) -> bool:
-    try:
-        return "exif" in image.info and image.getexif().get(_EXIF_ORIENTATION) in range(2, 9)
-    except (SyntaxError, ValueError):  # broken EXIF does not harm the pixels
-        return False
 
 
 def _has_palette(image: Any) -> bool:
@@ -260,6 +249,9 @@ def _resized(image: Any, content: bytes, size: tuple[int, int], format: str) -> 
     check_decodable(image, content, (None, None), np.dtype(np.uint16))
     keeps_palette = _has_palette(image)
     image.draft(None, (2 * max(size), 2 * max(size)))
+    tags = image.getexif().tobytes()
+    image = load_image(image, content)
+    image.info["exif"] = tags  # loading a CMYK image drops them
     image = ImageOps.exif_transpose(image)
     if keeps_palette:  # the indices may be a mask's class ids, which must not be blended
         image.resize(size, Image.Resampling.NEAREST).save(file := io.BytesIO(), "PNG")
@@ -267,6 +259,8 @@ def _resized(image: Any, content: bytes, size: tuple[int, int], format: str) -> 
     if image.mode.startswith("I"):
         pixels = np.array(image.convert("F").resize(size, Image.Resampling.BILINEAR))
         return encode_image(pixels.round().astype(np.uint16)[..., np.newaxis], format)
-    mode = ("L" if image.mode in ("1", "L", "LA") else "RGB") + "A" * image.has_transparency_data
+    mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
+    if image.has_transparency_data:
+        mode += "A"
     smooth = image.convert(mode).resize(size, Image.Resampling.BILINEAR)
     return encode_image(np.atleast_3d(smooth), format)

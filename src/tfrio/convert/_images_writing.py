@@ -13,19 +13,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfrio import Array, Bytes, Dataset, Error, Image, SchemaError, Text
-from tfrio._hints import hinted
-from tfrio._reading import (
+from tfrio._example.images import check_encodable, encode_image, open_image
+from tfrio._example.pictures import (
     class_name,
     flat_values,
     image_feature,
     label_feature,
-    open_image,
     other_formats_in,
     picture_of,
-    with_schema,
 )
+from tfrio._hints import hinted
+from tfrio._reading import with_schema
 from tfrio._warnings import warn
-from tfrio._writing import check_encodable, encode_image
 from tfrio.convert._folders import DistinctNames, as_text, put, safe_name
 from tfrio.convert._images_reading import (
     CLASS_LABEL,

@@ -36,9 +36,9 @@ from tfrio import Array, Dataset, Error, FormatError, Image, Ragged, SchemaError
 from tfrio._columns import Batch, mark_missing, object_array, offsets_from_lengths, valid_rows
 from tfrio._hints import hinted
 from tfrio._limits import parse_json
-from tfrio._reading import column_batches, common_schema, with_schema
+from tfrio._reading import column_batches, with_schema
+from tfrio._records.schemas import common_schema
 from tfrio._warnings import warn
-from tfrio._writing import from_document, to_document
 from tfrio.convert._array_files import (
     ArrayFile,
     FortranArrayFile,
@@ -57,6 +57,7 @@ from tfrio.convert._table import (
     warn_of_class_names,
 )
 from tfrio.schema._fields import Field, is_fixed, leaf_of, undecoded
+from tfrio.schema._json import from_document, to_document
 
 VALUES = ""
 LAYERS = ("valid", "lengths", "step_valid", "step_lengths", "shapes", "sizes")

@@ -159,7 +159,7 @@ class RecordSet(Output):
         assert manifest_file is not None
         manifest = manifests.load(manifest_file)
         hidden = self.store.split(self._hidden)[1]
-        moves = {self.store.join(hidden, n): n for n in sorted(manifest.names) if written.file(n)}
+        moves = {f"{hidden}/{n}": n for n in sorted(manifest.names) if written.file(n)}
         with self._destination.lock():
             Publication(self._destination, manifest, moves, keeps_manifest=True).run()
         self._destination.remove([], indexes_of=self._withdrawn)

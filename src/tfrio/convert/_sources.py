@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -9,9 +10,12 @@ from typing import Any
 
 import tfrio
 from tfrio import Dataset
-from tfrio._reading import check_ends, files_of, is_auto
+from tfrio._dataset.open import is_auto
+from tfrio._reading import check_ends, files_of
+from tfrio._records.data_file import ReadOptions
+from tfrio._records.folder import Folder
 from tfrio._records.schemas import SchemaLike, given_schema
-from tfrio._storage import locate, warn_of_partitions
+from tfrio._storage import PathLike, locate, natural_key, warn_of_partitions
 from tfrio._storage.local import LocalStore
 from tfrio._tfds.folder import TfdsFolder
 from tfrio.convert._added_columns import with_embedded_files, with_partitions
@@ -21,6 +25,7 @@ from tfrio.convert._links import check_links
 from tfrio.convert._markers import refuse_unfinished, refuse_unfinished_source
 from tfrio.convert._splits import SPLIT_NAME, Splits, group_by_split, split_in_name
 from tfrio.convert._table import Misuse, Options, Table
+from tfrio.schema._fields import Schema
 
 
 def find_table_inputs(sources: Sequence[Source], format: Format, options: Options) -> list[Input]:
@@ -71,7 +76,7 @@ def _split_of(source: Input) -> str | None:
     return split_in_name(os.path.basename(source.name))
 
 
-def declared_fields(schema: SchemaLike, options: Options) -> dict[str, Any]:
+def declared_fields(schema: SchemaLike, options: Options) -> Schema:
     """Return the user's fields for a source that is not TFRecord. Its others are inferred."""
     if is_auto(schema):
         return {}
@@ -126,14 +131,27 @@ class RecordSource:
             return {}
         return {n: self._open(self._sources, "+".join(terms)) for n, terms in expressions.items()}
 
-    def open_named_splits(self, whole: Dataset) -> Splits:
+    def open_named_splits(self) -> Splits:
         """Return the splits that file names such as train.tfrecord give. Otherwise {}."""
         if not all(map(is_path, self._sources)) or self._options.tfds_split is not None:
             return {}
-        groups = group_by_split(whole.files)
+        paths = [path for source in filter(is_path, self._sources) for path in self._list(source)]
+        groups = group_by_split(paths)
         if len(groups) == 1:
-            return dict.fromkeys(groups, whole)
+            return dict.fromkeys(groups, self.open_whole())
         return {name: self._open(files, None) for name, files in groups.items()}
+
+    def _list(self, source: PathLike) -> list[str]:
+        """Return the record files that a folder or a glob stands for, or else the source itself."""
+        store, path = locate(source, self._options.storage_options)
+        info = store.info(path)
+        if info and info.kind == "folder":
+            folder = Folder(store, path, ReadOptions())
+            names = sorted(filter(folder.is_data, folder.names or ()), key=natural_key)
+            return [folder.path_of(name) for name in names]
+        if info is None and glob.has_magic(path):
+            return list(self._open(source, None).files)
+        return [path]
 
     def _list_tfds_splits(self) -> list[str]:
         store, path = locate(str(self._sources[0]), self._options.storage_options)

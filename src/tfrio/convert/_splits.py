@@ -13,16 +13,14 @@ from fractions import Fraction
 from functools import partial
 from itertools import accumulate, pairwise
 
-import numpy as np
-
-import tfrio
-from tfrio import Bytes, Dataset, Text
+from tfrio import Dataset, FormatError, SchemaError, Text
 from tfrio._columns import Batch
 from tfrio._hints import hinted
 from tfrio._reading import columns_of, with_schema
 from tfrio.convert._table import Misuse
 
 TRAIN = "train"
+UNLISTED = "unlisted"  # the split of records that a source with splits puts in none
 SPLIT_FEATURE = "split"
 SPLIT_NAME = re.compile(r"\w[\w.-]*")
 SPLIT_WORD = re.compile(r"(?<![a-z])(train|val|valid|validation|test)(?![a-z])")
@@ -108,24 +106,29 @@ def separate_by_feature(dataset: Dataset) -> Splits:
 
     That is what a source with splits becomes when it is converted to one file. Otherwise return {}.
     """
-    schema = dataset.schema
-    if schema is not None and not isinstance(schema.get(SPLIT_FEATURE), Text | Bytes):
+    schema, columns = dataset.schema, columns_of(dataset)
+    is_all_described = schema is not None and columns is None
+    if is_all_described and SPLIT_FEATURE not in (schema or {}):
         return {}
-    names_only = with_schema(dataset, {SPLIT_FEATURE: Text()})
+    names_only = with_schema(dataset, {SPLIT_FEATURE: Text(optional=True)})
     names: dict[str, None] = {}
     try:
         for batch in names_only.batches(1 << 14):
-            names |= dict.fromkeys(batch[SPLIT_FEATURE].tolist())
-    except (tfrio.SchemaError, tfrio.FormatError):  # not every record has one such name
+            names |= dict.fromkeys(_read_names(batch))
+    except (SchemaError, FormatError):  # the feature is not one name, or these are no Examples
         return {}
     if TRAIN not in names or len(names) == 1:
         return {}
     views = {name: names_only.filter(partial(_is_in_split, name)) for name in names}
-    return {name: with_schema(view, schema, columns_of(dataset)) for name, view in views.items()}
+    return {name: with_schema(view, schema, columns) for name, view in views.items()}
 
 
-def _is_in_split(name: str, batch: Batch) -> np.ndarray[tuple[int, ...], np.dtype[np.bool_]]:
-    return np.asarray(batch[SPLIT_FEATURE] == name)
+def _read_names(batch: Batch) -> list[str]:
+    return [(name or UNLISTED).lower() for name in batch[SPLIT_FEATURE].tolist()]
+
+
+def _is_in_split(name: str, batch: Batch) -> list[bool]:
+    return [found == name for found in _read_names(batch)]
 
 
 def drop_split_feature(dataset: Dataset) -> Dataset:

@@ -12,8 +12,8 @@ from typing import Any
 
 from tfrio import Dataset, Ragged, SchemaError
 from tfrio._columns import Batch, Column, Spans, object_array, ragged_of_width, with_values
+from tfrio._dataset.plan import OnError
 from tfrio._hints import hinted
-from tfrio._reading import OnError
 from tfrio._row_errors import UsageError, with_nearest_keys
 from tfrio._storage import PathLike, StorageOptions
 from tfrio._warnings import warn

@@ -13,23 +13,21 @@ from typing import Any
 import tfrio
 from tfrio import Dataset, Error, FormatError, SchemaError, Steps, Text, _reading
 from tfrio._columns import Spans, object_array
+from tfrio._dataset.progress import Progress
+from tfrio._example.decode.decoder import DecodedColumns, SchemaDecoder
+from tfrio._example.decode.schemaless import STEPS_SUFFIX, no_such_column
+from tfrio._example.encode.infer import with_float32
+from tfrio._example.encode.serialise import serialise
+from tfrio._example.feature_lists import MIXED, TooSparse, Wanted
 from tfrio._hints import hinted
-from tfrio._reading import (
-    MIXED,
-    STEPS_SUFFIX,
-    DecodedColumns,
-    Progress,
-    SchemaDecoder,
-    TooSparse,
-    Wanted,
-    no_such_column,
-    with_schema,
-)
+from tfrio._reading import with_schema
+from tfrio._records.outputs import WriteOptions
 from tfrio._records.schemas import common_schema
 from tfrio._row_errors import BadRows
 from tfrio._storage.local import LocalStore
 from tfrio._warnings import warn
-from tfrio._writing import WriteOptions, even_sizes, serialise, with_float32, write_data, writing
+from tfrio._writer.job import even_sizes
+from tfrio._writer.write import write_data, writing
 from tfrio.convert._formats import Format
 from tfrio.convert._publishing import hidden_folder
 from tfrio.convert._splits import Splits

@@ -16,8 +16,9 @@ from typing import IO, Any
 import numpy as np
 
 from tfrio import Array, Dataset, Error, SchemaError
+from tfrio._example.images import open_image
 from tfrio._hints import hinted
-from tfrio._reading import open_image, with_schema
+from tfrio._reading import with_schema
 from tfrio._storage.names import SetName, ShardName
 from tfrio._warnings import warn
 from tfrio._writer.job import even_sizes
