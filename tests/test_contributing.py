@@ -6,12 +6,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import tfrio
 from tests.pages import ROOT, blocks_of
 
 PACKAGE = Path(tfrio.__file__).parent
 
 
+@pytest.mark.slow
 def test_the_steps_add_a_converter(tmp_path):
     (_, module), (_, row) = blocks_of(ROOT / "CONTRIBUTING.md")
     converters = shutil.copytree(PACKAGE, tmp_path / "tfrio") / "convert"
