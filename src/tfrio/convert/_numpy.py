@@ -376,8 +376,8 @@ def write_npz(dataset: Dataset, file: IO[bytes], options: Options) -> None:
     gappy = [name for name, feature in features.items() if "valid" in feature.arrays]
     if gappy:
         warn(
-            f"npz has no nulls, so the missing rows of {', '.join(map(repr, gappy[:10]))} are zero "
-            f"or empty; an array such as {gappy[0] + '.valid'!r} marks those that are present"
+            f"npz has no nulls, so the missing rows of {', '.join(map(repr, gappy[:10]))} are NaN, "
+            f"zero or empty; an array such as {gappy[0] + '.valid'!r} marks those that are present"
         )
 
 
