@@ -253,7 +253,7 @@ def read_json(file: File) -> bytes:
 def load(file: File) -> Manifest:
     """The manifest in a file. Every error says how to read without it."""
     try:
-        return _from_document(parse_json(read_json(file)))
+        return parse(read_json(file))
     except FileChangedError:
         raise
     except Error as error:
@@ -262,7 +262,9 @@ def load(file: File) -> Manifest:
         raise kind(message, path=file.path, feature=error.feature) from None
 
 
-def _from_document(document: Any) -> Manifest:
+def parse(content: bytes) -> Manifest:
+    """Return the manifest that these bytes hold."""
+    document = parse_json(content)
     version = document.get("version") if isinstance(document, dict) else None
     if not isinstance(version, int | float) or not VERSION <= version < VERSION + 1:
         raise FormatError(f"its version is {version!r:.20}, and this tfrio reads version {VERSION}")

@@ -1,17 +1,18 @@
 """Deciding whether a manifest describes the files beside it.
 
 The files may be the listed ones, damaged copies of them, or another program's. If a write was
-stopped while publishing, there are two manifests to choose from. And a file that was renamed or
+stopped while publishing, there are two manifests to choose from, and some of the new files may
+still have the names that they were written under. And a file that was renamed or
 compressed may have left its manifest behind.
 """
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
 
 from tfrio._example.feature_lists import is_plain
 from tfrio._hints import hinted
@@ -20,17 +21,22 @@ from tfrio._records.folder import Folder
 from tfrio._records.manifest import (
     SAMPLE_BYTES,
     Entry,
+    Fingerprint,
     Likeness,
     Manifest,
     load,
     with_way_to_ignore,
 )
 from tfrio._storage.compression import inflating
-from tfrio._storage.names import SetName, backup_name, is_manifest, manifests_for
+from tfrio._storage.names import SetName, backup_name, is_companion, is_manifest, manifests_for
 from tfrio._storage.store import File, FileChangedError, fill
 from tfrio.errors import CorruptError, Error
 
 _MOST_MANIFESTS_TRIED = 32  # in the search for one that was left behind, to keep `open` quick
+
+
+class UnfinishedWriteError(CorruptError):
+    """An interrupted write left a whole dataset, but a glob or a list cannot name all of it."""
 
 
 @dataclass
@@ -43,6 +49,8 @@ class Match:
         other: The entries whose name now belongs to a different file.
         superseded: After an interrupted write, the names that only the other manifest lists.
             Otherwise None.
+        unmoved: After an interrupted write, the present name of each file that has not yet taken
+            its listed one.
     """
 
     manifest: Manifest
@@ -50,6 +58,7 @@ class Match:
     absent: list[str] = field(default_factory=list)
     other: list[Entry] = field(default_factory=list)
     superseded: set[str] | None = None
+    unmoved: dict[str, str] = field(default_factory=dict)
 
     @property
     def is_whole(self) -> bool:
@@ -63,14 +72,14 @@ def apply_manifest(folder: Folder, name: str, wanted: Container[str] | None) -> 
     Returns None if none of the files is a listed one. Raises if some are, and a wanted one is not.
     """
     if folder.has_backup(name) or (manifest := folder.manifest(name)) is None:
-        return _Interruption(folder, name).outcome()
+        return _match_after_interruption(folder, name, wanted)
     match = _compare(folder, manifest, wanted)
     if not match.files and wanted is not None:
         match = _compare(folder, manifest, None)
     if not match.is_whole and folder.names is None and folder.file(backup_name(name)):
-        return _Interruption(folder, name).outcome()
+        return _match_after_interruption(folder, name, wanted)
     if not match.files:
-        beside = (other for other in folder.names or () if other[0] not in "._")
+        beside = (other for other in folder.names or () if not is_companion(other))
         if match.other or any(name in manifests_for(other) for other in beside):
             cause = (
                 f"{folder.path_of(name)} does not describe the data beside it, which another "
@@ -121,17 +130,20 @@ def _damaged_copy(folder: Folder, entry: Entry) -> DataFile:
     return data
 
 
-def interrupted_state(folder: Folder, name: str) -> Literal["old", "mixed"] | Manifest:
-    """What a write that left a backup of this manifest achieved: if all of it, its manifest."""
-    interruption = _Interruption(folder, name)
-    try:
-        new = interruption.new
-        return new.manifest if new and interruption.outcome() is new else "old"
-    except CorruptError:
-        return "mixed"
+def _match_after_interruption(
+    folder: Folder, name: str, wanted: Container[str] | None
+) -> Match | None:
+    match = Interruption(folder, name).outcome()
+    if match and wanted is not None and not all(map(folder.file, match.unmoved)):
+        raise UnfinishedWriteError(
+            "a write has not finished naming its files, so a glob or a list would miss some: give "
+            "the dataset's name or its folder",
+            path=folder.path_of(name),
+        )
+    return match
 
 
-class _Interruption:
+class Interruption:
     """Publishing was interrupted, or is under way: the new dataset or the old may be whole."""
 
     def __init__(self, folder: Folder, name: str) -> None:
@@ -151,21 +163,77 @@ class _Interruption:
         return _compare(self._folder, manifest, None) if manifest else None
 
     def outcome(self) -> Match | None:
-        """The dataset that is whole. None if that is the older one, and it has no manifest."""
+        """Return the dataset that is whole. None if that is the older one, without a manifest."""
         new, old = self.new, self.old
-        for match, rival in ((new, old), (old, new)):
-            rivals = {entry.name: entry for entry in rival.manifest.entries} if rival else {}
-            if match and match.is_whole and _has_own_records(match, rivals):
-                match.superseded = rivals.keys() - match.files.keys()
-                return match
+        if new and _choose_if_whole(new, old):
+            return new
+        if old and _choose_if_whole(old, new):
+            return old
         has_new = new and any(data.is_whole for data in new.files.values())
         if has_new or (old and old.files):
+            self.new = new = _match_unmoved(self._folder, new.manifest) if new else None
+            if new and _choose_if_whole(new, old):
+                return new
             cause = (
                 "old and new files are mixed, because a write is replacing this dataset or was "
                 "interrupted while it did: try again, or else write it again"
             )
             raise CorruptError(with_way_to_ignore(cause), path=self._folder.path_of(self._name))
         return None
+
+
+def _choose_if_whole(match: Match, rival: Match | None) -> bool:
+    """Return whether `match` is whole, and if so note the files that it supersedes."""
+    rivals = {entry.name: entry for entry in rival.manifest.entries} if rival else {}
+    if not match.is_whole or not _has_own_records(match, rivals):
+        return False
+    match.superseded = {*rivals, *match.unmoved.values()} - match.files.keys()
+    return True
+
+
+def _match_unmoved(folder: Folder, manifest: Manifest) -> Match:
+    """Find each listed file by its content, under its listed name or the one it was written under.
+
+    Every file is complete before the first one is renamed, so together they are the new dataset.
+    """
+    sizes = {entry.fingerprint.size for entry in manifest.entries}
+    waiting = defaultdict(list)  # names, by their file's size and tail
+    for name in filter(_is_temporary, folder.names or ()):
+        file = folder.file(name)
+        if file and file.info.size in sizes:
+            with suppress(PermissionError):  # it is another user's
+                waiting[file.info.size, Fingerprint.of(file).tail].append(name)
+    match = Match(manifest)
+    for entry in manifest.entries:
+        alike = waiting[entry.fingerprint.size, entry.fingerprint.tail]
+        name = _find_listed(folder, entry, [entry.name, *alike])
+        if name is None:
+            match.absent.append(entry.name)
+            continue
+        match.files[entry.name] = folder.data_file(name)
+        match.files[entry.name].adopt(entry)
+        if name != entry.name:
+            match.unmoved[entry.name] = name
+            alike.remove(name)
+    return match
+
+
+def _is_temporary(name: str) -> bool:
+    """Return whether a name is that of a staged file, or of a shard that is written in place."""
+    return (name.startswith(".") and name.endswith(".tmp")) or "-of-00000" in name
+
+
+def _find_listed(folder: Folder, entry: Entry, names: list[str]) -> str | None:
+    """Return the first of the files that is the entry's. If several fit it, they are read."""
+    fitting = []
+    for name in names:
+        file = folder.file(name)
+        if file and entry.fingerprint.compare(file) is Likeness.SAME:
+            fitting.append(name)
+    for name in fitting:
+        if len(fitting) == 1 or folder.data_file(name).stored_digest() == entry.tally.digest:
+            return name
+    return None
 
 
 def _has_own_records(match: Match, rivals: dict[str, Entry]) -> bool:
@@ -188,7 +256,7 @@ def warn_of_manifest_left_behind(folder: Folder, data: DataFile) -> None:
     names = [name for name in folder.names or () if is_manifest(name)]
     if not names or not data.file.info.size:
         return
-    sets = {SetName.holding(name).name for name in folder.names or () if name[0] != "_"}
+    sets = {SetName.holding(name).name for name in folder.names or () if not is_manifest(name)}
     in_use = {manifest for name in sets for manifest in manifests_for(name)}
     candidates = [name for name in names if folder.store.is_local or name not in in_use]
     content = _Content(data)

@@ -13,7 +13,7 @@ import os
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -35,6 +35,11 @@ from tfrio._storage.store import File, Sink, fill
 from tfrio._wire.block import BLOCK_BYTES, Block, Frames
 from tfrio.errors import SchemaError
 from tfrio.schema._fields import Schema
+
+# Adding a shard to a set with `-of-` names renames all the others, so many small appends would take
+# quadratic time. From this many shards on, they extend the last one until it has this many bytes.
+_MANY_SHARDS = 16
+_SMALL_SHARD_BYTES = 1 << 22
 
 
 class Output(ABC):
@@ -66,9 +71,8 @@ class Output(ABC):
         """Keep other writers from publishing, so that `is_overtaken` holds until the commit."""
         return nullcontext()
 
-    def keep_replaced(self) -> str | None:
-        """Copy the data that a commit would replace to a hidden name, and return its path."""
-        return None
+    def hide_files(self) -> None:  # noqa: B027
+        """Prepare for `set_aside`: files that have not been started must replace nothing."""
 
     def is_overtaken(self) -> bool:
         """Whether another writer has changed the destination since this one began."""
@@ -104,7 +108,8 @@ class ShardLayout:
     """What is being written.
 
     Attributes:
-        existing: The dataset being appended to. A set gains shards; a single file grows.
+        existing: The dataset being appended to.
+        extends_last: The new records go at the end of its last file, and not in new shards.
         version: That of the destination, from before `existing` was read.
     """
 
@@ -115,6 +120,7 @@ class ShardLayout:
     version: object
     is_append: bool = False
     existing: Existing | None = None
+    extends_last: bool = False
 
 
 class _DatasetOutput(Output):
@@ -127,10 +133,12 @@ class _DatasetOutput(Output):
         self._continued: DataFile | None = None
         self._old = self._destination.old_files()
         self.replaces = bool(self._old) and not layout.existing
-        if (existing := layout.existing) and not layout.is_sharded:
-            [self._continued] = existing.files
-        elif existing:
-            self._kept = existing.as_staged(self._destination)
+        self._hidden: list[str] = []
+        if layout.existing:
+            self._kept = layout.existing.as_staged(self._destination)
+        if layout.existing and layout.extends_last:
+            self._continued = layout.existing.files[-1]
+            self._kept.pop()
 
     def is_overtaken(self) -> bool:
         return self._destination.version() != self._layout.version
@@ -138,12 +146,13 @@ class _DatasetOutput(Output):
     def lock(self) -> AbstractContextManager[None]:
         return self._destination.lock()
 
-    def keep_replaced(self) -> str | None:
-        return self._destination.keep_old_dataset() if self.replaces else None
+    def _hidden_name(self) -> str:
+        self._hidden.append(self._destination.staging_name())
+        return self._hidden[-1]
 
     def _start(self, name: str, sink: Sink, continues: bool = False) -> RecordFile:
         existing = self._layout.existing
-        tally = deepcopy(existing.tallies[0]) if existing and continues else None
+        tally = deepcopy(existing.tallies[-1]) if existing and continues else None
         self._files[name] = RecordFile(sink, self._layout.compression, True, tally)
         return self._files[name]
 
@@ -181,6 +190,16 @@ class _DatasetOutput(Output):
     def abort(self) -> None:
         for file in self._files.values():
             file.abandon()
+        for name in self._hidden:
+            with suppress(OSError):
+                self._store.delete(self._destination.path_of(name))
+
+    def set_aside(self) -> list[str]:
+        kept = []
+        for path in map(self._destination.path_of, self._files):
+            kept.append(path.removesuffix(".tmp") + ".unclosed")
+            self._store.rename(path, kept[-1])
+        return kept
 
 
 class StagedOutput(_DatasetOutput):
@@ -190,20 +209,15 @@ class StagedOutput(_DatasetOutput):
 
     def __init__(self, layout: ShardLayout) -> None:
         super().__init__(layout)
-        self._hidden: list[str] = []
         self._destination.remove_orphans()
-
-    def _hidden_name(self) -> str:
-        self._hidden.append(self._destination.staging_name())
-        return self._hidden[-1]
 
     def new_file(self) -> RecordFile:
         name = self._hidden_name()
-        sink = self._store.create(self._destination.path_of(name))
+        sink = self._destination.create(name)
         old, existing = self._continued, self._layout.existing
         # TensorFlow reads only the first of several zlib streams, so one is compressed afresh.
-        is_copied = bool(old and existing and existing.records and old.compression != "zlib")
-        is_copied &= not (old and old.file.info.is_inflated)
+        is_copied = bool(old and existing and existing.tallies[-1].records)
+        is_copied &= not (old and (old.compression == "zlib" or old.file.info.is_inflated))
         file = self._start(name, sink, continues=is_copied)
         if old and is_copied:
             chunk = memoryview(bytearray(BLOCK_BYTES))
@@ -222,7 +236,7 @@ class StagedOutput(_DatasetOutput):
     def commit(self, schema: Schema | None) -> None:
         files = self._written()
         self.check_class_names()
-        with self.lock():
+        with self._destination.lock_to_append() if self._layout.is_append else self.lock():
             if self._layout.is_append and self.is_overtaken():
                 raise ChangedError(
                     "another writer changed the dataset during this append, so nothing was added: "
@@ -232,7 +246,7 @@ class StagedOutput(_DatasetOutput):
             self._publish_after_kept(files, schema)
 
     def _publish_after_kept(self, files: list[Staged], schema: Schema | None) -> None:
-        if self._kept and not files[0].entry.tally.records:
+        if self._kept and not self._continued and not files[0].entry.tally.records:
             self._store.delete(self._destination.path_of(files.pop().name))
         of = len(self._kept) + len(files)
         files = [
@@ -250,26 +264,17 @@ class StagedOutput(_DatasetOutput):
         self._store.copy(self._destination.path_of(file.name), self._destination.path_of(name))
         return Staged(name, file.entry)
 
-    def abort(self) -> None:
-        super().abort()
-        for name in self._hidden:
-            with suppress(OSError):
-                self._store.delete(self._destination.path_of(name))
-
-    def set_aside(self) -> list[str]:
-        kept = []
-        for path in map(self._destination.path_of, self._files):
-            kept.append(path.removesuffix(".tmp") + ".unclosed")
-            self._store.rename(path, kept[-1])
-        return kept
-
 
 class InPlaceOutput(_DatasetOutput):
-    """Files under their own names from the start. Older data goes when the first file is made."""
+    """Files under their own names from the start. Older data goes when the first file is made.
+
+    An append holds the lock until it ends, since a second one would write to the same files.
+    """
 
     def __init__(self, layout: ShardLayout) -> None:
         super().__init__(layout)
         self._newest: File | None = None
+        self._appending = ExitStack()
         path = self._destination.path
         if self._kept and not self._destination.set_name.has_placeholder:
             raise UsageError(
@@ -283,7 +288,12 @@ class InPlaceOutput(_DatasetOutput):
             )
 
     def new_file(self) -> RecordFile:
+        if not self.is_live:
+            name = self._hidden_name()
+            return self._start(name, self._destination.create(name))
         if not self._files:
+            if self._layout.is_append:
+                self._appending.enter_context(self._destination.lock_to_append())
             with self.lock():
                 self._prepare()
                 return self._next_file()
@@ -296,7 +306,10 @@ class InPlaceOutput(_DatasetOutput):
         name = self._destination.set_name.file_name(shard)
         existing = self._layout.existing
         continues = bool(self._continued and existing and existing.records)
-        sink = self._store.create(self._destination.path_of(name), continues)
+        if continues:
+            sink = self._store.create(self._destination.path_of(name), append=True)
+        else:
+            sink = self._destination.create(name)
         file = self._start(name, sink, continues)
         self._newest = self._destination.file(name) if self._store.is_local else None
         return file
@@ -322,6 +335,7 @@ class InPlaceOutput(_DatasetOutput):
     def _remove_old_data(self) -> None:
         destination = self._destination
         self._old = destination.old_files()
+        _ = destination.permissions  # the new files take them, so they are noted before these go
         if data_file.is_being_read(
             {self._store.identity(destination.path_of(n)) for n in self._old}
         ):
@@ -331,6 +345,7 @@ class InPlaceOutput(_DatasetOutput):
         for name in (*self._old, manifest):
             self._store.check_replaceable(destination.path_of(name))
         destination.remove([*self._old, manifest, backup_name(manifest)], indexes_of=self._old)
+        destination.remove_orphans()
         self.replaces = False
 
     def _open_manifest(self, files: list[Staged], schema: Schema | None) -> None:
@@ -355,10 +370,17 @@ class InPlaceOutput(_DatasetOutput):
                 self._open_manifest(self._kept + self._written(), schema)
 
     def commit(self, schema: Schema | None) -> None:
-        with self.lock():
+        with self._appending, self.lock():
             if self.is_overtaken():
                 raise self._replaced_error()
             self._publish(self._kept + self._written(), schema)
+
+    def abort(self) -> None:
+        with self._appending:
+            super().abort()
+
+    def hide_files(self) -> None:
+        self.is_live = bool(self._files)
 
     def _replaced_error(self) -> ChangedError:
         message = "another writer changed the dataset while this one wrote it in place"
@@ -431,13 +453,13 @@ def open_output(dest: Any, options: WriteOptions, is_sharded: bool) -> Opened:
     if is_auto and destination.path != path:  # a link's target keeps the compression that it names
         compression = compression_by_suffix(destination.path)
     is_sharded |= destination.set_name.has_placeholder
-    with destination.lock() if options.append else nullcontext():
-        version = destination.version()
-        found = (
-            _found_at(destination, options.storage_options, options.manifest)
-            if options.append
-            else None
-        )
+    if options.append:
+        with destination.lock_to_append():
+            found = _found_at(destination, options.storage_options, options.manifest)
+            version = destination.version()
+    else:
+        destination.check_lock_is_free()
+        found, version = None, destination.version()
     layout = ShardLayout(
         destination, compression, is_sharded, options.manifest, version, options.append
     )
@@ -459,7 +481,11 @@ def _follow_existing(layout: ShardLayout, existing: Existing, options: WriteOpti
     """An append keeps the sharding and the compression of the dataset that is there."""
     destination, layout.existing = layout.destination, existing
     last = existing.files[-1]
+    asks_for_shards = layout.is_sharded  # by its options, or by a placeholder in its name
     layout.is_sharded |= destination.store.split(last.path)[1] != destination.set_name.name
+    is_crowded = len(existing.files) >= _MANY_SHARDS
+    has_room = existing.tallies[-1].length < _SMALL_SHARD_BYTES
+    layout.extends_last = not layout.is_sharded or (is_crowded and has_room and not asks_for_shards)
     if last.file.info.size != 0:
         if options.compression not in ("auto", last.compression):
             message = f"its compression is {last.compression}, not {options.compression}"
@@ -481,8 +507,8 @@ class Existing:
     def at(
         cls, destination: Destination, storage_options: StorageOptions, use_manifest: bool = True
     ) -> Existing | None:
-        """Check what is there, changing nothing. Raises if its tail is cut or damaged."""
-        with destination.lock():
+        """Check what is there, changing no record. Raises if its tail is cut or damaged."""
+        with destination.lock_to_append():
             found = _found_at(destination, storage_options, use_manifest)
         return cls.of(found) if found else None
 
@@ -513,6 +539,7 @@ class Existing:
 def _found_at(
     destination: Destination, storage_options: StorageOptions, use_manifest: bool
 ) -> Found | None:
+    destination.settle()
     if not (old := destination.old_files()):
         return None
     found = find(
@@ -525,8 +552,6 @@ def _found_at(
 def _check_is_one_dataset(destination: Destination, old: list[str], files: list[DataFile]) -> None:
     """Refuse where publishing would delete a file, or leave another manifest untrue."""
     manifest = destination.manifest_name
-    if destination.file(backup_name(manifest)):  # any other files are an interrupted write's
-        return
     names = {destination.store.split(data.path)[1] for data in files}
     if strays := set(old) - names:
         message = "it is named like the dataset's files, but is not one: move it, then append"
@@ -541,7 +566,7 @@ def _checked_tally(data: DataFile, is_last: bool) -> Tally:
     if (listed := data.listed) and (data.can_seek or not is_last):
         if is_last and listed.marks:
             deque(data.blocks(Mark(*listed.marks[-1])), 0)
-        return deepcopy(listed)
+        return listed
     tally = Tally()
     deque(data.blocks(tally=tally), 0)
     return tally

@@ -5,10 +5,12 @@ order that lets a reader tell at every moment whether the old or the new dataset
 
 1. The old manifest becomes the backup, which is an empty file if there was none, and the new one
    takes its name. No data has changed, so a reader gets the old dataset.
-2. The files take their names. Until the last one has, neither manifest may fit, which is an error.
+2. The files take their names. Once the old dataset is no longer whole, a reader gets the new one,
+   and finds the files that have not moved yet by their content.
 3. The old dataset's other files are deleted, and then the backup.
 
-On a local file system, a lock keeps other writers out from the first step to the last.
+A lock keeps other writers out from the first step to the last. If the writer is killed, the next
+one finishes or undoes its work. Until then the backup stays, and no hidden file is deleted.
 """
 
 from __future__ import annotations
@@ -16,24 +18,32 @@ from __future__ import annotations
 import errno
 import os
 import shutil
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
+from functools import cached_property
 from itertools import count, takewhile
 from typing import Any, NamedTuple
 
 from tfrio._records import manifest as manifests
 from tfrio._records.data_file import ReadOptions
 from tfrio._records.folder import Folder
-from tfrio._records.lock import locked
+from tfrio._records.lock import locked, locked_in_store
 from tfrio._records.manifest import ClassNames, Entry, Fingerprint, Manifest, Tally
-from tfrio._records.matching import interrupted_state
+from tfrio._records.matching import Interruption
 from tfrio._records.staging import StagingNames
 from tfrio._row_errors import UsageError
-from tfrio._storage.names import SetName, ShardName, backup_name, index_names, natural_key
+from tfrio._storage.names import (
+    SetName,
+    ShardName,
+    backup_name,
+    index_names,
+    is_manifest,
+    natural_key,
+)
 from tfrio._storage.spelling import fold_case
-from tfrio._storage.store import File, Info, Sink, Store, write_file
-from tfrio.errors import Error
+from tfrio._storage.store import File, Info, Permissions, Sink, Store, fill_sink
+from tfrio.errors import CorruptError, Error
 from tfrio.schema._fields import Schema
 
 
@@ -54,6 +64,9 @@ class Destination:
         self.set_name = SetName(name)
         self.set_name.check()
         self._staging = StagingNames(self.set_name)
+        self._lock_name = fold_case(f"{self._staging.prefix}lock")
+        self._excludes_others: bool | None = None  # None unless a `lock` block is running
+        self._listings: dict[str, tuple[bytes, set[str]]] = {}  # by manifest: its bytes and files
         if "{shard" in self.folder:
             raise UsageError(
                 "the placeholder goes in the file's name, not in a folder's", path=path
@@ -73,12 +86,79 @@ class Destination:
             return Destination(store, target)
         return typed if name == typed.set_name.name else Destination(store, folder.path_of(name))
 
-    def lock(self) -> AbstractContextManager[None]:
-        """Keep other writers from publishing here. Object stores have no such lock."""
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """Keep other writers from publishing here, if the store has locks. Blocks may be nested."""
+        if self._excludes_others is not None:
+            yield
+            return
+        try:
+            with self._take_lock() as self._excludes_others:
+                yield
+        finally:
+            self._excludes_others = None
+
+    def _take_lock(self) -> AbstractContextManager[bool]:
         if not self.store.is_local:
-            return nullcontext()
-        name = fold_case(f"{self._staging.prefix}lock")
-        return locked(self.store.join(self.store.identity(self.folder), name))
+            return locked_in_store(self.store, self.path_of(self._lock_name))
+        folder = self.store.identity(self.folder)
+        os.makedirs(folder, exist_ok=True)
+        return locked(self.store.join(folder, self._lock_name))
+
+    @contextmanager
+    def lock_to_append(self) -> Iterator[None]:
+        """Lock, or raise where there are no locks, since one of two appends could then be lost."""
+        with self.lock():
+            if not self._excludes_others:
+                raise UsageError(
+                    "this store or file system cannot keep a second writer out, so an append could "
+                    "be lost: write the new records under another name, and read both with a glob",
+                    path=self.path,
+                )
+            yield
+
+    def check_lock_is_free(self) -> None:
+        """Raise now, and not after all the work, if a killed writer's lock is in the store."""
+        if not self.store.is_local and self.file(self._lock_name):
+            with self.lock():
+                pass
+
+    @property
+    def is_interrupted(self) -> bool:
+        """Whether publishing has begun and not ended. Hidden files may then be part of the data."""
+        return self.file(backup_name(self.manifest_name)) is not None
+
+    def settle(self) -> None:
+        """Finish or undo a killed writer's publishing, and leave the dataset that readers get.
+
+        The caller holds the lock. Raises `CorruptError` if neither dataset is whole.
+        """
+        if not self.is_interrupted:
+            return
+        manifest = self.manifest_name
+        interruption = Interruption(Folder(self.store, self.folder, ReadOptions()), manifest)
+        whole = interruption.outcome()
+        # Only the backup tells readers to ignore the other dataset's files, so they go first.
+        if whole and whole is interruption.new:
+            for name, present in whole.unmoved.items():
+                self.store.rename(self.path_of(present), self.path_of(name))
+            self.store.sync_folder(self.folder)
+            stale = [name for name in reversed(self.old_files()) if name not in whole.files]
+            self.remove(stale, indexes_of=[*stale, *whole.files])
+            self.store.delete(self.path_of(backup_name(manifest)))
+            return
+        if whole and whole.superseded and not whole.manifest.is_open:
+            self.remove([name for name in self.old_files() if name in whole.superseded])
+        self.restore_backup(manifest)
+
+    def restore_backup(self, manifest_name: str) -> None:
+        """Put the old manifest back, or delete the new one if there was no old one."""
+        backup = self.file(backup_name(manifest_name))
+        if backup and backup.info.size:
+            self.store.rename(backup.path, self.path_of(manifest_name))
+        elif backup:
+            self.store.delete(self.path_of(manifest_name))
+            self.store.delete(backup.path)
 
     @property
     def manifest_name(self) -> str:
@@ -100,6 +180,20 @@ class Destination:
     def staging_name(self) -> str:
         """A hidden name that is never given out twice, and says which process it belongs to."""
         return self._staging.new()
+
+    @cached_property
+    def permissions(self) -> Permissions | None:
+        """What the dataset's files allowed when this was first asked."""
+        return self.store.permissions([self.path_of(name) for name in self.old_files()])
+
+    def create(self, name: str) -> Sink:
+        """Create a file of records that is no more readable than the dataset that was there."""
+        return self.store.create_with(self.path_of(name), self.permissions)
+
+    def create_for(self, name: str, final_name: str) -> Sink:
+        """Create a file that is as readable as the one it will replace, or else as the dataset."""
+        own = self.store.permissions([self.path_of(final_name)])
+        return self.store.create_with(self.path_of(name), own or self.permissions)
 
     def is_staged(self, name: str) -> bool:
         return name in self._staging
@@ -136,7 +230,7 @@ class Destination:
         """A value that changes whenever a writer publishes here, or starts to."""
         old, manifest = self.old_files(), self.manifest_name
         # Every write changes the manifest, or else replaces the last file or adds another.
-        looked_at = {*old[-1:], manifest} if self.store.is_local else old[-1:]
+        looked_at = {*old[-1:], manifest}
         return [
             (name, self.store.info(self.path_of(name)) if name in looked_at else None)
             for name in (*old, manifest)
@@ -154,14 +248,21 @@ class Destination:
                     path=self.path,
                 )
 
-    def _loaded(self, manifest_name: str) -> Manifest | None:
-        with suppress(Error):
-            return manifests.load(file) if (file := self.file(manifest_name)) else None
-        return None
-
     def _listed_in(self, manifest_name: str) -> set[str]:
-        manifest = self._loaded(manifest_name)
-        return manifest.names if manifest and not manifest.is_open else set()
+        """Return the files of a manifest, or none if it is absent, unusable or open."""
+        file = self.file(manifest_name)
+        if file is None:
+            return set()
+        try:
+            content = manifests.read_json(file)
+            known = self._listings.get(manifest_name)
+            if known is None or known[0] != content:  # parsing costs far more than reading
+                manifest = manifests.parse(content)
+                known = content, set() if manifest.is_open else manifest.names
+                self._listings[manifest_name] = known
+        except Error:
+            return set()
+        return known[1]
 
     def publish(
         self,
@@ -187,21 +288,6 @@ class Destination:
         with self.lock():
             Publication(self, manifest, moves, keeps_manifest).run()
 
-    def keep_old_dataset(self) -> str | None:
-        """Copy the dataset that is there to a hidden name, and return its path, if there is one."""
-        if not (old := self.old_files()):
-            return None
-        hidden = SetName(self.staging_name().removesuffix(".tmp") + ".replaced")
-        of = len(old) if len(old) > 1 else None
-        names = {name: hidden.file_name(ShardName(n, of)) for n, name in enumerate(old)}
-        for name, copy in names.items():
-            self.store.copy(self.path_of(name), self.path_of(copy))
-        if (manifest := self._loaded(self.manifest_name)) and manifest.names == names.keys():
-            entries = [replace(entry, name=names[entry.name]) for entry in manifest.entries]
-            content = manifests.dump(replace(manifest, entries=entries))
-            self._write_whole(hidden.manifest, lambda sink: sink.write(content))
-        return self.path_of(hidden.name)
-
     def write_manifest(self, manifest: Manifest) -> None:
         """Replace the manifest alone, for files that are written in place."""
         self._write_whole(self.manifest_name, lambda sink: sink.write(manifests.dump(manifest)))
@@ -217,17 +303,17 @@ class Destination:
         self._write_whole(name, write)
 
     def _write_whole(self, name: str, write: Callable[[Sink], None]) -> None:
-        staged = self.path_of(self.staging_name())
+        staged = self.staging_name()
         try:
-            write_file(self.store, staged, write)
-            self.store.rename(staged, self.path_of(name))
+            fill_sink(self.create_for(staged, name), write)
+            self.store.rename(self.path_of(staged), self.path_of(name))
         except BaseException:
             with suppress(OSError):
-                self.store.delete(staged)
+                self.store.delete(self.path_of(staged))
             raise
 
     def remove(self, names: Sequence[str], indexes_of: Sequence[str] = ()) -> None:
-        """Delete files, the indexes of others, and what writers that have died left staged."""
+        """Delete files, and the indexes of others."""
         present = set(self.store.names(self.folder) or names)
         indexes = [n for name in indexes_of for n in index_names(name) if n.endswith(".tfindex")]
         # A shard that was written by its own name has its own manifest.
@@ -235,19 +321,27 @@ class Destination:
         for name in dict.fromkeys([*indexes, *own_manifests, *names]):
             if name in present:
                 self.store.delete(self.path_of(name))
-        self.remove_orphans(present)
 
-    def remove_orphans(self, present: Iterable[str] | None = None) -> None:
+    def remove_orphans(self) -> None:
         """Delete the files and folders that dead processes of this machine left staged."""
         if not self.store.is_local:
             return
-        names = self.store.names(self.folder) or () if present is None else present
-        for name in filter(self._staging.is_orphan, names):
+        orphans = list(filter(self._staging.is_orphan, self.store.names(self.folder) or ()))
+        # The folder is listed again, now that their writers can no longer start to publish. Any
+        # backup counts, because two datasets' hidden names may start alike.
+        if not orphans or any(map(_is_backup, self.store.names(self.folder) or ())):
+            return
+        for name in orphans:
             with suppress(OSError):  # it may be another user's
                 if (info := self.store.info(path := self.path_of(name))) and info.kind == "folder":
                     shutil.rmtree(self.store.join(self.store.identity(self.folder), name))
                 else:
                     self.store.delete(path)
+
+
+def _is_backup(name: str) -> bool:
+    manifest = name.removeprefix(".").removesuffix(".old")
+    return is_manifest(manifest) and name == backup_name(manifest)
 
 
 class Publication:
@@ -279,10 +373,10 @@ class Publication:
 
     def run(self) -> None:
         try:
+            self._settle_earlier_attempt()
             self._old = self._destination.old_files()
             for name in (*self._replaced, *self._leftovers, self._manifest_name):
                 self._store.check_replaceable(self._destination.path_of(name))
-            self._settle_earlier_attempt()
             self._make_spares()
             # Even with manifest=False, one is needed to tell a half-replaced set from a whole one.
             is_one_step = len(self._names) == 1 and not self._leftovers
@@ -314,8 +408,8 @@ class Publication:
         self._store.rename(self._destination.path_of(name), self._destination.path_of(target))
 
     def _write(self, name: str, content: bytes) -> None:
-        path = self._destination.path_of(name)
-        write_file(self._store, path, lambda sink: sink.write(content), sync=bool(self._old))
+        sink = self._destination.create_for(name, self._manifest_name)
+        fill_sink(sink, lambda sink: sink.write(content), sync=bool(self._old))
 
     def _delete(self, *names: str) -> None:
         for name in names:
@@ -326,22 +420,10 @@ class Publication:
             self._store.sync_folder(self._destination.folder)
 
     def _settle_earlier_attempt(self) -> None:
-        """Of the two manifests that a killed writer left, keep the one that describes the data."""
-        if not self._has(self._backup):
-            return
-        folder = Folder(self._store, self._destination.folder, ReadOptions())
-        state = interrupted_state(folder, self._manifest_name)
-        if state == "old":
-            self._restore_backup()
-            return
-        if state != "mixed":
-            # Only the backup tells readers to ignore that writer's leftovers, so they go first.
-            stale = [
-                name for name in (*self._leftovers, *self._replaced) if name not in state.names
-            ]
-            self._destination.remove(stale, indexes_of=stale)
-            self._old = [name for name in self._old if name not in stale]
-        self._delete(self._backup)
+        try:
+            self._destination.settle()
+        except CorruptError:  # there is no whole dataset to keep, and this one replaces the mix
+            self._delete(self._backup)
 
     def _make_spares(self) -> None:
         """Hard links to the files that will be replaced, so that a half-done move can be undone."""
@@ -369,13 +451,6 @@ class Publication:
         self._rename(self._staged_manifest, self._manifest_name)
         self._sync()
 
-    def _restore_backup(self) -> None:
-        backup = self._destination.file(self._backup)
-        if backup and backup.info.size:
-            self._rename(self._backup, self._manifest_name)
-        elif backup:
-            self._delete(self._manifest_name, self._backup)
-
     def _move(self, names: list[str]) -> None:
         self._store.map(lambda name: self._rename(name, self._moves[name]), names)
         self._sync()
@@ -390,11 +465,14 @@ class Publication:
         )
         if self._is_swapping:
             self._delete(self._backup, *([] if self._keeps_manifest else [self._manifest_name]))
+        self._destination.remove_orphans()
 
     def _recover(self) -> None:
-        """After an error: go on if files have started to move, and go back if not, or if stuck."""
+        """Finish the renames if any has happened. Otherwise, or if that fails, restore the old."""
         unmoved = list(filter(self._has, self._moves))
-        if self._is_moving and (len(unmoved) < len(self._moves) or not self._moves):
+        is_untouched = bool(unmoved) and len(unmoved) == len(self._moves)
+        # A store renames by copying, so a file that is still there may have replaced another.
+        if self._is_moving and not (is_untouched and self._store.is_local):
             try:
                 self._move(unmoved)
             except OSError:
@@ -404,12 +482,14 @@ class Publication:
                 self._clean_up()
                 return
         if self._is_swapping:
-            self._restore_backup()
+            self._destination.restore_backup(self._manifest_name)
         staged = filter(self._destination.is_staged, self._moves)
         self._delete(self._staged_manifest, *filter(self._has, [*staged, *self._spares.values()]))
 
     def _move_back(self) -> bool:
         """Put the old files back. Returns False if that is impossible, or the new set is whole."""
+        if not self._store.is_local:
+            return False
         moved = {name: target for name, target in self._moves.items() if not self._has(name)}
         spares = {name: spare for name, spare in self._spares.items() if self._has(spare)}
         if len(moved) == len(self._moves) or self._replaced & set(moved.values()) - spares.keys():

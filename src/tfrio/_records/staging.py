@@ -39,14 +39,15 @@ class StagingNames:
     def is_orphan(self, name: str) -> bool:
         """Whether a name was given out to a process of this machine that has since ended."""
         found = self._pattern.fullmatch(name)
-        return found is not None and found[1] == _host() and _has_ended(int(found[2]))
+        return found is not None and found[1] == _host() and has_ended(int(found[2]))
 
 
 def _host() -> str:
     return f"{zlib.crc32(platform.node().encode()):08x}"
 
 
-def _has_ended(process: int) -> bool:
+def has_ended(process: int) -> bool:
+    """Return whether no process of this machine has the number."""
     if sys.platform == "win32":  # where `os.kill` would end the process
         import _winapi
 

@@ -8,7 +8,7 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from io import FileIO
@@ -16,7 +16,17 @@ from io import FileIO
 import numpy as np
 
 from tfrio._storage.objects import ObjectSink
-from tfrio._storage.store import FileChangedError, FileGoneError, Info, Reader, Sink, Store, fill
+from tfrio._storage.store import (
+    FileChangedError,
+    FileGoneError,
+    Info,
+    Permissions,
+    Reader,
+    Sink,
+    Store,
+    fill,
+    fill_sink,
+)
 from tfrio._wire.ranges import Buffer, Ints
 
 # Windows cannot replace or delete an open file, and virus scanners open every new file briefly.
@@ -125,11 +135,37 @@ class LocalStore(Store):
         os.makedirs(os.path.dirname(self._full(path)), exist_ok=True)
         return _LocalSink(FileIO(self._full(path), "a" if append else "w"))
 
+    def permissions(self, paths: Sequence[str]) -> Permissions | None:
+        found = []
+        for path in paths:
+            with suppress(FileNotFoundError):
+                found.append(os.stat(self._full(path)))
+        if not found or os.name != "posix":
+            return None
+        last, mode = found[-1], 0o777
+        for file in found:
+            mode &= file.st_mode
+            if file.st_gid != last.st_gid:
+                mode = _without_group(mode)
+        return Permissions(mode, last.st_uid, last.st_gid)
+
+    def create_with(self, path: str, permissions: Permissions | None) -> Sink:
+        if permissions is None:
+            return self.create(path)
+        # It starts private, because whoever opens a file keeps access after its mode changes.
+        os.close(os.open(self._full(path), os.O_WRONLY | os.O_CREAT, 0o600))
+        sink = self.create(path)
+        with suppress(OSError):  # some file systems have one owner and mode for all files
+            _set_permissions(self._full(path), permissions)
+        return sink
+
     def copy(self, path: str, target: str) -> None:
         try:
             os.link(self._full(path), self._full(target))
         except OSError:  # not every file system has hard links
-            shutil.copyfile(self._full(path), self._full(target))
+            with open(self._full(path), "rb") as source:
+                sink = self.create_with(target, self.permissions([path]))
+                fill_sink(sink, lambda sink: shutil.copyfileobj(source, sink), sync=True)
 
     def rename(self, path: str, target: str) -> None:
         with suppress(FileNotFoundError):  # a private file stays private when it is rewritten
@@ -152,6 +188,22 @@ class LocalStore(Store):
                 os.fsync(descriptor)
             finally:
                 os.close(descriptor)
+
+
+def _set_permissions(path: str, permissions: Permissions) -> None:
+    mode, user, group = permissions
+    try:
+        os.chown(path, -1, group)
+    except OSError:  # this user is not in that group
+        mode = _without_group(mode)
+    os.chmod(path, mode)
+    if os.geteuid() == 0:  # or the owner of a private dataset could no longer read all of it
+        os.chown(path, user, -1)
+
+
+def _without_group(mode: int) -> int:
+    """Return the mode with the group allowed only what everyone else is."""
+    return mode & (0o707 | (mode & 0o007) << 3)
 
 
 def _joined(starts: Ints, sizes: Ints) -> Iterable[tuple[int, int]]:

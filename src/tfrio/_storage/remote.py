@@ -14,20 +14,25 @@ import os
 import re
 import shutil
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import datetime
+from http import HTTPStatus
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from tfrio._row_errors import UsageError, import_extra
 from tfrio._storage.names import SetName, expanded
 from tfrio._storage.store import FileChangedError, FileGoneError, Info, Reader, Sink, Store
-from tfrio._threads import map_ahead
+from tfrio._threads import Workers, map_ahead
 from tfrio._wire.ranges import Buffer, Ints, copy_ranges, offsets_from_lengths
+
+R = TypeVar("R")
 
 _FIRST_READ_BYTES = 1 << 22  # small, so that the first records arrive quickly
 _READ_BYTES = 1 << 24
@@ -58,6 +63,11 @@ _PACKAGES = {
     "http": "aiohttp",
     "https": "aiohttp",
 }
+
+# The file systems whose `pipe_file(mode="create")` is one step. fsspec's own first looks and then
+# writes, as does the one in memory, where a lock can join the two.
+_CREATING_IF_ABSENT = {"s3", "gs", "memory"}
+_MEMORY_LOCK = threading.Lock()
 
 # If a forked child garbage-collected its parent's file systems, it would close their connections
 # in the parent too.
@@ -115,6 +125,8 @@ class RemoteStore(Store):
     def _asking(self, path: str) -> Iterator[Any]:
         """Gives the file system, and turns what it raises into an `OSError` that names the path."""
         fs = self._fs
+        if fs.async_impl and not Workers.is_available():
+            fs.loop.set_default_executor(_InlineExecutor())
         try:
             yield fs
         except MemoryError:
@@ -298,6 +310,27 @@ class RemoteStore(Store):
     def create(self, path: str, append: bool = False) -> Sink:
         return self._upload_copy(path, path) if append else self._upload(path)
 
+    def create_if_absent(self, path: str, content: bytes) -> bool:
+        protocols = _protocols_of(self._fs) & _CREATING_IF_ABSENT
+        if not protocols:
+            raise NotImplementedError
+        try:
+            with (
+                self._changing(path) as fs,
+                _MEMORY_LOCK if "memory" in protocols else nullcontext(),
+            ):
+                fs.pipe_file(self._inner(path), content, mode="create")
+        except OSError as error:
+            status = _s3_status(error.__cause__)
+            if status == HTTPStatus.NOT_IMPLEMENTED:
+                raise NotImplementedError from error
+            # S3 answers "conflict" while another request for the same name is under way.
+            is_taken = status in (HTTPStatus.PRECONDITION_FAILED, HTTPStatus.CONFLICT)
+            if is_taken or isinstance(error.__cause__, FileExistsError):
+                return False
+            raise
+        return True
+
     def _upload(self, path: str) -> _Upload:
         with self._changing(path) as fs:
             try:
@@ -406,6 +439,24 @@ def _as_os_error(error: Exception, path: str) -> OSError:
     return OSError(errno.EIO, f"{type(error).__name__}: {error}", path)
 
 
+def _protocols_of(fs: object) -> set[str]:
+    """Return the URL schemes of a file system's class and of the classes that it extends."""
+    protocols: set[str] = set()
+    for kind in type(fs).__mro__:
+        own = vars(kind).get("protocol", ())
+        protocols.update([own] if isinstance(own, str) else own)
+    return protocols
+
+
+def _s3_status(error: BaseException | None) -> int | None:
+    """Return the HTTP status behind an error of s3fs, whose cause is botocore's error."""
+    response = getattr(error and error.__cause__, "response", None)
+    if not isinstance(response, dict):
+        return None
+    status: int | None = response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+    return status
+
+
 def _end(info: Info, stop: int | None) -> int:
     size = info.size or 0
     return size if stop is None else min(size, stop)
@@ -421,6 +472,15 @@ def _seconds(when: Any) -> float | None:
             when = datetime.fromisoformat(when)
     when = when.timestamp() if isinstance(when, datetime) else when
     return when if isinstance(when, int | float) else None
+
+
+class _InlineExecutor(ThreadPoolExecutor):
+    """Runs jobs in the caller. asyncio looks hosts up in a pool, and pools stop as Python ends."""
+
+    def submit(self, job: Callable[..., R], /, *arguments: Any, **keywords: Any) -> Future[R]:
+        done: Future[R] = Future()
+        done.set_result(job(*arguments, **keywords))
+        return done
 
 
 class _ChunkReader:

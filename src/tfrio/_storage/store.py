@@ -90,6 +90,14 @@ class Info(NamedTuple):
     is_inflated: bool = False
 
 
+class Permissions(NamedTuple):
+    """Who may use a local file on POSIX."""
+
+    mode: int
+    user: int
+    group: int
+
+
 class Source(ABC):
     """Something that files can be read from. Paths keep their URL scheme.
 
@@ -173,6 +181,21 @@ class Store(Source):
     def create(self, path: str, append: bool = False) -> Sink:
         """A new file, with its folders made as needed; or the end of an existing one."""
 
+    def permissions(self, paths: Sequence[str]) -> Permissions | None:
+        """Return what all of these files allow. None if there are no files, or no such thing."""
+        return None
+
+    def create_with(self, path: str, permissions: Permissions | None) -> Sink:
+        """Create a file that at no moment allows more than `permissions`."""
+        return self.create(path)
+
+    def create_if_absent(self, path: str, content: bytes) -> bool:
+        """Write a small file unless there is one, in one step, and return whether it was written.
+
+        Raises `NotImplementedError` if the store has no such step.
+        """
+        raise NotImplementedError
+
     @abstractmethod
     def copy(self, path: str, target: str) -> None:
         """Copy a file that will not be changed afterwards, so a hard link will do."""
@@ -229,7 +252,11 @@ def fill(reader: Reader, target: memoryview) -> int:
 
 def write_file(store: Store, path: str, write: Callable[[Sink], None], sync: bool = False) -> None:
     """Create a file, and call `write` to fill it."""
-    sink = store.create(path)
+    fill_sink(store.create(path), write, sync)
+
+
+def fill_sink(sink: Sink, write: Callable[[Sink], None], sync: bool = False) -> None:
+    """Call `write` and close the sink, or abandon it if that fails."""
     try:
         write(sink)
         sink.close(sync)

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import atexit
 import os
 import re
-import sys
 import weakref
 from collections.abc import Mapping
-from contextlib import ExitStack
-from types import FrameType, TracebackType
+from types import TracebackType
 from typing import Any, Self
 
+from tfrio._records.lock import LockedError
 from tfrio._records.schemas import SchemaLike, given_schema
 from tfrio._storage import StorageOptions
 from tfrio._warnings import warn
@@ -28,7 +26,8 @@ class Writer:
     """Writes a dataset, which appears at `dest` when the writer is closed. Use it in a `with`.
 
     An exception inside the `with` leaves whatever was at `dest` before. A rejected example changes
-    nothing, and the writer can go on.
+    nothing, and the writer can go on. A writer that is never closed publishes only if that replaces
+    nothing.
 
     Args:
         dest: A path or URL, whose folders are made as needed, or a binary file object. A name may
@@ -61,10 +60,10 @@ class Writer:
         options = WriteOptions(
             compression, max_records, max_bytes, append, atomic, manifest, storage_options
         )
-        self._creating_calls = CreatingCalls(sys._getframe(1))
         warn_of_suffix(dest)
         self._job = Job(dest, given_schema(schema, storage_options) or {}, options, (), float32)
-        _open_writers.add(self)
+        # At exit the newest finalizer runs first, so this precedes those that close connections.
+        weakref.finalize(self, _finish_unclosed, self._job)
 
     def write(self, example: Any) -> None:
         """Add a mapping from names to values, a protobuf message, or a payload as bytes."""
@@ -99,30 +98,32 @@ class Writer:
         else:
             self._job.stop()
 
-    def __del__(self) -> None:
-        if hasattr(self, "_job"):
-            self._finish_unclosed(sys._getframe().f_back)
 
-    def _finish_unclosed(self, dropped_in: FrameType | None) -> None:
-        job = self._job
-        if not job.is_open or not job.is_ours:
-            return
+def _finish_unclosed(job: Job) -> None:
+    """Publish the records if that replaces nothing, and otherwise keep them under other names."""
+    if not job.is_open or not job.is_ours:
+        return
+    try:
         with job.output.lock():  # no other writer may publish between the check and the commit
             if job.output.is_overtaken():
                 outcome = "and another writer has since written there, whose data is left as it is"
-            elif job.output.replaces and not self._creating_calls.ended_normally(dropped_in):
-                outcome = "perhaps because of an exception, so the older data is left as it was"
+            elif job.output.replaces:
+                outcome = "so the older data is left as it was (close it, or use `with`)"
             else:
-                kept = job.output.keep_replaced()
                 job.commit()
-                outcome = "its records have been written"
-                if kept:
-                    outcome += f", and the older data that they replaced is kept as {kept}"
-                warn(f"the writer of {job.path} was never closed; {outcome}")
+                warn(f"the writer of {job.path} was never closed; its records have been written")
                 return
-        if paths := job.set_aside():
-            outcome += f"; its own records are in {', '.join(paths[:3])}"
-        warn(f"the writer of {job.path} was never closed, {outcome}")
+    except LockedError:
+        outcome = "and another writer holds the lock, so nothing is published"
+    job.output.hide_files()
+    if paths := job.set_aside():
+        outcome += f"; its own records are in {', '.join(paths[:3])}"
+    warn(f"the writer of {job.path} was never closed, {outcome}")
+
+
+# The first finalizer registers the exit handler that runs them all. Exit handlers run newest first,
+# so any that the program registers after this import can still close its writers.
+weakref.finalize(Writer, int).detach()
 
 
 def warn_of_suffix(dest: Any) -> None:
@@ -144,54 +145,3 @@ def add(job: Job, example: Any) -> None:
             job.add_payload(as_payload(example))
     except Error as error:
         raise job.locate(error) from None
-
-
-_open_writers: weakref.WeakSet[Writer] = weakref.WeakSet()
-
-
-@atexit.register
-def _finish_open_writers() -> None:
-    with ExitStack() as finishing:  # if one fails, the others still finish
-        for writer in _open_writers:
-            finishing.callback(writer._finish_unclosed, None)
-
-
-class CreatingCalls:
-    """Tells whether the code that made an unclosed writer ran to its end, or raised.
-
-    Python does not tell `__del__` why an object died, and a handled exception leaves no trace. So
-    this remembers the calls that were under way when the writer was made, and later looks for signs
-    of a normal end. Without one, the writer does not replace older data.
-    """
-
-    def __init__(self, creator: FrameType) -> None:
-        # If a wrapper class or subclass made the writer, its owner is the code that made that.
-        while creator.f_code.co_name == "__init__" and creator.f_back:
-            creator = creator.f_back
-        # Holding these frames would keep their locals, the writer among them, alive.
-        self._creator = _identity(creator)
-        self._callers = set()
-        frame = creator
-        while frame.f_back:
-            frame = frame.f_back
-            self._callers.add((_identity(frame), frame.f_lasti))
-        self._outermost = frame
-
-    def ended_normally(self, dropped_in: FrameType | None) -> bool:
-        """`dropped_in` is the frame that let go of the writer, or None as the program ends."""
-        if dropped_in is None:
-            from opcode import opname
-
-            last = self._outermost.f_code.co_code[self._outermost.f_lasti]
-            return opname[last].startswith("RETURN")
-        # A function that returns frees its locals while its caller is still at the call. One that
-        # raises is kept by the traceback until the caller has moved on.
-        is_returning = (_identity(dropped_in), dropped_in.f_lasti) in self._callers
-        frame: FrameType | None = dropped_in
-        while frame and _identity(frame) != self._creator:
-            frame = frame.f_back
-        return sys.exception() is None and (is_returning or frame is not None)
-
-
-def _identity(frame: FrameType) -> tuple[int, int]:
-    return id(frame), id(frame.f_code)
