@@ -12,10 +12,13 @@ from tfrio._dataset.dataset import Dataset
 from tfrio._dataset.open import open as open_dataset
 from tfrio._dataset.plan import Run, damage_of
 from tfrio._dataset.progress import Progress
+from tfrio._limits import MAX_RECORD_BYTES
 from tfrio._records.data_file import ChangedError
 from tfrio._records.framer import Loss
 from tfrio._records.index import Locator, write_index
+from tfrio._records.matching import UnfinishedWriteError
 from tfrio._records.publish import Destination
+from tfrio._records.schemas import SchemaLike
 from tfrio._row_errors import UsageError
 from tfrio._storage import StorageOptions, locate
 from tfrio._storage.store import Store
@@ -46,30 +49,65 @@ class Report:
         return self.ok
 
 
-def verify(source: Any, *, progress: bool = False, **open_options: Any) -> Report:
+def verify(
+    source: Any,
+    *,
+    split: str | None = None,
+    compression: str | None = "auto",
+    manifest: bool = True,
+    max_record_bytes: int = MAX_RECORD_BYTES,
+    storage_options: StorageOptions = None,
+    progress: bool = False,
+) -> Report:
     """Check every record's checksums, and the files against their manifest. Nothing is decoded.
 
-    `progress` shows a bar on stderr. `open_options` are `open`'s `compression`, `manifest`,
-    `max_record_bytes` and `storage_options`.
+    `progress` shows a bar on stderr. The other arguments are as for `open`.
     """
     damage: list[Damage] = []
-    dataset = _open_whatever_there_is(source, damage.append, open_options)
+    open_source = partial(
+        open_dataset,
+        source,
+        split=split,
+        compression=compression,
+        max_record_bytes=max_record_bytes,
+        storage_options=storage_options,
+    )
+    dataset = _open_whatever_there_is(open_source, manifest, damage.append)
     return Report(sum(map(len, _blocks(dataset, dataset._run(), progress))), damage)
 
 
-def repair(source: Any, dest: Any, *, progress: bool = False, **open_options: Any) -> Report:
+def repair(
+    source: Any,
+    dest: Any,
+    *,
+    schema: SchemaLike = None,
+    split: str | None = None,
+    compression: str | None = "auto",
+    manifest: bool = True,
+    max_record_bytes: int = MAX_RECORD_BYTES,
+    storage_options: StorageOptions = None,
+    progress: bool = False,
+) -> Report:
     """Write every intact record of `source` to `dest`, with its schema, and report what was lost.
 
-    The source is never changed. `dest` is compressed if its suffix says so. The other arguments
-    are as for `verify`.
+    The source is never changed. `dest` is compressed if its suffix says so. `schema` is for the
+    new manifest, if the source's is lost. The other arguments are as for `verify`.
     """
     damage: list[Damage] = []
-    dataset = _open_whatever_there_is(source, damage.append, open_options)
-    storage_options = open_options.get("storage_options")
+    open_source = partial(
+        open_dataset,
+        source,
+        schema,
+        split=split,
+        compression=compression,
+        max_record_bytes=max_record_bytes,
+        storage_options=storage_options,
+    )
+    dataset = _open_whatever_there_is(open_source, manifest, damage.append)
     _check_is_elsewhere(dest, dataset, storage_options)
     with writing(dest, {}, WriteOptions(storage_options=storage_options)) as job:
-        schema = dataset._settings.schema
-        job.copied_schema = schema if isinstance(schema, dict) else None
+        fields = dataset._settings.schema
+        job.copied_schema = fields if isinstance(fields, dict) else None
         job.output.class_names = dataset.class_names
         job.output.tfds_features = dataset._settings.tfds_features
         run = dataset._run()
@@ -80,16 +118,32 @@ def repair(source: Any, dest: Any, *, progress: bool = False, **open_options: An
     return Report(job.encoder.count, damage)
 
 
-def index(source: Any, **open_options: Any) -> list[str]:
+def index(
+    source: Any,
+    *,
+    split: str | None = None,
+    compression: str | None = "auto",
+    manifest: bool = True,
+    max_record_bytes: int = MAX_RECORD_BYTES,
+    storage_options: StorageOptions = None,
+) -> list[str]:
     """Write an index beside each plain file, as DALI and the `tfrecord` package read it.
 
-    tfrio itself needs one only to save scanning a large or remote file. `open_options` are as for
-    `verify`. Returns the indexes' paths.
+    tfrio itself needs one only to save scanning a large or remote file. The arguments are as for
+    `open`. Returns the indexes' paths.
     """
-    dataset = open_dataset(source, on_error="raise", **open_options)
+    dataset = open_dataset(
+        source,
+        split=split,
+        compression=compression,
+        manifest=manifest,
+        max_record_bytes=max_record_bytes,
+        storage_options=storage_options,
+    )
     targets = []
     for data in dataset._plan.data_files().values():
-        if data.is_cached or not data.can_seek or not isinstance(store := data.file.source, Store):
+        store = data.file.source
+        if not data.can_seek or not isinstance(store, Store):
             raise UsageError("only an uncompressed file with a path can be indexed", path=data.path)
         targets.append((data, Destination(store, data.path)))
     paths = []
@@ -103,17 +157,16 @@ def _blocks(dataset: Dataset, run: Run, progress: bool) -> Iterator[Block]:
 
 
 def _open_whatever_there_is(
-    source: Any, report: Callable[[Damage], None], options: dict[str, Any]
+    open_source: Callable[..., Dataset], manifest: bool, report: Callable[[Damage], None]
 ) -> Dataset:
     """A manifest that is broken, or that the files contradict, is damage like any other."""
-    options = {**options, "cache": None}  # it is the source that is to be checked, not a copy
     try:
-        return open_dataset(source, on_error=report, **options)
-    except ChangedError:
+        return open_source(on_error=report, manifest=manifest)
+    except (ChangedError, UnfinishedWriteError):  # nothing is damaged, and the message has advice
         raise
     except (CorruptError, FormatError, LimitError) as error:
         report(damage_of(Loss(error, 0)))
-        return open_dataset(source, on_error=report, **{**options, "manifest": False})
+        return open_source(on_error=report, manifest=False)
 
 
 def _check_is_elsewhere(dest: Any, dataset: Dataset, storage_options: StorageOptions) -> None:

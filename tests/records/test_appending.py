@@ -46,6 +46,27 @@ def test_appending_gives_the_files_of_one_write(tmp_path):
     assert contents(tmp_path / "parts") == contents(tmp_path / "once")
 
 
+@pytest.mark.parametrize("name", ["a", "a.gz", "a.zlib"])
+def test_small_appends_to_many_shards_extend_the_last_one(tmp_path, name, monkeypatch):
+    def append(*values, **options):
+        tfrio.write(tmp_path / name, ids(*values), append=True, **options)
+        return len(tfrio.open(tmp_path / name).files)
+
+    tfrio.write(tmp_path / name, ids(*range(15)), shards=15)
+    assert [append(15), append(16), append(), append(17, 18)] == [16] * 4
+    assert append(19, max_records=5) == 17
+    monkeypatch.setattr("tfrio._records.outputs._SMALL_SHARD_BYTES", 10)
+    assert append(20) == 18
+    assert (ids_in(tmp_path), tfrio.verify(tmp_path).ok) == (list(range(21)), True)
+
+
+def test_an_append_never_changes_a_numbered_shard(tmp_path):
+    tfrio.write(tmp_path / "a{shard}", ids(*range(20)), shards=20)
+    opened = tfrio.open(tmp_path / "a{shard}")
+    tfrio.write(tmp_path / "a{shard}", ids(20), append=True)
+    assert opened.read()["id"].tolist() == list(range(20))
+
+
 def test_compressed_files_stay_as_tensorflow_can_read_them(tmp_path):
     """It stops at an empty gzip member, and after the first zlib stream."""
     for name in ("a.gz", "a.zlib"):

@@ -84,11 +84,64 @@ def test_a_killed_holder_does_not_block_even_if_its_child_lives_on(path):
 
 
 @pytest.mark.parametrize("code", [errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP])
-def test_a_file_system_without_locks_works(path, code):
-    with mock.patch("filelock.lock_descriptor", side_effect=OSError(code, "No locks")) as lock:
-        tfrio.write(path, {"id": [0]})
-        tfrio.write(path, {"id": [1]}, append=True)
-    assert (lock.called, ids_in(path), len(contents(path.parent))) == (True, [0, 1], 2)
+@pytest.mark.parametrize("atomic", [True, False])
+def test_a_file_system_without_locks_takes_writes_but_no_appends(path, code, atomic, monkeypatch):
+    monkeypatch.setattr("tfrio._records.lock._POLL_SECONDS", 0)
+    with mock.patch("filelock.lock_descriptor", side_effect=OSError(code, "No locks")):
+        tfrio.write(path, {"id": [0]}, atomic=atomic)
+        with pytest.raises(tfrio.Error, match="cannot keep a second writer out"):
+            tfrio.write(path, {"id": [1]}, append=True, atomic=atomic)
+    assert ids_in(path) == [0]
+
+
+@pytest.mark.parametrize("code", [errno.ESTALE, errno.ENOLCK, errno.EBADF, errno.EINTR])
+def test_a_lock_error_that_may_pass_is_tried_again(path, code):
+    failures = [OSError(code, "Not now")] * 3
+    with (
+        mock.patch("filelock.lock_descriptor", side_effect=[*failures, True]) as lock,
+        locked(str(path)) as is_held,
+    ):
+        assert (is_held, lock.call_count) == (True, 4)
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [(errno.ESTALE, "Never"), (errno.EIO, "Never"), (errno.EBADF, "another user's")],
+)
+def test_any_other_lock_error_stops_the_write(path, code, message, monkeypatch):
+    monkeypatch.setattr("tfrio._records.lock._POLL_SECONDS", 0)
+    tfrio.write(path, {"id": [0]})
+    with (
+        mock.patch("filelock.lock_descriptor", side_effect=OSError(code, "Never")),
+        pytest.raises(OSError, match=message),
+    ):
+        tfrio.write(path, {"id": [1]})
+    assert ids_in(path) == [0]
+
+
+@pytest.mark.posix
+def test_every_user_can_open_the_lock_for_writing_as_nfs_requires(path):
+    with locked(str(path)):
+        assert path.stat().st_mode & 0o777 == 0o666
+
+
+@pytest.mark.parametrize("atomic", [True, False])
+@pytest.mark.parametrize("name", ["a", "a{shard}"])
+def test_an_append_in_place_keeps_other_appends_out_until_it_ends(tmp_path, name, atomic):
+    path = tmp_path / name
+    tfrio.write(path, {"id": [0]})
+    options = {"append": True, "atomic": atomic}
+    waiting = threading.Thread(target=tfrio.write, args=(path, {"id": [3]}), kwargs=options)
+    with tfrio.Writer(path, append=True, atomic=False) as writer:
+        writer.write({"id": 1})
+        writer.flush()
+        with pytest.raises(tfrio.Error, match="close that writer first"):
+            tfrio.write(path, {"id": [9]}, **options)
+        waiting.start()
+        waiting.join(0.05)
+        writer.write({"id": 2})
+    waiting.join()
+    assert (ids_in(path), tfrio.verify(path).ok) == ([0, 1, 2, 3], True)
 
 
 def test_a_lock_file_that_cannot_be_deleted_does_not_fail_the_write(path):

@@ -1,4 +1,4 @@
-"""Whenever a write stops, readers get the old dataset, the new one or a clear error."""
+"""Whenever a write stops, readers get the old dataset or the new one, whole."""
 
 import errno
 import os
@@ -12,7 +12,8 @@ import pytest
 
 import tfrio
 from tests.damage.faults import CHANGES, LOOKS, AtStep, hooked
-from tests.damage.files import contents, ids_in
+from tests.damage.files import contents, ids_in, shard_of
+from tests.records import stress
 
 NAME, NUMBERED = "data.tfrecord", "data_{shard:02d}.tfrecord"
 OLD, NEW = list(range(6)), list(range(10, 16))  # their files are the same size
@@ -70,9 +71,11 @@ class Case:
                 yield None
 
     def check_is_not_a_mix(self):
-        allowed = [self.old, self.new] + ["error"] * (not self.is_one_rename)
-        for found in self.readings():
-            assert found in allowed, sorted(contents(self.folder))
+        """Only a glob may fail, as it cannot match the files that still have hidden names."""
+        by_name, by_glob, by_folder = self.readings()
+        assert by_name in (self.old, self.new), sorted(contents(self.folder))
+        assert by_folder == by_name, sorted(contents(self.folder))
+        assert by_glob == by_name or (by_glob == "error" and not self.is_one_rename)
 
     def states(self):
         """The folder at every moment of the write, which is what a kill would leave."""
@@ -124,15 +127,69 @@ def test_a_second_write_may_be_interrupted_too(tmp_path, name, old, new):
     third = list(range(20, 26))
     first_states = distinct(case.states())
     case.write = lambda: tfrio.write(case.path, {"id": third}, **NEWS[new])
-    for state in map(published, first_states):
+    for state in first_states:
         case.reset(state)
         [standing, *_] = case.readings()
         later_states = distinct(case.states())
         case.check_is_tidy(third)
         for later in later_states:
             case.reset(later)
-            allowed = [standing, third] + ["error"] * (not case.is_one_rename)
-            assert next(case.readings()) in allowed, (sorted(state), sorted(later))
+            assert next(case.readings()) in (standing, third), (sorted(state), sorted(later))
+
+
+@pytest.mark.parametrize("name", [NAME, NUMBERED])
+@pytest.mark.parametrize("old", ["two shards", "three foreign shards"])
+@pytest.mark.parametrize("new", ["three shards", "append shards"])
+def test_an_append_after_a_kill_adds_to_what_readers_got(tmp_path, name, old, new):
+    case = Case(tmp_path, name, old, new)
+    for state in distinct(case.states()):
+        case.reset(state)
+        [standing, *_] = case.readings()
+        with hooked(lambda *_: None):
+            tfrio.write(case.path, {"id": [99]}, append=True)
+        assert list(case.readings()) == [[*standing, 99]] * 3, sorted(state)
+
+
+def test_a_kill_while_shards_written_in_place_are_renamed_loses_none(tmp_path):
+    case = Case(tmp_path, NAME, "nothing", "one file")
+    writer = tfrio.Writer(case.path, atomic=False, max_records=2)
+    writer.write_batch({"id": NEW})
+    writer.flush()
+    case.write = writer.close
+    for state in distinct(case.states()):
+        case.reset(state)
+        [by_name, _, by_folder] = case.readings()
+        assert by_name == by_folder == NEW, sorted(state)
+
+
+@pytest.mark.posix
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # of forking with threads
+def test_no_clean_up_deletes_the_files_that_a_killed_rewrite_had_not_moved(path, tmp_path_factory):
+    def kill_before_the_second_shard(name, arguments, is_done):
+        if name == "replace" and arguments[-1] == str(shard_of(path, 1, 3)):
+            signal.raise_signal(signal.SIGKILL)
+
+    def reverse():
+        with hooked(kill_before_the_second_shard):
+            tfrio.write(path, {"id": ids_in(path)[::-1]}, shards=3)
+
+    tfrio.write(path, {"id": OLD}, shards=3)
+    assert stress.exit_code(stress.in_child(reverse)) == -signal.SIGKILL
+    with pytest.raises(KeyError), tfrio.Writer(path):
+        raise KeyError
+    fixed = tmp_path_factory.mktemp("repaired") / "a"
+    assert tfrio.repair(path, fixed).ok
+    assert ids_in(path) == ids_in(fixed) == OLD[::-1]
+    tfrio.write(path, tfrio.open(path), shards=2)
+    assert (ids_in(path), len(contents(path.parent))) == (OLD[::-1], 3)
+
+
+def test_repair_does_not_mix_the_files_that_a_glob_finds_after_a_kill(tmp_path):
+    case = Case(tmp_path, NAME, "three foreign shards", "append")
+    first = "data-00000-of-00004.tfrecord"
+    case.reset(next(state for state in case.states() if first in state))
+    with pytest.raises(tfrio.CorruptError, match="give the dataset's name or its folder"):
+        tfrio.repair(tmp_path / "data*", tmp_path / "fixed")
 
 
 FAILING = [
@@ -228,15 +285,11 @@ def test_shards_that_differ_only_in_their_middles_are_not_mixed(path, has_manife
 
     def read(name, arguments, is_done):
         if name == "replace" and is_done:
-            try:
-                seen.append(int(tfrio.open(path, SCHEMA)[[500, 1500]]["id"].sum()))
-            except tfrio.CorruptError:
-                seen.append("error")
+            seen.append(int(tfrio.open(path, SCHEMA)[[500, 1500]]["id"].sum()))
 
     with hooked(read):
         tfrio.write(path, {"id": new}, shards=2)
-    assert seen[-2:] == ["error", 2]
-    assert set(seen[:-2]) == {0 if has_manifest else "error"}
+    assert seen == ([0, 0, 2, 2] if has_manifest else [2, 2, 2])
 
 
 def test_files_are_synced_before_they_replace_older_data(path):

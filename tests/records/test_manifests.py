@@ -192,3 +192,14 @@ def test_the_schemas_of_several_manifests_are_joined(tmp_path):
     assert tfrio.open(tmp_path).count() == 3
     with pytest.raises(tfrio.SchemaError, match="manifests disagree"):
         tfrio.read(tmp_path)
+
+
+@pytest.mark.parametrize("text", ['"id"', '"data.tfrecord"'])
+def test_half_a_surrogate_pair_in_a_manifest_is_a_typed_error(path, text):
+    tfrio.write(path, {"id": [1]})
+    manifest = path.with_name(f"_{path.name}.json")
+    manifest.write_text(manifest.read_text().replace(text, r'"\ud800"'))
+    with pytest.raises(tfrio.FormatError, match="manifest=False"):
+        tfrio.read(path)
+    tfrio.write(path, {"id": [2]})
+    assert tfrio.read(path)["id"].tolist() == [2]

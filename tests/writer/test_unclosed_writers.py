@@ -1,4 +1,3 @@
-import gc
 import os
 import subprocess
 import sys
@@ -6,7 +5,7 @@ import sys
 import pytest
 
 import tfrio
-from tests.damage.files import ids_in
+from tests.damage.files import contents, ids_in
 
 
 def started(path, **options):
@@ -15,65 +14,34 @@ def started(path, **options):
     return writer
 
 
-@pytest.mark.parametrize("has_older_data", [False, True])
 @pytest.mark.parametrize("options", [{}, {"compression": "gzip"}, {"atomic": False}])
-def test_a_collected_writer_delivers_its_records(path, has_older_data, options):
-    def forget():
-        writer = tfrio.Writer(path, **options)
-        writer.write({"id": 1})
-
-    if has_older_data:
-        tfrio.write(path, {"id": [0]})
-    with pytest.warns(UserWarning, match="never closed"):
-        forget()
-    assert ids_in(path) == [1]
+def test_a_collected_writer_publishes_if_it_replaces_nothing(path, options):
+    with pytest.warns(UserWarning, match="never closed; its records have been written"):
+        started(path, **options)
+    assert ids_in(path) == [1, 2, 3]
 
 
-def test_a_deleted_writer_delivers_its_records_through_a_wrapper(path):
-    class Wrapper:
-        def __init__(self):
-            self.writer = tfrio.Writer(path)
-
+@pytest.mark.parametrize("atomic", [True, False])
+def test_a_collected_append_replaces_nothing(path, atomic):
     tfrio.write(path, {"id": [0]})
-    wrapper = Wrapper()
-    wrapper.writer.write({"id": 1})
-    with pytest.warns(UserWarning, match="never closed"):
-        del wrapper
-    assert ids_in(path) == [1]
+    with pytest.warns(UserWarning, match="never closed; its records have been written"):
+        started(path, append=True, atomic=atomic)
+    assert ids_in(path) == [0, 1, 2, 3]
 
 
 @pytest.mark.parametrize("atomic", [True, False])
 @pytest.mark.parametrize("shards", [None, 2])
-def test_data_that_an_unclosed_writer_replaces_is_kept_with_its_schema(path, shards, atomic):
-    def handle_an_exception():
-        try:
-            writer = tfrio.Writer(path, atomic=atomic)
-            writer.write({"id": 1})
-            raise RuntimeError
-        except RuntimeError:
-            pass
-
-    tfrio.write(path, {"id": [0.5, 1.5]}, schema={"id": tfrio.Array("float64")}, shards=shards)
-    with pytest.warns(UserWarning, match="never closed") as caught:
-        handle_an_exception()
-    kept = str(caught[0].message).rpartition("is kept as ")[2]
-    assert os.path.basename(kept).startswith(".")
-    assert (ids_in(kept), ids_in(path), ids_in(path.parent)) == ([0.5, 1.5], [1], [1])
-
-
-def test_a_writer_left_by_an_exception_keeps_its_records_aside(path):
-    def fail():
-        writer = tfrio.Writer(path)
-        writer.write({"id": 1})
-        raise RuntimeError
-
-    tfrio.write(path, {"id": [0]})
+def test_a_collected_writer_keeps_its_records_beside_older_data(path, shards, atomic):
+    tfrio.write(path, {"id": [7, 8]}, shards=shards)
+    before = contents(path.parent)
+    writer = tfrio.Writer(path, atomic=atomic)
+    writer.write({"id": 1})
     with pytest.warns(UserWarning, match="older data is left as it was") as caught:
-        with pytest.raises(RuntimeError):
-            fail()
-        gc.collect()
-    assert ids_in(path) == [0]
-    assert ids_in(str(caught[0].message).rpartition("records are in ")[2]) == [1]
+        del writer
+    kept = str(caught[0].message).rpartition("records are in ")[2]
+    assert (kept.endswith(".unclosed"), ids_in(kept), ids_in(path.parent)) == (True, [1], [7, 8])
+    os.unlink(kept)
+    assert contents(path.parent) == before
 
 
 @pytest.mark.parametrize(
@@ -88,10 +56,8 @@ def test_a_forgotten_writer_never_replaces_a_later_write(path, options):
     assert (ids_in(path), len(tfrio.open(path))) == ([7], 1)
 
 
-@pytest.mark.parametrize(
-    ("ending", "expected"), [("", [1, 2, 3]), ("1 / 0", [0]), ("sys.exit(1)", [0])]
-)
-def test_the_end_of_a_program(tmp_path, ending, expected):
+@pytest.mark.parametrize("ending", ["", "1 / 0"])
+def test_the_end_of_a_program(tmp_path, ending):
     tfrio.write(tmp_path / "older", {"id": [0]})
     program = f"""
 import sys, tfrio
@@ -105,7 +71,19 @@ for writer in writers:
         [sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True
     )
     assert done.stderr.count("was never closed") == 2, done.stderr
-    assert (ids_in(tmp_path / "new.gz"), ids_in(tmp_path / "older")) == ([1, 2, 3], expected)
+    assert (ids_in(tmp_path / "new.gz"), ids_in(tmp_path / "older")) == ([1, 2, 3], [0])
+
+
+def test_an_exit_handler_may_still_close_a_writer(tmp_path):
+    tfrio.write(tmp_path / "older", {"id": [0]})
+    program = """
+import atexit, tfrio
+atexit.register(lambda: writer.close())
+writer = tfrio.Writer("older")
+writer.write({"id": 1})
+"""
+    done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True)
+    assert (done.stderr, ids_in(tmp_path / "older")) == (b"", [1])
 
 
 def test_a_programs_first_write_may_be_in_an_exit_handler(tmp_path):

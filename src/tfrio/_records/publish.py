@@ -184,6 +184,8 @@ class Destination:
     @cached_property
     def permissions(self) -> Permissions | None:
         """What the dataset's files allowed when this was first asked."""
+        if not self.store.is_local:  # which saves listing the folder
+            return None
         return self.store.permissions([self.path_of(name) for name in self.old_files()])
 
     def create(self, name: str) -> Sink:

@@ -314,11 +314,9 @@ class RemoteStore(Store):
         protocols = _protocols_of(self._fs) & _CREATING_IF_ABSENT
         if not protocols:
             raise NotImplementedError
+        alone = _MEMORY_LOCK if "memory" in protocols else nullcontext()
         try:
-            with (
-                self._changing(path) as fs,
-                _MEMORY_LOCK if "memory" in protocols else nullcontext(),
-            ):
+            with alone, self._changing(path) as fs:
                 fs.pipe_file(self._inner(path), content, mode="create")
         except OSError as error:
             status = _s3_status(error.__cause__)

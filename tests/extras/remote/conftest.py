@@ -5,6 +5,7 @@ import os
 import socket
 import threading
 import uuid
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import boto3
@@ -62,10 +63,12 @@ class Bucket:
 def s3_server():
     """Its address, the (method, path) of each request, and the cuts to make."""
     moto, requests, cuts = create_backend_app("s3"), [], []
+    putting = threading.Lock()  # moto checks If-None-Match and then writes; S3 does both at once
 
     def application(environ, respond):
         requests.append((environ["REQUEST_METHOD"], environ["PATH_INFO"]))
-        body = moto(environ, respond)
+        with putting if "HTTP_IF_NONE_MATCH" in environ else nullcontext():
+            body = moto(environ, respond)
         return [b"".join(body)[: cuts.pop(0)]] if cuts and "HTTP_RANGE" in environ else body
 
     logging.getLogger("werkzeug").setLevel(logging.ERROR)

@@ -1,7 +1,9 @@
 """The part of Google Cloud Storage's JSON API that gcsfs uses, for one bucket."""
 
 import gzip
+import json
 import re
+import threading
 from dataclasses import dataclass, field
 from itertools import count
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -46,6 +48,7 @@ class GcsServer(Server):
         self.options = {"storage_options": {"endpoint_url": self.url, "token": "anon"}}
         self.blobs, self.uploads = {}, {}
         self.refusal = self.cut = None
+        self.creating = threading.Lock()
         self.can_move = self.accepts_parts = True
         self.always_inflates = False
 
@@ -133,10 +136,22 @@ class _Handler(Handler):
             return self.fail(404)
         return self.send(200, self.put(target, self.server.blobs.pop(name)))
 
+    def upload_at_once(self):
+        """The body has two parts: the object's JSON, and its content."""
+        boundary = self.headers.get_param("boundary").encode()
+        _, about, content, _ = (b"\n" + self.body).split(b"\n--" + boundary)
+        name = json.loads(about.partition(b"\n\n")[2])["name"]
+        with self.server.creating:
+            if self.query.get("ifGenerationMatch") == "0" and name in self.server.blobs:
+                return self.fail(412)
+            return self.send(200, self.put(name, Blob(content.partition(b"\n\n")[2])))
+
     def start_upload(self):
+        if self.query["uploadType"] == "multipart":
+            return self.upload_at_once()
         key = str(next(_generations))
         self.server.uploads[key] = (self.query["name"], bytearray())
-        self.send(200, headers={"Location": f"{self.server.url}/uploads/{key}"})
+        return self.send(200, headers={"Location": f"{self.server.url}/uploads/{key}"})
 
     def continue_upload(self, key):
         if not self.server.accepts_parts:
