@@ -86,7 +86,7 @@ def test_a_killed_holder_does_not_block_even_if_its_child_lives_on(path):
 @pytest.mark.parametrize("code", [errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP])
 @pytest.mark.parametrize("atomic", [True, False])
 def test_a_file_system_without_locks_takes_writes_but_no_appends(path, code, atomic, monkeypatch):
-    monkeypatch.setattr("tfrio._records.lock._POLL_SECONDS", 0)
+    monkeypatch.setattr("tfrio._records.lock._TRIES", 3)
     with mock.patch("filelock.lock_descriptor", side_effect=OSError(code, "No locks")):
         tfrio.write(path, {"id": [0]}, atomic=atomic)
         with pytest.raises(tfrio.Error, match="cannot keep a second writer out"):
@@ -109,7 +109,7 @@ def test_a_lock_error_that_may_pass_is_tried_again(path, code):
     [(errno.ESTALE, "Never"), (errno.EIO, "Never"), (errno.EBADF, "another user's")],
 )
 def test_any_other_lock_error_stops_the_write(path, code, message, monkeypatch):
-    monkeypatch.setattr("tfrio._records.lock._POLL_SECONDS", 0)
+    monkeypatch.setattr("tfrio._records.lock._TRIES", 3)
     tfrio.write(path, {"id": [0]})
     with (
         mock.patch("filelock.lock_descriptor", side_effect=OSError(code, "Never")),

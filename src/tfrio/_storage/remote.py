@@ -27,7 +27,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tfrio._row_errors import UsageError, import_extra
-from tfrio._storage.names import SetName, expanded
+from tfrio._storage.names import INDEX_SUFFIXES, SetName, expanded
 from tfrio._storage.store import FileChangedError, FileGoneError, Info, Reader, Sink, Store
 from tfrio._threads import Workers, map_ahead
 from tfrio._wire.ranges import Buffer, Ints, copy_ranges, offsets_from_lengths
@@ -49,7 +49,6 @@ _VERSION_KEYS = ("generation", "ETag", "etag", "blob_id")
 _TIME_KEYS = ("LastModified", "last_modified", "timeCreated", "mtime", "created")
 
 # tfrio looks for these files, but can read without them: indexes, manifests and TFDS's JSON.
-INDEX_SUFFIXES = (".tfindex", ".index", ".idx")
 _OPTIONAL_JSON = re.compile(r"[_.]|(dataset_info|features)\.json$")
 
 _PACKAGES = {

@@ -177,11 +177,11 @@ def test_a_store_that_copies_but_fails_to_delete_keeps_a_whole_dataset(place, mo
 def test_a_writer_that_is_open_when_the_program_ends_publishes(place):
     """With a host's name, the client needs a pool of threads for its look-up."""
     options = place.options | {
-        "endpoint_url": place.options["endpoint_url"].replace("127.0.0.1", "store.invalid")
+        "endpoint_url": place.options["endpoint_url"].replace("127.0.0.1", "localhost")
     }
     program = f"""if True:
         import socket, tfrio
-        # Every name leads to loopback. No answer and no connection is kept for a later request.
+        # The name leads to the server alone. No answer and no connection is used twice.
         look_up = socket.getaddrinfo
         socket.getaddrinfo = lambda host, *a, **k: look_up("127.0.0.1", *a, **k)
         import aiohttp.connector
