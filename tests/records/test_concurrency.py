@@ -28,6 +28,7 @@ def version(number, rows=6):
     return {"id": np.full(rows, number, np.uint64), "m": np.ones((rows, 2, 2), np.float32)}
 
 
+@pytest.mark.slow
 @pytest.mark.posix
 @pytest.mark.parametrize("layout", ["single", "sharded", "numbered"])
 def test_writers_appenders_readers_and_kills(tmp_path, layout):

@@ -131,6 +131,7 @@ def test_a_second_write_may_be_interrupted_too(tmp_path, name, old, new):
         case.reset(state)
         [standing, *_] = case.readings()
         later_states = distinct(case.states())
+        case.reset(published(contents(tmp_path)))  # this process staged them, and has not ended
         case.check_is_tidy(third)
         for later in later_states:
             case.reset(later)
@@ -252,6 +253,7 @@ def test_a_disk_that_stays_full_leaves_the_old_files(tmp_path, name, old, new):
     assert step >= 3
 
 
+@pytest.mark.slow
 @pytest.mark.posix
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")  # of forking with threads
 @pytest.mark.parametrize(("name", "old", "new"), [FAILING[1], FAILING[-1]])

@@ -141,7 +141,10 @@ class Destination:
         # Only the backup tells readers to ignore the other dataset's files, so they go first.
         if whole and whole is interruption.new:
             for name, present in whole.unmoved.items():
-                self.store.rename(self.path_of(present), self.path_of(name))
+                # It is copied, because it may be an equal file that a living writer has staged.
+                copy = self.path_of(self.staging_name())
+                self.store.copy(self.path_of(present), copy)
+                self.store.rename(copy, self.path_of(name))
             self.store.sync_folder(self.folder)
             stale = [name for name in reversed(self.old_files()) if name not in whole.files]
             self.remove(stale, indexes_of=[*stale, *whole.files])

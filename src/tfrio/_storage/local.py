@@ -163,6 +163,7 @@ class LocalStore(Store):
         try:
             os.link(self._full(path), self._full(target))
         except OSError:  # not every file system has hard links
+            self.delete(target)  # NFS can make the link, and still report an error
             with open(self._full(path), "rb") as source:
                 sink = self.create_with(target, self.permissions([path]))
                 fill_sink(sink, lambda sink: shutil.copyfileobj(source, sink), sync=True)
