@@ -10,9 +10,7 @@
 
 import typing as _typing
 
-from tfrio._dataset.dataset import Dataset
-from tfrio._dataset.mix import mix
-from tfrio._dataset.open import infer_schema, open, read
+from tfrio._dataset.dataset import Dataset, infer_schema, mix, open, read
 from tfrio._transform import transform
 from tfrio._verify import index, repair, verify
 from tfrio._writer.write import write

@@ -15,20 +15,15 @@ It also passes on the names of the codec and of the wire format that those calle
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from tfrio._columns import Batch
-from tfrio._dataset.auto import selection_of, survey_of, with_auto_schema
-from tfrio._dataset.batches import Resumption
 from tfrio._dataset.dataset import Dataset
 from tfrio._dataset.decoding import DecodedBlock
 from tfrio._dataset.files import Files
-from tfrio._dataset.open import is_auto, with_encoded_images, with_stored_parts
-from tfrio._dataset.plan import Effort, HeldLosses, OnError
+from tfrio._dataset.plan import HeldLosses, OnError
 from tfrio._dataset.progress import Progress, progress_bar
-from tfrio._dataset.views import Shard
 from tfrio._example.content import Look, look_of, look_of_payload
 from tfrio._example.decode.decoder import (
     DecodedColumns,
@@ -75,9 +70,12 @@ from tfrio._example.pictures import (
 )
 from tfrio._example.profile import Profile
 from tfrio._example.tensors import decode_tensor
+from tfrio._read import auto
+from tfrio._read.decoding import Decoding
+from tfrio._read.opening import is_auto
+from tfrio._read.reader import FileFacts
 from tfrio._records.schemas import SchemaLike, common_schema, given_schema
-from tfrio._storage import Store
-from tfrio._wire.block import BLOCK_BYTES, Block, regrouped
+from tfrio._wire.block import BLOCK_BYTES, Block
 from tfrio._wire.ranges import (
     Flags,
     Ints,
@@ -109,7 +107,6 @@ __all__ = [
     "Pass",
     "Profile",
     "Progress",
-    "Resumption",
     "SchemaDecoder",
     "SchemaLike",
     "SchemalessDecoder",
@@ -119,8 +116,6 @@ __all__ = [
     "TooSparse",
     "Values",
     "Wanted",
-    "at_epoch",
-    "batches_from",
     "block_batches",
     "blocks",
     "check_decodable",
@@ -132,13 +127,10 @@ __all__ = [
     "decode_image",
     "decode_tensor",
     "decoded_blocks",
-    "empty_batch",
     "encoded_shape",
-    "examples_from",
     "files_of",
     "flat_values",
     "for_each",
-    "full_length",
     "given_schema",
     "has_random_access",
     "image_feature",
@@ -162,7 +154,6 @@ __all__ = [
     "picture_of",
     "progress_bar",
     "record_batches",
-    "resumption_of",
     "selection_of",
     "skips_damage",
     "survey_of",
@@ -171,217 +162,115 @@ __all__ = [
     "uncut_files",
     "watched",
     "with_auto_schema",
-    "with_default_threads",
     "with_encoded_images",
     "with_schema",
     "with_stored_parts",
-    "worker_share",
 ]
 
 
-# Facts about a dataset
-
-
-class FileFacts(NamedTuple):
-    """One file of a dataset.
-
-    Attributes:
-        size: Its stored bytes, if the store can tell.
-        has_path: False for a file object, which no other process or program can open.
-        can_reread: False for a pipe, which gives its bytes only once.
-        can_seek: Whether reading can start at any record.
-    """
-
-    path: str
-    size: int | None
-    compression: str | None
-    is_local: bool
-    has_path: bool
-    can_reread: bool
-    can_seek: bool
-
-
 def files_of(dataset: Dataset) -> dict[int, FileFacts]:
-    """The dataset's files in order, under the numbers that `Block.origins[0]` gives them."""
-    return {
-        number: FileFacts(
-            data.path,
-            data.file.info.size,
-            data.compression,
-            data.file.source.is_local,
-            isinstance(data.file.source, Store),
-            data.file.info.kind == "file",
-            data.can_seek,
-        )
-        for number, data in dataset._plan.data_files().items()
-    }
+    return dataset._reader.list_files()
 
 
 def uncut_files(split: Dataset) -> list[FileFacts]:
     """The files that one of the results of `Dataset.splits` holds whole."""
-    if not isinstance(plan := split._plan, Files):
+    if not isinstance(plan := split._reader.plan, Files):
         return []
     files = files_of(split)
     return [files[part.number] for part in plan.pieces if part.size == part.data.file.info.size]
 
 
 def known_length(dataset: Dataset) -> int | None:
-    """The number of records, if it is known without reading any."""
-    return None if dataset._plan.is_endless else dataset._plan.length(Effort.KNOWN)
-
-
-def full_length(dataset: Dataset) -> int:
-    """The number of positions in a view that ends, even if that means reading every record."""
-    return dataset._plan.full_length()
-
-
-def empty_batch(dataset: Dataset) -> Batch:
-    """A batch of no rows, whose columns have the types that every batch has."""
-    return dataset._no_rows(dataset._decoder())
+    return dataset._reader.known_length
 
 
 def has_random_access(dataset: Dataset) -> bool:
-    """Whether `dataset[i]` and the global shuffle work."""
-    return not dataset._plan.why_not_indexable()
+    return not dataset._reader.plan.why_not_indexable()
 
 
 def columns_of(dataset: Dataset) -> Sequence[str] | None:
-    """What `open` was given as `columns`."""
-    return dataset._settings.columns
+    columns = dataset._reader.decoding.columns
+    return None if columns is None else list(columns)
 
 
 def tfds_features_of(dataset: Dataset) -> Any:
-    """The content of the features.json that describes the dataset, or None."""
-    return dataset._settings.tfds_features
+    return dataset._reader.description.tfds_features
 
 
 def skips_damage(dataset: Dataset) -> bool:
-    """Whether `on_error` passes over bad records instead of raising."""
-    return dataset._settings.on_error != "raise"
+    return dataset._reader.skips
 
 
 def check_ends(dataset: Dataset, what: str) -> None:
-    """Raise if the view repeats for ever. `what` names the job, as in "transform()"."""
-    dataset._check_ends(what)
+    dataset._reader.check_ends(what)
 
 
-# The same records, read another way
+def survey_of(dataset: Dataset, content: bool = False) -> Any:
+    return auto.survey_records(dataset._reader, content)
+
+
+def selection_of(dataset: Dataset) -> Any:
+    return lambda schema: dataset._reader.decoding.with_schema(schema).new_decoder()
+
+
+def with_auto_schema(dataset: Dataset) -> Dataset:
+    return Dataset(auto.with_auto_schema(dataset._reader))
+
+
+def with_stored_parts(dataset: Dataset) -> Dataset:
+    return Dataset(auto.with_stored_parts(dataset._reader))
+
+
+def with_encoded_images(dataset: Dataset) -> Dataset:
+    reader = dataset._reader
+    return Dataset(reader.with_decoding(reader.decoding.with_encoded_images()))
 
 
 def with_schema(
     dataset: Dataset, schema: Schema | None, columns: Sequence[str] | None = None
 ) -> Dataset:
-    """The same records, decoded by `schema`. With None, `columns` chooses among the features."""
-    return Dataset(dataset._plan, replace(dataset._settings, schema=schema, columns=columns))
+    reader = dataset._reader
+    decoding = Decoding().select(columns) if schema is None else reader.decoding.with_schema(schema)
+    return Dataset(reader.with_decoding(decoding))
 
 
 def watched(dataset: Dataset, progress: Progress) -> Dataset:
-    """The same dataset. `progress` follows every pass over it, and over views made from it."""
-    return Dataset(dataset._plan, replace(dataset._settings, progress=progress))
-
-
-def with_default_threads(dataset: Dataset, threads: int) -> Dataset:
-    """The same dataset, read with this many threads unless `open` was given a number."""
-    settings = dataset._settings
-    return Dataset(dataset._plan, replace(settings, threads=settings.threads or threads))
-
-
-# Views that have no public method
-
-
-def at_epoch(dataset: Dataset, epoch: int) -> Dataset:
-    """The view with `epoch` added to the epoch of each of its shuffles."""
-    return dataset._view(dataset._plan.at_epoch(epoch))
-
-
-def worker_share(dataset: Dataset, worker: int, workers: int, batch_size: int) -> Dataset:
-    """The records of every `workers`th batch, starting with batch number `worker`."""
-    return dataset._view(Shard(dataset._plan, worker, workers, run_length=batch_size))
-
-
-# A pass over the records
+    return Dataset(replace(dataset._reader, progress=progress))
 
 
 class Pass:
-    """One pass over a dataset, for a caller that acts between reading and decoding.
-
-    Args:
-        batch_size: Blocks then tend to end where batches of this size do, which saves copying.
-
-    Attributes:
-        losses: Where to `report` a bad record that the caller finds, so that `on_error` applies.
-            `close` it at the end, to warn of the total.
-    """
-
     def __init__(self, dataset: Dataset, batch_size: int = 1) -> None:
-        self._dataset = dataset
-        self._run = dataset._run(batch_size)
+        self._reader = dataset._reader
+        self._run = self._reader.start(batch_size)
         self.losses = self._run.losses
 
     def blocks(self) -> Iterator[Block]:
-        """The verified payloads, a few megabytes at a time. No block is empty."""
-        return self._dataset._blocks(self._run)
+        return self._reader.blocks(self._run)
 
     def block_batches(self) -> Iterator[Block]:
-        """Blocks that each hold a whole number of batches. Only the last may hold part of one."""
-        return regrouped(self.blocks(), self._run.pace.batch_size, Block.join)
+        return self._reader.block_batches(self._run)
 
     def column_batches(self, blocks: Iterable[Block]) -> Iterator[tuple[Batch, int]]:
-        """This pass's blocks decoded: dicts of columns of a few megabytes, each with its length.
-
-        Without a schema, a feature's type may differ from one batch to the next.
-        """
-        decoder = self._dataset._decoder(by_example=True)
-        with closing(self.losses):
-            for piece in self._dataset._decoding(decoder, self._run, True).pieces(blocks):
-                yield decoder.batch(piece.columns, len(piece.positions)), len(piece.positions)
-        decoder.finish()
+        return self._reader.column_batches(self._run, blocks)
 
 
 def blocks(dataset: Dataset) -> Iterator[Block]:
-    """`Pass.blocks` of a new pass."""
-    return Pass(dataset).blocks()
+    return dataset._reader.blocks()
 
 
 def block_batches(dataset: Dataset, size: int) -> Iterator[Block]:
-    """`Pass.block_batches` of a new pass."""
     return Pass(dataset, size).block_batches()
 
 
 def column_batches(dataset: Dataset) -> Iterator[tuple[Batch, int]]:
-    """`Pass.column_batches` of every block of a new pass."""
-    reading = Pass(dataset)
-    return reading.column_batches(reading.blocks())
+    return dataset._reader.column_batches()
 
 
 def decoded_blocks(dataset: Dataset, decoder: Decoder) -> Iterator[DecodedBlock]:
-    """The records as `decoder` decodes them. Those that it rejects follow `on_error`."""
-    return dataset._pieces(decoder, dataset._run())
+    return dataset._reader.map(decoder)
 
 
 def record_batches(dataset: Dataset, schema: Schema) -> Iterator[Any]:
-    """The records as Arrow record batches of a few megabytes. It imports pyarrow."""
-    from tfrio._dataset import arrow
+    from tfrio._read import arrow
 
-    return arrow.record_batches(dataset, schema)
-
-
-# A pass that can be resumed
-
-
-def resumption_of(dataset: Dataset) -> Resumption:
-    """Turns this view's positions into resume states, and states back into positions."""
-    return Resumption(dataset._plan)
-
-
-def batches_from(
-    dataset: Dataset, start: int, size: int, drop_remainder: bool
-) -> Iterator[tuple[Batch, int]]:
-    """The batches from position `start` on, each with the position that follows it."""
-    return dataset._batches(dataset._decoder(), size, drop_remainder, start)
-
-
-def examples_from(dataset: Dataset, start: int) -> Iterator[tuple[dict[str, Any], int]]:
-    """The examples from position `start` on, each with the position that follows it."""
-    for examples, positions in dataset._example_blocks(start):
-        yield from zip(examples, (positions + 1).tolist(), strict=True)
+    return arrow.record_batches(dataset._reader, schema)

@@ -19,7 +19,7 @@ def filtered(view):
 
 
 def mix_until_first(datasets, weights):
-    return tfrio.mix(datasets, weights, seed=7)
+    return tfrio.mix(datasets, weights, seed=7, until="first")
 
 
 # These give the same records after a state as they did when it was saved.

@@ -7,8 +7,8 @@ import numpy as np
 from hypothesis import strategies as st
 
 import tfrio
-from tfrio._dataset.mix import Draws
 from tfrio._dataset.permutation import choices, key_of, permute, shuffled_range
+from tfrio._read.draws import Draws
 
 small = st.integers(0, 30)
 remainders = st.sampled_from(["keep", "drop", "pad"])
@@ -25,7 +25,7 @@ steps = st.one_of(
     st.tuples(
         st.just("mix"),
         st.sampled_from([[], [("shuffle", 1, 0)], [("skip", 15)], [("filter", 3, None)]]),
-        st.booleans(),  # whether the other view repeats for ever
+        st.sampled_from(["first", "all", "endless"]),  # "endless" repeats the other view
         st.sampled_from([(1, 1), (3, 1), (1, 2)]),
         small,
     ),
@@ -76,10 +76,12 @@ def applied(root, view):
                 dataset = dataset.repeat().skip(skipped).shard(*shard).take(taken)
             case "filter", divisor, columns:
                 dataset = dataset.filter(partial(is_one_modulo, divisor), columns=columns)
-            case "mix", other_view, is_endless, weights, seed:
-                other = applied(root, other_view)
-                other = other.repeat() if is_endless else other
+            case "mix", other_view, "endless", weights, seed:
+                other = applied(root, other_view).repeat()
                 dataset = tfrio.mix([dataset, other], weights, seed=seed)
+            case "mix", other_view, until, weights, seed:
+                other = applied(root, other_view)
+                dataset = tfrio.mix([dataset, other], weights, seed=seed, until=until)
             case name, number:
                 dataset = getattr(dataset, name)(number)
     return dataset
@@ -109,13 +111,15 @@ def expected(files, view, epoch=0):
             return list(islice(own, taken))
         case "filter", divisor, _:
             return [item for item in items if item % divisor == 1]
-        case "mix", other_view, is_endless, weights, seed:
-            other = (_for_ever if is_endless else expected)(files, other_view, epoch)
+        case "mix", other_view, until, weights, seed:
+            other = (_for_ever if until == "endless" else expected)(files, other_view, epoch)
             sources = [iter(items), iter(other)]
             draws, _ = Draws(weights, seed).at(np.arange(4096))
             drawn = (next(sources[source], None) for source in draws)
-            return list(takewhile(lambda item: item is not None, drawn))
+            first = list(takewhile(lambda item: item is not None, drawn))
+            return [*first, *chain(*sources)] if until == "all" else first
         case name, number:
+            items = expected(files, before)  # a cut holds the same records in every epoch
             return items[:number] if name == "take" else items[number:]
 
 

@@ -76,7 +76,8 @@ def test_a_view_is_saved_with_its_payloads_and_schema(source, path):
     tfrio.write(path, view, shards=3)
     saved = tfrio.open(path)
     assert list(saved.records()) == list(view.records())
-    assert saved.schema == {"id": tfrio.Array("int64", encoding="list")}
+    assert saved.schema["id"] == tfrio.Array("int64", encoding="list")
+    assert list(saved.schema) == ["id", "filler"]  # which the view's own schema does not name
 
 
 def test_fields_given_for_a_copy_are_added_and_checked(source, path):
@@ -90,7 +91,7 @@ def test_fields_given_for_a_copy_are_added_and_checked(source, path):
 @pytest.mark.parametrize("kind", ["shards", "bare shards", "bare gzip shards"])
 def test_files_that_are_cut_at_a_record(source, kind):
     whole = source(kind)
-    plan = plan_of(list(whole._plan.data_files().values()), [(2, 5), None, None, (11, 13)])
+    plan = plan_of(list(whole._reader.plan.data_files().values()), [(2, 5), None, None, (11, 13)])
     dataset, expected = whole._view(plan), [2, 3, 4, 7, 8, 9, 21, 22]
     assert (ids(dataset), dataset.count()) == (expected, 8)
     assert [ids(dataset.skip(n)) for n in range(10)] == [expected[n:] for n in range(10)]

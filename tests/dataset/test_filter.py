@@ -95,7 +95,7 @@ def test_a_filter_that_keeps_nothing_comes_to_an_end(source):
     shuffled = source("plain").shuffle(0)
     assert ids(shuffled.filter(never).repeat()) == ids(shuffled.repeat().filter(never)) == []
     with pytest.warns(UserWarning, match="kept no record in pass 1"):
-        assert ids(shuffled.take(5).filter(never).repeat()) == []
+        assert ids(shuffled.shard(0, 5).filter(never).repeat()) == []
 
 
 @pytest.mark.parametrize("count", [1, 50])

@@ -36,7 +36,11 @@ def test_the_repr_differs_between_views(source):
         *(dataset.take(3), dataset.skip(3), dataset.repeat(2), dataset.filter(len)),
         *(dataset.shard(n, 2, by=by) for n in (0, 1) for by in ("file", "record")),
         dataset.shard(0, 2, remainder="pad"),
-        *(tfrio.mix([dataset, dataset], [1, n], seed=seed) for n in (1, 2) for seed in (0, 1)),
+        *(
+            tfrio.mix([dataset, dataset], [1, n], seed=seed, until="first")
+            for n in (1, 2)
+            for seed in (0, 1)
+        ),
         *dataset.splits(300),
         tfrio.open([dataset.files[n] for n in (0, 2, 1, 3)], dataset.schema),
     ]
@@ -111,7 +115,11 @@ def test_orders_do_not_depend_on_the_width_of_default_integers(source):
 
     def orders():
         plain, gzip = source("shards"), source("bare gzip shards")
-        views = [gzip.shuffle(0, buffer=4), plain.shuffle(0), tfrio.mix([plain, gzip], seed=0)]
+        views = [
+            gzip.shuffle(0, buffer=4),
+            plain.shuffle(0),
+            tfrio.mix([plain, gzip], seed=0, until="first"),
+        ]
         return [*map(ids, views), ids(plain.shuffle(0).repeat().skip(2**31 - 2).take(4))]
 
     def arange(*arguments, dtype=np.int32, usual=np.arange):

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import tfrio
 from tests.dataset import model
 from tests.dataset.sources import KINDS, SEEKABLE, files_of, ids, ids_in
 from tfrio._records.window import Pace
@@ -25,7 +26,7 @@ def cases(draw, kinds=KINDS, keeps_random_access=False):
 
 
 def blocks_of(size):
-    return mock.patch("tfrio._dataset.dataset.Pace", partial(Pace, block_bytes=size))
+    return mock.patch("tfrio._read.reader.Pace", partial(Pace, block_bytes=size))
 
 
 block_sizes = st.sampled_from([1 << 22, 400, 100])
@@ -88,3 +89,30 @@ def test_resuming_at_every_step_gives_the_remainder(source, case, block_bytes, s
         resumed = model.applied(source(kind), view).batches(5, state=state)
         assert ids_in(resumed) == expected[step * size :]
         assert resumed.state() == states[-1]
+
+
+@given(cases(KINDS[:-1]), st.integers(0, 30), st.integers(1, 3))
+def test_the_sides_of_a_cut_share_no_record_in_any_epoch(source, case, cut, epochs):
+    kind, view, expected = case
+    dataset = model.applied(source(kind), view)
+    held, rest = dataset.take(cut), dataset.skip(cut)
+    assert ids(held.repeat(epochs)) == expected[:cut] * epochs
+    assert ids(rest.repeat(epochs)) == expected[cut:] * epochs
+    seen = ids(rest.shuffle(1, buffer=5).repeat(epochs))
+    assert sorted(seen) == sorted(expected[cut:] * epochs)
+
+
+@settings(max_examples=settings().max_examples // 2)
+@given(cases(), st.sampled_from([None, ["id"]]), st.sampled_from([None, 3]))
+def test_a_saved_copy_reads_as_the_view_and_hides_nothing(
+    source, tmp_path_factory, case, columns, shards
+):
+    kind, view, expected = case
+    path = tmp_path_factory.mktemp("copy") / "copy.tfrecord"
+    shards = None if kind == "stream" else shards
+    tfrio.write(path, model.applied(source(kind, columns=columns), view), shards=shards)
+    saved = tfrio.open(path)
+    assert ids(saved) == expected
+    stored = {name for example in tfrio.open(path, manifest=False) for name in example}
+    assert stored <= saved.schema.keys()
+    assert stored == (set(columns or ["id", "filler"]) if expected else set())

@@ -65,3 +65,31 @@ def test_a_malformed_state_is_refused(source, change):
     for bad in (state | change, "{", "[]", {}):
         with pytest.raises(tfrio.FormatError):
             source("plain").batches(2, state=bad)
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda dataset: dataset,
+        lambda dataset: dataset.shuffle(0),
+        lambda dataset: dataset.shuffle(0, buffer=20),
+        lambda dataset: dataset.shard(1, 2),
+    ],
+)
+@pytest.mark.parametrize("place", [0.3, 0.5, 0.75])
+def test_newer_damage_gives_the_rest_or_a_refusal(path, view, place):
+    tfrio.write(path, {"id": np.arange(1000) + 10**6})
+    dataset = view(tfrio.open(path))
+    done = len(dataset) * 6 // 10
+    rest, state = ids_in(dataset.skip(done).batches(9)), state_after(dataset, 1, done)
+    content = bytearray(path.read_bytes())
+    content[int(len(content) * place) + 20] ^= 1
+    path.write_bytes(content)
+    damaged = view(tfrio.open(path, on_error=str))
+    try:
+        found = ids_in(damaged.batches(9, state=state))
+    except ValueError as error:
+        assert "damaged since the state was saved" in str(error)
+        assert place < 0.6 or "shuffle(0)" in repr(damaged)
+    else:
+        assert place > 0.6 and found[:50] == rest[:50]

@@ -12,8 +12,8 @@ import tfrio
 from tests.cli.running import refusal, run
 from tests.support import example, framed
 from tfrio import Array, Text
-from tfrio._dataset import auto
 from tfrio._example.images import encode_image
+from tfrio._read import auto
 from tfrio.schema import from_json, to_json
 
 USUAL = example(word=[b"a" * 1000], **{"group/n": [1]})

@@ -12,8 +12,8 @@ from tests.inference.test_auto import Pipe
 from tests.pages import ROOT
 from tests.support import example, framed
 from tfrio._dataset import notebook
-from tfrio._dataset.open import with_encoded_images
 from tfrio._example.images import encode_image
+from tfrio._reading import with_encoded_images
 
 RED = np.full((200, 100, 3), [255, 0, 0], np.uint8)
 TAGS = {"div", "p", "code", "table", "tr", "th", "td", "b", "i", "small", "br", "img"}
@@ -118,7 +118,9 @@ VIEWS = {
     "shard": lambda dataset: dataset.shard(0, 3000),
     "buffer": lambda dataset: dataset.shuffle(0, buffer=10_000),
     "shuffle": lambda dataset: dataset.shuffle(0),
-    "mix": lambda dataset: tfrio.mix([dataset.filter(is_last), dataset], [9, 1], seed=0),
+    "mix": lambda dataset: tfrio.mix(
+        [dataset.filter(is_last), dataset], [9, 1], seed=0, until="first"
+    ),
 }
 
 

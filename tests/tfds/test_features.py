@@ -12,7 +12,7 @@ from tests.convert.samples import picture
 from tests.support import assert_same, framed
 from tests.support import example as payload
 from tests.tfds.sample import FOLDER, example
-from tfrio._dataset.open import with_stored_parts
+from tfrio._reading import with_stored_parts
 
 TFDS = "tensorflow_datasets.core.features."
 

@@ -10,7 +10,6 @@ import tfrio
 from tests.support import example
 from tfrio import Array, Image, Ragged, Steps
 from tfrio._example.encode import encoder
-from tfrio._writing import WriteOptions, write_data
 
 
 def plain(path):
@@ -83,10 +82,10 @@ def test_float32_reaches_steps_and_never_overflows(path):
         tfrio.write(path, {"a": np.array([1e300])}, float32=True)
 
 
-def test_float32_says_that_it_cannot_change_copied_records(path, tmp_path):
+def test_float32_narrows_copied_records(path, tmp_path):
     tfrio.write(path, {"a": np.ones((1, 2))})
-    with pytest.warns(UserWarning, match="float32=True does not change 'a'"):
-        tfrio.write(tmp_path / "copy.tfrecord", tfrio.open(path), float32=True)
+    tfrio.write(copy := tmp_path / "copy.tfrecord", tfrio.open(path), float32=True)
+    assert list(tfrio.open(copy).records()) == [example(a=[1.0, 1.0])]
 
 
 @pytest.mark.parametrize("dtype", ["datetime64[s]", "timedelta64[s]"])
@@ -111,9 +110,9 @@ def test_another_formats_suffix_gets_a_warning(tmp_path, name):
 
 
 @pytest.mark.parametrize("later", [2**53 + 1, np.int64(2**53 + 1), np.uint64(2**64 - 1)])
-def test_an_integer_that_float64_rounds_gets_a_warning(path, later, monkeypatch):
+def test_an_integer_that_float64_rounds_is_refused(path, later, monkeypatch):
     monkeypatch.setattr(np, "longdouble", np.float64)
-    with pytest.warns(UserWarning, match=f"turns {later} into"):
+    with pytest.raises(tfrio.SchemaError, match=f"whole part of {later}"):
         tfrio.write(path, [{"a": np.ones(1)}, {"a": [later]}])
     with warnings.catch_warnings(action="error"):
         tfrio.write(path, [{"a": np.ones(1)}, {"a": [2**53 + 2]}])
@@ -155,11 +154,12 @@ def test_no_block_holds_a_cell_for_every_key_of_every_record(path, form):
 
 
 def test_a_copy_keeps_class_names(path, tmp_path):
-    write_data(path, {"label": [0, 1]}, None, WriteOptions(class_names={"label": ["cat", "dog"]}))
-    with pytest.raises(TypeError, match="class_names"):  # it is not a public argument
-        tfrio.write(path, {"label": [0, 1]}, class_names={})
+    tfrio.write(path, {"label": [0, 1]}, class_names={"label": np.array(["cat", "dog"])})
+    for wrong in ("cat", [1, 2], {"cat", "dog"}):
+        with pytest.raises(tfrio.SchemaError, match="list of strings"):
+            tfrio.write(path, {"label": [0, 1]}, class_names={"label": wrong})
     kept = tfrio.open(path).filter(lambda batch: batch["label"] == 1)
-    for view in (kept, tfrio.mix([kept, kept], seed=0)):
+    for view in (kept, tfrio.mix([kept, kept], seed=0, until="all")):
         tfrio.write(copy := tmp_path / "copy.tfrecord", view)
         assert tfrio.open(copy).class_names == {"label": ["cat", "dog"]}
         assert set(tfrio.open(copy).records()) == {example(label=[1])}

@@ -1,48 +1,35 @@
-"""`Dataset`: the records of some files, chosen by a plan and decoded by a schema.
-
-One pass goes: `Plan.blocks` gives verified payloads, `DecodeLoop` decodes them, and the result is
-cut into examples or batches.
-"""
+"""`Dataset` and the functions that make one. They check arguments, and a `Reader` does the work."""
 
 from __future__ import annotations
 
-import operator
-import os
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
-from dataclasses import dataclass, field
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
-
-import numpy as np
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Literal
 
 from tfrio._columns import Batch
 from tfrio._dataset import splits
-from tfrio._dataset.batches import Batches, Resumption, collect, cut_batches
 from tfrio._dataset.buffer_shuffle import BufferShuffle
-from tfrio._dataset.decoding import DecodedBlock, DecodeLoop, check_columns_exist
 from tfrio._dataset.filtering import Condition, filtered
-from tfrio._dataset.plan import ENDLESS, Effort, Losses, OnError, Plan, Run, digest
-from tfrio._dataset.progress import Progress
+from tfrio._dataset.mix import Mix
+from tfrio._dataset.plan import ENDLESS, Effort, OnError, Plan, check_on_error, digest
 from tfrio._dataset.views import Range, Repeat, Shard, Shuffle
-from tfrio._example.decode.decoder import DecodedColumns, Decoder, SchemaDecoder
-from tfrio._example.decode.schemaless import SchemalessDecoder
 from tfrio._hints import hinted
-from tfrio._records import data_file
-from tfrio._records.framer import Loss
-from tfrio._records.window import Pace
+from tfrio._limits import MAX_RECORD_BYTES
+from tfrio._read.access import fetch_item, refuse_access
+from tfrio._read.auto import choose_decoding, select_fields, survey_records
+from tfrio._read.combining import combine_readers
+from tfrio._read.decoding import Decoding
+from tfrio._read.draws import Draws, reduce_weights
+from tfrio._read.opening import open_reader
+from tfrio._read.reader import Reader
+from tfrio._read.resume import Batches
+from tfrio._records.data_file import ReadOptions
+from tfrio._records.schemas import SchemaLike
 from tfrio._row_errors import UsageError, whole_number
-from tfrio._tfds.decoder import TfdsDecoder
-from tfrio._threads import default_threads
-from tfrio._wire.block import Block
-from tfrio._wire.ranges import Ints
-from tfrio.errors import CorruptError, Error, SchemaError
+from tfrio._storage import PathLike, StorageOptions, checked_compression
+from tfrio.errors import CorruptError, Error
 from tfrio.schema._fields import Schema
 
-T = TypeVar("T")
-
 _MOST_FIELDS_SHOWN = 20  # in a repr
-_INTEGERS = (int, np.integer)
 
 # What to use for methods that other libraries' datasets have.
 _INSTEAD = {
@@ -51,72 +38,6 @@ _INSTEAD = {
     "head": "take(n).read() gives the first n records, and take(n).to_pandas() a DataFrame",
     "prefetch": "it reads ahead by itself, and open(threads=) sets how many threads it uses",
 }
-
-
-@dataclass(frozen=True)
-class Settings:
-    """What `open` was given and what it found. All views of a dataset share it.
-
-    Attributes:
-        schema: An error if the manifests disagree. It is raised only when something is decoded.
-        missing: An error for each absent shard. Every pass reports them.
-        decoder: Makes the decoder of a schema.
-        class_names: For each feature whose classes have names, those names in order.
-        tfds_features: The content of TFDS's features.json, if the schema came from there.
-        progress: Follows each pass.
-    """
-
-    schema: Schema | SchemaError | None
-    columns: Sequence[str] | None
-    on_error: OnError
-    threads: int | None
-    missing: Sequence[Error]
-    decoder: Callable[[Schema], Decoder] = SchemaDecoder
-    class_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    tfds_features: Any = None
-    progress: Progress | None = None
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: vars(self)[name] for name in self.__dataclass_fields__}
-
-    def new_decoder(self, by_example: bool = False) -> Decoder:
-        """The decoder for one pass. With `by_example`, rows will not be put in one column."""
-        if isinstance(self.schema, SchemaError):
-            raise self.schema
-        if self.schema is None:
-            return SchemalessDecoder(self.columns, by_example)
-        return self.decoder(dict(self.schema))
-
-    def new_decoder_of(self, columns: Sequence[str]) -> Decoder:
-        """The decoder of only these features, which need not be among `self.columns`."""
-        from tfrio._dataset.auto import Selection, chosen  # which imports this module
-
-        decoder = self.new_decoder()
-        if not isinstance(self.schema, dict):
-            return SchemalessDecoder(columns)
-        if isinstance(decoder, TfdsDecoder):
-            return decoder.only(columns)
-        fields = (self.decoder.fields if isinstance(self.decoder, Selection) else {}) | self.schema
-        selected = chosen(fields, columns, fields, "the schema has no such feature")
-        return SchemaDecoder(selected, fields)
-
-    @cached_property
-    def decode_one(self) -> Callable[[bytes], dict[str, Any] | None]:
-        """Decodes one ordinary payload quickly, and gives None for any other."""
-        from tfrio._example.decode import one_record  # it loads protobuf
-
-        decoder = self.new_decoder()
-        if isinstance(decoder, TfdsDecoder) or os.environ.get("TFRIO_REFERENCE"):
-            return lambda payload: None
-        if not isinstance(self.schema, dict):
-            return one_record.schemaless_decoder(self.columns)
-        # The decoder of "auto" must see any key that its schema lacks.
-        return one_record.schema_decoder(self.schema, type(decoder) is SchemaDecoder)
-
-    @cached_property
-    def existing_columns(self) -> set[str]:
-        """Without a schema, the names in `columns` that some record is known to have."""
-        return set()
 
 
 class _NoLength(CorruptError, TypeError):
@@ -131,17 +52,34 @@ class Dataset:
     files, and is otherwise a `TypeError`; `count()` always answers.
     """
 
-    def __init__(self, plan: Plan, settings: Settings) -> None:
-        self._plan = plan
-        self._settings = settings
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+
+    @property
+    def _plan(self) -> Plan:
+        return self._reader.plan
+
+    def _view(self, plan: Plan) -> Dataset:
+        return Dataset(self._reader.with_plan(plan))
+
+    @property
+    def _settings(self) -> Any:
+        from types import SimpleNamespace
+
+        decoding = self._reader.decoding
+        schema = decoding.refusal or decoding.schema
+        return SimpleNamespace(schema=schema, tfds_features=self._reader.description.tfds_features)
+
+    def _run(self) -> Any:
+        return self._reader.start()
+
+    def _blocks(self, run: Any) -> Any:
+        return self._reader.blocks(run)
 
     @property
     def schema(self) -> Schema | None:
         """The fields that are decoded: those given, or the manifest's, or else None."""
-        schema = self._settings.schema
-        if isinstance(schema, SchemaError):
-            raise schema
-        return None if schema is None else dict(schema)
+        return self._reader.decoding.schema
 
     @property
     def files(self) -> list[str]:
@@ -151,22 +89,27 @@ class Dataset:
     @property
     def class_names(self) -> dict[str, list[str]]:
         """The names of each feature's classes, from TFDS's label files or the manifest."""
-        return {feature: list(names) for feature, names in self._settings.class_names.items()}
+        class_names = self._reader.description.class_names
+        return {feature: list(names) for feature, names in class_names.items()}
 
     def __repr__(self) -> str:
         """The same in every process, because grain compares it when it loads a checkpoint."""
-        words = [self._plan.expression()]
+        return f"<{self._describe_records()}, {_describe_fields(self._reader.decoding)}>"
+
+    def _describe_records(self) -> str:
+        words = f"tfrio.Dataset of {self._plan.expression()}"
         if self._plan.is_endless:
-            words.append("endless")
-        elif (count := self._plan.length(Effort.LISTED)) is not None:
-            words.append(f"{count:,} record{'s' * (count != 1)}")
-        return f"<tfrio.Dataset of {', '.join(words)}, {_fields_in_words(self._settings)}>"
+            return f"{words}, endless"
+        count = self._plan.length(Effort.LISTED)
+        if count is None:
+            return words
+        return f"{words}, 1 record" if count == 1 else f"{words}, {count:,} records"
 
     def _repr_html_(self) -> str:
-        """What a notebook shows: the fields and the first few rows."""
-        from tfrio._dataset.notebook import html_of
+        """Return what a notebook shows: the fields and the first few rows."""
+        from tfrio._dataset.notebook import render_html  # it loads Pillow
 
-        return html_of(self)
+        return render_html(self._reader, f"<{self._describe_records()}>")
 
     if not TYPE_CHECKING:  # type checkers should still report an unknown attribute
 
@@ -178,32 +121,31 @@ class Dataset:
         return True
 
     def __len__(self) -> int:
+        if self._plan.is_endless:
+            raise TypeError("the length is not known: it repeats for ever")
         try:
-            length = None if self._plan.is_endless else self._plan.length(Effort.CHEAP)
+            length = self._plan.length(Effort.CHEAP)
         except Error as error:
             raise _NoLength(*error.args, **vars(error)) from error
         if length is None:
-            cause = (
-                "it repeats for ever"
-                if self._plan.is_endless
-                else "count() reads the data to find it"
-            )
-            raise TypeError(f"the length is not known: {cause}")
+            raise TypeError("the length is not known: count() reads the data to find it")
         return length
 
     def count(self) -> int:
-        """The number of records: from the manifest if there is one, and otherwise by reading."""
-        self._check_ends("count()")
-        known = self._plan.length(Effort.KNOWN) if self._settings.on_error == "raise" else None
-        return sum(map(len, self._blocks(self._run()))) if known is None else known
+        """Return the number of records: from the manifest if there is one, or else by reading."""
+        self._reader.check_ends("count()")
+        return self._reader.count()
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        for examples, _ in self._example_blocks():
+        for examples, _ in self._reader.example_pieces():
             yield from examples
 
+    def __getitem__(self, index: Any) -> dict[str, Any]:
+        return fetch_item(self._reader, index)
+
     def records(self) -> Iterator[bytes]:
-        """Each record's payload, verified but not decoded. It need not be an Example."""
-        for block in self._blocks(self._run()):
+        """Yield each record's payload, verified but not decoded. It need not be an Example."""
+        for block in self._reader.blocks():
             yield from block.payloads.tolist()
 
     def batches(
@@ -213,63 +155,39 @@ class Dataset:
         drop_remainder: bool = False,
         state: Mapping[str, Any] | str | None = None,
     ) -> Batches:
-        """Dicts of columns, `size` examples at a time.
+        """Return an iterator over dicts of columns, `size` examples at a time.
 
         The iterator's `state()` is a small dict of JSON values. Passing it back as `state`, to the
         same view of the same data, gives exactly the examples that were still to come.
         """
-        size = whole_number("size", size, 1)
-        resumption = Resumption(self._plan)
-        start = 0 if state is None else resumption.position_of(state)
-        batches = self._batches(self._decoder(), size, drop_remainder, start)
-        return Batches(batches, start, resumption.state_at)
+        return Batches(self._reader, whole_number("size", size, 1), drop_remainder, state)
 
     def read(self) -> Batch:
-        """Every example, as one dict of columns: by the schema, or as `infer_schema` has them."""
-        self._check_ends("read()")
-        decoder = self._decoder()
-        columns = collect(self._pieces(decoder, self._run()), self._plan.length(Effort.KNOWN) or 0)
-        return self._no_rows(decoder) if columns is None else decoder.whole(columns)
+        """Return every example as one dict of columns: by the schema, or as `infer_schema` says."""
+        self._reader.check_ends("read()")
+        return self._reader.read()
 
     def to_pandas(self) -> Any:
-        """Every example, as a pandas DataFrame. It needs pandas and the `arrow` extra.
+        """Return every example as a pandas DataFrame. It needs pandas and the `arrow` extra.
 
         Text is `str`, a missing value is null, and images stay encoded. A dataset with no schema
         is read with `"auto"`.
         """
-        self._check_ends("to_pandas()")
-        from tfrio._dataset.arrow import to_pandas
+        self._reader.check_ends("to_pandas()")
+        from tfrio._read.arrow import to_pandas
 
-        return to_pandas(self)
+        return to_pandas(self._reader)
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        """Lets polars, DuckDB and pyarrow read the dataset lazily. The types are `to_pandas`'s."""
-        from tfrio._dataset.arrow import arrow_stream
+        """Let polars, DuckDB and pyarrow read the dataset lazily. The types are `to_pandas`'s."""
+        from tfrio._read.arrow import arrow_stream
 
-        return arrow_stream(self, requested_schema)
-
-    def __getitem__(self, index: Any) -> dict[str, Any]:
-        if isinstance(index, str):
-            raise TypeError(f"an index chooses records; read()[{index!r}] gives a column")
-        if obstacle := self._plan.why_not_indexable():
-            raise self._refusal(
-                f"there is no random access, because {obstacle}", "skip() and take()"
-            )
-        length = self._plan.full_length()
-        if length == ENDLESS and _needs_end(index):
-            raise UsageError("a view that repeats for ever has no end to count from: use take()")
-        if isinstance(index, slice):
-            return self._batch_at(np.arange(*index.indices(length), dtype=np.int64))
-        if not isinstance(index, _INTEGERS) and np.ndim(index):
-            return self._batch_at(_checked_positions(np.asarray(index), length))
-        if not -length <= (position := operator.index(index)) < length:
-            raise IndexError(f"record {position} is outside a dataset of {length}")
-        return self._example_at(position % length)
+        return arrow_stream(self._reader, requested_schema)
 
     # Views
 
     def shuffle(self, seed: int, *, epoch: int = 0, buffer: int | None = None) -> Dataset:
-        """A view in random order, which `seed` and `epoch` alone fix.
+        """Return a view in random order, which `seed` and `epoch` alone fix.
 
         The shuffle is global, so it needs random access. Compressed files have that only with
         `open(cache=)`. With `buffer`, the shuffle works on anything: the files are shuffled and
@@ -277,20 +195,26 @@ class Dataset:
         """
         seed, epoch = whole_number("seed", seed), whole_number("epoch", epoch)
         if buffer is not None:
-            return self._view(
-                BufferShuffle(self._plan, seed, epoch, whole_number("buffer", buffer, 1))
-            )
-        obstacle = (
-            "it repeats for ever" if self._plan.is_endless else self._plan.why_not_indexable()
-        )
+            size = whole_number("buffer", buffer, 1)
+            return self._view(BufferShuffle(self._plan, seed, epoch, size))
+        obstacle = self._plan.why_not_indexable()
+        if self._plan.is_endless:
+            obstacle = "it repeats for ever"
         if obstacle:
-            raise self._refusal(f"a global shuffle is not possible, because {obstacle}", "buffer=")
+            cause = f"a global shuffle is not possible, because {obstacle}"
+            raise refuse_access(self._plan, cause, "buffer=")
+        if any(data.is_rate_limited for data in self._plan.data_files().values()):
+            cause = "a global shuffle downloads each record apart, and the Hub limits downloads"
+            advice = "use buffer=, or open the files with {} for local copies"
+            raise UsageError(hinted(cause, advice, "cache=", command=""))
         return self._view(Shuffle(self._plan, seed, epoch))
 
     def filter(
         self, fn: Callable[[Batch], Any], *, columns: Iterable[str] | None = None
     ) -> Dataset:
-        """A view of the records for which `fn` is true. Its length is not known without reading.
+        """Return a view of the records for which `fn` is true.
+
+        Its length is not known without reading.
 
         Args:
             fn: Takes a dict of columns, and returns one boolean for each row. The answer for a row
@@ -299,16 +223,10 @@ class Dataset:
         """
         if not callable(fn):
             raise TypeError(f"fn must be a function of one batch, not {fn!r:.40}")
-        settings = self._settings
-        names, new_decoder = None, partial(settings.new_decoder)
-        if columns is not None:
-            from tfrio._dataset.auto import with_fields_for  # which imports this module
-
-            names = [columns] if isinstance(columns, str) else list(columns)
-            new_decoder = partial(with_fields_for(self, names)._settings.new_decoder_of, names)
-        new_decoder()  # refuses a misspelt column now
-        condition = Condition(fn, names, new_decoder, settings.on_error != "raise")
-        return self._view(filtered(self._plan, condition))
+        names = _list_names(columns)
+        decoding = choose_decoding(self._reader, names)
+        decoding.new_decoder()  # refuses a dataset that cannot be decoded, before any work
+        return self._view(filtered(self._plan, Condition(fn, names, decoding, self._reader.skips)))
 
     def shard(
         self,
@@ -318,7 +236,7 @@ class Dataset:
         remainder: Literal["keep", "drop", "pad"] = "keep",
         by: Literal["record", "file"] = "record",
     ) -> Dataset:
-        """Part `index` of `count` parts that share no record.
+        """Return part `index` of `count` parts that share no record.
 
         Args:
             remainder: "keep" uses every record once, so parts may differ in length. "drop" cuts
@@ -336,19 +254,22 @@ class Dataset:
         return self._view(Shard(self._plan, index, count, remainder))
 
     def repeat(self, n: int | None = None) -> Dataset:
-        """`n` passes, or passes without end. Each pass adds 1 to the epoch of every shuffle."""
+        """Return `n` passes, or passes without end.
+
+        Each pass adds 1 to the epoch of every shuffle, except one beneath `take` or `skip`.
+        """
         return self._view(Repeat(self._plan, None if n is None else whole_number("n", n)))
 
     def take(self, n: int) -> Dataset:
-        """The first `n` records."""
+        """Return the first `n` records. They are the same records in every epoch."""
         return self._view(Range(self._plan, 0, min(whole_number("n", n), ENDLESS)))
 
     def skip(self, n: int) -> Dataset:
-        """All but the first `n` records."""
+        """Return all but the first `n` records. They are the same records in every epoch."""
         return self._view(Range(self._plan, min(whole_number("n", n), ENDLESS)))
 
     def splits(self, target_bytes: int) -> list[Dataset]:
-        """Datasets of about `target_bytes` each, for other processes: every record once, in order.
+        """Return datasets of about `target_bytes` each, which hold every record once, in order.
 
         Large plain files are cut, at offsets from the manifest, an index or a scan of local
         headers. Small files are packed together. A compressed file is never cut.
@@ -356,164 +277,171 @@ class Dataset:
         plans = splits.splits(self._plan, whole_number("target_bytes", target_bytes, 1))
         return [self._view(plan) for plan in plans]
 
-    # Passes
 
-    def _view(self, plan: Plan) -> Dataset:
-        return Dataset(plan, self._settings)
+def open(
+    source: Any,
+    schema: SchemaLike = None,
+    *,
+    split: str | None = None,
+    columns: Iterable[str] | None = None,
+    compression: str | None = "auto",
+    on_error: OnError = "raise",
+    manifest: bool = True,
+    max_record_bytes: int = MAX_RECORD_BYTES,
+    threads: int | None = None,
+    storage_options: StorageOptions = None,
+    cache: PathLike | None = None,
+) -> Dataset:
+    """Find a source's files, and return a lazy `Dataset` of their records.
 
-    def _check_ends(self, what: str) -> None:
-        if self._plan.is_endless:
-            raise UsageError(f"{what} would never end, since the view repeats for ever: use take()")
-
-    def _run(self, batch_size: int = 1) -> Run:
-        threads = self._settings.threads or default_threads()
-        return Run(Losses(self._settings.on_error), threads, Pace(batch_size))
-
-    def _decoder(self, by_example: bool = False) -> Decoder:
-        return self._settings.new_decoder(by_example)
-
-    def _blocks(self, run: Run, start: int = 0) -> Iterator[Block]:
-        """One pass over the chosen records, from position `start`."""
-        files = [data.file for data in self._plan.data_files().values()]
-        with data_file.reading(files), closing(run.losses):
-            for error in self._settings.missing:
-                run.losses.report(Loss(error, 0))
-            blocks, progress = self._plan.blocks(run, start), self._settings.progress
-            yield from _in_one_process(
-                progress.following(self._plan, blocks, start) if progress else blocks
-            )
-
-    def _decoding(self, decoder: Decoder, run: Run, may_divide: bool = False) -> DecodeLoop:
-        return DecodeLoop(
-            decoder, run, lambda number: self._plan.data_files()[number].path, may_divide
-        )
-
-    def _pieces(
-        self, decoder: Decoder, run: Run, start: int = 0, may_divide: bool = False
-    ) -> Iterator[DecodedBlock]:
-        """One pass, decoded."""
-        with closing(run.losses):
-            loop = self._decoding(decoder, run, may_divide)
-            yield from _in_one_process(loop.pieces(self._blocks(run, start), start))
-
-    def _batches(
-        self, decoder: Decoder, size: int, drop_remainder: bool, start: int
-    ) -> Generator[tuple[Batch, int], None, None]:
-        """One pass, as each batch and the position after it."""
-        pieces = self._pieces(decoder, self._run(size), start)
-        yield from cut_batches(pieces, decoder, size, drop_remainder)
-        if not start:
-            decoder.finish()
-
-    def _example_blocks(self, start: int = 0) -> Iterator[tuple[Iterator[dict[str, Any]], Ints]]:
-        """One pass, as the examples of each decoded block and their positions."""
-        decoder = self._decoder(by_example=True)
-        for piece in self._pieces(decoder, self._run(), start, may_divide=True):
-            yield decoder.examples(piece.columns, len(piece.positions)), piece.positions
-        if not start:
-            decoder.finish()
-
-    # Random access
-
-    def _refusal(self, cause: str, other_way: str) -> UsageError:
-        """The error for a call that needs random access. It mentions `cache=` if that may help."""
-        if all(data.can_seek for data in self._plan.data_files().values()):
-            return UsageError(hinted(cause, f"use {other_way}", command=""))
-        advice = (
-            f"use {other_way}, or open the files by path or URL with {{}} for plain local copies"
-        )
-        return UsageError(hinted(cause, advice, "cache=", command=""))
-
-    def _example_at(self, position: int) -> dict[str, Any]:
-        payload = self._plan.payload_at(position)
-        example = None if payload is None else self._settings.decode_one(payload)
-        if example is None:
-            decoder = self._decoder(by_example=True)
-            columns, _ = self._decoded_at(np.array([position], np.int64), decoder)
-            if columns is None:
-                raise SchemaError(f"the record at {position} could not be decoded, and was skipped")
-            example = next(decoder.examples(columns, 1))
-        if self._settings.schema is None and self._settings.columns:
-            self._check_spelling(name for name in self._settings.columns if name not in example)
-        return example
-
-    def _batch_at(self, positions: Ints) -> Batch:
-        decoder = self._decoder()
-        columns, count = self._decoded_at(positions, decoder) if len(positions) else (None, 0)
-        if columns is None:
-            return self._no_rows(decoder)
-        if isinstance(decoder, SchemalessDecoder):
-            self._check_spelling(decoder.unseen_columns())
-        return decoder.batch(columns, count)
-
-    def _check_spelling(self, absent_columns: Iterable[str]) -> None:
-        """A column that the fetched records lack may be misspelt, or only missing from them."""
-        existing = self._settings.existing_columns
-        if doubtful := [name for name in absent_columns if name not in existing]:
-            check_columns_exist(self._plan, doubtful)
-            existing.update(doubtful)
-
-    def _decoded_at(self, positions: Ints, decoder: Decoder) -> tuple[DecodedColumns | None, int]:
-        """The columns, and how many rows they have after any skipping."""
-        run = self._run()
-        run.threads = min(run.threads, len(positions) // 4 + 1)
-        with closing(run.losses):
-            block = self._plan.fetch(run, positions, None)
-            assert block is not None
-            pieces = list(self._decoding(decoder, run).pieces([block]))
-        count = sum(len(piece.positions) for piece in pieces)
-        return pieces[0].columns if len(pieces) == 1 else collect(pieces, 0), count
-
-    @staticmethod
-    def _no_rows(decoder: Decoder) -> Batch:
-        return decoder.batch(decoder.decode(Block.of([]).payloads), 0)
-
-
-def _in_one_process(items: Iterable[T]) -> Iterator[T]:
-    """The items, as long as no fork comes between two of them.
-
-    A forked child has none of the reading threads, and shares each open file's position with its
-    parent. If it went on, it would hang, or take bytes from the parent.
+    Args:
+        source: A path, glob, folder, shard set's name, URL or binary file object, or a list of
+            these.
+        schema: A dict of fields, or the path of its JSON or of a manifest. By default that of the
+            manifest, or of TFDS's features.json. With none, each feature is a 1-D array of int64,
+            float32 or bytes. "auto" is the default schema if there is one, and otherwise
+            `infer_schema(source, content=True)`: from every record up to 256 MB of files, and from
+            a sample beyond that. A later record that does not fit, or has a new key, is an error.
+        split: What to read of a TFDS folder, such as "train" or "train[:10%]+test". Needed if it
+            has several splits.
+        columns: Read only these features, and drop the others from any saved copy. "steps" also
+            stands for "steps/reward" and the like, if there is a schema.
+        compression: "auto" goes by content. Or "gzip", "zlib" or None.
+        on_error: "raise"; "skip", which passes over damage and warns of it; or a function, which
+            is handed each `Damage` in place of the warning.
+        manifest: False ignores the manifest, or TFDS's JSON files, beside the data.
+        max_record_bytes: A longer record is a `LimitError`.
+        threads: For reading ahead and decoding. By default one for each core, up to 8.
+        storage_options: For fsspec, when the source is a URL.
+        cache: A folder for plain local copies of compressed or remote files, which gives them
+            random access and the global shuffle.
     """
-    process = os.getpid()
-    for item in items:
-        yield item
-        if os.getpid() != process:
-            raise UsageError(
-                "this iterator was started before the process forked, so it cannot go on here: "
-                "start a new one in this process, with batches(state=) to keep the place"
-            )
+    check_on_error(on_error)
+    limit = whole_number("max_record_bytes", max_record_bytes)
+    reader = open_reader(
+        source,
+        schema,
+        ReadOptions(checked_compression(compression), limit, on_error != "raise", cache),
+        split=split,
+        columns=columns,
+        on_error=on_error,
+        manifest=manifest,
+        threads=None if threads is None else whole_number("threads", threads, 1),
+        storage_options=storage_options,
+    )
+    return Dataset(reader)
 
 
-def _fields_in_words(settings: Settings) -> str:
-    if isinstance(settings.schema, SchemaError):
+def read(
+    source: Any,
+    schema: SchemaLike = None,
+    *,
+    split: str | None = None,
+    columns: Iterable[str] | None = None,
+    compression: str | None = "auto",
+    on_error: OnError = "raise",
+    manifest: bool = True,
+    max_record_bytes: int = MAX_RECORD_BYTES,
+    threads: int | None = None,
+    storage_options: StorageOptions = None,
+    cache: PathLike | None = None,
+) -> Batch:
+    """Return every example of a source, as one dict of columns. The arguments are `open`'s."""
+    return open(
+        source,
+        schema,
+        split=split,
+        columns=columns,
+        compression=compression,
+        on_error=on_error,
+        manifest=manifest,
+        max_record_bytes=max_record_bytes,
+        threads=threads,
+        storage_options=storage_options,
+        cache=cache,
+    ).read()
+
+
+def infer_schema(source: Any, *, limit: int | None = None, content: bool = False) -> Schema:
+    """Return the tightest schema for the records of a source or a `Dataset`, or its first `limit`.
+
+    It goes by the records alone. The schema of a manifest is `open(source).schema`.
+
+    Args:
+        content: Without it the fields are int64, float32 and `Bytes`. With it, bytes are `Text`, an
+            `Image` or a tensor if every value is one, and a feature that has one value wherever it
+            is present is a scalar. An image's size is fixed only if all records were seen and
+            agree.
+    """
+    dataset = source if isinstance(source, Dataset) else open(source)
+    seen = dataset if limit is None else dataset.take(whole_number("limit", limit))
+    seen._reader.check_ends("infer_schema()")
+    survey = survey_records(seen._reader, content)
+    is_complete = limit is None or survey.records < limit or dataset._reader.known_length == limit
+    schema = survey.schema(optional_scalars=content, is_complete=is_complete)
+    return select_fields(dataset._reader, schema)
+
+
+def mix(
+    datasets: Iterable[Dataset],
+    weights: Iterable[float] | None = None,
+    *,
+    seed: int,
+    until: Literal["first", "all"] | None = None,
+) -> Dataset:
+    """Return a dataset that draws each record from one of several, and keeps the order of each.
+
+    Args:
+        datasets: Datasets or views with the same schema, class names and `on_error`.
+        weights: Each dataset is drawn in proportion to its weight. By default they are equal.
+        seed: Fixes the order of the draws.
+        until: "first" ends the mix when it draws from a dataset that has run out, which leaves out
+            the rest of the others. "all" goes on with the others. It is required if two or more
+            datasets have an end, and is otherwise "first".
+    """
+    readers = _list_readers("mix", datasets)
+    shares = reduce_weights([1] * len(readers) if weights is None else list(weights))
+    if len(shares) != len(readers):
+        raise UsageError(f"there are {len(readers)} datasets and {len(shares)} weights")
+    if until not in (None, "first", "all"):
+        raise UsageError(f'until is "first" or "all", not {until!r:.40}')
+    plans = tuple(reader.plan for reader, share in zip(readers, shares, strict=True) if share)
+    draws = Draws(tuple(share for share in shares if share), whole_number("seed", seed))
+    mixed = combine_readers(readers, Mix(plans, draws, goes_on=until == "all"))
+    if until is None and sum(not plan.is_endless for plan in plans) > 1:
+        raise UsageError(
+            'several of these datasets have an end, so say when the mix should: until="all" gives '
+            'every record, and until="first" stops when one dataset runs out'
+        )
+    return Dataset(mixed)
+
+
+def _list_readers(job: str, datasets: Iterable[Dataset]) -> list[Reader]:
+    views = [None] if isinstance(datasets, Dataset | str) else list(datasets)
+    readers = [view._reader for view in views if isinstance(view, Dataset)]
+    if len(readers) < len(views):
+        raise TypeError(f"{job} takes a list of datasets, each from tfrio.open() or a view of one")
+    if not readers:
+        raise UsageError(f"{job} needs at least one dataset")
+    return readers
+
+
+def _list_names(columns: str | Iterable[str] | None) -> list[str] | None:
+    if columns is None:
+        return None
+    return [columns] if isinstance(columns, str) else list(columns)
+
+
+def _describe_fields(decoding: Decoding) -> str:
+    if decoding.refusal:
         return "with schemas that disagree"
-    if settings.schema is None:
-        columns = settings.columns
-        return "with no schema" + ("" if columns is None else f" and columns={list(columns)}")
-    fields = [f"{name!r}: {field!r}" for name, field in settings.schema.items()]
+    schema = decoding.schema
+    if schema is None and decoding.columns is None:
+        return "with no schema"
+    if schema is None:
+        return f"with no schema and columns={list(decoding.columns or ())}"
+    fields = [f"{name!r}: {field!r}" for name, field in schema.items()]
     if len(fields) > _MOST_FIELDS_SHOWN:
         rest = fields[_MOST_FIELDS_SHOWN:]
         fields[_MOST_FIELDS_SHOWN:] = [f"... {len(rest)} more (#{digest(rest)[:8]})"]
     return f"with {{{', '.join(fields)}}}"
-
-
-def _needs_end(index: Any) -> bool:
-    """Whether an index counts from the end, or runs to it."""
-    if isinstance(index, _INTEGERS):
-        return bool(index < 0)
-    if not isinstance(index, slice):
-        return bool(np.any(np.asarray(index) < 0))
-    low, high = (index.stop, index.start) if (index.step or 1) < 0 else (index.start, index.stop)
-    return high is None or high < 0 or (low or 0) < 0
-
-
-def _checked_positions(indices: Any, length: int) -> Ints:
-    if indices.dtype == np.bool_ and indices.shape == (length,):
-        return np.flatnonzero(indices)
-    if indices.ndim != 1 or (indices.size and indices.dtype.kind not in "iu"):
-        raise IndexError("indices are integers, or one boolean for each record, in one dimension")
-    if indices.size and not -length <= int(indices.min()) <= int(indices.max()) < length:
-        raise IndexError(f"an index is outside a dataset of {length}")
-    positions: Ints = indices.astype(np.int64) % max(length, 1)
-    return positions

@@ -7,30 +7,27 @@ decodes the rest again, so the records before a bad one always come first.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from tfrio._columns import bytes_in, integer_bytes_in, objects_in
-from tfrio._dataset.files import FileRange, Files
-from tfrio._dataset.plan import Losses, Plan, Run
-from tfrio._example.decode.decoder import DecodedColumns, Decoder
+from tfrio._dataset.plan import Plan, Run
+from tfrio._example.decode.decoder import DecodedColumns
 from tfrio._example.decode.images import image_threads
-from tfrio._example.decode.schemaless import STEPS_SUFFIX, MixedKinds, no_such_column
-from tfrio._example.feature_lists import TooSparse, Wanted
-from tfrio._example.parse import parse
+from tfrio._example.decode.schemaless import MixedKinds
+from tfrio._example.feature_lists import TooSparse
+from tfrio._records.data_file import DataFile
 from tfrio._records.framer import Loss
 from tfrio._row_errors import BadRows
 from tfrio._threads import map_ahead
-from tfrio._warnings import warn
 from tfrio._wire.block import MOST_BLOCK_BYTES, Block, regrouped, rows_in
 from tfrio._wire.delimited import count_features
 from tfrio._wire.framing import FRAME_BYTES
-from tfrio._wire.ranges import Ints
+from tfrio._wire.ranges import Ints, Spans
 from tfrio.errors import Error, LimitError
-
-_SEARCH_BYTES = 1 << 28  # of records that `check_columns_exist` looks through
 
 _OBJECT_BYTES = 48  # about what Python allocates for a short string
 # Images and tensors come in smaller pieces, so that every thread has one. Measured by the "png" and
@@ -54,46 +51,47 @@ class DecodedBlock(NamedTuple):
     losses: list[Loss]
 
 
-def check_columns_exist(plan: Plan, names: Iterable[str]) -> None:
-    """Raise if no record in the plan's files has one of these columns.
+class Work(Protocol):
+    """What the loop applies to payloads: a `Decoder`, or a `Function`."""
 
-    A record that is fetched alone may lack a feature that others have, so its own keys cannot show
-    that a name is misspelt. The search stops as soon as every name is found. If it reaches
-    `_SEARCH_BYTES` first, it can only warn.
-    """
-    unseen, keys = list(names), set[str]()
-    records = size = 0
-    files = Files([FileRange(data, number) for number, data in plan.data_files().items()])
-    try:
-        for block in files.blocks(Run(Losses("raise"))):
-            keys |= parse(block.payloads, Wanted(set(), set())).all_keys()
-            unseen = [n for n in unseen if keys.isdisjoint((n, n.removesuffix(STEPS_SUFFIX)))]
-            records, size = records + len(block), size + int(block.payloads.sizes.sum())
-            if not unseen:
-                return
-            if size > _SEARCH_BYTES:
-                warn(str(no_such_column(unseen[0], keys, f"none of the first {records} records")))
-                return
-    except (Error, BadRows):
-        return  # the search cannot go on, and damage elsewhere must not fail the caller's record
-    if unseen:
-        raise no_such_column(unseen[0], keys)
+    @property
+    def row_bytes(self) -> int:
+        """What one row takes at least, once it is decoded."""
+
+    @property
+    def expands(self) -> bool:
+        """Whether a row can take far more than its record, as an image does."""
+
+    @property
+    def decode(self) -> Callable[[Spans], DecodedColumns]:
+        """Turns payloads into a dict, or raises `BadRows`. It may run on any thread."""
+
+    @property
+    def accept(self) -> Callable[[DecodedColumns], None]:
+        """Sees each result in order, and raises `BadRows` if it disagrees with earlier ones."""
+
+
+class Function(NamedTuple):
+    """Any function of payloads, as `Work`."""
+
+    decode: Callable[[Spans], DecodedColumns]
+    accept: Callable[[DecodedColumns], None] = lambda columns: None
+    row_bytes: int = 0
+    expands: bool = False
 
 
 class DecodeLoop:
-    """One pass of a decoder over blocks.
+    """One pass of a decoder, or of other work, over blocks.
 
     Args:
-        path_of: A file's path, from its number in a block's origins.
+        plan: Where the blocks come from. Errors name its files.
         may_divide: Rows that cannot share a column may come in pieces of their own.
     """
 
-    def __init__(
-        self, decoder: Decoder, run: Run, path_of: Callable[[int], str], may_divide: bool = False
-    ) -> None:
+    def __init__(self, decoder: Work, run: Run, plan: Plan, may_divide: bool = False) -> None:
         self._decoder = decoder
         self._run = run
-        self._path_of = path_of
+        self._plan = plan
         self._may_divide = may_divide
         self._most_rows = self._rows_for(decoder.row_bytes)
         self._rows = 1 if decoder.expands else self._most_rows
@@ -103,6 +101,10 @@ class DecodeLoop:
         if self._fills_batches:
             rows = rows_in(run.threads * _THREAD_PIECE_BYTES, decoder.row_bytes)
             self._rows = rows_in(max(rows, run.threads), 1, run.pace.batch_size)
+
+    @cached_property
+    def _files(self) -> dict[int, DataFile]:
+        return self._plan.data_files()
 
     def pieces(self, blocks: Iterable[Block], start: int = 0) -> Iterator[DecodedBlock]:
         """The good rows in order. A bad record is reported, or raised, after those before it."""
@@ -241,7 +243,7 @@ class DecodeLoop:
         number, record, offset = block.origins[:, row].tolist()
         located = type(error)(
             error.args[0],
-            path=self._path_of(number),
+            path=self._files[number].path,
             record=record,
             offset=offset,
             feature=error.feature,

@@ -82,6 +82,11 @@ class Files(Root):
         self._counts: dict[int, int] = {}  # by place in `pieces`
         self._firsts: list[int] = []  # the position of each piece's first record, then the length
 
+    @classmethod
+    def under(cls, plan: Plan) -> Files:
+        """Return the plan of all the records of the files that another plan reads from."""
+        return cls([FileRange(data, number) for number, data in plan.data_files().items()])
+
     def data_files(self) -> dict[int, DataFile]:
         return {piece.number: piece.data for piece in self.pieces}
 

@@ -12,8 +12,8 @@ import numpy as np
 from tfrio._columns import Batch, is_masked
 from tfrio._dataset.decoding import DecodedBlock, DecodeLoop
 from tfrio._dataset.plan import ENDLESS, Effort, EpochEffect, HeldLosses, Plan, Run, dropping
-from tfrio._dataset.views import Repeat, View
-from tfrio._example.decode.decoder import Decoder
+from tfrio._dataset.views import Range, Repeat, Shuffled, View, stream_positions
+from tfrio._read.decoding import Decoding
 from tfrio._records.framer import Loss
 from tfrio._row_errors import UsageError
 from tfrio._wire.block import Block
@@ -25,12 +25,13 @@ class Condition:
     """The user's function, and how to decode the batches that it is given.
 
     Attributes:
+        columns: The names that the user gave, which resume states depend on.
         skips: Whether `on_error` skips the records that cannot be decoded.
     """
 
     fn: Callable[[Batch], Any]
     columns: Sequence[str] | None
-    new_decoder: Callable[[], Decoder]
+    decoding: Decoding
     skips: bool
 
     def mask(self, batch: Batch, count: int) -> Flags:
@@ -47,17 +48,29 @@ class Condition:
 
 
 def filtered(plan: Plan, condition: Condition) -> Plan:
-    """The records of `plan` that meet the condition."""
-    if isinstance(plan, Repeat) and plan.epoch_effect <= EpochEffect.ORDER:
-        # Every pass holds the same records, so filtering each pass gives the same result. This
-        # way a resume can skip whole passes, and a filter that keeps nothing comes to an end.
+    """Return the plan of the records that meet the condition."""
+    if isinstance(plan, Repeat) and _can_filter_each_pass(plan):
         return replace(plan, parent=filtered(plan.parent, condition))
     return Filter(plan, condition)
 
 
+def _can_filter_each_pass(plan: Repeat) -> bool:
+    """Return whether to filter inside the repeat, which gives the same records.
+
+    A resume can then skip whole passes, and a filter that keeps nothing comes to an end. Saved
+    states hold the hash of the resulting plan, so the answer for a plan must never change.
+    """
+    cuts = [part for part in plan.walk() if isinstance(part, Range)]
+    cuts_a_shuffle = any(isinstance(part, Shuffled) for cut in cuts for part in cut.walk())
+    return plan.epoch_effect <= EpochEffect.ORDER and not cuts_a_shuffle
+
+
 @dataclass(frozen=True, eq=False)
 class Filter(View):
-    """Streaming tests the records as they come. Random access first tests them all, once."""
+    """Streaming tests the records as they come. Random access first tests them all, once.
+
+    After that, streaming uses those answers too, so the view keeps the length that it has given.
+    """
 
     condition: Condition
 
@@ -67,7 +80,7 @@ class Filter(View):
     def _call(self) -> str:
         fn, columns = self.condition.fn, self.condition.columns
         name = getattr(fn, "__name__", type(fn).__name__)  # its repr would hold an address
-        return f"filter({name}{f', columns={columns}' * (columns is not None)})"
+        return f"filter({name})" if columns is None else f"filter({name}, columns={columns})"
 
     @property
     def is_scattered(self) -> bool:
@@ -79,8 +92,7 @@ class Filter(View):
         return EpochEffect.LENGTH if effect is EpochEffect.RECORDS else effect
 
     def length(self, effort: Effort) -> int | None:
-        is_scanned = "_scan" in vars(self)
-        if effort < (Effort.KNOWN if is_scanned else Effort.ANY):
+        if effort < (Effort.KNOWN if self._is_scanned else Effort.ANY):
             return None
         if self.is_endless and self.parent.full_length() == ENDLESS:
             return ENDLESS
@@ -102,6 +114,10 @@ class Filter(View):
         kept, losses = self._scan
         return None if losses else self.parent.payload_at(kept.item(position))
 
+    @property
+    def _is_scanned(self) -> bool:
+        return "_scan" in vars(self)
+
     @cached_property
     def _scan(self) -> tuple[Ints, list[Loss]]:
         """The parent's positions that pass, and the records that could not be decoded."""
@@ -112,13 +128,17 @@ class Filter(View):
         return np.concatenate([np.zeros(0, np.int64), *kept]), losses.held
 
     def _streamed(self, run: Run, start: int) -> Iterator[Block]:
+        if self._is_scanned:
+            kept, losses = self._scan
+            run.losses.report_once(losses)
+            return stream_positions(self.parent, run, kept[start:])
         # The decoding gets a `Run` of its own, because block sizes should suit the final decoder.
         tested = self._tested(self.parent.blocks(run), Run(run.losses, run.threads))
         return dropping((piece.block[np.flatnonzero(mask)] for piece, mask in tested), start)
 
     def _tested(self, blocks: Iterable[Block], run: Run) -> Iterator[tuple[DecodedBlock, Flags]]:
-        decoder, files = self.condition.new_decoder(), self.data_files()
-        for piece in DecodeLoop(decoder, run, lambda number: files[number].path).pieces(blocks):
+        decoder = self.condition.decoding.new_decoder()
+        for piece in DecodeLoop(decoder, run, self).pieces(blocks):
             count = len(piece.positions)
             yield piece, self.condition.mask(decoder.batch(piece.columns, count), count)
         decoder.finish()

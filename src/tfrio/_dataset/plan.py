@@ -16,6 +16,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from tfrio._records.framer import Loss
@@ -45,10 +46,10 @@ class Effort(IntEnum):
 class EpochEffect(IntEnum):
     """What can differ between two epochs of a plan. Each level includes those before it."""
 
-    NOTHING = 0  # there is no shuffle
+    NOTHING = 0  # there is no shuffle, or only one beneath take() or skip()
     ORDER = 1  # shuffle()
-    RECORDS = 2  # shuffle().take(n)
-    LENGTH = 3  # shuffle().take(n).filter(fn)
+    RECORDS = 2  # shuffle().shard(i, n)
+    LENGTH = 3  # shuffle().shard(i, n).filter(fn)
 
     def after_choosing_by_position(self) -> EpochEffect:
         """Where the order differs, the same positions hold other records."""
@@ -112,8 +113,24 @@ class Plan(ABC):
         """The same views over `change(files)`. Raises if a view has chosen records by position."""
 
     def at_epoch(self, epoch: int) -> Plan:
-        """The same plan, with `epoch` added to the epoch of each shuffle."""
+        """Return the plan with `epoch` added to each shuffle that is not beneath a cut."""
         return self
+
+    @property
+    def parents(self) -> tuple[Plan, ...]:
+        """The plans that this one takes its records from."""
+        return ()
+
+    def walk(self) -> Iterator[Plan]:
+        """Yield this plan and every plan beneath it."""
+        yield self
+        for parent in self.parents:
+            yield from parent.walk()
+
+    @cached_property
+    def known_columns(self) -> set[str]:
+        """The names in `columns=` that some record of the files has been found to have."""
+        return set()
 
     @property
     def epoch_effect(self) -> EpochEffect:
@@ -200,7 +217,8 @@ class Losses:
         self._count += 1
         self._bytes += loss.length
         if self._count <= _MOST_WARNINGS:
-            warn(f"skipped{f' {loss.length} bytes' * bool(loss.length)}: {loss.error}")
+            amount = f" {loss.length} bytes" if loss.length else ""
+            warn(f"skipped{amount}: {loss.error}")
 
     def report_once(self, losses: list[Loss]) -> None:
         """Report a list that a plan keeps, unless this pass has reported it already.

@@ -41,7 +41,7 @@ def shard_by_file(plan: Plan, index: int, count: int, remainder: str) -> Plan:
     others = (shard_by_file(plan, other, count, "keep") for other in range(count))
     lengths = [shard.full_length() for shard in others]
     if remainder == "drop":
-        return Range(own, 0, min(lengths))
+        return Range(own, 0, min(lengths), deals_anew=True)
     if max(lengths) and not lengths[index]:
         raise UsageError(f"shard {index} has no records to pad with")
     return Range(Repeat(own, None), 0, max(lengths))
@@ -70,7 +70,7 @@ def _ranges(plan: Plan, target_bytes: int) -> list[Plan]:
         raise UsageError("a view that repeats for ever cannot be split")
     if plan.why_not_indexable():
         return [plan]
-    files = Files([FileRange(data, number) for number, data in plan.data_files().items()])
+    files = Files.under(plan)
     record_bytes = sum(piece.size for piece in files.pieces) / max(files.full_length(), 1)
     step = max(int(target_bytes / max(record_bytes, 1)), 1)
     return [Range(plan, first, first + step) for first in range(0, plan.full_length() or 1, step)]

@@ -28,6 +28,10 @@ class View(Plan):
 
     parent: Plan
 
+    @property
+    def parents(self) -> tuple[Plan, ...]:
+        return (self.parent,)
+
     def data_files(self) -> dict[int, DataFile]:
         return self.parent.data_files()
 
@@ -114,6 +118,21 @@ def _fetched_in_parts(plan: Plan, run: Run, positions: Ints) -> Iterator[Block]:
         yield from _fetched_in_parts(plan, run, half)
 
 
+def stream_positions(plan: Plan, run: Run, positions: Ints) -> Iterator[Block]:
+    """Yield the records at positions that never descend, from one pass in order."""
+    if not len(positions):
+        return
+    seen, done = int(positions[0]), 0
+    for block in plan.blocks(run, seen):
+        end = int(np.searchsorted(positions, seen + len(block)))
+        if end > done:
+            yield block[positions[done:end] - seen]
+        if end == len(positions):
+            return
+        seen, done = seen + len(block), end
+    raise UsageError(f"position {positions[done]} is outside the dataset, which has ended")
+
+
 def fetch_by_group(groups: Ints, fetch: Callable[[int, Ints], Block | None]) -> Block | None:
     """One block from several fetches. `fetch(group, rows)` gives the rows that have that group."""
     by_group = np.argsort(groups, kind="stable")
@@ -139,10 +158,29 @@ class _Choice(View):
 
 @dataclass(frozen=True, eq=False)
 class Range(_Choice):
-    """`skip` and `take`: the positions from `first` up to `stop`."""
+    """`skip` and `take`: the positions from `first` up to `stop`.
+
+    It holds the same records in every epoch, so that the two sides of a cut never share one. A
+    stretch of an endless view is no such cut, and does move on with the epoch.
+
+    Attributes:
+        deals_anew: Move on with the epoch in any case, as the shards that this evens out do.
+    """
 
     first: int
     stop: int = ENDLESS
+    deals_anew: bool = False
+
+    @property
+    def _is_fixed(self) -> bool:
+        return not self.deals_anew and not self.parent.is_endless
+
+    def at_epoch(self, epoch: int) -> Plan:
+        return self if self._is_fixed else super().at_epoch(epoch)
+
+    @property
+    def epoch_effect(self) -> EpochEffect:
+        return EpochEffect.NOTHING if self._is_fixed else super().epoch_effect
 
     def _tag(self) -> list[Any]:
         return ["Range", self.first, self.stop]
@@ -150,32 +188,37 @@ class Range(_Choice):
     def _call(self) -> str:
         if self.stop == ENDLESS:
             return f"skip({self.first})"
-        return f"take({self.stop})" + f".skip({self.first})" * bool(self.first)
+        if self.first:
+            return f"take({self.stop}).skip({self.first})"
+        return f"take({self.stop})"
 
     @property
     def is_endless(self) -> bool:
         return self.parent.is_endless and self.stop == ENDLESS
 
     def length(self, effort: Effort) -> int | None:
-        parent = self.parent
-        end = (
-            parent.length(effort)
-            if self.stop == ENDLESS
-            else parent.length_up_to(self.stop, effort)
-        )
-        return end if end in (None, ENDLESS) else max((end or 0) - self.first, 0)
+        if self.stop == ENDLESS:
+            end = self.parent.length(effort)
+        else:
+            end = self.parent.length_up_to(self.stop, effort)
+        if end is None or end == ENDLESS:
+            return end
+        return max(end - self.first, 0)
 
     def fetch(self, run: Run, positions: Ints, most_bytes: int | None) -> Block | None:
         return self.parent.fetch(run, positions + self.first, most_bytes)
 
     def payload_at(self, position: int, epoch: int = 0) -> bytes | None:
-        return self.parent.payload_at(position + self.first, epoch)
+        return self.parent.payload_at(position + self.first, 0 if self._is_fixed else epoch)
 
     def _streamed(self, run: Run, start: int) -> Iterator[Block]:
         left = self.stop - self.first - start
-        for block in self.parent.blocks(run, self.first + start) if left > 0 else ():
+        if left <= 0:
+            return
+        for block in self.parent.blocks(run, self.first + start):
             yield block[:left]
-            if (left := left - len(block)) <= 0:
+            left -= len(block)
+            if left <= 0:
                 return
 
 
@@ -196,7 +239,7 @@ class Shard(_Choice):
         return ["Shard", self.index, self.count, self.remainder, self.run_length]
 
     def _call(self) -> str:
-        remainder = f", remainder={self.remainder!r}" * (self.remainder != "keep")
+        remainder = "" if self.remainder == "keep" else f", remainder={self.remainder!r}"
         return f"shard({self.index}, {self.count}{remainder})"
 
     def _length_from(self, parent_length: int) -> int:
@@ -340,9 +383,11 @@ class Shuffled(View):
     epoch: int
 
     def _arguments(self) -> str:
-        return f"{self.seed}" + f", epoch={self.epoch}" * bool(self.epoch)
+        return f"{self.seed}, epoch={self.epoch}" if self.epoch else f"{self.seed}"
 
     def at_epoch(self, epoch: int) -> Plan:
+        if not epoch:
+            return self
         return replace(self, parent=self.parent.at_epoch(epoch), epoch=self.epoch + epoch)
 
     @property

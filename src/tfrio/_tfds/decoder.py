@@ -8,21 +8,20 @@ from __future__ import annotations
 
 import math
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from tfrio._columns import Batch, Column, examples_of
+from tfrio._columns import Batch, Column, examples_of, insert_missing
 from tfrio._example.decode.decoder import DecodedColumns, SchemaDecoder, naming
-from tfrio._example.decode.missing import with_gaps
 from tfrio._example.decode.schemaless import Label, SchemalessDecoder
 from tfrio._example.decode.shapes import count_error, for_each, nested, stacked
 from tfrio._example.feature_lists import with_values
 from tfrio._example.images import decode_image
 from tfrio._limits import MAX_ARRAY_BYTES
-from tfrio._row_errors import BadRows, blaming, reject, with_nearest_keys
-from tfrio._tfds.features import Dims, Feature, Unknown, is_assembled, parts_of, schema_of
+from tfrio._row_errors import BadRows, blaming, reject
+from tfrio._tfds.features import Dims, Feature, Unknown, is_assembled, parts_of
 from tfrio._wire.ranges import Spans, Values, object_array, owners
 from tfrio.errors import LimitError, SchemaError
 from tfrio.ragged import Ragged
@@ -41,16 +40,20 @@ def _has_unsized_frames(feature: Feature) -> bool:
 
 
 class TfdsDecoder(SchemaDecoder):
-    """Assembles features from the parts that `schema` reads, and gives unknown ones as stored."""
+    """Assembles features from the parts that `schema` reads, and gives unknown ones as stored.
 
-    def __init__(self, features: Sequence[Feature | Unknown], schema: Schema) -> None:
+    Args:
+        is_unknown: Says whether a stored key belongs to a feature that cannot be decoded. None if
+            there is no such feature.
+    """
+
+    def __init__(
+        self, features: Sequence[Feature], schema: Schema, is_unknown: Callable[[str], bool] | None
+    ) -> None:
         super().__init__(schema)
         self.expands = True
-        self._features = list(features)
-        self._known = [feature for feature in features if isinstance(feature, Feature)]
-        names = [feature.name for feature in features if isinstance(feature, Unknown)]
-        self._unknown_prefixes = tuple(f"{name}/" if name else "" for name in names)
-        self.has_unknown = bool(names)
+        self._known = features
+        self._is_unknown = is_unknown
         self._as_stored = SchemalessDecoder(None)
 
     def decode(self, payloads: Spans) -> DecodedColumns:
@@ -64,40 +67,10 @@ class TfdsDecoder(SchemaDecoder):
             if _has_unsized_frames(feature):
                 column = object_array([_clip(feature, frames) for frames in column])
             decoded[feature.name] = column
-        stored = self._as_stored.decode(payloads) if self.has_unknown else {}
-        for label, column in stored.items():
-            if self.is_unknown(label.key):
-                decoded[label] = column
+        if self._is_unknown:
+            stored = self._as_stored.decode(payloads)
+            decoded |= {label: c for label, c in stored.items() if self._is_unknown(label.key)}
         return decoded
-
-    def only(self, names: Sequence[str]) -> TfdsDecoder:
-        """The decoder of just these features. A name also stands for everything under it."""
-        chosen: dict[str, Feature | Unknown] = {}
-        for name in names:
-            prefix = name.rstrip("/") + "/"
-            own = [f for f in self._features if f.name == name]
-            if not (found := own or [f for f in self._features if f.name.startswith(prefix)]):
-                known = [feature.name for feature in self._features]
-                message = with_nearest_keys("there is no such feature", name, known)
-                raise SchemaError(message, feature=name)
-            chosen |= {feature.name: feature for feature in found}
-        features = list(chosen.values())
-        return TfdsDecoder(features, schema_of(features))
-
-    def features_with_encoded_images(self) -> list[Feature | Unknown]:
-        """Its features, with strings in place of the images that are ordinary image files."""
-        return [
-            feature._replace(dtype="string", shape=(), encoding="none")
-            if isinstance(feature, Feature)
-            and feature.encoding == "image"
-            and feature.dtype != "float32"
-            else feature
-            for feature in self._features
-        ]
-
-    def is_unknown(self, key: str) -> bool:
-        """Whether a stored key belongs to a feature that cannot be decoded."""
-        return f"{key}/".startswith(self._unknown_prefixes) and key not in self._schema
 
     def accept(self, decoded: DecodedColumns) -> None:
         self._as_stored.accept(_divided(decoded)[1])
@@ -163,7 +136,7 @@ def _decoded(feature: Feature, encoded: Ragged, shapes: Ragged | None) -> Column
         arrays = for_each(lambda p: _item(feature, *p), [*zip(encoded.values, dims, strict=True)])
     items = stacked(arrays, feature.shape, np.dtype(feature.dtype))
     if not feature.lengths:
-        return with_gaps(items, ~encoded.valid) if feature.optional else items
+        return insert_missing(items, ~encoded.valid) if feature.optional else items
     if expected is not None and is_fixed(feature.shape) and not feature.optional:
         return items.reshape(len(counts), expected, *feature.shape)
     return with_values(encoded, items)

@@ -163,6 +163,7 @@ def _is_decodable(feature: Feature) -> bool:
     _, lengths, dtype, shape, encoding, *_ = feature
     if encoding == "image":  # Pillow would narrow 16-bit colour
         is_grey = shape[2:] == (1,) and dtype in ("uint16", "float32")
+        is_grey |= shape[2:] == (None,) and dtype == "uint16"
         return len(shape) in (2, 3) and (dtype == "uint8" or is_grey)
     if encoding == "none":
         is_listable = dtype in {"string", "text", *_NUMBER_DTYPES} and "complex" not in dtype

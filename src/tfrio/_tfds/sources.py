@@ -2,64 +2,33 @@
 
 tfds = TfdsSources(options, use_manifests, storage_options)
 found = find(tfds.with_split(source, split), ...)   # a TFDS folder becomes a list of shards
-description = tfds.description(found)               # what features.json says of those files
+described = tfds.describe(found)                    # what features.json says of those files
 """
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
-from tfrio._example.decode.decoder import Decoder, SchemaDecoder
+from tfrio._description import Description
 from tfrio._hints import hinted
 from tfrio._records.data_file import DataFile, ReadOptions
 from tfrio._records.discover import Found
 from tfrio._records.folder import Folder
 from tfrio._row_errors import UsageError
 from tfrio._storage import StorageOptions, Store, locate
-from tfrio._tfds.decoder import TfdsDecoder, needs_decoder
-from tfrio._tfds.features import Feature, Unknown, schema_of
+from tfrio._tfds.assembly import TfdsFeatures
 from tfrio._tfds.folder import USUAL_NAME, TfdsFolder
 from tfrio._tfds.splits import Selection, Shards, select
-from tfrio._warnings import warn
 from tfrio.errors import Error, FormatError, SchemaError
-from tfrio.schema._fields import Schema
 
 # Remote requests are slow, so TFDS's JSON is looked for only if the names could be TFDS's.
 _RECORD_FILE = re.compile(r"\.(tf)?records?\b|-of-[0-9]|[*?]")
 _NUMBERED = re.compile(r"[0-9]{5}")
 
 _MOST_MISSING = 1000  # at most this many absent shards are reported
-
-
-class Description(NamedTuple):
-    """The features of a dataset's files.
-
-    Attributes:
-        features: The leaves of features.json, by name.
-        class_names: The names in the label files, by feature.
-        document: The content of features.json, which a conversion back to TFDS starts from.
-    """
-
-    features: dict[str, Feature | Unknown]
-    class_names: dict[str, list[str]]
-    document: Any
-
-    def decoding(self, names: Iterable[str]) -> tuple[Schema, Callable[[Schema], Decoder]]:
-        """The schema that reads the named features, and the function that makes its decoder."""
-        features = [self.features[name] for name in names]
-        for feature in features:
-            if isinstance(feature, Unknown):
-                warn(
-                    f"the TFDS feature {feature.name!r} ({feature.class_name:.100}) cannot be "
-                    "decoded, so it is given as it is stored"
-                )
-        is_plain = not any(map(needs_decoder, features))
-        return schema_of(features), SchemaDecoder if is_plain else partial(TfdsDecoder, features)
 
 
 class TfdsSources:
@@ -107,31 +76,27 @@ class TfdsSources:
             raise UsageError(f"a split needs a TFDS folder, and {source!r:.200} is not one")
         return source
 
-    def description(self, found: Found) -> Description | SchemaError | None:
-        """None if no file is a TFDS shard, and an error if the files do not all agree.
+    def describe(self, found: Found) -> tuple[list[Description], TfdsFeatures] | None:
+        """Return each folder's description and their features, or None if no file is a TFDS shard.
 
-        Each shard is also told how many records dataset_info.json lists for it.
+        Raises a `SchemaError` if the files do not all have the same features. Each shard is also
+        told how many records dataset_info.json lists for it.
         """
         folders = [
-            None if schema or data.entry else self._folder_of(data)
-            for data, schema in zip(found.files, found.schemas, strict=True)
+            None if description.schema or data.entry else self._folder_of(data)
+            for data, description in zip(found.files, found.descriptions, strict=True)
         ]
         distinct = list(dict.fromkeys(folders))
-        features = {frozenset((folder and folder.features) or ()) for folder in distinct}
-        if not any(features):
+        variants = {frozenset((folder and folder.features) or ()) for folder in distinct}
+        if not any(variants):
             return None
-        if len(features) > 1:
+        if len(variants) > 1:
             cause = "the files do not share one features.json"
             message = hinted(cause, "pass {} or {}", "schema=", "manifest=False")
-            return SchemaError(message, path=found.files[0].path)
-        first, *others = filter(None, distinct)
-        shared_names = {
-            name: names
-            for name, names in first.class_names.items()
-            if all(other.class_names.get(name) == names for other in others)
-        }
-        by_name = {feature.name: feature for feature in first.features or ()}
-        return Description(by_name, shared_names, first.document)
+            raise SchemaError(message, path=found.files[0].path)
+        known = [folder for folder in distinct if folder]
+        features = TfdsFeatures({feature.name: feature for feature in known[0].features or ()})
+        return [Description(features.schema, f.class_names, f.document) for f in known], features
 
     def _refuse_versions(self, folder: TfdsFolder) -> None:
         """Name the versions, if a folder has no records of its own and is above some."""

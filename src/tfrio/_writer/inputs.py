@@ -207,7 +207,8 @@ def _series_column(series: Any) -> Column:
     elif getattr(dtype, "tz", None):
         return series.to_numpy(f"datetime64[{dtype.unit}]")  # in UTC
     elif dtype.kind in "biuf":
-        values = series.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
+        hidden = np.nan if dtype.kind == "f" else 0
+        values = series.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(hidden))
     else:
         values = series.to_numpy(object, copy=True)
     if values.dtype != object:

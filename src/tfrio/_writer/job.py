@@ -7,13 +7,14 @@ through the `Encoder` to the `Sharder`, which decides the file that each record 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from tfrio._columns import Column
+from tfrio._description import Description
 from tfrio._example.encode.encoder import Chunker, Encoder
 from tfrio._example.encode.writer_schema import appending_schemas
 from tfrio._example.feature_lists import is_plain
@@ -30,6 +31,8 @@ from tfrio.schema._fields import Schema
 
 __all__ = ["Job", "WriteOptions"]
 
+_NOTHING = Description()
+
 
 class Job:
     """Takes examples, columns and payloads in order. A rejected one changes nothing.
@@ -37,9 +40,6 @@ class Job:
     Args:
         sizes: The exact number of records for each shard, if that is fixed.
         float32: Store inferred float64 features as float32.
-
-    Attributes:
-        copied_schema: The schema for the manifest, if records come through `add_payloads`.
     """
 
     def __init__(
@@ -60,13 +60,15 @@ class Job:
         is_sharded = options.has_limit or bool(sizes)
         self.path, self.output, existing = open_output(dest, options, is_sharded)
         self.sharder = Sharder(self.output, options.max_records, options.max_bytes, sizes)
-        self._old_schema = existing.schema if existing else None
         self.records_before = existing.records if existing else 0
+        self._old = _NOTHING  # of the records that are appended to
+        if existing and existing.records:
+            self._old = Description(existing.schema, existing.class_names, existing.tfds_features)
         # Whether there are records that no schema describes.
-        self._has_opaque = bool(self.records_before and self._old_schema is None)
-        declared, inferred = appending_schemas(
-            schema, self._old_schema if self.records_before else None
-        )
+        self._has_opaque = bool(self.records_before and self._old.schema is None)
+        self._has_copies = False
+        self._flushed: Description | None = None
+        declared, inferred = appending_schemas(schema, self._old.schema)
         self.encoder = Encoder(declared, inferred, default_threads(), self.records_before, float32)
         if not (self.output.is_live and self.output.replaces):
             with self.writing():
@@ -76,6 +78,11 @@ class Job:
     def is_ours(self) -> bool:
         """False in a forked child, which never touches its parent's files."""
         return os.getpid() == self._process
+
+    @property
+    def records(self) -> int:
+        """How many records this job has taken."""
+        return self.encoder.count - self.records_before
 
     def check_is_usable(self) -> None:
         if not self.is_open:
@@ -117,12 +124,37 @@ class Job:
             self.drain()
 
     def add_payloads(self, payloads: Spans) -> None:
-        """Add records without checking them. `copied_schema` describes them."""
+        """Add records that must fit the schema, if there is one, as far as the first that fails."""
         self.drain()
-        self._has_opaque = True
+        if self.copied_schema is not None or not len(payloads):
+            self._has_opaque = True
+            self.encoder.count += len(payloads)
+            self.add_frames(Frames.around(payloads)) if len(payloads) else None
+            return
+        before = self.encoder.count
+        try:
+            self._has_opaque |= not self.encoder.admit_all(payloads)
+        except Error as error:
+            raise self.locate(error) from None
+        finally:
+            if self.encoder.count > before:
+                self.add_frames(Frames.around(payloads[: self.encoder.count - before]))
+
+    def add_copies(self, payloads: Spans, describe: Callable[[], Description]) -> None:
+        """Add records of another dataset. `describe` covers them, and all earlier copies."""
+        is_in_place = isinstance(self.output, InPlaceOutput)
+        description = describe() if self.records_before or is_in_place else _NOTHING
+        if self._old.schema is not None and description.schema is None:
+            self.add_payloads(payloads)  # they must fit the schema that is there
+            return
+        self._has_copies = True
+        self.check(description)
+        self.drain()
         self.encoder.count += len(payloads)
         if len(payloads):
             self.add_frames(Frames.around(payloads))
+        if is_in_place and description != self._flushed:  # so that a kill leaves the schema
+            self.flush(description)
 
     def add_columns(self, columns: Mapping[str, Column], count: int) -> None:
         """Add all of the rows or none. They are all encoded before any is written."""
@@ -146,25 +178,49 @@ class Job:
             if frames is not None:
                 self.sharder.write(frames)
 
-    def flush(self) -> None:
+    def flush(self, description: Description = _NOTHING) -> None:
         self.drain()
         if self.output.is_live:
             with self.writing():
                 self.sharder.file.flush()
-                self.output.flush(self._schema())
+                self.output.flush(self._tell(description))
+            self._flushed = description
 
-    def _schema(self) -> Schema | None:
-        is_alike = not self.records_before or self.copied_schema == self._old_schema
-        if self.copied_schema is not None and is_alike:
-            return self.copied_schema
-        return None if self._has_opaque else self.encoder.schema or None
+    def _tell(self, description: Description) -> Schema | None:
+        whole = self._merge(description)
+        if whole.class_names:
+            self.output.class_names = whole.class_names
+        if whole.tfds_features:
+            self.output.tfds_features = whole.tfds_features
+        return whole.schema if self.copied_schema is None else self.copied_schema
+
+    def check(self, description: Description) -> None:
+        """Raise if this description does not agree with the dataset that is appended to."""
+        self._merge(description)
+
+    def _merge(self, description: Description) -> Description:
+        """Return the description of the whole dataset, from that of the copied records."""
+        old = self._old
+        if not self._has_copies and (self.records or self.records_before or not description.schema):
+            # The encoder's schema has grown from the old one.
+            schema = None if self._has_opaque else self.encoder.schema or None
+            old, description = old.with_schema(schema), description.with_schema(schema)
+        if not self.records_before:
+            return description
+        merged = old.merge(description)
+        try:
+            merged.check("the dataset and the new records", "nothing was appended")
+        except Error as error:
+            raise self.locate(error) from None
+        return merged
 
     def finish_files(self) -> None:
         self.drain()
         with self.writing():
             self.sharder.finish()
 
-    def commit(self) -> None:
+    def commit(self, description: Description = _NOTHING) -> None:
+        """Publish the dataset. `description` gives its class names, and the fields of copies."""
         if self._is_failed:  # the caller caught that error, and must not think that all went well
             self._is_failed = False
             raise UsageError("an earlier write failed, so nothing was published", path=self.path)
@@ -172,13 +228,14 @@ class Job:
             return
         try:
             self.finish_files()
-            self.output.commit(schema := self._schema())
+            schema = self._tell(description)
+            self.output.commit(schema)
         except BaseException:
             self.abort()
             raise
         finally:
             self.is_open = self._is_failed = False
-        lost = self.encoder.schema | (self.copied_schema or {})
+        lost = self.encoder.schema | (description.schema or {})
         if schema is None and self._keeps_manifest and not all(map(is_plain, lost.values())):
             warn(f"{self.path} also holds records of unknown form, so its manifest has no schema")
 
@@ -187,11 +244,13 @@ class Job:
             self.is_open = False
             self.output.abort()
 
-    def stop(self) -> None:
+    def stop(self, describe: Callable[[], Description] = Description) -> None:
         """End after an exception. An in-place write keeps its records, and any other is aborted."""
-        if self.is_open and isinstance(self.output, InPlaceOutput) and not self.output.replaces:
-            self.commit()
-        self.abort()
+        try:
+            if self.is_open and isinstance(self.output, InPlaceOutput) and not self.output.replaces:
+                self.commit(describe())
+        finally:
+            self.abort()
 
     def set_aside(self) -> list[str]:
         """End without replacing anything. Returns the paths where the records were kept instead."""
@@ -221,7 +280,7 @@ class Sharder:
         self._output = output
         self._max_records = max_records
         self._max_bytes = max_bytes
-        self._sizes = sizes
+        self.sizes = sizes
         self._started = 0
         self._file: RecordFile | None = None
 
@@ -247,7 +306,7 @@ class Sharder:
 
     def _room_for(self, frames: Frames) -> int:
         tally, count = self.file.tally, len(frames)
-        limit = self._sizes[self._started - 1] if self._sizes else self._max_records
+        limit = self.sizes[self._started - 1] if self.sizes else self._max_records
         if limit is not None:
             count = min(count, limit - tally.records)
         if self._max_bytes is not None:
@@ -258,6 +317,6 @@ class Sharder:
 
     def finish(self) -> None:
         """End the last file, after making any empty shards that `sizes` calls for."""
-        while self._started < len(self._sizes):
+        while self._started < len(self.sizes):
             self.next_file()
         self._output.end_file(self.file)

@@ -13,8 +13,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from tfrio import Dataset, FormatError
-from tfrio._dataset.auto import with_auto_schema
-from tfrio._dataset.open import is_auto, with_stored_parts
+from tfrio._reading import with_auto_schema
+from tfrio._reading import is_auto, with_stored_parts
 from tfrio._dataset.plan import OnError
 from tfrio._limits import MAX_RECORD_BYTES
 from tfrio._reading import columns_of, files_of, skips_damage

@@ -9,8 +9,8 @@ from typing import IO, Any
 
 from tfrio import Dataset, Error, FormatError, Text, _arrow
 from tfrio._columns import Batch, missing_rows
-from tfrio._dataset.arrow import record_batches
 from tfrio._limits import parse_json
+from tfrio._read.arrow import record_batches
 from tfrio._records.schemas import common_schema
 from tfrio._row_errors import import_extra
 from tfrio._warnings import warn
@@ -37,7 +37,7 @@ _MOST_ROWS = 1 << 16
 def reader_of(dataset: Dataset) -> Any:
     """Return a `RecordBatchReader` of a dataset that has a schema."""
     fields = dataset.schema or {}
-    return _arrow.make_stream(record_batches(dataset, fields), _arrow.arrow_schema(fields))
+    return _arrow.make_stream(record_batches(dataset._reader, fields), _arrow.arrow_schema(fields))
 
 
 def write(dataset: Dataset, file: IO[bytes], options: Options) -> None:
@@ -46,7 +46,7 @@ def write(dataset: Dataset, file: IO[bytes], options: Options) -> None:
     names = {name: found for name, found in dataset.class_names.items() if name in fields}
     if names:
         schema = schema.with_metadata((schema.metadata or {}) | {_CLASS_NAMES: json.dumps(names)})
-    sized = ((batch, batch.nbytes) for batch in record_batches(dataset, fields))
+    sized = ((batch, batch.nbytes) for batch in record_batches(dataset._reader, fields))
     with pq.ParquetWriter(file, schema) as writer:
         for group in in_chunks(sized, _ROW_GROUP_BYTES):
             writer.write_table(pa.Table.from_batches(group))

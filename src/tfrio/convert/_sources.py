@@ -10,7 +10,7 @@ from typing import Any
 
 import tfrio
 from tfrio import Dataset
-from tfrio._dataset.open import is_auto
+from tfrio._reading import is_auto
 from tfrio._reading import check_ends, files_of
 from tfrio._records.data_file import ReadOptions
 from tfrio._records.folder import Folder

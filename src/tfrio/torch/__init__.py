@@ -14,12 +14,17 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import tfrio
-from tfrio import _reading
 from tfrio._columns import examples_of
+from tfrio._dataset.batches import Cursor
+from tfrio._dataset.plan import Plan
+from tfrio._dataset.views import Range, Shard
+from tfrio._read.reader import Reader
+from tfrio._read.resume import Resumption, cursor_at, name_epoch
 from tfrio._row_errors import UsageError, import_extra, whole_number
 from tfrio._warnings import warn
 
@@ -68,7 +73,10 @@ class IterableDataset(torch.utils.data.IterableDataset[Any]):
         self._tracker = Tracker()
 
     def set_epoch(self, epoch: int) -> None:
-        """Add `epoch` to the epoch of each shuffle in the view, from the next pass on."""
+        """Add `epoch` to the epoch of each shuffle in the view, from the next pass on.
+
+        A shuffle beneath `take` or `skip` stays as it is, so that they keep their records.
+        """
         self._tracker.set_epoch(whole_number("epoch", epoch))
 
     def __len__(self) -> int:
@@ -78,7 +86,7 @@ class IterableDataset(torch.utils.data.IterableDataset[Any]):
 
     def __iter__(self) -> Iterator[Any]:
         place = self._tracker.start_pass()
-        return self._tracked(self._items(self._own_view(place), place.position), place)
+        return self._tracked(self._items(self._own_reader(place), place.cursor[0]), place)
 
     def state_dict(self) -> dict[str, Any]:
         """The epoch and the position of this process, as a small dict of JSON values.
@@ -93,9 +101,9 @@ class IterableDataset(torch.utils.data.IterableDataset[Any]):
             )
             place = None
         place = place or self._tracker.next_start()
-        place.resumption = place.resumption or _reading.resumption_of(self._own_view(place))
+        place.resumption = place.resumption or self._make_resumption(place)
         ours = {"epoch": place.epoch, "skipped": place.skipped, "finished": place.is_finished}
-        return place.resumption.state_at(place.position) | ours
+        return place.resumption.save(place.cursor) | ours
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Make the next pass give the rest of the saved epoch. Later passes are whole."""
@@ -104,35 +112,46 @@ class IterableDataset(torch.utils.data.IterableDataset[Any]):
         if type(epoch) is not int or type(skipped) is not int or min(epoch, skipped) < 0:
             raise tfrio.FormatError("the state is not one that IterableDataset.state_dict() gave")
         place = Place(epoch, skipped, is_finished=bool(found.get("finished")))
-        place.position = _reading.resumption_of(self._own_view(place)).position_of(found)
+        place.resumption = self._make_resumption(place)
+        place.cursor = cursor_at(place.resumption.load(found))
         self._tracker.load(place)
 
-    def _own_view(self, place: Place) -> tfrio.Dataset:
-        """The records of a pass that this process gives."""
-        view = _reading.at_epoch(self._view, place.epoch)
-        view = view.skip(place.skipped) if place.skipped else view
+    def _own_reader(self, place: Place) -> Reader:
+        """Return the reader of the records of a pass that this process gives."""
+        reader = self._view._reader
+        plan = self._take_own_share(reader.plan.at_epoch(place.epoch), place)
+        return _for_this_process(reader.with_plan(plan))
+
+    def _make_resumption(self, place: Place) -> Resumption:
+        named = self._take_own_share(name_epoch(self._view._reader.plan, place.epoch), place)
+        return Resumption(self._own_reader(place), named)
+
+    def _take_own_share(self, plan: Plan, place: Place) -> Plan:
+        if place.skipped:
+            plan = Range(plan, place.skipped)
         worker = torch.utils.data.get_worker_info()
         if worker and worker.num_workers > 1:
-            view = _reading.worker_share(view, worker.id, worker.num_workers, self._size or 1)
-        return _for_this_process(view)
+            plan = Shard(plan, worker.id, worker.num_workers, run_length=self._size or 1)
+        return plan
 
-    def _items(self, view: tfrio.Dataset, start: int) -> Iterator[tuple[Any, int]]:
-        """Each batch or example, and the position that follows it."""
+    def _items(self, reader: Reader, start: int) -> Iterator[tuple[Any, Cursor]]:
+        """Yield each batch or example, and the place that follows it."""
         size, maker = self._size, self._maker
         if size is None:
-            for example, position in _reading.examples_from(view, start):
-                yield maker(example), position
+            for example, cursor in reader.examples(start):
+                yield maker(example), cursor
         elif maker.transform is None:
-            for batch, position in _reading.batches_from(view, start, size, self._drop_last):
-                yield batch_of(batch, maker.padding), position
+            for batch, cursor in reader.batches(size, start, self._drop_last):
+                yield batch_of(batch, maker.padding), cursor
         else:
-            examples = ((maker(e), position) for e, position in _reading.examples_from(view, start))
-            while len(group := list(islice(examples, size))) >= (size if self._drop_last else 1):
+            examples = ((maker(example), cursor) for example, cursor in reader.examples(start))
+            least = size if self._drop_last else 1
+            while len(group := list(islice(examples, size))) >= least:
                 yield collate([example for example, _ in group]), group[-1][1]
 
-    def _tracked(self, items: Iterator[tuple[Any, int]], place: Place) -> Iterator[Any]:
+    def _tracked(self, items: Iterator[tuple[Any, Cursor]], place: Place) -> Iterator[Any]:
         place.is_finished = False
-        for item, place.position in items:
+        for item, place.cursor in items:
             self._tracker.latest = place
             yield item
         place.is_finished = True
@@ -157,9 +176,9 @@ class Dataset(torch.utils.data.Dataset[Any]):
         pad: Mapping[Any, Any] | None = None,
     ) -> None:
         self._view = _checked(view)
-        _reading.check_ends(view, "a map-style dataset")
+        view._reader.check_ends("a map-style dataset")
         view[:0]  # refuses a view with no random access
-        self._length = _reading.full_length(view)
+        self._length = view._reader.plan.full_length()
         self._maker = ExampleMaker(view, transform, pad)
         self._view_in_worker: tfrio.Dataset | None = None
 
@@ -185,7 +204,8 @@ class Dataset(torch.utils.data.Dataset[Any]):
     def _own_view(self) -> tfrio.Dataset:
         if torch.utils.data.get_worker_info() is None:
             return self._view
-        self._view_in_worker = self._view_in_worker or _for_this_process(self._view)
+        if self._view_in_worker is None:
+            self._view_in_worker = tfrio.Dataset(_for_this_process(self._view._reader))
         return self._view_in_worker
 
 
@@ -195,13 +215,13 @@ def _checked(view: Any) -> tfrio.Dataset:
     return view
 
 
-def _for_this_process(view: tfrio.Dataset) -> tfrio.Dataset:
-    """In a worker, the view with one thread, since the other cores have workers of their own."""
+def _for_this_process(reader: Reader) -> Reader:
+    """In a worker, return the reader with one thread, since other cores have their own workers."""
     worker = torch.utils.data.get_worker_info()
     if worker is None:
-        return view
-    for file in _reading.files_of(view).values() if worker.num_workers > 1 else ():
-        if not file.has_path:
-            message = "workers cannot share a file object or a pipe: open a path, or use one worker"
-            raise UsageError(message, path=file.path)
-    return _reading.with_default_threads(view, 1)
+        return reader
+    unshared = [file.path for file in reader.list_files().values() if not file.has_path]
+    if unshared and worker.num_workers > 1:
+        message = "workers cannot share a file object or a pipe: open a path, or use one worker"
+        raise UsageError(message, path=unshared[0])
+    return replace(reader, threads=reader.threads or 1)

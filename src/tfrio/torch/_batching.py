@@ -17,7 +17,6 @@ from torch.utils.data._utils.collate import default_collate_fn_map
 
 import tfrio
 from tfrio._columns import Batch, Column, insert_missing, is_masked, join, ragged_of_counts
-from tfrio._reading import empty_batch
 from tfrio._row_errors import UsageError
 from tfrio.torch._padding import Padding
 from tfrio.torch._sending import LightDict, LightList, send_lightly
@@ -57,7 +56,7 @@ class ExampleMaker:
             raise TypeError(f"transform must be a function of one example, not {transform!r:.40}")
         self.transform = transform
         self.padding = None if pad is None or pad == {} else Padding(pad, view.schema)
-        self._models = None if view.schema is None else empty_batch(view)
+        self._models = None if view.schema is None else view._reader.empty_batch()
         if self.padding and self._models is not None and transform is None:
             self.padding.check_names(self._models)
 

@@ -14,12 +14,14 @@ from typing import Any
 
 import torch
 
-from tfrio._reading import Resumption
+from tfrio._dataset.batches import Cursor
+from tfrio._read.resume import Resumption, cursor_at
 
 # The places in the shared tensor. After these comes a flag for each worker, which says that the
 # worker has yet to start from the state that the main process loaded.
 _EPOCH, _IS_EPOCH_SET, _WAS_READ_BY_WORKERS, _LOADED_EPOCH, _LOADED_POSITION, _FLAGS = range(6)
 _MOST_WORKERS = 1024
+_START = cursor_at(0)
 
 
 @dataclass
@@ -28,14 +30,14 @@ class Place:
 
     Attributes:
         skipped: How many records of the view came before those that the workers share out.
-        position: The position of the next record, among this process's records.
+        cursor: How far the pass has come, among this process's records.
         is_finished: Whether the pass has ended.
         resumption: Makes the states of this process's records. It is kept to reuse its hashes.
     """
 
     epoch: int
     skipped: int = 0
-    position: int = 0
+    cursor: Cursor = _START
     is_finished: bool = False
     resumption: Resumption | None = None
 
@@ -80,7 +82,7 @@ class Tracker:
             self._loaded_in_worker = place
         else:
             self._shared[_LOADED_EPOCH] = place.epoch
-            self._shared[_LOADED_POSITION] = place.position
+            self._shared[_LOADED_POSITION] = place.cursor[0]
             self._shared[_FLAGS:] = True
             self._shared[_WAS_READ_BY_WORKERS] = False
         self.latest = place
@@ -93,7 +95,9 @@ class Tracker:
         if not self._shared[_FLAGS + (worker.id if worker else 0)]:
             return Place(int(self._shared[_EPOCH]))
         epoch, position = int(self._shared[_LOADED_EPOCH]), int(self._shared[_LOADED_POSITION])
-        return Place(epoch, skipped=position) if worker else Place(epoch, position=position)
+        return (
+            Place(epoch, skipped=position) if worker else Place(epoch, cursor=cursor_at(position))
+        )
 
     def start_pass(self) -> Place:
         """Where this pass starts. The caller keeps the result up to date."""

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from tfrio._reading import Values
+from tfrio._wire.ranges import Values
 
 # The sizes of tensor that are sent in a tray. Measured by the "raw" benchmark with a DataLoader.
 _TRAY_BYTES = range(1 << 16, 1 << 24)

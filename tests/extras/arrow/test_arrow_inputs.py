@@ -12,7 +12,7 @@ import tfrio
 from tests.support import assert_same
 from tfrio import Array, Bytes, Ragged, Steps, Text
 from tfrio._arrow import arrow_schema
-from tfrio._dataset.arrow import record_batches
+from tfrio._read.arrow import record_batches
 
 LISTS = [[1, 2], [], None, [3]]
 WORDS = ["a", "", None, "a word too long to lie in a view"]
@@ -201,7 +201,7 @@ def test_text_must_be_utf8_both_ways(path, column):
         tfrio.write(path, pa.table({"x": column.view(arrow_schema({"x": text})[0].type)}))
     tfrio.write(path, pa.table({"x": column}))
     with pytest.raises(tfrio.SchemaError, match="record 1.*not UTF-8"):
-        list(record_batches(tfrio.open(path), {"x": text}))
+        list(record_batches(tfrio.open(path)._reader, {"x": text}))
 
 
 def test_strings_beside_a_shape_that_names_features(path):

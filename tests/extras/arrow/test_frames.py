@@ -13,8 +13,8 @@ import pytest
 import tfrio
 from tests.inference.test_auto import COUNT, LATE, Pipe, ending_with
 from tests.support import example, framed
-from tfrio._dataset import auto
 from tfrio._example.images import encode_image
+from tfrio._read import auto
 
 BIG = 2**53 + 1
 PNG = encode_image(np.zeros((2, 3, 3), np.uint8), "png")

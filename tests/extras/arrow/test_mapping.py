@@ -11,7 +11,7 @@ import tfrio
 from tests.support import assert_same
 from tfrio import Array, Bytes, Image, Steps, Text
 from tfrio._arrow import arrow_schema
-from tfrio._dataset.arrow import record_batches
+from tfrio._read.arrow import record_batches
 
 PIXELS = np.arange(24, dtype=np.uint8).reshape(2, 4, 3)
 DTYPES = "bool int8 uint8 int16 uint16 int32 uint32 int64 uint64 float16 float32 float64"
@@ -54,7 +54,7 @@ CASES = [
 
 def as_table(path):
     dataset = tfrio.open(path)
-    batches = record_batches(dataset, dataset.schema)
+    batches = record_batches(dataset._reader, dataset.schema)
     return pa.Table.from_batches(batches, arrow_schema(dataset.schema))
 
 
@@ -133,8 +133,8 @@ def test_what_arrow_cannot_hold_names_its_column(path):
 def test_strings_follow_their_fields_rules(path):
     tfrio.write(path, [{"x": ["a"]}, {}, {"x": ["b", "c"]}])
     dataset = tfrio.open(path)
-    [batch] = record_batches(dataset.take(2), {"x": Text(default="none")})
+    [batch] = record_batches(dataset.take(2)._reader, {"x": Text(default="none")})
     assert batch["x"].to_pylist() == ["a", "none"]
     for field, cause in [(Text(), "record 1.*missing"), (Text(optional=True), "record 2.*found 2")]:
         with pytest.raises(tfrio.SchemaError, match=cause):
-            list(record_batches(dataset, {"x": field}))
+            list(record_batches(dataset._reader, {"x": field}))

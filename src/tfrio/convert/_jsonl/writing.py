@@ -8,10 +8,9 @@ from typing import IO, Any
 
 from tfrio import Dataset
 from tfrio._columns import dicts_of
-from tfrio._dataset.open import with_stored_parts
 from tfrio._example.feature_lists import Wanted
 from tfrio._example.parse import parse
-from tfrio._reading import Pass, columns_of, with_schema
+from tfrio._reading import Pass, columns_of, with_schema, with_stored_parts
 from tfrio._row_errors import BadRows
 from tfrio._wire.block import Block
 from tfrio.convert._json_values import PAYLOAD, dumps, has_values, json_column, tagged_bytes

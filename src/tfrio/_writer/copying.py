@@ -1,0 +1,270 @@
+"""Saving a view: what is saved is what is read.
+
+Payloads are copied untouched wherever that gives the view's records. Otherwise:
+
+- the features that `columns=` leaves out are dropped;
+- the records that `on_error` would skip are dropped;
+- an image that is resized, or an array that is converted to another dtype, is encoded again.
+
+The copy's description covers every feature that is left, so its manifest hides none.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import closing
+
+from tfrio._dataset.decoding import Function
+from tfrio._dataset.plan import Run
+from tfrio._description import Description
+from tfrio._example.decode.conversion import find_sources
+from tfrio._example.decode.decoder import DecodedColumns, Decoder, SchemaDecoder
+from tfrio._example.decode.schemaless import STEPS_SUFFIX, names_of, no_such_column
+from tfrio._example.encode.encoder import Encoder
+from tfrio._example.feature_lists import (
+    FeatureKey,
+    Wanted,
+    key_of,
+    with_encoding,
+)
+from tfrio._example.inference import Survey, features_of
+from tfrio._example.parse import parse
+from tfrio._example.resolve_encodings import resolve_encodings
+from tfrio._example.splice import Entries, join_entries, read_entries
+from tfrio._hints import hinted
+from tfrio._read.reader import Reader
+from tfrio._wire.block import Block
+from tfrio._wire.ranges import Spans
+from tfrio.errors import SchemaError
+from tfrio.schema._fields import (
+    Array,
+    Field,
+    Image,
+    Schema,
+    leaf_of,
+    named_sizes,
+    replace_leaf,
+    stored_key,
+    undecoded,
+)
+
+
+class Copy:
+    """One copy of a reader's records.
+
+    Args:
+        declared: Fields that join or replace the reader's, and that every record must fit.
+        describes: False if there will be no manifest, so that features need no fields.
+    """
+
+    def __init__(
+        self, reader: Reader, declared: Schema | None = None, describes: bool = True
+    ) -> None:
+        decoding = reader.decoding
+        self._reader = reader
+        self._drops = decoding.columns is not None
+        self._written = reader.description.schema or {}
+        own = decoding.schema
+        if declared and self._drops:
+            kept = set(_list_keys(own)) if own else set(decoding.columns or ())
+            declared = {n: f for n, f in declared.items() if stored_key(n, f) in kept}
+        self._declared = declared or {}
+        self._has_schema = own is not None or bool(self._declared)
+        self._describes = describes and self._has_schema
+        self._fields = self._add_size_fields((own or {}) | self._declared)
+        self._stored = (own or {}) | (decoding.stored or {}) | self._written
+        self._new_fields = self._choose_new_fields()
+        self._labels = _list_labels(self._fields)
+        self._unresolved = {n for n, f in self._fields.items() if with_encoding(f) != f}
+        self._resolved: Schema = {}
+        self._others = Survey()  # of the features that `_fields` lacks
+        self._keys: set[str] = set()
+
+    def count(self) -> int:
+        """Return how many records the copy will have, even if that means reading them all."""
+        length = self._reader.plan.full_length()  # a filter now has its answers, for both passes
+        if not self._reader.skips:
+            return length
+        trial = Copy(self._reader.without_reports(), self._declared, self._describes)
+        return sum(map(len, trial.blocks()))
+
+    def blocks(self, run: Run | None = None, start: int = 0) -> Iterator[Block]:
+        """Yield the records to store. Their origins are those of the source."""
+        reader = self._reader
+        run = run or reader.start()
+        with closing(run.losses):
+            blocks = reader.blocks(run, start)
+            for check in self._make_checks():
+                pieces = reader.map(check, run, blocks=blocks, may_divide=True)
+                blocks = (piece.block for piece in pieces)
+            if not self._drops and not self._describes and not self._new_fields:
+                yield from blocks
+                return
+            encoded = SchemaDecoder(self._new_fields)
+            work = Function(self._edit, row_bytes=encoded.row_bytes, expands=encoded.expands)
+            for piece in reader.map(work, run, blocks=blocks):
+                self._note(piece.columns, piece.block.payloads)
+                yield Block(piece.columns["payloads"], piece.block.origins)
+        if not start:
+            self._check_spelling()
+
+    def describe(self) -> Description:
+        """Return the description of the records that `blocks` has given so far."""
+        source = self._reader.description
+        schema = self._describe_features() if self._describes else None
+        names = {stored_key(name, field): name for name, field in self._written.items()}
+        class_names = {}
+        for name, key in self._list_features(schema).items():
+            classes = source.class_names.get(names.get(key, key))
+            if classes:
+                class_names[name] = classes
+        return Description(schema, class_names, source.tfds_features)
+
+    # Planning
+
+    def _add_size_fields(self, fields: Schema) -> Schema:
+        """Return the fields with those that their shapes name, which the copy cannot do without."""
+        known = self._written | (self._reader.decoding.fields or {})
+        sizes = {size for field in fields.values() for size in named_sizes(leaf_of(field).shape)}
+        stand_in = Array("int64", (None,), "list", optional=True)
+        absent = sorted(sizes - fields.keys()) if self._drops else []
+        return fields | {size: known.get(size, stand_in) for size in absent}
+
+    def _choose_new_fields(self) -> Schema:
+        """Return the field to write for each feature whose stored values are not what is read."""
+        written = {key_of(name, field): field for name, field in self._written.items()}
+        own = {name: field for name, field in self._fields.items() if name not in self._declared}
+        sources = find_sources(own, self._reader.decoding.stored)
+        sources |= find_sources(self._declared, self._stored)
+        new_fields = {}
+        for name, field in self._fields.items():
+            leaf = leaf_of(field)
+            is_resized = isinstance(leaf, Image) and leaf.resize is not None
+            if is_resized and written.get(key_of(name, field)) != field:
+                new_fields[name] = replace_leaf(field, resize=None)
+            elif name in sources:
+                new_fields[name] = with_encoding(field)
+        keys = _list_keys(self._fields)
+        for name, field in new_fields.items():
+            if keys.count(stored_key(name, field)) > 1:
+                message = "it is changed as it is read, and another field has its key: keep one"
+                raise SchemaError(message, feature=name)
+        return new_fields
+
+    def _make_checks(self) -> list[Decoder]:
+        """Return the decoders that every record must pass.
+
+        Fields that the records were written with need no check, unless bad records are to be left
+        out. Only then are images decoded too.
+        """
+        decoding, checks = self._reader.decoding, []
+        own = decoding.schema
+        if self._reader.skips:
+            checks.append(decoding.new_decoder(by_example=True))
+        elif own and any(self._written.get(name) != field for name, field in own.items()):
+            checks.append(decoding.with_schema(undecoded(own)).new_decoder())
+        if self._declared:
+            checks.append(SchemaDecoder(self._declared, self._fields, self._stored))
+        return checks
+
+    # One piece. This part may run on any thread.
+
+    def _edit(self, payloads: Spans) -> DecodedColumns:
+        """Return the payloads to store, the keys met, and the features that have no field yet."""
+        entries = read_entries(payloads, Wanted())
+        extra = {label for label in entries.keys() - self._labels if self._keeps(label)}
+        others = parse(payloads, _want(extra)) if extra and self._describes else None
+        kept = {label: entries[label] for label in entries.keys() & (self._labels | extra)}
+        if self._new_fields and len(payloads):
+            kept |= self._encode(payloads)
+        if self._new_fields or len(kept) < len(entries):
+            payloads = join_entries(kept, len(payloads)).payloads
+        return {"payloads": payloads, "keys": {label.key for label in entries}, "others": others}
+
+    def _keeps(self, label: FeatureKey) -> bool:
+        """Return whether a feature that has no field is part of the view."""
+        decoding = self._reader.decoding
+        if not self._drops:
+            return True
+        if decoding.fields is not None:
+            return decoding.has_undescribed(label.key)
+        names = decoding.columns or ()
+        return label.key in names or (label.is_steps and label.key + STEPS_SUFFIX in names)
+
+    def _encode(self, payloads: Spans) -> Entries:
+        """Return the entries of `_new_fields`, from the values that reading gives."""
+        read = {name: self._fields[name] for name in self._new_fields}
+        columns = SchemaDecoder(read, self._fields, self._stored).decode(payloads)
+        frames = Encoder(self._new_fields, {}, threads=1).encode(columns, len(payloads), 0)
+        return read_entries(frames.payloads, _want(_list_labels(self._new_fields)))
+
+    # The description
+
+    def _note(self, edited: DecodedColumns, payloads: Spans) -> None:
+        self._keys |= edited["keys"]
+        if not self._describes:
+            return
+        others = edited["others"]
+        self._others.add(dict(features_of(others)) if others else {}, len(payloads))
+        # A field that leaves its encoding open takes that of the first records that have it.
+        waiting = {name: self._fields[name] for name in self._unresolved}
+        met = {name: f for name, f in waiting.items() if stored_key(name, f) in self._keys}
+        self._unresolved -= met.keys()
+        self._resolved |= resolve_encodings(met, payloads)
+
+    def _describe_features(self) -> Schema:
+        schema = {name: with_encoding(field) for name, field in self._fields.items()}
+        schema |= self._resolved | self._new_fields
+        written = {key_of(name, field): (name, field) for name, field in self._written.items()}
+        if not self._drops:
+            for label, (name, field) in written.items():
+                if label not in self._labels:
+                    _add_field(schema, name, field)
+        inferred = self._others.schema()
+        for label, name in names_of(self._others.features).items():
+            if label in written and not self._drops:
+                continue
+            if len(self._others.features[label].kinds) > 1:
+                cause = "its type differs from record to record, so no manifest can describe it"
+                advice = "leave it out with {}, or write with {}"
+                raise SchemaError(hinted(cause, advice, "columns=", "manifest=False"), feature=name)
+            _add_field(schema, name, with_encoding(inferred[name]))
+        return schema
+
+    def _list_features(self, schema: Schema | None) -> dict[str, str]:
+        """Return the stored key of each feature that the copy may have, by name."""
+        if schema is not None:
+            return {name: stored_key(name, field) for name, field in schema.items()}
+        columns = self._reader.decoding.columns
+        names = self._reader.description.class_names if columns is None else columns
+        return {name: name for name in names}
+
+    def _check_spelling(self) -> None:
+        """Without a schema, only the whole pass can show that no record has a column."""
+        decoding = self._reader.decoding
+        if decoding.fields is not None or not self._keys:
+            return
+        for name in decoding.columns or ():
+            if self._keys.isdisjoint((name, name.removesuffix(STEPS_SUFFIX))):
+                raise no_such_column(name, self._keys)
+
+
+def _list_labels(fields: Schema) -> set[FeatureKey]:
+    return {key_of(name, field) for name, field in fields.items()}
+
+
+def _list_keys(fields: Schema) -> list[str]:
+    return [stored_key(name, field) for name, field in fields.items()]
+
+
+def _want(labels: set[FeatureKey]) -> Wanted:
+    features = {label.key for label in labels if not label.is_steps}
+    return Wanted(features, {label.key for label in labels if label.is_steps})
+
+
+def _add_field(schema: Schema, name: str, field: Field) -> None:
+    """Add a field, under a longer name if the view has given its name to another feature."""
+    key = stored_key(name, field)
+    while name in schema:
+        name += "_"
+    schema[name] = field._replace(key=None if name == key else key)
