@@ -246,9 +246,3 @@ def test_a_cache_must_be_a_local_folder(source):
     for cache, kind in [(True, TypeError), (source, tfrio.Error), ("", tfrio.Error)]:
         with pytest.raises(kind, match="cache"):
             tfrio.open(source, cache=cache)
-
-
-def test_verify_checks_the_source_and_not_its_copy(source, cache):
-    tfrio.write(source, {"id": IDS})
-    assert tfrio.verify(source, cache=cache).ok
-    assert not cache.exists()

@@ -13,7 +13,6 @@ import tfrio
 from tests.damage.files import contents, ids_in, manifest_of
 from tests.support import example, framed
 from tfrio._storage.local import LocalStore
-from tfrio._writing import WriteOptions, writing
 
 HALVES = [0.5, 1.5]  # float64, which reads as bytes without its manifest
 
@@ -165,12 +164,13 @@ def test_a_partition_column_that_the_records_hold_gets_no_warning(tmp_path):
 
 
 def write_with_names(path, names, **options):
-    with writing(path, {}, WriteOptions(class_names={"id": names}, **options)) as job:
-        job.add_example({"id": 0})
+    tfrio.write(path, {"id": [0]}, class_names={"id": names}, **options)
 
 
 def test_class_names_are_stored_and_kept_by_appends_and_repairs(path):
-    write_with_names(path, ["cat", "dog"], tfds_features={"a": [1]})
+    write_with_names(path, ["cat", "dog"])
+    document = json.loads(manifest_of(path).read_bytes())
+    manifest_of(path).write_text(json.dumps({**document, "tfds_features": {"a": [1]}}))
     tfrio.write(path, {"id": [1]}, append=True)
     write_with_names(path, ["cat", "dog", "émeu"], append=True, atomic=False)
     document = json.loads(manifest_of(path).read_bytes())
@@ -199,8 +199,10 @@ def test_a_stored_dataset_with_class_names_and_digits_in_its_name_keeps_opening(
     assert list(dataset) == [{"label": 1, "weight": 0.5}, {"label": 0, "weight": 1.5}]
 
 
-def test_manifests_that_disagree_give_no_class_names(tmp_path):
+def test_manifests_that_disagree_on_class_names_are_refused(tmp_path):
     write_with_names(tmp_path / "a", ["cat", "dog"])
     write_with_names(tmp_path / "b", ["dog"])
-    with pytest.warns(UserWarning, match="number the classes of 'id' differently"):
-        assert tfrio.open(tmp_path).class_names == {}
+    dataset = tfrio.open(tmp_path)
+    assert dataset.class_names == {}
+    with pytest.raises(tfrio.SchemaError, match="number its classes differently"):
+        dataset.read()

@@ -51,8 +51,6 @@ def open_reader(
     sources = tfds.with_split(source, split)
     found = find(sources, options, manifest, storage_options, has_schema=given is not None)
 
-    shared = {id(s): Description(s, found.class_names, found.tfds_features) for s in found.schemas}
-    found.descriptions = [shared[id(s)] for s in found.schemas]
     assembly: Assembly | None = None
     refusal = None
     descriptions = _describe_files(found, warns=given is None)

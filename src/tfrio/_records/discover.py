@@ -18,11 +18,12 @@ from enum import Enum, auto
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from tfrio._description import Description
 from tfrio._records.cache import cache_folder
 from tfrio._records.data_file import ChangedError, DataFile, ReadOptions
 from tfrio._records.folder import Folder
 from tfrio._records.listing import glob_visible
-from tfrio._records.manifest import ClassNames, Manifest, joined_class_names, with_way_to_ignore
+from tfrio._records.manifest import Manifest, with_way_to_ignore
 from tfrio._records.matching import Match, apply_manifest, warn_of_manifest_left_behind
 from tfrio._row_errors import UsageError
 from tfrio._storage import StorageOptions, locate, objects
@@ -40,27 +41,25 @@ from tfrio._storage.names import (
 from tfrio._storage.store import File, FileChangedError, Store
 from tfrio._warnings import warn
 from tfrio.errors import CorruptError, Error
-from tfrio.schema._fields import Schema
 
 _PAUSES = (0, 0.002, 0.005, 0.01, 0.03, 0.1, 0.2)  # seconds before each new look at a busy folder
+_UNDESCRIBED = Description()
 _MOST_MISSING = 1000  # to report; a file's name can claim any number of shards
 
 
 @dataclass
 class Found:
-    """A source's files in order, each with its manifest's schema or None.
+    """A source's files in order.
 
     Attributes:
+        descriptions: What each file's manifest says of its records. The files of one manifest share
+            one object, and so do the files that have none.
         missing: An error for each absent shard, if damage is being skipped.
-        class_names: Those of the manifests, without any feature on which they disagree.
-        tfds_features: That of the manifests, if they all have the same.
     """
 
     files: list[DataFile] = field(default_factory=list)
-    schemas: list[Schema | None] = field(default_factory=list)
+    descriptions: list[Description] = field(default_factory=list)
     missing: list[Error] = field(default_factory=list)
-    class_names: ClassNames = field(default_factory=dict)
-    tfds_features: Any = None
 
 
 def find(
@@ -148,7 +147,7 @@ class _Finder:
         self._globs: dict[tuple[Store, str], set[str]] = {}
         self._pipes: dict[str, File] = {}
         self._matches: dict[_Place, Match | None] = {}  # of whole manifests
-        self._applied: dict[int, Manifest] = {}  # by `id`
+        self._applied: dict[int, Description] = {}  # by the `id` of a manifest in `_folders`
         self._unlisted: dict[Folder, DataFile] = {}  # each folder's first file with no manifest
         self._missing: set[_Place] = set()
         self._being_published: list[_Place] = []  # noted only when manifests are ignored
@@ -205,9 +204,9 @@ class _Finder:
 
     def finish(self, source: Any) -> Found:
         """Give the warnings that were held back, and return what was found."""
-        found, manifests = self._found, list(self._applied.values())
+        found = self._found
         for folder, data in self._unlisted.items():
-            if not (self._has_schema or folder.warnings or manifests):
+            if not (self._has_schema or folder.warnings or self._applied):
                 warn_of_manifest_left_behind(folder, data)
         for folder in self._folders.values():
             for message in folder.warnings:
@@ -215,10 +214,7 @@ class _Finder:
         if self._being_published:
             folder, name = self._being_published[0]
             warn(f"a write of {folder.path_of(name)} has not finished, so its files may be mixed")
-        found.class_names = _common_class_names(manifests)
-        if manifests and all(m.tfds_features == manifests[0].tfds_features for m in manifests):
-            found.tfds_features = manifests[0].tfds_features
-        stored = {name for manifest in manifests for name in manifest.schema or ()}
+        stored = {name for applied in self._applied.values() for name in applied.schema or ()}
         typed = os.fsdecode(source) if isinstance(source, str | os.PathLike) else None
         warn_of_partitions([data.path for data in found.files], typed, stored)
         return found
@@ -246,7 +242,7 @@ class _Finder:
 
     def _add_object(self, file: File) -> None:
         self._found.files.append(DataFile(file, self._options))
-        self._found.schemas.append(None)
+        self._found.descriptions.append(_UNDESCRIBED)
 
     def _folder(self, store: Store, path: str) -> Folder:
         if path not in self._folders:
@@ -377,13 +373,19 @@ class _Finder:
         manifest = match.manifest if match and (data or match.manifest.is_open) else None
         data = data or folder.data_file(name)
         self._found.files.append(data)
-        self._found.schemas.append(manifest.schema if manifest else None)
+        self._found.descriptions.append(self._describe(manifest) if manifest else _UNDESCRIBED)
         if manifest:
-            self._applied[id(manifest)] = manifest
-        elif self._use_manifests:
+            return
+        if self._use_manifests:
             self._unlisted.setdefault(folder, data)
         elif folder.names and any(map(folder.has_backup, manifests_for(name))):
             self._being_published.append(place)
+
+    def _describe(self, manifest: Manifest) -> Description:
+        if id(manifest) not in self._applied:
+            description = Description(manifest.schema, manifest.class_names, manifest.tfds_features)
+            self._applied[id(manifest)] = description
+        return self._applied[id(manifest)]
 
     def _follow_link(self, link: _Place) -> tuple[Match | None, DataFile | None]:
         """A symbolic link with no manifest of its own uses that of its target."""
@@ -464,17 +466,6 @@ class _Finder:
 
 def _files_of(folder: Folder, set_name: SetName) -> list[str]:
     return set_name.files_among(folder.names or [])
-
-
-def _common_class_names(manifests: Iterable[Manifest]) -> ClassNames:
-    common: ClassNames = {}
-    disputed: set[str] = set()
-    for manifest in manifests:
-        common, features = joined_class_names(common, manifest.class_names)
-        disputed.update(features)
-    for feature in sorted(disputed):
-        warn(f"the files number the classes of {feature!r} differently, so it has no class names")
-    return {feature: names for feature, names in common.items() if feature not in disputed}
 
 
 def _partition_glob(store: Store, folder: str) -> str | None:

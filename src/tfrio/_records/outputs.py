@@ -18,6 +18,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from tfrio._description import merge_all
 from tfrio._hints import hinted
 from tfrio._records import data_file
 from tfrio._records.data_file import ChangedError, DataFile, Mark, ReadOptions
@@ -25,7 +26,6 @@ from tfrio._records.discover import Found, find
 from tfrio._records.manifest import ClassNames, Manifest, Tally, joined_class_names
 from tfrio._records.publish import Destination, Staged
 from tfrio._records.record_file import RecordFile
-from tfrio._records.schemas import common_schema
 from tfrio._row_errors import UsageError, whole_number
 from tfrio._storage import StorageOptions, locate, objects
 from tfrio._storage.compression import checked_compression, compression_by_suffix
@@ -515,10 +515,9 @@ class Existing:
     @classmethod
     def of(cls, found: Found) -> Existing:
         tallies = [_checked_tally(data, data is found.files[-1]) for data in found.files]
-        schemas = [schema for schema in found.schemas if schema is not None]
-        is_described = len(schemas) == len(found.files)
-        schema = common_schema(schemas) if is_described else None
-        return cls(found.files, tallies, schema, found.class_names, found.tfds_features)
+        merged = merge_all(found.descriptions)
+        merged.check("the files' manifests", "write the dataset again")
+        return cls(found.files, tallies, merged.schema, merged.class_names, merged.tfds_features)
 
     @property
     def records(self) -> int:

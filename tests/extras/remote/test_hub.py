@@ -73,6 +73,16 @@ def test_a_new_commit_is_never_mixed_with_the_old(hub, is_mirror):
         dataset.read()
 
 
+def test_a_global_shuffle_asks_for_a_cache_or_a_buffer(hub, tmp_path_factory):
+    tfrio.write(hub.folder / "a", data(0, 9))
+    dataset = tfrio.open(f"{URL}/a", **hub.options)
+    with pytest.raises(tfrio.Error, match="buffer=.*cache="):
+        dataset.shuffle(0)
+    cached = tfrio.open(f"{URL}/a", cache=tmp_path_factory.mktemp("cache"), **hub.options)
+    for shuffled in (dataset.shuffle(0, buffer=4), cached.shuffle(0)):
+        assert sorted(shuffled.read()["id"]) == list(range(9))
+
+
 def test_absent_things(hub):
     for url in (f"{URL}/absent", f"{URL}/absent/*", "hf://datasets/user/absent/a"):
         with pytest.raises(FileNotFoundError, match="absent"):
