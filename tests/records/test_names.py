@@ -188,7 +188,7 @@ def test_class_names_are_stored_and_kept_by_appends_and_repairs(path):
 def test_classes_that_are_numbered_differently_are_not_appended(path, atomic):
     write_with_names(path, ["cat", "dog"])
     before = contents(path.parent)
-    with pytest.raises(tfrio.SchemaError, match="numbers its classes differently"):
+    with pytest.raises(tfrio.SchemaError, match="number its classes differently"):
         write_with_names(path, ["dog"], append=True, atomic=atomic)
     assert contents(path.parent) == before
 
