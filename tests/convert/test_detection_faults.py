@@ -131,6 +131,12 @@ def test_nothing_is_left_out_unless_that_is_asked(read, format, files, told):
         assert read(format, {}, on_error="skip") == {"a.jpg": [CAT]}
 
 
+@pytest.mark.parametrize("folder", ["images", "photos"])
+def test_a_name_finds_its_file_as_macos_spells_it(read, folder):
+    found = read("coco", {"x.json": coco("\u00e9.jpg"), f"{folder}/e\u0301.jpg": JPEG})
+    assert list(found.values()) == [[CAT]]
+
+
 def test_skipping_everything_fails(read, path):
     with pytest.warns(UserWarning, match="skipped 1"), pytest.raises(tfrio.Error, match="no image"):
         read("coco", {"x.json": coco()}, on_error="skip")
@@ -201,6 +207,16 @@ def test_a_size_that_fits_either_way_up_asks_for_the_option(read, on_error):
         read("coco", {"x.json": coco(), "a.jpg": turned(3)}, on_error=on_error)
     assert read("coco", {}, exif="ignore") == {"a.jpg": [CAT]}
     assert read("coco", {}, exif="apply", overwrite=True) == {"a.jpg": [FLIPPED_CAT]}
+
+
+def test_exports_of_version_0_2_ignore_the_tag_and_count_from_0(read):
+    start = "<annotation><folder>JPEGImages</folder>"
+    text = voc().replace("<annotation>", start).replace("</size>", "</size><segmented/>")
+    files = {"Annotations/a.xml": text, "label_map.pbtxt": "item { id: 1 name: 'cat' }"}
+    assert read("voc", files | {"JPEGImages/a.jpg": turned(3)}) == {"a.jpg": [CAT]}
+    start = '{"info": {}, "licenses": [],\n"categories": [\n{"id": 1, "name": "cat"}],'
+    rest = json.dumps({key: json.loads(coco())[key] for key in ("images", "annotations")})
+    assert read("coco", {"x.json": start + rest[1:]}, overwrite=True) == {"a.jpg": [CAT]}
 
 
 @pytest.mark.parametrize("endian", "<>")

@@ -36,6 +36,8 @@ from tfrio.errors import FormatError, LimitError
 
 _ANNOTATIONS = "annotations.json"
 _LAYOUT = Layout("COCO", "images", (CROWD, DIFFICULT, TRUNCATED, AREA))
+# How an export starts. Its boxes fit the stored pixels, also where version 0.2 left an EXIF tag.
+_START = '{"info": {}, "licenses": []'  # pycocotools needs "info" to score results
 _MAX_BYTES = 1 << 32  # COCO's own largest file has about a ninth of this
 # The official download has these beside `instances_*.json`, about the same images.
 _OTHER_TASKS = re.compile(r"captions_|person_keypoints_|panoptic_|stuff_")
@@ -143,8 +145,8 @@ def _spell_id(value: object) -> str:
 def _list_classes(content: _Entry, file: Input) -> Classes:
     classes: Classes = {}
     for entry in content.get("categories") or ():
-        number, name = int(_spell_id(entry["id"])), valid_text(str(entry["name"]))
-        if entry["name"] is None or not name.strip():
+        number, name = int(_spell_id(entry["id"])), valid_text(str(entry["name"])).strip()
+        if entry["name"] is None or not name:
             raise FormatError(f"the category {number} has no name", path=file.name)
         if classes.setdefault(number, name) != name:
             raise FormatError(f"two categories have the id {number}", path=file.name)
@@ -173,6 +175,7 @@ def _list_images(document: _Document, categories: _Categories) -> Iterator[Annot
     title = os.path.basename(origin).rpartition(".")[0]
     places = finder.find_places(os.path.abspath(document.file.path), title)
     annotations = _group_annotations(document)
+    exif = "ignore" if _is_export(document.file) else None
     names: dict[str, list[str]] = {}
     for image, image_id in zip(document.content["images"], annotations, strict=True):
         name = str(image.get("file_name") or image.get("coco_url") or image["file_name"])
@@ -190,7 +193,13 @@ def _list_images(document: _Document, categories: _Categories) -> Iterator[Annot
         height = parse_number(image.get("height") or 0, f"the height of {name}", origin)
         read_boxes = partial(_read_boxes, annotations[image_id], categories, name, origin)
         split = places.split or split_of_path(path, finder.root)
-        yield Annotated(path, name, origin, read_boxes, split, image_id, (width, height))
+        yield Annotated(path, name, origin, read_boxes, split, image_id, (width, height), exif=exif)
+
+
+def _is_export(file: Input) -> bool:
+    start = f'{_START},\n"categories": [\n'.encode()
+    with open(file.path, "rb") as opened:
+        return opened.read(len(start)) == start
 
 
 def _group_annotations(document: _Document) -> dict[str, list[_Entry]]:
@@ -300,7 +309,7 @@ def _write_json(export: Export, split: WrittenSplit) -> None:
     )
     path = os.path.join(split.folder, _ANNOTATIONS)
     with open(path, "x", encoding="ascii", newline="\n") as file:
-        file.write('{"info": {}, "licenses": []')  # pycocotools needs "info" to score results
+        file.write(_START)
         _write_list(file, "categories", categories)
         _write_list(file, "images", images)
         _write_list(file, "annotations", _list_annotations(export.read_images(split), ids))

@@ -59,7 +59,8 @@ class Annotated(NamedTuple):
         origin: The annotation file, for messages.
         read_boxes: It is called in each pass, which saves keeping all the boxes.
         stated_size: The width and height that the annotation gives, with 0 for none.
-        in_pixels: False if the edges are fractions of the upright image's size, as in YOLO.
+        in_pixels: False if the edges are fractions of the image's size, as in YOLO.
+        exif: The value for `exif=` that the annotation's format or origin implies, if any.
     """
 
     path: str
@@ -70,6 +71,7 @@ class Annotated(NamedTuple):
     source_id: str
     stated_size: Size = (0, 0)
     in_pixels: bool = True
+    exif: str | None = None
 
 
 def build_table(
@@ -197,7 +199,7 @@ def _choose_orientation(
 ) -> int:
     """Return how the image was turned when its boxes were drawn.
 
-    The stated size tells, if it fits only one way up. Then `exif=` does, and then YOLO's rule.
+    The stated size tells, if it fits only one way up. Then `exif=` does, and then the annotation.
     """
     orientation = _exif.read_orientation(image.content)
     upright_size = _exif.turn_size(image.width, image.height, orientation)
@@ -210,10 +212,9 @@ def _choose_orientation(
         return _exif.UPRIGHT
     if not fits_stored:
         return orientation
-    if options.exif == "ignore":
-        return _exif.UPRIGHT
-    if options.exif == "apply" or not annotated.in_pixels:
-        return orientation
+    choice = options.exif or annotated.exif
+    if choice is not None:
+        return orientation if choice == "apply" else _exif.UPRIGHT
     cause = "an EXIF tag turns the image, and its listed size fits it either way up"
     advice = 'set {} to "apply" if the boxes were drawn on the turned image, or else to "ignore"'
     raise UsageError(hinted(cause, advice, "exif="), path=annotated.path)

@@ -27,6 +27,8 @@ _UNDONE_BY = {6: 8, 8: 6}  # each of the others undoes itself
 _ORIENTATION_TAG = 0x0112
 _SHORT, _LONG = 3, 4  # TIFF's types
 _ENTRY_BYTES = 12
+# What comes before the EXIF in JPEG, PNG and WebP files, by their first bytes.
+_MARKS = {b"\xff\xd8": b"Exif", b"\x89P": b"eXIf", b"RI": b"EXIF"}
 
 
 def turn_size(width: int, height: int, orientation: int) -> tuple[int, int]:
@@ -72,8 +74,11 @@ def clear_orientation(content: bytes) -> bytes:
 
 
 def _read_exif(content: bytes) -> bytes:
+    mark = _MARKS.get(content[:2])
+    if mark is None or mark not in content:  # this saves opening most images a second time
+        return b""
     with open_image(content) as image:
-        if image.format == "PNG" and b"eXIf" in content:
+        if image.format == "PNG":
             image.load()  # the chunk may come after the pixels
         exif: bytes = image.info.get("exif", b"")
     return exif.removeprefix(b"Exif\0\0")

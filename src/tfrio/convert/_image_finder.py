@@ -18,6 +18,7 @@ from __future__ import annotations
 import filecmp
 import os
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -141,7 +142,7 @@ class ImageFinder:
             folders = dict.fromkeys(os.path.join(self.root, *way) for way in ways)
             ranks.append(list(filter(os.path.isdir, folders)))
         nearest = next((rank for rank in ranks if any(map(_has_images, rank))), [])
-        own = tuple(part.casefold() for part in parts if not split_of_folder(part))
+        own = tuple(_spell_plainly(part) for part in parts if not split_of_folder(part))
         return Places(list(dict.fromkeys(f for rank in ranks for f in rank)), nearest, split, own)
 
     def find_near(self, name: str, places: Places, origin: str) -> str | None:
@@ -158,7 +159,7 @@ class ImageFinder:
             if is_bare and start > 0 and self.has_folder(parts[-2]):
                 return None
             for folder in places.nearest if is_bare else places.folders:
-                found = self._by_path.get(_fold(os.path.join(folder, *parts[start:])))
+                found = self._by_path.get(_to_key(os.path.join(folder, *parts[start:])))
                 if found:
                     return _choose_one(found, name, origin)
         return None
@@ -196,16 +197,16 @@ class ImageFinder:
             return None
         if _STARTS_OUTSIDE.match(name) and len(self._folders) == 1:  # it has been renamed
             parts = parts[-1:]
-        ending = "/".join(["", *parts]).casefold()
+        ending = _spell_plainly("/".join(["", *parts]))
         required = set()
         if any(folder in _ANNOTATION_FOLDERS for folder in places.own):
             required = set(places.own).difference(_ANNOTATION_FOLDERS)  # cam1 in labels/cam1
         found = []
-        for path in self._by_name.get(_fold(parts[-1]), ()):
-            spelt = path.replace(os.sep, "/").casefold()
+        for path in self._by_name.get(_to_key(parts[-1]), ()):
+            spelt = _spell_plainly(path)
             if not is_inside(path, scope) or not required.issubset(spelt.split("/")):
                 continue
-            if not spelt.endswith(ending) and not _fold(path).endswith(ending):
+            if not spelt.endswith(ending) and not _to_key(path).endswith(ending):
                 continue
             if may_be_same_split(places.split, split_of_path(path, self.root)):
                 found.append(path)
@@ -229,7 +230,7 @@ class ImageFinder:
 
     def has_folder(self, name: str) -> bool:
         """Return whether a folder of this name, below the root, has images directly in it."""
-        return name.casefold() in self._folder_names
+        return _spell_plainly(name) in self._folder_names
 
     @cached_property
     def images(self) -> list[str]:
@@ -250,14 +251,14 @@ class ImageFinder:
     def _by_path(self) -> dict[str, list[str]]:
         index = defaultdict(list)
         for path in self.images:
-            index[_fold(path)].append(path)
+            index[_to_key(path)].append(path)
         return index
 
     @cached_property
     def _by_name(self) -> dict[str, list[str]]:
         index = defaultdict(list)
         for path in self.images:
-            index[_fold(os.path.basename(path))].append(path)
+            index[_to_key(os.path.basename(path))].append(path)
         return index
 
     @cached_property
@@ -267,7 +268,7 @@ class ImageFinder:
 
     @cached_property
     def _folder_names(self) -> set[str]:
-        return {os.path.basename(folder).casefold() for folder in self._folders - {self.root}}
+        return {_spell_plainly(os.path.basename(path)) for path in self._folders - {self.root}}
 
     def list_images(
         self, annotations: Mapping[str, str], listed: Mapping[str, str], is_whole: bool
@@ -332,9 +333,14 @@ def _has_images(folder: str) -> bool:
         return any(is_image_name(entry.name) for entry in entries)
 
 
-def _fold(path: str) -> str:
-    """Return the path in lower case, with "/" between its parts and without an image's suffix."""
-    path = path.replace(os.sep, "/").casefold()
+def _spell_plainly(path: str) -> str:
+    """Return the path in lower case, with "/", and with the accents joined that macOS parts."""
+    return unicodedata.normalize("NFC", path.replace(os.sep, "/").casefold())
+
+
+def _to_key(path: str) -> str:
+    """Return the path spelt plainly, and without an image's suffix."""
+    path = _spell_plainly(path)
     return path.rpartition(".")[0] if is_image_name(path) else path
 
 

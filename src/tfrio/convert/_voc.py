@@ -95,6 +95,7 @@ def _read_label_maps(files: list[str], options: Options) -> Iterator[Classes]:
 
 def _list_images(files: list[str], finder: ImageFinder, is_whole: bool) -> Iterator[Annotated]:
     sizes: dict[str, Size] = {}
+    exported: set[str] = set()
     pairs = []
     for file in files:
         if is_whole and not file.lower().endswith(".xml"):
@@ -104,6 +105,8 @@ def _list_images(files: list[str], finder: ImageFinder, is_whole: bool) -> Itera
             finder.tally.add("passed over {} XML files that are not Pascal VOC's", file)
             continue
         sizes[file] = _read_size(root, file)
+        if _is_early_export(root, file):
+            exported.add(file)
         image = _find_image(root, file, finder)
         if image is not None:
             _check_objects(root, file, finder)
@@ -118,9 +121,19 @@ def _list_images(files: list[str], finder: ImageFinder, is_whole: bool) -> Itera
         if path in annotations:
             file = annotations[path]
             read_boxes = partial(_read_boxes, file, finder.options)
-            yield Annotated(path, name, file, read_boxes, split, name, sizes[file])
+            exif = "ignore" if file in exported else None
+            yield Annotated(path, name, file, read_boxes, split, name, sizes[file], exif=exif)
         else:
             yield Annotated(path, name, path, list, split, name)
+
+
+def _is_early_export(root: Element, file: str) -> bool:
+    """Return whether version 0.2 wrote a file. It kept EXIF tags, and its boxes ignore them."""
+    tags = [child.tag for child in root if child.tag != "object"]
+    if tags != ["folder", "filename", "size", "segmented"]:
+        return False
+    label_map = PurePath(file).parent.parent / FILE_NAME
+    return _get_text(root, "folder") == _LAYOUT.images and os.path.isfile(label_map)
 
 
 def _read_size(root: Element, file: str) -> Size:
@@ -142,11 +155,11 @@ def _find_image(root: Element, file: str, finder: ImageFinder) -> str | None:
     own_name = last if agrees else stem
     own = finder.find_near(own_name, places, file)
     if own is not None:
-        other = finder.find_near(stated, places, file) or own
+        other = own if stated == own_name else finder.find_near(stated, places, file) or own
         if other != own and not agrees:
             message = "{} files name another image, but go with the one of their own name"
             finder.tally.add(message, file)
-        is_in_subfolder = agrees and is_inside(other, os.path.join(os.path.dirname(own), ""))
+        is_in_subfolder = agrees and is_inside(other, os.path.dirname(own))
         names = [stated if is_in_subfolder and other != own else own_name]
     elif len(parts) > 1:
         names = [stated] if agrees else [stated, stem]

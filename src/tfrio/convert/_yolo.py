@@ -70,7 +70,7 @@ def read(inputs: list[Input], options: Options) -> Table:
             raise FormatError(message, path=source.name)
         if finder.source != finder.top:
             files += [entry.path for entry in list(os.scandir(finder.top)) if entry.is_file()]
-        settings = read_settings(source, files, options)
+        settings = read_settings(source, files, finder)
         images += _list_images(source, files, annotations, settings, finder)
         class_lists += [each.classes for each in settings.values() if each.classes]
     return build_table(images, merge_classes(class_lists), inputs[0].name, options, tally)
@@ -124,7 +124,9 @@ def _list_images(
         if path in annotations:
             file = annotations[path]
             read_boxes = partial(_read_boxes, file, find_settings(settings, file), finder.options)
-            yield Annotated(path, name, file, read_boxes, split, name, in_pixels=False)
+            yield Annotated(
+                path, name, file, read_boxes, split, name, in_pixels=False, exif="apply"
+            )
         else:
             yield Annotated(path, name, path, list, split, name)
 

@@ -11,7 +11,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import Any
 
@@ -62,9 +62,9 @@ def import_yaml() -> Any:
     return yaml
 
 
-def read_settings(source: Input, files: list[str], options: Options) -> dict[str, Settings]:
+def read_settings(source: Input, files: list[str], finder: ImageFinder) -> dict[str, Settings]:
     """Return the settings of each folder that has some. With none, a label map gives the names."""
-    own = os.path.abspath(source.path)
+    own, options = os.path.abspath(source.path), finder.options
     yaml_files = [own] if _is_yaml(own) else list(filter(_is_yaml, files))
     yaml_files.sort(key=lambda path: os.path.basename(path) != DATA_YAML)
     found = list(filter(None, (_read_yaml(path, options) for path in yaml_files)))
@@ -78,6 +78,11 @@ def read_settings(source: Input, files: list[str], options: Options) -> dict[str
             raise FormatError(f"it and {first.path} list different classes", path=each.path)
     if settings:
         return settings
+    above = os.path.join(os.path.dirname(finder.top), DATA_YAML)
+    if split_of_folder(os.path.basename(finder.top)) and os.path.isfile(above):
+        shared = _read_yaml(above, options)  # the source is one split of a larger set
+        if shared is not None:
+            return {"": replace(shared, splits={})}
     label_map = read_given_label_map(options)
     if label_map:
         return {"": Settings(label_map.path, label_map.classes)}

@@ -104,6 +104,13 @@ def test_splits_that_were_written_apart_are_read_apart(tmp_path, path):
     assert boxes(tmp_path / "val.rec") == {"b.jpg": [DOG]}
 
 
+def test_one_split_s_folder_has_the_names_in_the_data_yaml_above(tmp_path, path):
+    tfrio.write(path, [record(), record("b.jpg", ["dog"], [2])])
+    convert(path, tmp_path / "out", to_format="yolo", split={"train": 0.5, "val": 0.5})
+    convert(tmp_path / "out" / "val", tmp_path / "b.rec", from_format="yolo")
+    assert boxes(tmp_path / "b.rec") == {"b.jpg": [DOG]}
+
+
 def test_a_class_with_an_empty_name_is_refused(tmp_path):
     with pytest.raises(tfrio.FormatError, match=r"class 0, which has no name in .*data\.yaml"):
         read(tmp_path, "names:\n  0:\n  1: dog")
