@@ -79,10 +79,6 @@ class Ragged:
         self._offsets = self._valid = self._width = None
         return self
 
-    def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
-        for name, value in ({"_sparse": None} | state[1]).items():  # older pickles lack it
-            setattr(self, name, value)
-
     def _over(self, values: Any) -> Ragged:
         """The same rows over other values, one for one."""
         if self._width is not None:

@@ -138,6 +138,7 @@ def test_advice_on_tfds_splits_works(tmp_path):
     assert run("verify", tmp_path, "--tfds-split", "all").stdout.startswith("2 records")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["inspect", "schema", "count", "head", "cat", "verify"])
 def test_a_pipe_is_a_source(command, path):
     content = gzip.compress(framed(example(x=[7]), example(x=[8])))
@@ -147,6 +148,7 @@ def test_a_pipe_is_a_source(command, path):
     assert not piped.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arguments", [["cat"], ["repair", "-"]])
 def test_the_end_is_quiet_when_the_reader_leaves(arguments, path):
     tfrio.write(path, {"x": np.arange(100_000)})
@@ -164,6 +166,7 @@ def test_damage_still_fails_when_the_reader_leaves(path):
         assert process.wait() == 1
 
 
+@pytest.mark.slow
 @pytest.mark.posix
 @pytest.mark.parametrize("command", ["inspect", "schema", "count", "verify"])
 def test_progress_is_for_a_terminal_only(command, path):

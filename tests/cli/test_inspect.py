@@ -147,6 +147,7 @@ def test_figures_agree_with_plain_python(records):
         assert sum(found["kinds"].values()) == len(rows)
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_file(path):
     block = framed(example(x=[bytes(100_000)], n=[1])) * 100
     with path.open("wb") as file:

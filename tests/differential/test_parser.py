@@ -53,6 +53,7 @@ def fields(kind):
     return st.one_of(numbers, *strings) if kind == BYTES else numbers
 
 
+@pytest.mark.slow
 @given(blocks(), st.data())
 def test_a_schema_gives_the_same_columns_and_losses(records, data):
     kinds = {key: value[0] for found, _ in records for key, value in found.items() if value[0]}
@@ -97,6 +98,7 @@ def without_borrowed_dtypes(example):
     }
 
 
+@pytest.mark.slow
 @given(blocks(), seeds)
 def test_damage_under_good_checksums_is_judged_alike(records, rng):
     payloads = list(map(serialised, records))

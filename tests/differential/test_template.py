@@ -55,6 +55,7 @@ def test_records_of_one_layout_take_the_shortcut(names, rng):
     assert_same(examples, outcome(payloads, True)[0])
 
 
+@pytest.mark.slow
 @given(names, generators, st.sampled_from([[0], [7], range(12)]))
 def test_a_changed_bit_is_judged_alike(names, rng, rows):
     payloads = [bytearray(payload) for payload in records(names, rng)]

@@ -177,10 +177,12 @@ def test_a_colour_image_has_no_indices(round_trip, foreign):
         round_trip([np.zeros((2, 2, 3), "u1")], Image(indices=True))
 
 
-def test_one_frame_of_several_gets_a_warning(round_trip):
+def test_one_frame_of_several_is_written_only_if_it_is_asked_for(round_trip):
     file = encoded("L", "gif", save_all=True, append_images=[palette_image()])
-    with pytest.warns(UserWarning, match="only the current frame"):
-        round_trip([PIL.Image.open(io.BytesIO(file))])
+    image = PIL.Image.open(io.BytesIO(file))
+    with pytest.raises(tfrio.SchemaError, match=r"several frames.*image\.copy\(\)"):
+        round_trip([image])
+    assert_same(round_trip([image.copy()])[0], np.zeros((2, 2, 3), np.uint8))
 
 
 @pytest.mark.parametrize("at", [33, -12], ids=["before the pixels", "after them"])

@@ -218,3 +218,25 @@ def test_arrays_are_copied_when_they_are_written(path):
             reused[:] = number
             writer.write({"x": reused})
     assert tfrio.read(path)["x"][:, 0].tolist() == [0, 1, 2]
+
+
+def lists_in(path):
+    return tfrio.read(path)["x"].to_list()
+
+
+def test_empty_lists_and_missing_ones_stay_apart(path):
+    tfrio.write(path, [{"x": []}, {"x": None}])
+    assert lists_in(path) == [[], None]
+    column = [[], None] * 20 + [["a"]]  # the first block ends before the first text
+    tfrio.write(path, {"n": range(41), "x": column})
+    assert lists_in(path) == column
+    assert list(tfrio.open(path).schema) == ["n", "x"]
+
+
+@pytest.mark.parametrize(("first", "later"), [([[], None], [["a"]]), ([[]], [["a"], None])])
+def test_a_writer_that_cannot_keep_them_apart_asks_for_the_field(path, first, later):
+    with tfrio.Writer(path) as writer:
+        writer.write_batch({"x": first})
+        with pytest.raises(tfrio.SchemaError, match=r"before its type was known.*schema="):
+            writer.write_batch({"x": later})
+    assert lists_in(path) == first

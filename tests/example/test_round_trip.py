@@ -30,6 +30,7 @@ def comparable(field, value):
     return list(value) if isinstance(field, tfrio.Image) and len(field.shape) == 4 else value
 
 
+@pytest.mark.slow
 @settings(max_examples=2 * settings().max_examples)
 @given(fields(), st.sampled_from([1, 7]), generators)
 def test_every_field_by_example_by_batch_and_whole(tmp_path_factory, field, count, rng):

@@ -104,7 +104,8 @@ def other_format(file: bytes) -> str | None:
 
 def _unreadable(file: bytes) -> SchemaError:
     readable = ", ".join(_FORMATS)
-    if name := other_format(file):
+    name = other_format(file)
+    if name is not None:
         return SchemaError(
             f"the image's format is {name}, and tfrio decodes only {readable}: use Bytes()"
         )
@@ -257,7 +258,8 @@ def _indices(image: PIL.Image.Image, file: bytes) -> Values:
     if image.mode in ("P", "1"):
         return indices_of(image)
     values = _pixels(image, 1)[..., :1]
-    if image.format == "PNG" and (depth := file[png.DEPTH_AT]) < 8:
+    depth = file[png.DEPTH_AT] if image.format == "PNG" else 8
+    if depth < 8:
         values = values // (255 // (2**depth - 1))  # Pillow has scaled them to 8 bits
     return values
 
@@ -390,7 +392,8 @@ def encode_palette_image(image: PIL.Image.Image) -> bytes:
     image.putpalette(
         colours + [0, 0, 0, 255][: len(mode)] * (256 - len(colours) // len(mode)), mode
     )
-    image.save(file := io.BytesIO(), "png")
+    file = io.BytesIO()
+    image.save(file, "png")
     return file.getvalue()
 
 

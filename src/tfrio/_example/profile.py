@@ -23,12 +23,13 @@ from tfrio._example.feature_lists import (
     Stored,
     TooSparse,
     Wanted,
+    key_of,
 )
 from tfrio._example.inference import Extent, FeatureSurvey, Survey, features_of
 from tfrio._example.parse import parse
 from tfrio._row_errors import BadRows
 from tfrio._wire.ranges import Flags, Spans, Values, offsets_from_lengths
-from tfrio.schema._fields import Array, Field, Schema, Steps, leaf_of, stored_key
+from tfrio.schema._fields import Array, Field, Schema, leaf_of
 
 _KINDS = {BYTES: "bytes", FLOAT: "float", INT: "int64"}
 
@@ -89,7 +90,8 @@ class _FeatureProfile(FeatureSurvey):
             self._add_numbers(values.joined().view(self._raw_dtype.newbyteorder("<")))
 
     def _add_numbers(self, numbers: Values) -> None:
-        if numbers.dtype.kind == "f" and not (is_finite := np.isfinite(numbers)).all():
+        if numbers.dtype.kind == "f" and not np.isfinite(numbers).all():
+            is_finite = np.isfinite(numbers)
             self._not_finite += len(numbers) - int(np.count_nonzero(is_finite))
             numbers = numbers[is_finite]
         self._numbers.add(numbers)
@@ -119,8 +121,7 @@ class Profile(Survey):
         self._sizes = Extent()
         self._others = _Strings(look_of_payload)
         self._profiles = {
-            FeatureKey(stored_key(name, field), isinstance(field, Steps)): _FeatureProfile(field)
-            for name, field in schema.items()
+            key_of(name, field): _FeatureProfile(field) for name, field in schema.items()
         }
         self.features.update(self._profiles)
 

@@ -18,7 +18,7 @@ import numpy as np
 from tfrio._example.encode.from_values import EncodedImage
 from tfrio._example.images import check_decodable, open_image, translate_pillow_errors
 from tfrio.errors import Error
-from tfrio.schema._fields import Array, Schema, leaf_of
+from tfrio.schema._fields import Array, Bytes, Leaf, Schema, leaf_of
 
 _BATCH_ROWS = 100
 
@@ -67,7 +67,7 @@ def _find_features(dataset: Any) -> dict[str, Any]:
     transform, or a format with options such as `dtype=`, is the user's own change.
     """
     features = dict(dataset.features or {})
-    format = getattr(dataset, "format", None)  # an IterableDataset has neither of those
+    format = getattr(dataset, "format", None)  # an IterableDataset has no such options
     if format is None:
         return features
     if format["format_kwargs"]:
@@ -121,18 +121,18 @@ def _value(name: str, feature: Any, value: Any, declared: Schema) -> Any:
     if value is None:
         return None
     if _is(feature, "Image"):
-        return _image(
-            feature, value, name in declared and isinstance(leaf_of(declared[name]), Array)
-        )
+        return _image(feature, value, leaf_of(declared[name]) if name in declared else None)
     return feature.decode_example(value) if getattr(feature, "decode", False) else value
 
 
-def _image(feature: Any, value: Mapping[str, Any], needs_pixels: bool) -> Any:
-    """The image's file if an `Image` field can read it, and otherwise a Pillow image."""
+def _image(feature: Any, value: Mapping[str, Any], field: Leaf | None) -> Any:
+    """Return the image's file if the declared field, or an `Image`, can hold it. Else decode it."""
     file = value["bytes"]
     if file is None and os.path.isfile(value["path"] or ""):
         file = Path(value["path"]).read_bytes()
-    if file is not None and not needs_pixels:
+    if file is not None and isinstance(field, Bytes):
+        return file
+    if file is not None and not isinstance(field, Array):
         with suppress(Error), open_image(file) as image:
             check_decodable(image, file, (None, None), np.dtype(np.uint8))
             if getattr(feature, "mode", None) in (None, image.mode):

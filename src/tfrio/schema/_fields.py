@@ -336,7 +336,8 @@ def undecoded(schema: Schema) -> Schema:
 
 def undecoded_field(field: Field) -> Field:
     """`undecoded`, for one field."""
-    if not isinstance(leaf := leaf_of(field), Image):
+    leaf = leaf_of(field)
+    if not isinstance(leaf, Image):
         return field
     is_optional = field.optional or field.default is not None
     if isinstance(field, Steps):

@@ -131,3 +131,9 @@ def test_arrays_keep_their_dtype_and_shape_beside_images(path):
 def test_a_damaged_image_is_a_schema_error(path):
     with pytest.raises(tfrio.SchemaError, match="damaged"):
         tfrio.write(path, dataset_of([b"not an image"]))
+
+
+def test_declared_bytes_keep_any_file(path):
+    tiff = encoded(PIXELS[0], "tiff")
+    tfrio.write(path, dataset_of([tiff]), {"image": tfrio.Bytes()})
+    assert stored(path) == [tiff]

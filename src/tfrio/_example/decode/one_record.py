@@ -65,7 +65,8 @@ def schema_decoder(
     keys = {key for _, key, _, _ in fields}
 
     def decode(payload: bytes) -> Example | None:
-        if (features := _features(payload)) is None:
+        features = _features(payload)
+        if features is None:
             return None
         if not allows_other_keys and not keys.issuperset(features):
             return None
@@ -75,8 +76,8 @@ def schema_decoder(
             for name, key, readers, may_be_none in fields:
                 feature = features.get(key)
                 kind = feature and feature.WhichOneof("kind")
-                if read := readers.get(kind):
-                    example[name], is_empty = read(feature), False
+                if kind in readers:
+                    example[name], is_empty = readers[kind](feature), False
                 elif may_be_none and not kind:
                     example[name] = None
                 else:
@@ -93,13 +94,15 @@ def schemaless_decoder(columns: Sequence[str] | None) -> Callable[[bytes], Examp
     readers = {KIND_NAMES[kind]: read for kind, read in _LIST_READERS.items()}
 
     def decode(payload: bytes) -> Example | None:
-        if (features := _features(payload)) is None:
+        features = _features(payload)
+        if features is None:
             return None
         example: Example = {}
         try:
             for key in sorted(features) if columns is None else columns:
                 feature = features.get(key)
-                if kind := feature and feature.WhichOneof("kind"):
+                kind = feature and feature.WhichOneof("kind")
+                if kind:
                     example[key] = readers[kind](feature)
         except _MISFITS:
             return None
@@ -196,7 +199,8 @@ def _number_reader(dtype: np.dtype[Any], kind: int, shape: tuple[Any, ...]) -> _
         return values if shape else values[()]
 
     def one_integer(feature: Any) -> Any:
-        if low <= (value := _only(feature.int64_list.value)) <= high:
+        value = _only(feature.int64_list.value)
+        if low <= value <= high:
             return scalar(value)
         raise ValueError
 

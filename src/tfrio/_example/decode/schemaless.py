@@ -183,7 +183,8 @@ class SchemalessDecoder:
         return iter(_present_values(batch, count))
 
     def whole(self, decoded: DecodedColumns) -> Batch:
-        if unseen := self.unseen_columns():
+        unseen = self.unseen_columns()
+        if unseen:
             raise self._unseen_error(unseen[0])
         return self._named(
             {

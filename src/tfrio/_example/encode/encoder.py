@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import mmap
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -132,10 +132,12 @@ class Encoder:
                         slots.undo(moment)
                         self.add(self._flattened(example), is_flat=True)
                         return
-                    if (cell := slots.cell(name, value)) is None:
+                    cell = slots.cell(name, value)
+                    if cell is None:
                         continue
                 row[name] = cell
-                if (kind := type(cell)) is bytes:
+                kind = type(cell)
+                if kind is bytes:
                     size += len(cell)
                 elif kind is not int and kind is not float:
                     size += from_values.weight(cell)
@@ -221,6 +223,17 @@ class Encoder:
             else:
                 self._slots.widened_for(name, column)
 
+    def look_past_empty_lists(self, columns: Mapping[str, Column]) -> None:
+        """Infer the field of each column that starts with empty lists from its first real value.
+
+        Otherwise the first block could be written before the column's type is known.
+        """
+        found = {name: _find_value_after_empty_lists(column) for name, column in columns.items()}
+        if any(value is not None for value in found.values()):
+            for name, value in found.items():  # all of them, so that the schema keeps their order
+                with suppress(Error):  # it is raised again, with its record, when that is encoded
+                    self._slots.cell(name, value)
+
     def admit(self, payload: bytes) -> bool:
         """Count a serialised record, which must fit the schema. Returns whether there is one."""
         has_schema = bool(self._slots.by_name)
@@ -292,11 +305,23 @@ class Encoder:
                 stored.feature_lists[stored_key(name, slot.field)] = lists
                 continue
             if slot.basis is Basis.ONLY_EMPTY:
-                lists.kind = NO_KIND
-                if slot.field.default is None:
-                    self._slots.put(slot.without_kind())
+                slot = self._slots.put(slot.settle_empty_lists())
+                if not slot.is_assumed:
+                    lists.kind = NO_KIND
             stored.features[stored_key(name, slot.field)] = lists
         return serialise(stored)
+
+
+def _find_value_after_empty_lists(column: Column) -> Any:
+    """Return the first value that has a type, if an empty list comes before it. Otherwise None."""
+    if not nested.is_list(column):
+        return None
+    has_empty_list = False
+    for value in column:
+        if not nested.is_blank(value):
+            return value if has_empty_list else None
+        has_empty_list = has_empty_list or value is not None
+    return None
 
 
 def _locate(error: Any, feature: Any, record: int) -> Any:
@@ -324,9 +349,11 @@ def store_whole(slots: Slots, name: str, column: Column) -> Content:
         if is_exact and from_columns.is_vectorisable(slot.field, column):
             _note_missing(slots, name, from_columns.missing_in(column))
             return from_columns.store_column(slot.field, column)
-    elif isinstance(column, Ragged) and (strings := _ragged_strings(slots, name, column)):
-        _note_missing(slots, name, missing_rows(column))
-        return strings
+    elif isinstance(column, Ragged):
+        strings = _ragged_strings(slots, name, column)
+        if strings is not None:
+            _note_missing(slots, name, missing_rows(column))
+            return strings
     return _cells(slots, name, column)
 
 
@@ -352,7 +379,8 @@ def _ragged_strings(slots: Slots, name: str, column: Ragged) -> Lists | StepList
     if not _is_flat_strings(column.values):
         return None
     strings = column.values.tolist()
-    if (types := set(map(type, strings))) not in ({bytes}, {str}):
+    types = set(map(type, strings))
+    if types not in ({bytes}, {str}):
         return None
     field = slots.widened_for(name, ragged_of_width(column.values[:1], 1, 1)).field
     leaf = leaf_of(field)
@@ -392,14 +420,14 @@ def _convert_value(slots: Slots, name: str, value: Any) -> Cell:
     """Return the cell for one value of a column. A missing one makes the field optional."""
     cell = slots.cell(name, value)
     if cell is None and slots[name].is_required:
-        slots.put(slots[name].absent())
+        slots.put(slots[name].allow_absence())
     return cell
 
 
 def _note_missing(slots: Slots, name: str, is_missing: Flags | None) -> None:
     if is_missing is not None:
         try:
-            slots.put(slots[name].absent())
+            slots.put(slots[name].allow_absence())
         except SchemaError as error:
             raise BadRows.each({int(is_missing.argmax()): error}) from None
 
@@ -421,6 +449,7 @@ class Chunker:
         self._rows = self._rows_for(4 * self._row_bytes)
         self._rows = self._rows if is_measured else min(self._rows, _FIRST_ROWS)
         self._is_sparse = _is_sparse(columns, count)
+        encoder.look_past_empty_lists(columns)
         if not count:
             encoder.declare_from(columns)
         elif self._is_sparse:

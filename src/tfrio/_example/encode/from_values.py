@@ -56,7 +56,6 @@ from tfrio._example.tensors import encode_tensor
 from tfrio._limits import MAX_RANK
 from tfrio._row_errors import BadRows
 from tfrio._threads import map_ahead
-from tfrio._warnings import warn
 from tfrio._wire.ranges import Values, object_array, offsets_from_lengths
 from tfrio.errors import SchemaError
 from tfrio.ragged import Ragged
@@ -215,7 +214,8 @@ def _image_cell(field: Image, shape: Shape, value: Any) -> Cell:
         with open_image(file) as image:
             check_decodable(image, file, size, field.dtype, field.indices)
         return file
-    if (pixels := as_array(value)).dtype.kind not in "iu":
+    pixels = as_array(value)
+    if pixels.dtype.kind not in "iu":
         found = "text: pass a file's bytes" if isinstance(value, str) else pixels.dtype
         raise SchemaError(f"an image's pixels are {field.dtype}, not {found}")
     pixels = cast_value(pixels, field.dtype)
@@ -230,7 +230,10 @@ def _image_cell(field: Image, shape: Shape, value: Any) -> Cell:
 def _from_pillow(field: Image, image: Any) -> Values | bytes:
     """A Pillow image's pixels. A palette image becomes a PNG file at once, to keep its indices."""
     if getattr(image, "is_animated", False) and image.format != "MPO":
-        warn(f"only the current frame of a {image.format} image with several frames is stored")
+        raise SchemaError(
+            f"the {image.format} image has several frames, and only one would be kept: write the "
+            "file's bytes as Bytes(), or image.copy() for the current frame"
+        )
     if image.mode == "P" and (field.indices or (field.format == "png" and field.dtype == np.uint8)):
         return encode_palette_image(image)
     return indices_of(image) if field.indices and image.mode == "1" else pixels_of(image)
@@ -330,7 +333,8 @@ def _for_steps(field: Steps, value_type: type) -> Shortcut | None:
     flat_bytes = shortcut(step._replace(shape=(None, *step.shape), default=None), value_type)
 
     def together(steps: Any) -> Cell:
-        if not (content := flat_bytes(steps)):
+        content = flat_bytes(steps)
+        if not content:
             return None
         if not step.shape and step.encoding == "list":
             return np.frombuffer(content, NUMBER_DTYPES[list_kind(step.dtype)]).tolist()

@@ -123,14 +123,16 @@ def _field_of_list(value: Any) -> Field:
     shape = (None, *items.shape[1:])
     if is_python_value(value) and not items.size:
         raise NeedsSchema("its rows are all empty, so their type is unknown")
-    if is_python_value(value) or (dtype := np.asarray(value).dtype).kind == "O":
+    dtype = np.dtype(object) if is_python_value(value) else np.asarray(value).dtype
+    if dtype.kind == "O":
         return _field_of_items(items, shape)
     is_whole = items.size and all(isinstance(item, int | np.integer) for item in items.flat)
     return _field_of_dtype(_UINT64 if is_whole and dtype.kind == "f" else dtype, shape)
 
 
 def _uneven(value: Any) -> NeedsSchema:
-    rows = [field for row in value if row is not None and (field := field_of(row))]
+    fields = [field_of(row) for row in value if row is not None]
+    rows = [field for field in fields if field is not None]
     inner = leaf_of(rows[0]) if rows else Array("int64", (None,))
     step = inner._replace(shape=(None,) * len(inner.shape))
     return NeedsSchema("its rows differ in length", Steps(step))
@@ -156,10 +158,11 @@ def _field_of_types(types: set[type], shape: Shape) -> Leaf:
         return Bytes(shape)
     dtypes = []
     for cls in types:
+        python_dtypes = [dtype for base, dtype in _PYTHON_DTYPES if issubclass(cls, base)]
         if issubclass(cls, np.number | np.bool_):
             dtypes.append(np.dtype(cls))
-        elif dtype := next((d for base, d in _PYTHON_DTYPES if issubclass(cls, base)), None):
-            dtypes.append(np.dtype(dtype))
+        elif python_dtypes:
+            dtypes.append(np.dtype(python_dtypes[0]))
         else:
             names = " and ".join(sorted(cls.__name__ for cls in types))
             raise SchemaError(f"cannot store a value of type {names}")
@@ -188,7 +191,8 @@ def field_holding(old: Field, new: Field, is_python: bool) -> Field:
         hint = Bytes(leaf_of(old).shape) if is_strings else None
         raise NeedsSchema(f"it is {new!r} here, and was {old!r} in earlier records", hint)
     before, now = leaf_of(old), leaf_of(new)
-    if before.shape != now.shape and (shape := _shape_holding(before, now.shape)) != before.shape:
+    shape = before.shape if before.shape == now.shape else _shape_holding(before, now.shape)
+    if shape != before.shape:
         before = before._replace(shape=shape)
     if isinstance(before, Array) and isinstance(now, Array) and 0 not in now.shape:
         dtype = _dtype_holding(before, now, is_python)
@@ -217,7 +221,8 @@ def _dtype_holding(old: Array, new: Array, is_python: bool) -> np.dtype[Any]:
 
 
 def _shape_holding(old: Leaf, shape: Shape) -> Shape:
-    if (widened := widen_shape(old, shape)) is not None:
+    widened = widen_shape(old, shape)
+    if widened is not None:
         return widened
     hint = None
     if len(shape) == len(old.shape):

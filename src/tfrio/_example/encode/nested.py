@@ -19,7 +19,7 @@ from tfrio.errors import LimitError, SchemaError
 
 def holds_dicts(value: Any, depth: int = 0) -> bool:
     """Whether it is a dict, or a list of dicts at any depth, judging by its first real item."""
-    if not _is_list(value):
+    if not is_list(value):
         return isinstance(value, Mapping)
     first = next((item for item in value if not is_blank(item)), None)
     return depth < MAX_JSON_DEPTH and holds_dicts(first, depth + 1)
@@ -27,7 +27,7 @@ def holds_dicts(value: Any, depth: int = 0) -> bool:
 
 def is_blank(value: Any) -> bool:
     """Whether it is None or an empty list. Either can stand where dicts would."""
-    return value is None or (_is_list(value) and not len(value))
+    return value is None or (is_list(value) and not len(value))
 
 
 def flattened(items: Iterable[tuple[str, Any]], depth: int = 0) -> dict[str, Any]:
@@ -72,6 +72,7 @@ def _parts(name: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:
                 )
 
 
-def _is_list(value: Any) -> bool:
+def is_list(value: Any) -> bool:
+    """Return whether it is a list, a tuple or a 1-D array of objects."""
     is_objects = type(value) is np.ndarray and value.dtype == object and value.ndim == 1
     return is_objects or isinstance(value, list | tuple)

@@ -8,7 +8,7 @@ can be undone if the example that caused it is rejected.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Set
+from collections.abc import Callable, Container, Set
 from dataclasses import dataclass, replace
 from dataclasses import field as attribute
 from enum import Enum, auto
@@ -57,11 +57,16 @@ class Basis(Enum):
 
 @dataclass(frozen=True)
 class Slot:
-    """One feature's field. Slots are immutable: the methods return the slot to use from now on."""
+    """One feature's field. Slots are immutable: the methods return the slot to use from now on.
+
+    Attributes:
+        is_assumed: The field is int64 only because empty lists had to be written with some type.
+    """
 
     name: str
     field: Field
     basis: Basis
+    is_assumed: bool = False
     shortcuts: dict[type, Shortcut] = attribute(default_factory=dict, init=False)
 
     @classmethod
@@ -85,8 +90,8 @@ class Slot:
         """Whether the field is more than a placeholder."""
         return self.basis not in (Basis.ONLY_EMPTY, Basis.ONLY_ABSENT)
 
-    def implying(self, field: Field) -> Slot:
-        """After an Arrow table whose type for this feature corresponds to `field`."""
+    def imply(self, field: Field) -> Slot:
+        """Return the slot for a table whose type for this feature corresponds to `field`."""
         field = with_encoding(field._replace(optional=field.optional or self.field.optional))
         if self.basis is Basis.ONLY_ABSENT:
             return Slot(self.name, field, Basis.IMPLIED)
@@ -95,8 +100,8 @@ class Slot:
             return Slot(self.name, self.field, Basis.INFERRED)
         return self
 
-    def absent(self) -> Slot:
-        """After an example without this feature."""
+    def allow_absence(self) -> Slot:
+        """Return a slot that lets an example lack this feature."""
         if not self.is_required:
             return self
         if self.basis is Basis.DECLARED:
@@ -108,29 +113,37 @@ class Slot:
                 )
             )
         if self.field.default is not None:
-            warn(
-                hinted(
-                    f"feature {self.name!r}: empty lists were written before its type was known, "
-                    "and will read as missing",
-                    "declare it in {} to keep the two apart",
-                    "schema=",
-                )
+            cause = (
+                "it is missing, and could not be told from the empty lists that were written "
+                "before its type was known"
             )
-        return replace(
-            self, field=_able_to_show_gaps(self.field._replace(optional=True, default=None))
-        )
+            raise SchemaError(hinted(cause, "declare it as optional in {}", "schema="))
+        return replace(self, field=_make_ragged_if_zero_length(self.field._replace(optional=True)))
 
-    def without_kind(self) -> Slot:
-        """After its empty lists were written before its type was known. They read as missing."""
+    def settle_empty_lists(self) -> Slot:
+        """Return the slot to write its lists with, while all are empty and its type is unknown.
+
+        A list with no kind leaves the type open, but reads as missing. That will do, with `[]` as
+        the default, only if the feature is never really missing.
+        """
         if self.field.optional:
-            return replace(self, field=self.field._replace(default=[], optional=False)).absent()
-        return replace(self, field=self.field._replace(default=[]))
+            return Slot(self.name, self.field, Basis.INFERRED, is_assumed=True)
+        if self.field.default is None:
+            return replace(self, field=self.field._replace(default=[]))
+        return self
 
-    def holding(self, found: Field | None, is_python: bool, taken: Any) -> Slot:
-        """After a value whose field is `found` (None for `[]`). `taken` holds the names in use."""
+    def widen_for(self, found: Field | None, is_python: bool, taken: Container[str]) -> Slot:
+        """Return a slot whose field can also store a value of type `found`, or `[]` if it is None.
+
+        Args:
+            taken: The names that are in use.
+        """
         try:
             field, basis = self._widened(found, is_python)
-        except NeedsSchema as error:
+        except NeedsSchema:
+            if self.is_assumed and found is not None and leaf_of(found).shape:
+                cause = "its empty lists were written as int64, before its type was known"
+                error = NeedsSchema(cause, _with_open_length(found)._replace(optional=True))
             raise self.explain(error) from None
         if field is self.field:
             return self
@@ -163,7 +176,7 @@ class Slot:
             found = _with_open_length(found)
         default: Any = None if field.default is None else []
         found = found._replace(optional=field.optional, default=default)
-        return with_encoding(_able_to_show_gaps(found)), Basis.INFERRED
+        return with_encoding(_make_ragged_if_zero_length(found)), Basis.INFERRED
 
     def explain(self, error: NeedsSchema) -> SchemaError:
         """The error, with the schema line to pass."""
@@ -192,7 +205,7 @@ def _is_empty_list(field: Field) -> bool:
     return isinstance(field, Array) and field.shape == (0,)
 
 
-def _able_to_show_gaps(field: Field) -> Field:
+def _make_ragged_if_zero_length(field: Field) -> Field:
     """A mask cannot mark a row of zero values as missing, so such a field reads as a `Ragged`."""
     shape = leaf_of(field).shape
     is_empty = shape[:1] == (0,) and 0 not in shape[1:]
@@ -251,7 +264,8 @@ class Slots:
         return self.by_name.get(name) or self.put(Slot.unseen(name, self.records > 0))
 
     def put(self, slot: Slot) -> Slot:
-        if (old := self.by_name.get(slot.name)) is not slot:
+        old = self.by_name.get(slot.name)
+        if old is not slot:
             key = key_of(slot.name, slot.field)
             other = self._holders.get(key, slot.name)
             if other != slot.name:
@@ -266,7 +280,8 @@ class Slots:
 
     def _set(self, name: str, slot: Slot | None) -> None:
         self._decode_one = None
-        if old := self.by_name.get(name):
+        old = self.by_name.get(name)
+        if old is not None:
             del self._holders[key_of(name, old.field)]
             self._required.pop(name, None)
             self.typed.discard(name)
@@ -281,28 +296,29 @@ class Slots:
 
     def note_part(self, name: str) -> None:
         """Record that a feature such as `a/b/c` is a part of `a` and of `a/b`."""
-        parent = name
-        while parent := parent.rpartition("/")[0]:
+        parent = name.rpartition("/")[0]
+        while parent:
             self.groups.setdefault(parent, {})[name] = None
+            parent = parent.rpartition("/")[0]
 
     def note_absent(self, present: Set[str]) -> None:
-        """After a record that has only the `present` features."""
+        """Allow for a record that has only the `present` features."""
         if self._required.keys() <= present:
             return
         for name in [name for name in self._required if name not in present]:
             try:
-                self.put(self.by_name[name].absent())
+                self.put(self.by_name[name].allow_absence())
             except SchemaError as error:
                 error.feature = name
                 raise
 
     def imply(self, name: str, field: Field) -> None:
-        """After an Arrow table whose type for this feature corresponds to `field`."""
-        self.put(self[name].implying(infer.with_float32(field) if self._float32 else field))
+        """Take the field that a table's type for this feature corresponds to."""
+        self.put(self[name].imply(infer.with_float32(field) if self._float32 else field))
 
     def _hold(self, slot: Slot, found: Field | None, is_python: bool) -> Slot:
         found = infer.with_float32(found) if found and self._float32 else found
-        return self.put(slot.holding(found, is_python, self.by_name))
+        return self.put(slot.widen_for(found, is_python, self.by_name))
 
     def widened_for(self, name: str, column: Column) -> Slot:
         """The slot, once it can hold the rows of an array or a `Ragged`."""
@@ -370,7 +386,7 @@ class Slots:
             present[self._holders[key]] = _is_in_every_record(found)
         for name in [name for name in self._required if not present.get(name)]:
             if name not in self.typed:
-                self.put(self.by_name[name].absent())
+                self.put(self.by_name[name].allow_absence())
         to_check = {name: self.by_name[name].field for name in [*sorted(self.typed), *present]}
         SchemaDecoder(to_check).load(stored)
 
