@@ -71,3 +71,13 @@ def test_a_name_is_only_ever_a_string_in_generated_code(name):
     content = framed(example(**{name: [1]}))
     assert list(from_python("-", stdin=content)) == list(from_json("-", stdin=content)) == [name]
     assert code_shape(name) == code_shape("plain")
+
+
+def test_raw_bytes_are_read_as_stored_whatever_dtype_is_declared(path, tmp_path):
+    tfrio.write(path, {"x": np.uint16([[1, 2]])})
+    declared = tmp_path / "schema.json"
+    declared.write_text(tfrio.schema.to_json({"x": tfrio.Array("int32", (None,), "raw")}))
+    code = run("schema", path, "--schema", declared, "--format", "tensorflow").stdout
+    assert "tf.uint16" in code
+    assert "tf.int32" not in code
+    assert "1 to 2" in run("inspect", path, "--schema", declared).stdout

@@ -11,7 +11,6 @@ from tests.cli.running import refusal, run
 from tests.support import example, framed
 from tfrio._example.images import encode_image
 from tfrio._example.tensors import encode_tensor
-from tfrio._writing import WriteOptions, writing
 
 # 8 by 16, in four flat quarters, so that a turned or misfolded picture differs.
 COLOURS = np.array([[[255, 0, 0], [0, 255, 0]], [[0, 0, 255], [0, 0, 0]]], np.uint8)
@@ -110,8 +109,8 @@ def test_the_label_is_drawn():
 
 
 def test_classes_are_drawn_by_name(path):
-    with writing(path, {}, WriteOptions(class_names={"species": ["cat", "dog"]})) as job:
-        job.add_columns({"image": np.array([PNG] * 2, object), "species": np.array([1, 7])}, 2)
+    columns = {"image": [PNG] * 2, "species": [1, 7]}
+    tfrio.write(path, columns, class_names={"species": ["cat", "dog"]})
     by_hand = sheet_of_records(*({"image": [PNG], "label": [word]} for word in (b"dog", b"7")))
     assert np.array_equal(sheet_of(path)[0], by_hand[0])
 

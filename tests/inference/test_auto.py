@@ -52,10 +52,12 @@ def test_a_manifest_comes_before_inference(path):
     assert tfrio.read(path, "auto")["x"].tolist() == [[97, 97]]
 
 
-def test_a_schema_file_named_auto_wins(path, tmp_path):
+def test_a_schema_file_named_auto_needs_its_folder(path, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     path.write_bytes(framed(example(x=[1])))
     (tmp_path / "auto").write_text(to_json({"x": Array("int8")}))
-    assert tfrio.read(path, "auto")["x"].dtype == np.int8
+    assert tfrio.read(path, "auto")["x"].dtype == np.int64
+    assert tfrio.read(path, "./auto")["x"].dtype == np.int8
 
 
 def test_every_record_of_a_small_dataset_is_seen(path):

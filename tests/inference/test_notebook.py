@@ -13,7 +13,6 @@ from tests.pages import ROOT
 from tests.support import example, framed
 from tfrio._dataset import notebook
 from tfrio._example.images import encode_image
-from tfrio._reading import with_encoded_images
 
 RED = np.full((200, 100, 3), [255, 0, 0], np.uint8)
 TAGS = {"div", "p", "code", "table", "tr", "th", "td", "b", "i", "small", "br", "img"}
@@ -146,7 +145,9 @@ def test_large_records_and_listed_files_need_no_budget(path, monkeypatch):
 
 def test_tfds_frames_stay_encoded_beside_assembled_features():
     dataset = tfrio.open(ROOT / "tests" / "tfds" / "data", split="train")
-    encoded, decoded = with_encoded_images(dataset)[1], dataset[1]
+    reader = dataset._reader
+    undecoded = tfrio.Dataset(reader.with_decoding(reader.decoding.with_encoded_images()))
+    encoded, decoded = undecoded[1], dataset[1]
     assert encoded.keys() == decoded.keys()
     frames = [np.array(PIL.Image.open(io.BytesIO(f))) for f in encoded["steps/observation/image"]]
     assert np.array_equal(frames, decoded["steps/observation/image"])

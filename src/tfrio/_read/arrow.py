@@ -57,8 +57,8 @@ def record_batches(reader: Reader, schema: Schema) -> Iterator[Any]:
 
     def decode(payloads: Spans) -> DecodedColumns:
         if decoding.expected:
-            return decoding.expected.decode(plain._wanted, load, payloads)
-        return load(parse(payloads, plain._wanted))
+            return decoding.expected.decode(plain.wanted, load, payloads)
+        return load(parse(payloads, plain.wanted))
 
     work = Function(decode, row_bytes=plain.row_bytes, expands=plain.expands)
     for piece in reader.map(work):

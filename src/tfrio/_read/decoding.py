@@ -145,8 +145,8 @@ class Decoding:
             return SchemalessDecoder(self.columns, by_example)
         if self._needed_assembly:
             return self._needed_assembly.new_decoder()
-        decoder = SchemaDecoder(schema, self.fields, self.stored)
-        return self.expected.guard(decoder) if self.expected else decoder
+        guard = self.expected.decode if self.expected else None
+        return SchemaDecoder(schema, self.fields, self.stored, guard)
 
     @cached_property
     def decode_one(self) -> Callable[[bytes], dict[str, Any] | None]:

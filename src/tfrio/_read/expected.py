@@ -7,13 +7,12 @@ an error: reading on would hide that feature.
 from __future__ import annotations
 
 from collections.abc import Callable
-from copy import copy
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
-from tfrio._example.decode.decoder import DecodedColumns, SchemaDecoder, naming
+from tfrio._example.decode.decoder import DecodedColumns, naming
 from tfrio._example.decode.schemaless import Label
 from tfrio._example.feature_lists import NO_KIND, Lists, StepLists, Stored, Wanted
 from tfrio._example.inference import features_of
@@ -46,12 +45,6 @@ class ExpectedKeys:
             return None
         seen = {label.key for label in self.keys}
         return [name for name in self.columns if name not in seen]
-
-    def guard(self, decoder: SchemaDecoder) -> SchemaDecoder:
-        """Return a decoder that is like this one, but that rejects records with a new key."""
-        guarded = copy(decoder)
-        vars(guarded)["decode"] = partial(self.decode, decoder._wanted, decoder.load)
-        return guarded
 
     def decode(
         self, wanted: Wanted, load: Callable[[Stored], DecodedColumns], payloads: Spans

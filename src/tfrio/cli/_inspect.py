@@ -11,7 +11,8 @@ import click
 import numpy as np
 
 import tfrio
-from tfrio._reading import Profile, blocks, files_of
+from tfrio._example.decode.conversion import describe_as_stored
+from tfrio._example.profile import Profile
 from tfrio._warnings import printable, warn
 from tfrio.cli._options import reading_options, source_argument
 from tfrio.cli._terminal import counted, say, with_progress
@@ -44,7 +45,7 @@ def _summary(dataset: tfrio.Dataset) -> Summary:
     """Read every record, and give the JSON values that `--json` prints."""
     profile = Profile(_listed_schema(dataset))
     records_by_file: Counter[int] = Counter()
-    for block in blocks(dataset):
+    for block in dataset._reader.blocks():
         profile.add_payloads(block.payloads)
         numbers, counts = np.unique(block.origins[0], return_counts=True)
         records_by_file.update(dict(zip(numbers.tolist(), counts.tolist(), strict=True)))
@@ -56,7 +57,7 @@ def _summary(dataset: tfrio.Dataset) -> Summary:
             "compression": file.compression,
             "records": records_by_file[number],
         }
-        for number, file in files_of(dataset).items()
+        for number, file in dataset._reader.list_files().items()
     ]
     sizes = [file["bytes"] for file in files]
     figures = profile.summary()
@@ -72,7 +73,7 @@ def _summary(dataset: tfrio.Dataset) -> Summary:
 
 def _listed_schema(dataset: tfrio.Dataset) -> Schema:
     try:
-        return dataset.schema or {}
+        return describe_as_stored(dataset.schema or {}, dataset._reader.decoding.stored)
     except tfrio.SchemaError as error:
         warn(f"no fields are shown, since the manifests disagree on {error.feature!r}")
         return {}

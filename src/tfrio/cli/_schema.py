@@ -8,7 +8,10 @@ from typing import Any
 import click
 
 import tfrio
-from tfrio._reading import files_of, is_auto, no_such_column, with_schema
+from tfrio._example.decode.conversion import describe_as_stored
+from tfrio._example.decode.schemaless import no_such_column
+from tfrio._read.decoding import Decoding
+from tfrio._read.opening import is_auto
 from tfrio.cli._options import columns_option, reading_options, source_argument
 from tfrio.cli._tensorflow_code import dataset_lines, parser_lines, quoted
 from tfrio.cli._terminal import remark, say, with_progress
@@ -60,6 +63,8 @@ def schema(format: str, limit: Any, **open_options: Any) -> None:
             f"{key}/".startswith(f"{name.rstrip('/')}/") for key in fields
         ):
             raise no_such_column(name, _first_keys(dataset))
+    if format == "tensorflow":  # `decode_raw` needs the stored dtype, whatever --schema declares
+        fields = describe_as_stored(fields, dataset._reader.decoding.stored)
     if format == "json":
         say(*to_json(fields).splitlines())
     elif format == "python":
@@ -75,8 +80,10 @@ def schema(format: str, limit: Any, **open_options: Any) -> None:
 
 def _first_keys(dataset: tfrio.Dataset) -> list[str]:
     """The keys of the first record, unless it came from a pipe and is gone."""
-    can_reread = all(file.can_reread for file in files_of(dataset).values())
-    return list(next(iter(with_schema(dataset, None).take(1)), {})) if can_reread else []
+    if not dataset._reader.can_reread:
+        return []
+    schemaless = tfrio.Dataset(dataset._reader.with_decoding(Decoding()))
+    return list(next(iter(schemaless.take(1)), {}))
 
 
 def _python_lines(fields: Schema) -> Iterator[str]:

@@ -9,17 +9,16 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import tfrio
-from tfrio._reading import (
+from tfrio._example.pictures import (
     image_feature,
     label_feature,
     other_formats_in,
     picture_of,
     thumbnail,
-    with_encoded_images,
 )
+from tfrio._records.publish import Destination
 from tfrio._row_errors import with_nearest_keys
 from tfrio._storage import locate
-from tfrio._writing import Destination
 from tfrio.cli._options import (
     overwrite_option,
     reading_options,
@@ -75,7 +74,9 @@ def show(
     if format is None:
         raise click.BadParameter("the name must end in .png or .jpg", param_hint="--output")
     refuse_existing(output, overwrite)
-    tiles, told = _tiles(with_encoded_images(tfrio.open(**options)).take(records), image, label)
+    reader = tfrio.open(**options)._reader
+    undecoded = tfrio.Dataset(reader.with_decoding(reader.decoding.with_encoded_images()))
+    tiles, told = _tiles(undecoded.take(records), image, label)
     draw_sheet(tiles).save(picture := io.BytesIO(), format, quality=90)
     if output == "-":
         with standard_output(is_text=False) as out:

@@ -12,7 +12,6 @@ from collections.abc import Iterator
 from itertools import groupby
 
 import tfrio
-from tfrio._reading import files_of
 from tfrio._warnings import printable
 from tfrio.schema._fields import (
     Array,
@@ -67,7 +66,7 @@ def parser_lines(schema: Schema) -> Iterator[str]:
 
 def dataset_lines(dataset: tfrio.Dataset) -> Iterator[str]:
     """A `tf.data.Dataset` of the files, unless one is a pipe."""
-    files = files_of(dataset).values()
+    files = dataset._reader.list_files().values()
     if not all(file.has_path for file in files):
         return
     yield from ["", ""]

@@ -7,12 +7,13 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import BinaryIO
 
 import click
 
 from tfrio import Dataset
-from tfrio._reading import Progress, watched
+from tfrio._dataset.progress import Progress
 from tfrio._warnings import printable
 
 
@@ -23,7 +24,7 @@ def shows_progress() -> bool:
 
 def with_progress(dataset: Dataset) -> Dataset:
     """The dataset, with a bar for each pass if stderr is a terminal."""
-    return watched(dataset, Progress(shows_progress()))
+    return Dataset(replace(dataset._reader, progress=Progress(shows_progress())))
 
 
 def remark(*lines: str) -> None:

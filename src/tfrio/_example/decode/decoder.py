@@ -7,7 +7,7 @@ reading loop asks of any decoder.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any, Protocol, TypeAlias, TypeVar
 
@@ -62,6 +62,8 @@ from tfrio.schema._fields import (
 
 # Decoded columns. Each decoder chooses the keys; `batch` and `examples` turn them into names.
 DecodedColumns: TypeAlias = dict[Any, Column]
+# Takes the keys that a decoder wants, its `load`, and the payloads to parse and load.
+Guard: TypeAlias = Callable[[Wanted, Callable[[Stored], DecodedColumns], Spans], DecodedColumns]
 
 Form = TypeVar("Form", Lists, StepLists)
 
@@ -96,11 +98,20 @@ class SchemaDecoder:
         others: Fields that are not wanted, but that a shape may name.
         stored_fields: The fields that the records were written with, if they are known. An array
             that `schema` declares with another dtype is converted to it.
+        guard: Parses the payloads in the decoder's place, so that it can check them first.
+
+    Attributes:
+        wanted: The keys that `load` needs to have been parsed.
     """
 
     def __init__(
-        self, schema: Schema, others: Schema | None = None, stored_fields: Schema | None = None
+        self,
+        schema: Schema,
+        others: Schema | None = None,
+        stored_fields: Schema | None = None,
+        guard: Guard | None = None,
     ) -> None:
+        self._guard = guard
         self._schema = schema
         leaves = [leaf_of(field) for field in schema.values()]
         named = {size for leaf in leaves for size in leaf.shape if isinstance(size, str)}
@@ -115,7 +126,7 @@ class SchemaDecoder:
         # forms is looked for only where it is wanted.
         declared = {(stored_key(n, f), isinstance(f, Steps)) for n, f in known.items()}
         self._unsure = {key for key, is_steps in keys if (key, not is_steps) not in declared}
-        self._wanted = Wanted(
+        self.wanted = Wanted(
             {key for key, is_steps in keys if not is_steps} | self._unsure,
             {key for key, is_steps in keys if is_steps} | self._unsure,
         )
@@ -124,7 +135,9 @@ class SchemaDecoder:
         self.expands = any(isinstance(f, Image) or f.encoding == "tensor" for f in leaves)
 
     def decode(self, payloads: Spans) -> DecodedColumns:
-        return self.load(parse(payloads, self._wanted))
+        if self._guard is not None:
+            return self._guard(self.wanted, self.load, payloads)
+        return self.load(parse(payloads, self.wanted))
 
     def load(self, stored: Stored) -> DecodedColumns:
         """The columns of records that are already parsed."""

@@ -140,10 +140,11 @@ class Slot:
         """
         try:
             field, basis = self._widened(found, is_python)
-        except NeedsSchema:
+        except NeedsSchema as error:
             if self.is_assumed and found is not None and leaf_of(found).shape:
                 cause = "its empty lists were written as int64, before its type was known"
-                error = NeedsSchema(cause, _with_open_length(found)._replace(optional=True))
+                wanted = _with_open_length(found)._replace(optional=True)
+                raise self.explain(NeedsSchema(cause, wanted)) from None
             raise self.explain(error) from None
         if field is self.field:
             return self
@@ -190,7 +191,9 @@ class Slot:
         """Return the error for a number whose whole part the field would change."""
         leaf = leaf_of(self.field)
         assert isinstance(leaf, Array)
-        keeper = "float64" if float(number) == number else "int64"
+        keeper = "float64"
+        if float(number) != number:
+            keeper = "int64" if number < 2**63 else "uint64"
         field = replace_leaf(self.field, dtype=keeper, encoding=None)
         cause = f"it would be stored as {leaf.dtype}, which changes the whole part of {number}"
         advice = f"pass {{}} to keep the value, or declare {leaf.dtype} to round it"
