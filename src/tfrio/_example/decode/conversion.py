@@ -8,7 +8,8 @@ converted to the declared dtype.
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -29,6 +30,8 @@ from tfrio.schema._fields import (
     leaf_of,
 )
 
+F = TypeVar("F", bound=Field)
+
 _INT64 = np.dtype(np.int64)
 # For each kind of stored dtype, the kinds that it converts to. A time is a count of its unit.
 _CONVERTS_TO = {
@@ -42,7 +45,7 @@ _CONVERTS_TO = {
 }
 
 
-def find_sources(schema: Schema, stored_fields: Schema | None) -> dict[str, Array]:
+def find_sources(schema: Mapping[str, Field], stored_fields: Schema | None) -> dict[str, Array]:
     """Return the source of each array in `schema` that is stored in another way than it says.
 
     Fields are matched by their stored keys. Raises a `SchemaError` if no value could convert.
@@ -106,7 +109,7 @@ def _reads_alike(written: Array, declared: Array) -> bool:
     return written.encoding in (None, declared.encoding)
 
 
-def _with_absence_of(declared: Field, field: Field) -> Field:
+def _with_absence_of(declared: Field, field: F) -> F:
     """Return `field` with the key of `declared`, and with its rule for a missing feature."""
     field = field._replace(key=declared.key, optional=declared.optional)
     try:
