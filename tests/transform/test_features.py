@@ -271,6 +271,14 @@ def test_new_labels_lose_the_names_even_if_they_are_among_the_old(labelled, out,
     assert not tfrio.open(out).class_names
 
 
+@pytest.mark.parametrize("shards", [None, 2])
+def test_new_labels_can_be_given_names(labelled, out, shards):
+    names = {LABEL: ["dog", "cat"]}
+    options = {"class_names": names, "shards": shards}
+    tfrio.transform(labelled, out, lambda b: b | {LABEL: 1 - b[LABEL]}, **options)
+    assert tfrio.open(out).class_names == names
+
+
 def test_a_name_in_columns_selects_what_is_under_it(labelled, out):
     seen = []
     tfrio.transform(labelled, out, seen.extend, columns=["image/class"])

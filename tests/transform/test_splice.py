@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 from tests.support import example, framed
 from tfrio import proto
 from tfrio._example import splice
-from tfrio._example.decode.schemaless import Label
-from tfrio._example.feature_lists import Wanted
+from tfrio._example.feature_lists import FeatureKey, Wanted
 from tfrio._example.proto_bytes import serialise_message
 from tfrio._row_errors import BadRows
 from tfrio._wire.block import Block
@@ -81,11 +80,11 @@ def read_all(payloads):
 def check_edits(payloads, dropped, old_key, new_key, added_key):
     added = [example(**{added_key: [200 * row]}) for row in range(len(payloads))]
     entries = read_all(payloads)
-    renamed = entries.pop(Label(old_key, False), None)
+    renamed = entries.pop(FeatureKey(old_key, False), None)
     for key in (dropped, new_key):
-        entries.pop(Label(key, False), None)
+        entries.pop(FeatureKey(key, False), None)
     if renamed is not None:
-        entries[Label(new_key, False)] = splice.rename_entries(renamed, new_key)
+        entries[FeatureKey(new_key, False)] = splice.rename_entries(renamed, new_key)
     frames = splice.join_entries(entries | read_all(added), len(payloads))
     expected = [
         edit_with_protobuf(payload, dropped, old_key, new_key, more)
@@ -131,7 +130,7 @@ def test_a_payload_that_is_cut_anywhere_is_rejected_by_its_row():
 
 def test_neighbouring_entries_are_copied_as_one_run():
     entries = read_all([example(a=[n], b=[b"x" * n], c=[0.5], d=[1], e=[2]) for n in range(200)])
-    del entries[Label("c", False)]
+    del entries[FeatureKey("c", False)]
     with mock.patch.object(splice, "strings", wraps=splice.strings) as copying:
         splice.join_entries(entries, 200)
     assert copying.call_count == 2

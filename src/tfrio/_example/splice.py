@@ -22,9 +22,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from tfrio._example.decode.schemaless import Label
 from tfrio._example.encode.serialise import Part, chain, headed, strings, too_large
-from tfrio._example.feature_lists import TooSparse, Wanted
+from tfrio._example.feature_lists import FeatureKey, TooSparse, Wanted
 from tfrio._example.parse import reference
 from tfrio._example.parse.entries import find_entries
 from tfrio._example.proto_bytes import key_order
@@ -44,7 +43,7 @@ from tfrio._wire.ranges import (
 )
 
 # Each feature's whole entry in each record. Its size is 0 where the record lacks the feature.
-Entries: TypeAlias = dict[Label, Spans]
+Entries: TypeAlias = dict[FeatureKey, Spans]
 
 # Each decline costs another pass over the block, so they are bounded.
 _MAX_DECLINES = 16
@@ -76,7 +75,7 @@ def read_entries(payloads: Spans, wanted: Wanted) -> Entries:
     unusual = np.delete(np.arange(count), usual) if parts else np.arange(count)
     with blaming(unusual.take):
         parts.append((unusual, _read_with_protobuf(payloads[unusual].tolist(), wanted)))
-    by_label: dict[Label, list[tuple[Ints, Spans]]] = {}
+    by_label: dict[FeatureKey, list[tuple[Ints, Spans]]] = {}
     for rows, entries in parts:
         for label, spans in entries.items():
             by_label.setdefault(label, []).append((rows, spans))
@@ -91,11 +90,11 @@ def _read_usual(payloads: Spans, wanted: Wanted) -> Entries:
     context_starts[lacks_context] = context_ends[lacks_context] = starts[lacks_context]
     reject(context_ends > ends)
     features = _read_map(data, context_starts, context_ends, wanted.features)
-    entries = {Label(key, False): spans for key, spans in features}
+    entries = {FeatureKey(key, False): spans for key, spans in features}
     if not every(context_ends == ends):
         lists_starts = enter_only(data, context_ends, ends, FIELD_2)
         feature_lists = _read_map(data, lists_starts, ends, wanted.feature_lists)
-        entries |= {Label(key, True): spans for key, spans in feature_lists}
+        entries |= {FeatureKey(key, True): spans for key, spans in feature_lists}
     return entries
 
 
@@ -136,7 +135,9 @@ def _read_with_protobuf(payloads: Sequence[bytes], wanted: Wanted) -> Entries:
                 if keys is None or entry.key in keys:
                     value = entry.value.SerializeToString()
                     field = header(FIELD_2, len(value)) + value
-                    found[Label(entry.key, is_steps)] = _entry_head(entry.key, len(field)) + field
+                    found[FeatureKey(entry.key, is_steps)] = (
+                        _entry_head(entry.key, len(field)) + field
+                    )
         records.append(found)
     labels = dict.fromkeys(label for found in records for label in found)
     if wanted.features is None:
@@ -185,7 +186,7 @@ def rename_entries(entries: Spans, key: str) -> Spans:
     return Spans.between(data, offsets)
 
 
-def join_entries(entries: Mapping[Label, Spans], count: int) -> Frames:
+def join_entries(entries: Mapping[FeatureKey, Spans], count: int) -> Frames:
     """Return `count` framed records that hold these entries. Rejects any that is too large."""
     labels = sorted(entries, key=lambda label: key_order(label.key.encode()))
     features = _chain_runs((entries[label] for label in labels if not label.is_steps), count)

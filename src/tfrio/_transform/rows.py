@@ -43,6 +43,9 @@ def _is_reordered(old: Column, new: Column) -> bool:
     if is_same(old, new):
         return False
     old, new = _make_comparable(old, new)
+    is_scalars = _is_plain(old) and _is_plain(new) and old.size == new.size == len(old)
+    if is_scalars and not np.array_equal(np.sort(old, None), np.sort(new, None), equal_nan=True):
+        return False  # the usual case, at a tenth of the cost
     old_keys, new_keys = row_keys(old), row_keys(new)
     return old_keys != new_keys and Counter(old_keys) == Counter(new_keys)
 

@@ -14,9 +14,9 @@ import numpy as np
 
 from tfrio._columns import Batch, Column, rows_of
 from tfrio._example.decode.decoder import SchemaDecoder
-from tfrio._example.decode.schemaless import Label, names_of
+from tfrio._example.decode.schemaless import names_of
 from tfrio._example.encode.encoder import Encoder
-from tfrio._example.feature_lists import Wanted
+from tfrio._example.feature_lists import FeatureKey, Wanted, key_of
 from tfrio._example.parse import parse
 from tfrio._example.resolve_encodings import resolve_encodings
 from tfrio._example.splice import (
@@ -32,7 +32,7 @@ from tfrio._transform.rows import check_positions, find_values, is_same, match_r
 from tfrio._wire.block import Frames
 from tfrio._wire.ranges import Ints, Spans
 from tfrio._writer.inputs import as_columns
-from tfrio.schema._fields import Field, Image, Schema, Steps, leaf_of, stored_key
+from tfrio.schema._fields import Field, Image, Schema, leaf_of
 
 
 class Records(NamedTuple):
@@ -51,12 +51,14 @@ class Rules(NamedTuple):
         declared: The fields that the user gave for the output.
         has_columns: Whether the user chose the columns that the function sees.
         float32: Store new float64 columns as float32.
+        threads: How many decode and encode images.
     """
 
     schema: Schema | None
     declared: Schema
     has_columns: bool
     float32: bool
+    threads: int
 
 
 class _Origin(NamedTuple):
@@ -85,14 +87,14 @@ class Splicer:
         return read_entries(self._payloads, Wanted())
 
     @cached_property
-    def _labels(self) -> dict[str, Label]:
+    def _labels(self) -> dict[str, FeatureKey]:
         if self._rules.schema is not None:
-            return {name: _make_label(name, field) for name, field in self._schema.items()}
+            return {name: key_of(name, field) for name, field in self._schema.items()}
         labels = _drop_kindless(self._entries).keys()
         return {name: label for label, name in names_of(labels).items()}
 
     @cached_property
-    def _hidden(self) -> set[Label]:
+    def _hidden(self) -> set[FeatureKey]:
         """The features that the function does not see."""
         if self._rules.schema is None and not self._rules.has_columns:
             return set()
@@ -119,7 +121,7 @@ class Splicer:
         if self._is_untouched(columns, origins):
             return self.copy_rows(self._all_rows)
 
-        replaced = {self._labels.get(name) for name in columns}
+        replaced = {self._labels.get(name, FeatureKey(name, False)) for name in columns}
         entries = {label: self._entries[label] for label in self._hidden - replaced}
         kept = {n: f for n, f in self._schema.items() if n not in self._batch and n not in columns}
         for name, origin in origins.items():
@@ -180,7 +182,7 @@ class Splicer:
         self, name: str, column: Column, origin: _Origin, entries: Entries, kept: Schema
     ) -> None:
         """Add a column that has an origin to `entries`, and its field to `kept`."""
-        label = self._labels.get(origin.name, Label(origin.name, False))
+        label = self._labels.get(origin.name, FeatureKey(origin.name, False))
         old = self._entries.get(label, merge_rows([], len(self._payloads)))
         if origin.name in self._schema:
             kept[name] = self._schema[origin.name]
@@ -235,11 +237,11 @@ class Splicer:
         size_names = {size for field in declared.values() for size in _find_size_names(field)}
         sizes = {name: column for name, column in columns.items() if name in size_names}
         declared |= {n: self._schema[n] for n in sizes if n in self._schema and n not in changed}
-        encoder = Encoder(declared, {}, 1, float32=self._rules.float32)
+        encoder = Encoder(declared, {}, self._rules.threads, float32=self._rules.float32)
         entries = read_entries(encoder.encode(changed | sizes, count, 0).payloads, Wanted())
         entries = _drop_kindless(entries)
         for name, field in encoder.schema.items():
-            if name in declared or _make_label(name, field) in entries:
+            if name in declared or key_of(name, field) in entries:
                 fields.known[name] = field
             elif leaf_of(field).shape:  # a column of nothing but None gives no field at all
                 fields.only_empty[name] = field
@@ -276,7 +278,3 @@ def _is_image(field: Field) -> bool:
 
 def _find_size_names(field: Field) -> set[str]:
     return {size for size in leaf_of(field).shape if isinstance(size, str)}
-
-
-def _make_label(name: str, field: Field) -> Label:
-    return Label(stored_key(name, field), isinstance(field, Steps))

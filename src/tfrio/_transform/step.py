@@ -1,115 +1,154 @@
-"""What a worker does with one batch of records: decode, call the function, and encode."""
+"""The job for some records: decode them, call the function on each batch, and encode."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 
-from tfrio._columns import Batch, copy_of, join_pieces
-from tfrio._dataset.auto import chosen
-from tfrio._dataset.dataset import Dataset
-from tfrio._dataset.decoding import DecodeLoop
-from tfrio._dataset.plan import Losses, Run
-from tfrio._example.decode.decoder import Decoder
-from tfrio._example.decode.schemaless import SchemalessDecoder
+from tfrio._columns import Batch, copy_of, has_present_rows
+from tfrio._example.decode.images import image_threads
 from tfrio._example.feature_lists import TooSparse
-from tfrio._reading import HeldLosses, columns_of, files_of, selection_of, skips_damage
-from tfrio._records.framer import Loss
+from tfrio._read.decoding import Decoding
 from tfrio._row_errors import BadRows, UsageError
 from tfrio._transform.splicing import Records, Rules, Splicer
 from tfrio._warnings import printable
 from tfrio._wire.block import Block
-from tfrio._wire.ranges import Ints, Spans
+from tfrio._wire.ranges import Ints
 from tfrio._writer.inputs import is_table
 from tfrio.errors import LimitError
-from tfrio.schema._fields import Schema
 
 
 class Result(NamedTuple):
-    """One batch's output, if it has any, and what the parent must tell the user."""
+    """The output for some records, and what the parent must tell the user.
 
-    records: Records | None
+    Attributes:
+        present: Without a schema, the columns that at least one of the records has.
+    """
+
+    outputs: list[Records]
     rows_read: int
-    losses: list[Loss]
+    present: set[str]
     warnings: list[tuple[type[Warning], str]]
 
 
+@dataclass(frozen=True)
 class Step:
-    """The job for one batch. It keeps no state, so the output does not depend on the workers."""
+    """Turns a block into output. It keeps no state, so the output does not depend on the workers.
 
-    def __init__(
-        self,
-        source: Dataset,
-        fn: Callable[[Batch], Any],
-        columns: Iterable[str] | None,
-        declared: Schema,
-        float32: bool,
-    ) -> None:
-        self._fn = fn
-        self._rules = Rules(source.schema, declared, columns is not None, float32)
-        self._schema = source.schema
-        self._select = selection_of(source)
-        self._skips = skips_damage(source)
-        self._paths = {number: file.path for number, file in files_of(source).items()}
-        self._columns = columns_of(source)
-        if columns is not None:
-            self._columns = [columns] if isinstance(columns, str) else list(columns)
-        if self._schema is not None:
-            fields = chosen(self._schema, self._columns, self._schema, "the schema lacks it")
-            self._columns = list(fields)
+    Attributes:
+        paths: Each file's path, under its number in a block's origins.
+    """
+
+    fn: Callable[[Batch], object]
+    batch_size: int
+    decoding: Decoding
+    rules: Rules
+    paths: dict[int, str]
 
     def __call__(self, block: Block) -> Result:
-        losses = HeldLosses(self._skips)
         with warnings.catch_warnings(record=True) as caught:
-            records = self._records(block, losses)
+            try:
+                columns = self._decode(block)
+                outputs = list(self._transform(block, columns))
+            except TooSparse:
+                message = "the records of one batch have too many different keys: lower batch_size"
+                raise LimitError(message) from None
+        present = set()
+        if self.rules.schema is None:
+            present = {name for name, column in columns.items() if has_present_rows(column)}
         told = [(warning.category, str(warning.message)) for warning in caught]
-        return Result(records, len(block), losses.held, told)
+        return Result(outputs, len(block), present, told)
 
-    def _decoder(self) -> Decoder:
-        if self._schema is None:
-            return SchemalessDecoder(self._columns)
-        names = self._schema if self._columns is None else self._columns
-        return self._select({name: self._schema[name] for name in names})
-
-    def _records(self, block: Block, losses: Losses) -> Records | None:
-        decoder = self._decoder()
-        pieces = list(DecodeLoop(decoder, Run(losses), self._paths.__getitem__).pieces([block]))
-        if not pieces:
-            return None
-        parts = [(piece.columns, len(piece.positions)) for piece in pieces]
-        batch = decoder.batch(join_pieces(parts), sum(rows for _, rows in parts))
-        payloads = block.payloads[np.concatenate([piece.positions for piece in pieces])]
+    def _decode(self, block: Block) -> Batch:
+        decoder = self.decoding.new_decoder()
         try:
-            return self._apply(payloads, batch)
+            with image_threads(self.rules.threads):
+                return decoder.batch(decoder.decode(block.payloads), len(block))
+        except BadRows as bad:
+            first = int(np.argmin(bad.rows))
+            error = bad.explain(first)
+            number, error.record, error.offset = block.origins[:, bad.rows[first]].tolist()
+            error.path = self.paths[number]
+            raise error from None
+
+    def _transform(self, block: Block, columns: Batch) -> Iterator[Records]:
+        """Yield the output. Neighbouring results that are alike are encoded together, for speed."""
+        alike: list[Batch] = []  # the results for the rows from `first` to `start`
+        first = 0
+        for start in range(0, len(block), self.batch_size):
+            rows = slice(start, min(start + self.batch_size, len(block)))
+            with self._name_batch(block[rows]):
+                # The function gets copies, so that its edits can be told from the original.
+                returned = self.fn({name: copy_of(c) for name, c in _cut(columns, rows).items()})
+            is_dense = len(block) > self.batch_size and _is_dense(returned, rows.stop - start)
+            if alike and not (is_dense and _list_types(returned) == _list_types(alike[0])):
+                yield from self._encode(block, columns, slice(first, start), _join(alike))
+                alike = []
+            if not is_dense:
+                yield from self._encode(block, columns, rows, returned)
+                continue
+            if not alike:
+                first = start
+            # The function may use the same arrays again for its next result.
+            alike.append({name: copy_of(column) for name, column in returned.items()})
+        if alike:
+            yield from self._encode(block, columns, slice(first, len(block)), _join(alike))
+
+    def _encode(self, block: Block, columns: Batch, rows: slice, returned: object) -> list[Records]:
+        """Return the records for what the function returned for these rows, if there are any."""
+        if returned is None:
+            return []
+        payloads = block.payloads[rows]
+        with self._name_batch(block[rows]):
+            splicer = Splicer(payloads, _cut(columns, rows), self.rules)
+            try:
+                if is_table(returned):
+                    records = splicer.splice(returned)
+                else:
+                    records = splicer.copy_rows(_choose_rows(returned, len(payloads)))
+            except BadRows as bad:
+                raise bad.explain(0) from None
+        return [] if records is None else [records]
+
+    @contextmanager
+    def _name_batch(self, batch: Block) -> Iterator[None]:
+        try:
+            yield
         except Exception as error:
-            number, record, _ = block.origins[:, 0].tolist()
-            path = printable(self._paths[number])
+            number, record, _ = batch.origins[:, 0].tolist()
+            path = printable(self.paths[number])
             error.add_note(f"In the batch that starts with record {record} of {path}")
             if isinstance(error, StopIteration):  # it would look like the end of the data
                 raise RuntimeError("fn raised StopIteration") from error
             raise
 
-    def _apply(self, payloads: Spans, batch: Batch) -> Records | None:
-        # The function gets copies, so that what it edits in place can be told from the original.
-        returned = self._fn({name: copy_of(column) for name, column in batch.items()})
-        if returned is None:
-            return None
-        splicer = Splicer(payloads, batch, self._rules)
-        try:
-            if is_table(returned):
-                return splicer.splice(returned)
-            return splicer.copy_rows(_choose_rows(returned, len(payloads)))
-        except BadRows as bad:
-            raise bad.explain(0) from None
-        except TooSparse:
-            message = "the records of one batch have too many different keys: lower batch_size"
-            raise LimitError(message) from None
+
+def _cut(columns: Batch, rows: slice) -> Batch:
+    return {name: column[rows] for name, column in columns.items()}
 
 
-def _choose_rows(returned: Any, count: int) -> Ints:
+def _is_dense(returned: object, count: int) -> TypeGuard[Batch]:
+    """Return whether it is a dict of plain arrays that each have `count` rows."""
+    if type(returned) is not dict:
+        return False
+    arrays = returned.values()
+    return all(type(array) is np.ndarray and array.shape[:1] == (count,) for array in arrays)
+
+
+def _list_types(columns: Batch) -> list[object]:
+    return [(name, column.dtype, column.shape[1:]) for name, column in columns.items()]
+
+
+def _join(batches: list[Batch]) -> Batch:
+    return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+
+
+def _choose_rows(returned: object, count: int) -> Ints:
     rows = np.ma.filled(returned, False) if _is_masked_flags(returned) else np.asarray(returned)
     if rows.dtype == np.bool_ and rows.shape in ((count,), (count, 1)):
         return np.flatnonzero(rows)
@@ -124,6 +163,6 @@ def _choose_rows(returned: Any, count: int) -> Ints:
     return chosen
 
 
-def _is_masked_flags(returned: Any) -> bool:
+def _is_masked_flags(returned: object) -> bool:
     """Comparing an optional column gives a masked mask. Its missing rows count as False."""
     return isinstance(returned, np.ma.MaskedArray) and returned.dtype == np.bool_

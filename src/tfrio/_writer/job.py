@@ -140,19 +140,18 @@ class Job:
             if self.encoder.count > before:
                 self.add_frames(Frames.around(payloads[: self.encoder.count - before]))
 
-    def add_copies(self, payloads: Spans, describe: Callable[[], Description]) -> None:
+    def add_copies(self, frames: Frames, describe: Callable[[], Description]) -> None:
         """Add records of another dataset. `describe` covers them, and all earlier copies."""
         is_in_place = isinstance(self.output, InPlaceOutput)
         description = describe() if self.records_before or is_in_place else _NOTHING
         if self._old.schema is not None and description.schema is None:
-            self.add_payloads(payloads)  # they must fit the schema that is there
+            self.add_payloads(frames.payloads)  # they must fit the schema that is there
             return
         self._has_copies = True
         self.check(description)
         self.drain()
-        self.encoder.count += len(payloads)
-        if len(payloads):
-            self.add_frames(Frames.around(payloads))
+        self.encoder.count += len(frames)
+        self.add_frames(frames)
         if is_in_place and description != self._flushed:  # so that a kill leaves the schema
             self.flush(description)
 

@@ -19,7 +19,7 @@ from tfrio._read.reader import Reader
 from tfrio._read.resume import Batches, take_rest
 from tfrio._records.outputs import WriteOptions
 from tfrio._threads import default_threads
-from tfrio._wire.block import BLOCK_BYTES, Block, regrouped
+from tfrio._wire.block import BLOCK_BYTES, Block, Frames, regrouped
 from tfrio._wire.framing import FRAME_BYTES
 from tfrio._writer import huggingface
 from tfrio._writer.copying import Copy
@@ -112,7 +112,7 @@ def _from_reader(
         for block in regrouped(blocks, multiple, Block.join):
             if len(block) >= multiple:
                 advance(len(block))
-                job.add_copies(block.payloads, copy.describe)
+                job.add_copies(Frames.around(block.payloads), copy.describe)
 
     def count_rest(total: int | None) -> int | None:
         return None if total is None else max(total - start, 0) // multiple * multiple
