@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 from tfrio import Dataset
 from tfrio._example.pictures import Example, flat_values
 from tfrio._hints import hinted
-from tfrio._reading import with_schema
 from tfrio._warnings import warn
 from tfrio.convert import _exif
 from tfrio.convert._boxes import (
@@ -232,7 +231,8 @@ class _BoxedImages(ImageExport):
     def __init__(self, dataset: Dataset, options: Options, finder: ImageFinder | None) -> None:
         if finder is not None and options.image is None:
             schema = {ENCODED: Bytes(optional=True), **(dataset.schema or {})}
-            dataset = with_schema(dataset, schema)
+            reader = dataset._reader
+            dataset = Dataset(reader.with_decoding(reader.decoding.with_schema(schema)))
         super().__init__(dataset, options)
         self._options, self._finder = options, finder
         self._names_of_files: dict[str, str] = {}
