@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tfrio
@@ -362,3 +362,29 @@ def test_numpy_parses_plain_numbers_as_python_does(cells, mark):
         assert list(map(repr, found.tolist())) == [repr(float(cell)) for cell in cells]
     else:  # a long exponent, a long whole part, or upper-case NAN and INF
         assert any(re.search(r"[eE].\d{3}|^-?\d{16}|NAN|INF", cell) for cell in cells)
+
+
+WORDS = st.sampled_from(["cat", "Red; dark", "a|b", "x, y", 'say "hi"', "one\ntwo", "7", ""])
+
+
+@pytest.mark.filterwarnings("ignore:.*(under a title|stored as text)")
+@settings(max_examples=60, derandomize=True)
+@given(
+    st.integers(1, 3).flatmap(lambda n: st.lists(st.tuples(*[WORDS] * n), min_size=1, max_size=4)),
+    st.sampled_from(",;\t|"),
+)
+def test_a_saved_table_keeps_its_rows_or_is_refused(tmp_path_factory, table, delimiter):
+    names = ["a", "b", "c"][: len(table[0])]
+    if len(names) == 1:  # nothing in the file could show another delimiter
+        delimiter = ","
+    table = [row for row in table if any(row)]
+    csv.writer(out := io.StringIO(), delimiter=delimiter).writerows([names, *table])
+    folder = tmp_path_factory.mktemp("table")
+    (folder / "a.csv").write_bytes(out.getvalue().encode())
+    try:
+        convert(folder / "a.csv", folder / "out")
+    except tfrio.FormatError as error:
+        assert re.search("(delimiter|header_line|quoting)=", str(error))
+        return
+    found = [tuple(str(row[name] or "") for name in names) for row in rows(folder / "out")]
+    assert found == table

@@ -6,21 +6,22 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from tfrio._records.schemas import given_schema
 from tfrio._row_errors import UsageError
-from tfrio._writing import given_schema
 from tfrio.schema import from_json
 from tfrio.schema._fields import Schema
 
 _SHARED = ("schema", "storageOptions")
 
 
-class Options:
+class SparkOptions:
     """Refuses names other than `known`, since a typing slip would otherwise go unnoticed."""
 
     def __init__(self, given: Mapping[str, str], *known: str) -> None:
         self._given = dict(given)
         names = (*known, *_SHARED)
-        if unknown := self._given.keys() - {"path", "paths", *map(str.lower, names)}:
+        unknown = self._given.keys() - {"path", "paths", *map(str.lower, names)}
+        if unknown:
             raise UsageError(f"{min(unknown)!r} is not among the options {', '.join(names)}")
 
     def text(self, name: str) -> str | None:

@@ -6,6 +6,7 @@ divides the dataset with `splits`. Each task then decodes one split.
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -14,22 +15,20 @@ from pyspark.sql.types import StructType
 
 import tfrio
 from tfrio._arrow import ArrowField, arrow_schema, implied_field, is_binary, pa, recorded_field
-from tfrio._reading import (
-    STEPS_SUFFIX,
-    columns_of,
-    no_such_column,
-    record_batches,
-    survey_of,
-    uncut_files,
-    with_stored_parts,
-)
+from tfrio._dataset.arrow import record_batches
+from tfrio._dataset.auto import survey_of
+from tfrio._dataset.open import with_stored_parts
+from tfrio._example.decode.schemaless import STEPS_SUFFIX, no_such_column
+from tfrio._reading import columns_of, uncut_files
+from tfrio._records.schemas import SchemaLike
 from tfrio._row_errors import UsageError
 from tfrio._warnings import warn
 from tfrio.errors import SchemaError
 from tfrio.schema._fields import Array, Bytes, Field, Schema, Steps, replace_leaf
-from tfrio.spark._options import Options
+from tfrio.spark._folder_columns import FolderValues, group_files, infer_fields
+from tfrio.spark._options import SparkOptions
 from tfrio.spark._types import exchanged_schema, spark_schema
-from tfrio.spark._writer import Writer
+from tfrio.spark._writer import SparkWriter
 
 
 class TFRecordSource(DataSource):
@@ -42,11 +41,11 @@ class TFRecordSource(DataSource):
     def schema(self) -> StructType:
         return schema_to_read(self.options)
 
-    def reader(self, schema: StructType) -> Reader:
-        return Reader(self.options, schema)
+    def reader(self, schema: StructType) -> SparkReader:
+        return SparkReader(self.options, schema)
 
-    def writer(self, schema: StructType, overwrite: bool) -> Writer:
-        return Writer(self.options, schema, overwrite)
+    def writer(self, schema: StructType, overwrite: bool) -> SparkWriter:
+        return SparkWriter(self.options, schema, overwrite)
 
 
 _OPTIONS = ("splitBytes", "columns", "onError", "manifest", "inferLimit", "split")
@@ -54,63 +53,107 @@ _SPLIT_BYTES = 128 << 20
 
 
 def schema_to_read(given: Mapping[str, str]) -> StructType:
-    """The columns, when the user has not given Spark a schema."""
-    options = Options(given, *_OPTIONS)
-    dataset = with_stored_parts(_open(options))
-    if (fields := dataset.schema) is None:
+    """Return the columns, when the user has not given Spark a schema."""
+    options = SparkOptions(given, *_OPTIONS)
+    dataset, groups = _open_grouped(options)
+    dataset = with_stored_parts(dataset)
+    fields = dataset.schema
+    if fields is None:
         limit = options.number("inferLimit")
         fields = _inferred_schema(dataset.take(limit) if limit else dataset)
-    if not fields:
+    in_folders = infer_fields([values for values, _ in groups])
+    names = _columns(options)
+    if names:
+        in_folders = {name: field for name, field in in_folders.items() if name in names}
+        if set(names) <= in_folders.keys():
+            fields = {}
+    if not fields and not in_folders:
         raise SchemaError("there are no features to infer a schema from", path=dataset.files[0])
-    return spark_schema(fields)
+    return spark_schema(fields | in_folders)
 
 
-def _columns(options: Options) -> list[str] | None:
+def _columns(options: SparkOptions) -> list[str] | None:
     text = options.text("columns")
     return [name.strip() for name in text.split(",")] if text else None
 
 
 def _select_just(names: list[str], columns: list[str]) -> bool:
-    """Whether each name is a column, or a group of them: "image" for "image/width"."""
+    """Say whether each name is a column, or a group of them: "image" for "image/width"."""
     pairs = [(n, c) for n in names for c in columns if f"{c}/".startswith(f"{n.rstrip('/')}/")]
     return {n for n, _ in pairs} == set(names) and {c for _, c in pairs} == set(columns)
 
 
-def _open(options: Options) -> tfrio.Dataset:
-    return tfrio.open(
-        options.source,
-        "auto" if options.text("schema") == "auto" else options.schema,
-        columns=_columns(options),
-        on_error="skip" if options.choice("onError", "raise", "skip") == "skip" else "raise",
-        manifest=options.choice("manifest", "true", "false") != "false",
-        split=options.text("split"),
-        threads=1,  # Spark gives each task one core
-        storage_options=options.storage_options,
-    )
+def _open_grouped(
+    options: SparkOptions,
+) -> tuple[tfrio.Dataset, list[tuple[FolderValues, list[str]]]]:
+    """Return the dataset, and its files grouped by what their folders' names say."""
+    names = _columns(options)
+    is_auto = options.text("schema") == "auto"
+    listed = _open(options, options.source, None, None if is_auto else options.schema)
+    groups = group_files(listed.files, options.source, listed.schema or ())
+    if not names and not is_auto:
+        return listed, groups
+    keys = {key for values, _ in groups for key in values}
+    return _open_features(options, options.source, keys), groups
 
 
-class Reader(DataSourceReader):
+def _open_features(options: SparkOptions, source: str | list[str], keys: set[str]) -> tfrio.Dataset:
+    """Open files with the chosen columns, apart from the `keys` that folders' names give."""
+    names = [name for name in _columns(options) or () if name not in keys]
+    schema = "auto" if options.text("schema") == "auto" else options.schema
+    return _open(options, source, names or None, schema)
+
+
+def _open(
+    options: SparkOptions, source: str | list[str], columns: list[str] | None, schema: SchemaLike
+) -> tfrio.Dataset:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "the partition column")  # this source does read them
+        return tfrio.open(
+            source,
+            schema,
+            columns=columns,
+            on_error="skip" if options.choice("onError", "raise", "skip") == "skip" else "raise",
+            manifest=options.choice("manifest", "true", "false") != "false",
+            split=options.text("split"),
+            threads=1,  # Spark gives each task one core
+            storage_options=options.storage_options,
+        )
+
+
+class SparkReader(DataSourceReader):
     """Spark sends a copy to every task, so it holds nothing that grows with the number of files."""
 
     def __init__(self, given: Mapping[str, str], columns: StructType) -> None:
-        self._options = Options(given, *_OPTIONS)
+        self._options = SparkOptions(given, *_OPTIONS)
         self._target = exchanged_schema(columns)
         names = _columns(self._options)
         if names and not _select_just(names, columns.names):
             raise UsageError("give Spark a schema, or the option columns, but not both")
 
     def partitions(self) -> list[InputPartition]:
-        dataset = _open(self._options)
+        dataset, groups = _open_grouped(self._options)
         listed = dataset.schema or {}
-        fields = {column.name: self._field_for(column, listed) for column in self._target}
-        self._cast(pa.RecordBatch.from_pylist([], arrow_schema(fields)))  # fails before any task
+        keys = {key for values, _ in groups for key in values}
+        fields = {c.name: self._field_for(c, listed) for c in self._target if c.name not in keys}
+        no_rows = pa.RecordBatch.from_pylist([], arrow_schema(fields))
+        self._cast(no_rows, 0, {})  # so that a wrong type fails before any task
         split_bytes = self._options.number("splitBytes") or _SPLIT_BYTES
-        splits = dataset.splits(split_bytes)
-        _warn_of_uncut_files(splits, split_bytes)
-        return [InputPartition((split, fields)) for split in splits]
+        tasks = []
+        for values, files in groups:
+            if len(groups) > 1:
+                dataset = _open_features(self._options, files, keys)
+            tasks += [(split, fields, values) for split in dataset.splits(split_bytes)]
+        _warn_of_uncut_files([split for split, _, _ in tasks], split_bytes)
+        return list(map(InputPartition, tasks))
 
     def read(self, partition: InputPartition) -> Iterator[Any]:
-        return map(self._cast, record_batches(*partition.value))
+        split, fields, values = partition.value
+        if not fields:
+            yield self._cast(pa.record_batch({}), split.count(), values)
+            return
+        for batch in record_batches(split, fields):
+            yield self._cast(batch, batch.num_rows, values)
 
     def _field_for(self, column: ArrowField, listed: Schema) -> Field:
         """The dataset's own field if it has one, and otherwise what the column's type means."""
@@ -128,9 +171,14 @@ class Reader(DataSourceReader):
                 field = field._replace(key=key)
         return field._replace(optional=field.optional and column.nullable)
 
-    def _cast(self, batch: Any) -> Any:
+    def _cast(self, batch: Any, count: int, values: FolderValues) -> Any:
+        """Return `count` rows in Spark's types. A column that the batch lacks is in `values`."""
+        stored = dict(zip(batch.schema.names, batch.columns, strict=True))
         arrays = []
-        for array, column in zip(batch.columns, self._target, strict=True):
+        for column in self._target:
+            array = stored.get(column.name)
+            if array is None:
+                array = pa.repeat(pa.scalar(values.get(column.name), pa.string()), count)
             try:
                 arrays.append(array if array.type == column.type else array.cast(column.type))
             except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
@@ -147,7 +195,7 @@ def _warn_of_uncut_files(splits: list[tfrio.Dataset], split_bytes: int) -> None:
         if (file.size or 0) > 2 * split_bytes and file.can_seek and not file.is_local
     ]
     if uncut:
-        others = f" (and {len(uncut) - 1} more)" * (len(uncut) > 1)
+        others = f" (and {len(uncut) - 1} more)" if len(uncut) > 1 else ""
         warn(f"{uncut[0]}{others} is read by one task: run `tfrio index` on it to divide the work")
 
 

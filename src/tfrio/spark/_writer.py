@@ -22,24 +22,19 @@ from pyspark.sql.types import StructType
 
 import tfrio
 from tfrio._arrow import arrow_schema, from_arrow, implied_schema, pa, recorded_field
+from tfrio._example.encode.encoder import Chunker, Encoder
+from tfrio._example.feature_lists import is_plain
+from tfrio._records.outputs import Existing, Output
+from tfrio._records.publish import Destination, Staged
+from tfrio._records.record_file import RecordFile
+from tfrio._records.schemas import common_schema
 from tfrio._row_errors import UsageError
 from tfrio._storage import SetName, StorageOptions, backup_name, is_companion, locate
-from tfrio._writing import (
-    Chunker,
-    Destination,
-    Encoder,
-    Existing,
-    Output,
-    RecordFile,
-    Sharder,
-    Staged,
-    common_schema,
-    is_plain,
-)
+from tfrio._writer.job import Sharder
 from tfrio.errors import Error, SchemaError
 from tfrio.schema._fields import Schema
-from tfrio.spark._options import Options
-from tfrio.spark._types import exchanged_schema
+from tfrio.spark._options import SparkOptions
+from tfrio.spark._types import exchanged_schema, mark_wall_clocks
 
 _ClassNames = dict[str, list[str]]
 
@@ -52,16 +47,16 @@ class Written(WriterCommitMessage):
     schema: Schema
 
 
-class Writer(DataSourceArrowWriter):
+class SparkWriter(DataSourceArrowWriter):
     """The constructor raises every error that it can foresee, so that the job never starts."""
 
     def __init__(self, given: Mapping[str, str], columns: StructType, overwrite: bool) -> None:
-        options = Options(given, "compression", "maxBytes", "maxRecords")
+        options = SparkOptions(given, "compression", "maxBytes", "maxRecords")
         self._limits = options.number("maxRecords"), options.number("maxBytes")
-        self._declared = options.schema or {}
         self._columns = exchanged_schema(columns)
+        self._declared = mark_wall_clocks(options.schema or {}, self._columns)
         compression = options.choice("compression", "gzip", "zlib", "none") or "auto"
-        self._parts = Parts(
+        self._parts = PartFolder(
             str(options.source),
             None if compression == "none" else compression,
             overwrite,
@@ -76,7 +71,8 @@ class Writer(DataSourceArrowWriter):
 
     def _encoder(self) -> Encoder:
         encoder = Encoder(self._declared, {}, threads=1)
-        encoder.imply(implied_schema(self._columns, self._declared))
+        implied = implied_schema(self._columns, self._declared)
+        encoder.imply(mark_wall_clocks(implied, self._columns))
         return encoder
 
     def _schema_after(
@@ -160,7 +156,7 @@ def _with_old_fields(columns: Any, old: Schema) -> Any:
 class _TaskOutput(Output):
     """Staged files. A commit only lists them, for the driver to publish."""
 
-    def __init__(self, parts: Parts, syncs: bool) -> None:
+    def __init__(self, parts: PartFolder, syncs: bool) -> None:
         self._parts = parts
         self._syncs = syncs
         self._files: dict[str, RecordFile] = {}
@@ -194,7 +190,7 @@ _SET_NAMES = {
 _ANY_PART = re.compile(r"part-([mr]-)?[0-9]")  # as Spark and Hadoop name them
 
 
-class Parts(Destination):
+class PartFolder(Destination):
     """One job's view of the folder.
 
     Args:
@@ -205,7 +201,8 @@ class Parts(Destination):
         self, folder: str, compression: str | None, overwrite: bool, storage_options: StorageOptions
     ) -> None:
         store, folder = locate(folder, storage_options)
-        if (info := store.info(folder)) and info.kind != "folder":
+        info = store.info(folder)
+        if info and info.kind != "folder":
             raise NotADirectoryError(errno.ENOTDIR, "Spark writes a folder of parts", folder)
         names = store.names(folder) or []
         before = [kind for kind, name in _SET_NAMES.items() if name.manifest in names]
@@ -259,7 +256,8 @@ class Parts(Destination):
         """The parts that stay before the new ones, and their manifest's schema and class names."""
         if self.overwrite:
             return [], None, {}
-        if strays := set(self.set_name.files_among(self._names())) - set(self.old_files()):
+        strays = set(self.set_name.files_among(self._names())) - set(self.old_files())
+        if strays:
             message = "it is not one of the dataset's parts, and an append could take its name"
             raise UsageError(message, path=self.path_of(min(strays)))
         existing = Existing.at(self, self._storage_options)
@@ -270,7 +268,8 @@ class Parts(Destination):
     def commit(
         self, files: Sequence[Staged], schema: Schema | None, class_names: _ClassNames
     ) -> None:
-        if unseen := {file.name for file in files} - set(self._names()):
+        unseen = {file.name for file in files} - set(self._names())
+        if unseen:
             message = "The driver cannot see a task's file; is the folder shared by all machines?"
             raise FileNotFoundError(errno.ENOENT, message, self.path_of(min(unseen)))
         old = self.old_files() if self.overwrite else []

@@ -75,6 +75,19 @@ def test_sparks_own_types_and_nulls_come_back(spark, tmp_path):
     assert list(map(tuple, table.collect())) == rows
 
 
+def test_both_kinds_of_time_come_back_in_another_zone(spark, tmp_path):
+    clock = "2020-01-01 09:00:00"
+    spark.conf.set("spark.sql.session.timeZone", "Asia/Tokyo")
+    try:
+        save(
+            spark.sql(f"select timestamp_ntz'{clock}' a, timestamp'{clock}' b"), tmp_path / "day=1"
+        )
+        table = load(spark, f"{tmp_path}/day=*/part-*")
+        assert tuple(table.selectExpr("string(a)", "string(b)", "day").first()) == (clock, clock, 1)
+    finally:
+        spark.conf.set("spark.sql.session.timeZone", "UTC")
+
+
 def test_foreign_files_by_inference_and_by_a_schema(spark, tmp_path):
     (one := tmp_path / "one").write_bytes(framed(example(n=[1], ids=[1, 2], f=[0.5], s=[b"a"])))
     (two := tmp_path / "two").write_bytes(framed(example(n=[2], ids=[]), example(n=[3])))

@@ -18,6 +18,7 @@ from tests.support import assert_same, example, framed
 from tfrio import Array, Steps
 from tfrio._writing import WriteOptions, writing
 from tfrio.spark._source import TFRecordSource
+from tfrio.spark._types import exchanged_schema
 
 MANIFEST = "_part-NNN.tfrecord.json"
 
@@ -118,11 +119,29 @@ def test_columns_can_name_a_group(path):
         rows(path, columns_of(b=types.LongType()), columns="a")
 
 
-def test_a_column_in_folder_names_is_not_dropped_silently(tmp_path):
-    for day in (1, 2):
-        save(tmp_path / f"day={day}", ids(day, day + 1))
-    with pytest.warns(UserWarning, match="partition column 'day'"):
-        assert rows(tmp_path / "day=*" / "part-*") == [{"id": 1}, {"id": 2}]
+def test_columns_in_folder_names_are_read(tmp_path):
+    for number, folder in enumerate(["day=1/at=a%20b", "day=2/at=__HIVE_DEFAULT_PARTITION__"]):
+        save(tmp_path / folder, ids(number, number + 1))
+    glob = tmp_path / "day=*" / "at=*" / "part-*"
+    assert rows(glob) == [{"id": 0, "day": 1, "at": "a b"}, {"id": 1, "day": 2, "at": None}]
+    assert rows(glob, columns="day,id") == [{"id": 0, "day": 1}, {"id": 1, "day": 2}]
+    assert rows(glob, columns="day") == [{"day": 1}, {"day": 2}]
+    as_text = types.StructType().add("day", types.StringType()).add("id", types.LongType())
+    assert rows(glob, as_text) == [{"day": "1", "id": 0}, {"day": "2", "id": 1}]
+    assert rows(tmp_path / "day=1" / "at=a%20b") == [{"id": 0}]
+
+
+def test_times_with_no_zone_stay_apart_from_instants(tmp_path):
+    local, instant = types.TimestampNTZType(), types.TimestampType()
+    columns = types.StructType().add("a", local).add("b", instant).add("c", types.ArrayType(local))
+    columns.add("d", types.StructType().add("e", local))
+    batch = pa.record_batch([[5], [5], [[5]], [{"e": 5}]], schema=exchanged_schema(columns))
+    writer = source(tmp_path, {}).writer(columns, True)
+    writer.commit([writer.write(iter([batch]))])
+    found = {column.name: column.dataType for column in source(tmp_path, {}).schema()}
+    assert found == {"a": local, "b": instant, "c": types.ArrayType(local), "d/e": local}
+    with pytest.raises(tfrio.SchemaError, match="'a'.*cast the column"):
+        source(tmp_path, {}).writer(types.StructType().add("a", instant), False)
 
 
 def test_append_keeps_class_names(tmp_path):
