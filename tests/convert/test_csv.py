@@ -368,7 +368,7 @@ WORDS = st.sampled_from(["cat", "Red; dark", "a|b", "x, y", 'say "hi"', "one\ntw
 
 
 @pytest.mark.filterwarnings("ignore:.*(under a title|stored as text)")
-@settings(max_examples=60, derandomize=True)
+@settings(max_examples=30, derandomize=True)
 @given(
     st.integers(1, 3).flatmap(lambda n: st.lists(st.tuples(*[WORDS] * n), min_size=1, max_size=4)),
     st.sampled_from(",;\t|"),

@@ -12,7 +12,7 @@ from tests.convert.samples import picture
 from tests.support import assert_same, framed
 from tests.support import example as payload
 from tests.tfds.sample import FOLDER, example
-from tfrio._reading import with_stored_parts
+from tfrio._read.auto import with_stored_parts
 
 TFDS = "tensorflow_datasets.core.features."
 
@@ -91,7 +91,10 @@ def test_a_copy_keeps_every_stored_part(path):
 
 
 def test_stored_parts_match_the_schema():
-    parts = with_stored_parts(tfrio.open(FOLDER, split="test", columns=["dynamic", "id"]))
+    dataset = tfrio.open(FOLDER, split="test", columns=["dynamic", "id"])
+    parts = tfrio.Dataset(with_stored_parts(dataset._reader))
+        with_stored_parts(tfrio.open(FOLDER, split="test", columns=["dynamic", "id"])._reader)
+    )
     assert list(parts[0]) == list(parts.schema) == ["dynamic/value", "dynamic/shape", "id"]
 
 
@@ -133,7 +136,7 @@ def test_an_unknown_feature_stays_as_stored(tmp_path, node):
         "g/edges": [[1, 2], [1, 2]],
     }
     assert list(tfrio.read(tmp_path, columns=["n"])) == ["n"]
-    assert list(with_stored_parts(dataset).schema) == ["n", "g", "g/edges"]
+    assert list(tfrio.Dataset(with_stored_parts(dataset._reader)).schema) == ["n", "g", "g/edges"]
 
 
 def test_optional_features_that_are_assembled(tmp_path):

@@ -162,3 +162,17 @@ def test_what_tfds_could_not_read_is_refused(tmp_path, path, field, value, cause
     with pytest.raises(tfrio.SchemaError, match=f"'x': TFDS cannot read .*{cause}"):
         convert(path, tmp_path / "out", to_format="tfds")
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("is_opened", [False, True])
+def test_a_declared_dtype_converts_the_stored_values(tmp_path, path, is_opened):
+    stored = {"raw": tfrio.Array("int16", (2,), "raw"), "list": tfrio.Array("int64")}
+    tfrio.write(path, {"raw": [[1, 2]], "list": [3]}, stored)
+    fields = {"raw": tfrio.Array("float16", (2,)), "list": tfrio.Array("float32")}
+    if is_opened:
+        convert(tfrio.open(path, fields), tmp_path / "out", to_format="tfds")
+    else:
+        convert(path, tmp_path / "out", to_format="tfds", schema=fields)
+    found = tfrio.read(tmp_path / "out")
+    assert (found["raw"].dtype, found["list"].dtype) == (np.float16, np.float32)
+    assert (found["raw"].tolist(), found["list"].tolist()) == ([[1, 2]], [3])

@@ -56,6 +56,7 @@ class Layout:
         original: The features.json that the records came from, if any. A feature in it is kept
             if the schema still has that feature's fields, unchanged.
         stored_keys: The keys of one record, which show whether an undecoded leaf is still there.
+        converted: The features that are stored in another dtype than the schema's.
 
     Attributes:
         changed: The fields that `stored` needs, since TFDS cannot read them as they are.
@@ -70,6 +71,7 @@ class Layout:
         class_names: Mapping[str, Sequence[str]],
         original: Any,
         stored_keys: Collection[str],
+        converted: Collection[str],
     ) -> None:
         root, kept = _kept(original, schema, stored_keys)
         rest = {name: schema[name] for name in schema if not _is_part_of(name, kept)}
@@ -96,7 +98,7 @@ class Layout:
                 )
                 described.append(feature)
             children[keys[-1]] = _node_for(feature, len(names or ()), int(is_step))
-            if not _is_stored_as(name, field, feature):
+            if name in converted or not _is_stored_as(name, field, feature):
                 self._rewritten[name] = feature
             if _is_image(feature, schema):
                 self._images.append((feature, field))

@@ -14,7 +14,7 @@ from typing import Any
 import tfrio
 from tfrio import Bytes, Dataset, Image, SchemaError
 from tfrio._example.resolve_encodings import resolve_encodings
-from tfrio._reading import blocks, tfds_features_of, with_schema
+from tfrio._read.decoding import Decoding
 from tfrio._records.schemas import common_schema
 from tfrio._tfds.folder import FEATURES, INFO, LABELS
 from tfrio._tfds.writing import Layout, info_file
@@ -72,15 +72,16 @@ def _layout(datasets: list[Dataset], options: Options) -> tuple[Layout, list[str
     schema = common_schema([dataset.schema or {} for dataset in filled])
     if not schema:
         raise SchemaError("TFDS needs features, and there are no records to take them from")
-    for block in blocks(first.take(1)):
+    for block in first.take(1)._reader.blocks():
         schema = resolve_encodings(schema, block.payloads)
-    original = tfds_features_of(options.source or first)
+    original = (options.source or first)._reader.description.tfds_features
     if original is None:
         schema |= _images_among(schema, filled)
-    keys = next(iter(with_schema(first.take(1), None)), {}) if original else {}
-    layout = Layout(schema, first.class_names, original, keys)
+    keys = next(iter(_without_schema(first.take(1))), {}) if original else {}
+    converted = {name for dataset in filled for name in dataset._reader.decoding.stored or ()}
+    layout = Layout(schema, first.class_names, original, keys, converted)
 
-    first = with_schema(first, schema)
+    first = _with_schema(first, schema)
     image = find_image(first, options)
     pair = [image, find_label(first, options, image)]
     return layout, [key for key in pair if key] if all(k and "/" not in k for k in pair) else []
@@ -96,7 +97,7 @@ def _images_among(schema: Schema, datasets: list[Dataset]) -> Schema:
     if not names:
         return {}
     found = [
-        tfrio.infer_schema(with_schema(dataset, None, list(names)), content=True)
+        tfrio.infer_schema(_without_schema(dataset, tuple(names)), content=True)
         for dataset in datasets
     ]
     images: Schema = {}
@@ -118,10 +119,10 @@ def _write_shards(
     sizes = (
         {"max_bytes": options.max_bytes} if options.max_bytes else {"shards": options.shards or 1}
     )
-    records: Any = with_schema(dataset, None)
+    records: Any = _without_schema(dataset)
     if layout.changed:
         needed = {n: f for n, f in (dataset.schema or {}).items() if n in _sizes(layout.changed)}
-        examples = with_schema(dataset, undecoded(needed | layout.changed))
+        examples = _with_schema(dataset, undecoded(needed | layout.changed))
         records = map(layout.stored, dataset.records(), examples)
     elif not layout.copies_records:
         records = (layout.stored(payload, {}) for payload in dataset.records())
@@ -138,3 +139,12 @@ def _write_shards(
 def _sizes(schema: Schema) -> set[Any]:
     """The dimensions of the fields, among which are the names of the features that hold sizes."""
     return {size for field in schema.values() for size in leaf_of(field).shape}
+
+
+def _with_schema(dataset: Dataset, schema: Schema) -> Dataset:
+    reader = dataset._reader
+    return Dataset(reader.with_decoding(reader.decoding.with_schema(schema)))
+
+
+def _without_schema(dataset: Dataset, columns: tuple[str, ...] | None = None) -> Dataset:
+    return Dataset(dataset._reader.with_decoding(Decoding().select(columns)))

@@ -15,11 +15,11 @@ from pyspark.sql.types import StructType
 
 import tfrio
 from tfrio._arrow import ArrowField, arrow_schema, implied_field, is_binary, pa, recorded_field
-from tfrio._dataset.arrow import record_batches
-from tfrio._dataset.auto import survey_of
-from tfrio._dataset.open import with_stored_parts
+from tfrio._dataset.files import Files
 from tfrio._example.decode.schemaless import STEPS_SUFFIX, no_such_column
-from tfrio._reading import columns_of, uncut_files
+from tfrio._read.arrow import record_batches
+from tfrio._read.auto import survey_records, with_stored_parts
+from tfrio._read.reader import FileFacts
 from tfrio._records.schemas import SchemaLike
 from tfrio._row_errors import UsageError
 from tfrio._warnings import warn
@@ -56,7 +56,7 @@ def schema_to_read(given: Mapping[str, str]) -> StructType:
     """Return the columns, when the user has not given Spark a schema."""
     options = SparkOptions(given, *_OPTIONS)
     dataset, groups = _open_grouped(options)
-    dataset = with_stored_parts(dataset)
+    dataset = tfrio.Dataset(with_stored_parts(dataset._reader))
     fields = dataset.schema
     if fields is None:
         limit = options.number("inferLimit")
@@ -152,7 +152,7 @@ class SparkReader(DataSourceReader):
         if not fields:
             yield self._cast(pa.record_batch({}), split.count(), values)
             return
-        for batch in record_batches(split, fields):
+        for batch in record_batches(split._reader, fields):
             yield self._cast(batch, batch.num_rows, values)
 
     def _field_for(self, column: ArrowField, listed: Schema) -> Field:
@@ -191,7 +191,7 @@ def _warn_of_uncut_files(splits: list[tfrio.Dataset], split_bytes: int) -> None:
     uncut = [
         file.path
         for split in splits
-        for file in uncut_files(split)
+        for file in _list_uncut_files(split)
         if (file.size or 0) > 2 * split_bytes and file.can_seek and not file.is_local
     ]
     if uncut:
@@ -199,14 +199,24 @@ def _warn_of_uncut_files(splits: list[tfrio.Dataset], split_bytes: int) -> None:
         warn(f"{uncut[0]}{others} is read by one task: run `tfrio index` on it to divide the work")
 
 
+def _list_uncut_files(split: tfrio.Dataset) -> list[FileFacts]:
+    """Return the files that one of the results of `Dataset.splits` holds whole."""
+    plan = split._reader.plan
+    if not isinstance(plan, Files):
+        return []
+    files = split._reader.list_files()
+    return [files[part.number] for part in plan.pieces if part.size == part.data.file.info.size]
+
+
 def _inferred_schema(dataset: tfrio.Dataset) -> Schema:
     """As `infer_schema`, but a lone value is a scalar even if optional, and a step is a list."""
-    survey = survey_of(dataset)
+    survey = survey_records(dataset._reader)
+    columns = dataset._reader.decoding.columns
     fields = survey.schema(optional_scalars=True)
-    for name in columns_of(dataset) or ():
+    for name in columns or ():
         if name not in fields:
             raise no_such_column(name, survey.keys)
-    fields = {name: fields[name] for name in columns_of(dataset) or fields}
+    fields = {name: fields[name] for name in columns or fields}
     return {
         name: replace_leaf(field, shape=field.field.shape or (1,))
         if isinstance(field, Steps)

@@ -139,7 +139,8 @@ class SparkWriter(DataSourceArrowWriter):
             self._parts.commit(files, self._schema_after(kept, old, schemas), class_names)
 
     def abort(self, messages: list[WriterCommitMessage | None]) -> None:
-        self._parts.remove(self._parts.staged_names())
+        if not self._parts.is_interrupted:  # after half a commit, they are part of the data
+            self._parts.remove(self._parts.staged_names())
 
 
 def _with_old_fields(columns: Any, old: Schema) -> Any:
@@ -165,7 +166,7 @@ class _TaskOutput(Output):
     def new_file(self) -> RecordFile:
         parts = self._parts
         name = parts.staging_name()
-        sink = parts.store.create(parts.path_of(name))
+        sink = parts.create(name)
         self._files[name] = RecordFile(sink, parts.compression, threaded=False)
         return self._files[name]
 

@@ -138,7 +138,7 @@ def test_arrow_batches_have_the_types_of_auto(path):
     assert table.schema == pa.table(tfrio.open(path, "auto")).schema
 
 
-@pytest.mark.parametrize("stream_of", [arrow_batches])
+@pytest.mark.parametrize("stream_of", [arrow_batches, lambda dataset: dataset])
 def test_duckdb_reads_float16_and_it_comes_back(tmp_path, path, stream_of):
     tenth = np.float16(0.1)
     fields = {

@@ -16,7 +16,6 @@ from pyspark.sql.pandas.types import from_arrow_schema
 import tfrio
 from tests.support import assert_same, example, framed
 from tfrio import Array, Steps
-from tfrio._writing import WriteOptions, writing
 from tfrio.spark._source import TFRecordSource
 from tfrio.spark._types import exchanged_schema
 
@@ -145,9 +144,8 @@ def test_times_with_no_zone_stay_apart_from_instants(tmp_path):
 
 
 def test_append_keeps_class_names(tmp_path):
-    options = WriteOptions(class_names={"id": ["cat", "dog"]})
-    with writing(tmp_path / "part-{shard:05d}.tfrecord", {}, options) as job:
-        job.add_columns({"id": np.arange(1)}, 1)
+    names = {"id": ["cat", "dog"]}
+    tfrio.write(tmp_path / "part-{shard:05d}.tfrecord", {"id": np.arange(1)}, class_names=names)
     save(tmp_path, ids(1, 2), overwrite=False)
     assert tfrio.open(tmp_path).class_names == {"id": ["cat", "dog"]}
 

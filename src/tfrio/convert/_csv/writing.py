@@ -11,11 +11,11 @@ import numpy as np
 
 from tfrio import Dataset, Ragged, Steps
 from tfrio._columns import rows_of
-from tfrio._reading import column_batches, with_schema
+from tfrio._read.reader import Reader
 from tfrio._warnings import printable, warn
 from tfrio.convert._json_values import dumps, has_values, json_column
 from tfrio.convert._table import ROWS_AT_ONCE, Options, warn_of_class_names
-from tfrio.schema._fields import Field, leaf_of, undecoded
+from tfrio.schema._fields import Field, Schema, leaf_of, undecoded
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -26,8 +26,8 @@ def write(dataset: Dataset, file: IO[bytes], options: Options) -> None:
     delimiter = options.delimiter or ("\t" if is_tabbed else ",")
     warn_of_class_names(dataset, "CSV")
     schema = dataset.schema or {}
-    dataset = with_schema(dataset, undecoded(schema))
-    single = _single_valued(dataset)
+    reader = _with_fields(dataset._reader, undecoded(schema))
+    single = _find_single_valued(reader)
     text = io.StringIO()
     writer = csv.writer(text, delimiter=delimiter)
     # A record with no values is quoted, so that a reader does not take it for an empty row.
@@ -53,7 +53,7 @@ def write(dataset: Dataset, file: IO[bytes], options: Options) -> None:
 
     is_terminal = file.isatty()
     put([list(map(spelt, schema))] if schema else [])
-    for batch, count in column_batches(dataset):
+    for batch, count in reader.column_batches():
         for start in range(0, count, ROWS_AT_ONCE):
             columns = (
                 _cells(batch[name][start : start + ROWS_AT_ONCE], field, name in single, spelt)
@@ -64,17 +64,21 @@ def write(dataset: Dataset, file: IO[bytes], options: Options) -> None:
         warn(f"an apostrophe was put before {guarded} cells, which a spreadsheet would run")
 
 
-def _single_valued(dataset: Dataset) -> set[str]:
+def _with_fields(reader: Reader, fields: Schema) -> Reader:
+    return reader.with_decoding(reader.decoding.with_schema(fields))
+
+
+def _find_single_valued(reader: Reader) -> set[str]:
     """Return the optional lists that hold just one value wherever they are present."""
     lists = {
         name: field
-        for name, field in (dataset.schema or {}).items()
+        for name, field in (reader.decoding.schema or {}).items()
         if field.optional and not isinstance(field, Steps) and leaf_of(field).shape == (None,)
     }
     single = set(lists)
     if not lists:
         return single
-    for batch, _ in column_batches(with_schema(dataset, lists)):
+    for batch, _ in _with_fields(reader, lists).column_batches():
         single -= {name for name, rows in batch.items() if (rows.lengths != rows.valid).any()}
     return single
 
