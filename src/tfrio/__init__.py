@@ -10,7 +10,7 @@
 
 import typing as _typing
 
-from tfrio._dataset.dataset import Dataset, infer_schema, mix, open, read
+from tfrio._dataset.dataset import Dataset, concat, infer_schema, mix, open, read
 from tfrio._transform import transform
 from tfrio._verify import index, repair, verify
 from tfrio._writer.write import write
@@ -23,6 +23,7 @@ from tfrio.errors import (
     LimitError,
     SchemaError,
     TruncatedError,
+    UsageError,
 )
 from tfrio.ragged import Ragged
 from tfrio.schema import Array, Bytes, Image, Steps, Text
@@ -44,7 +45,9 @@ __all__ = [
     "Steps",
     "Text",
     "TruncatedError",
+    "UsageError",
     "Writer",
+    "concat",
     "index",
     "infer_schema",
     "mix",

@@ -12,13 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfrio.errors import Error, FormatError
+from tfrio.errors import UsageError as UsageError
 
 _MOST_KEYS = 5  # that a message lists
 _LONGEST_KEY = 200  # characters that are compared and shown; comparing takes quadratic time
-
-
-class UsageError(Error, ValueError):
-    """The call cannot work with these arguments, or on this data."""
 
 
 class MissingShardError(Error, FileNotFoundError):

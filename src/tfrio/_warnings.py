@@ -6,6 +6,9 @@ from types import FrameType
 
 from tfrio._hints import Hinted, hinted
 
+# An unclosed writer warns from a finalizer, which `weakref` calls.
+_OWN_MODULES = ("tfrio", "weakref")
+
 
 def printable(text: str) -> str:
     """`text` with control characters and lone surrogates written as escapes."""
@@ -16,7 +19,7 @@ def warn(message: str) -> None:
     """Issue a `UserWarning` that points at the first caller outside this package."""
     frame: FrameType | None = sys._getframe()
     level = 1
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "tfrio":
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _OWN_MODULES:
         frame, level = frame.f_back, level + 1
     if isinstance(message, Hinted):
         cause = printable(message.cause)

@@ -14,6 +14,7 @@ __all__ = [
     "LimitError",
     "SchemaError",
     "TruncatedError",
+    "UsageError",
 ]
 
 
@@ -68,6 +69,10 @@ class SchemaError(Error, ValueError):
 
 class LimitError(Error):
     """The input is past a limit of size or nesting."""
+
+
+class UsageError(Error, ValueError):
+    """The call cannot work with these arguments, or on this data."""
 
 
 @dataclass(frozen=True)

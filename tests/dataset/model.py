@@ -8,7 +8,12 @@ from hypothesis import strategies as st
 
 import tfrio
 from tfrio._dataset.permutation import choices, key_of, permute, shuffled_range
+from tfrio._read.choosing import _assign_classes, _assign_groups
 from tfrio._read.draws import Draws
+from tfrio._read.hashing import hash_column
+
+REREADING = ("endless", "mix", "concat", "select", "split", "distinct")
+SHARES = {"a": 0.7, "b": 0.3}
 
 small = st.integers(0, 30)
 remainders = st.sampled_from(["keep", "drop", "pad"])
@@ -22,6 +27,10 @@ steps = st.one_of(
     st.tuples(st.just("skip"), st.integers(0, 12)),
     st.tuples(st.just("endless"), st.integers(0, 30), shards, st.integers(0, 40)),
     st.tuples(st.just("filter"), st.sampled_from([2, 3, 11, 100]), st.sampled_from([["id"], None])),
+    st.tuples(st.just("select"), st.sampled_from([1, 2, 20]), st.booleans()),
+    st.tuples(st.just("split"), small, st.sampled_from("ab"), st.sampled_from([None, "id"])),
+    st.tuples(st.just("distinct"), st.sampled_from([["id"], None])),
+    st.tuples(st.just("concat"), st.sampled_from([[], [("shuffle", 1, 0)], [("filter", 3, None)]])),
     st.tuples(
         st.just("mix"),
         st.sampled_from([[], [("shuffle", 1, 0)], [("skip", 15)], [("filter", 3, None)]]),
@@ -38,12 +47,13 @@ def views(draw, can_seek, can_repeat, keeps_random_access=False):
     chosen, has_access, is_shuffled = [], can_seek, False
     for step in draw(st.lists(steps, min_size=1, max_size=4)):
         name = step[0]
-        rereads = name in ("endless", "mix") or (name == "repeat" and step[1] > 1)
-        mixes_in_a_shuffle = name == "mix" and ("shuffle", 1, 0) in step[1]
+        rereads = name in REREADING or (name == "repeat" and step[1] > 1)
+        mixes_in_a_shuffle = name in ("mix", "concat") and ("shuffle", 1, 0) in step[1]
         ends_access = name == "buffer" or (name == "filter" and is_shuffled)
         if (
             (rereads and not can_repeat)
             or (name == "shuffle" and not has_access)
+            or (name == "select" and step[2] and not has_access)
             or (mixes_in_a_shuffle and not can_seek)
             or (ends_access and keeps_random_access)
         ):
@@ -55,7 +65,7 @@ def views(draw, can_seek, can_repeat, keeps_random_access=False):
 
 
 def has_filter(view):
-    return any(s[0] == "filter" or (s[0] == "mix" and has_filter(s[1])) for s in view)
+    return any(s[0] == "filter" or (s[0] in ("mix", "concat") and has_filter(s[1])) for s in view)
 
 
 def is_one_modulo(divisor, batch):
@@ -82,6 +92,15 @@ def applied(root, view):
             case "mix", other_view, until, weights, seed:
                 other = applied(root, other_view)
                 dataset = tfrio.mix([dataset, other], weights, seed=seed, until=until)
+            case "select", stride, is_reversed:
+                positions = np.arange(0, dataset.count(), stride).repeat(2)
+                dataset = dataset.select(positions[::-1] if is_reversed else positions)
+            case "split", seed, part, group:
+                dataset = dataset.random_split(SHARES, seed=seed, group=group)[part]
+            case "distinct", columns:
+                dataset = dataset.drop_duplicates(columns)
+            case "concat", other_view:
+                dataset = tfrio.concat([dataset, applied(root, other_view)])
             case name, number:
                 dataset = getattr(dataset, name)(number)
     return dataset
@@ -118,8 +137,22 @@ def expected(files, view, epoch=0):
             drawn = (next(sources[source], None) for source in draws)
             first = list(takewhile(lambda item: item is not None, drawn))
             return [*first, *chain(*sources)] if until == "all" else first
+        case "concat", other_view:
+            return items + expected(files, other_view, epoch)
+    items = expected(files, before)  # the other views hold the same records in every epoch
+    match step:
+        case "select", stride, is_reversed:
+            return [item for item in items[::stride] for _ in "ab"][:: -1 if is_reversed else 1]
+        case "split", seed, part, group:
+            fractions = np.array(list(SHARES.values()))
+            if group:
+                parts = _assign_groups(hash_column(np.array(items, np.int64))[0], fractions, seed)
+            else:
+                parts = _assign_classes(np.zeros(len(items), np.uint64), fractions, seed)
+            return [item for item, n in zip(items, parts, strict=True) if "ab"[n] == part]
+        case "distinct", _:
+            return list(dict.fromkeys(items))
         case name, number:
-            items = expected(files, before)  # a cut holds the same records in every epoch
             return items[:number] if name == "take" else items[number:]
 
 

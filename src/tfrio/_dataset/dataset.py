@@ -16,12 +16,15 @@ from tfrio._hints import hinted
 from tfrio._limits import MAX_RECORD_BYTES
 from tfrio._read.access import fetch_item, refuse_access
 from tfrio._read.auto import choose_decoding, select_fields, survey_records
+from tfrio._read.choosing import divide_at_random, find_distinct
 from tfrio._read.combining import combine_readers
+from tfrio._read.concat import Concat
 from tfrio._read.decoding import Decoding
 from tfrio._read.draws import Draws, reduce_weights
 from tfrio._read.opening import open_reader
 from tfrio._read.reader import Reader
 from tfrio._read.resume import Batches
+from tfrio._read.selection import Select, select
 from tfrio._records.data_file import ReadOptions
 from tfrio._records.schemas import SchemaLike
 from tfrio._row_errors import UsageError, whole_number
@@ -228,6 +231,44 @@ class Dataset:
         decoding.new_decoder()  # refuses a dataset that cannot be decoded, before any work
         return self._view(filtered(self._plan, Condition(fn, names, decoding, self._reader.skips)))
 
+    def select(self, positions: Any) -> Dataset:
+        """Return a view of the records at these positions, in this order.
+
+        Args:
+            positions: An index array, a list, or a mask with one boolean for each record. Positions
+                may repeat. Unless they ascend, they need random access.
+        """
+        return self._view(select(self._reader, positions))
+
+    def random_split(
+        self,
+        shares: Mapping[str, float],
+        *,
+        seed: int,
+        group: str | None = None,
+        stratify: str | None = None,
+    ) -> dict[str, Dataset]:
+        """Return a view for each name in `shares`. Every record is in one, in the source's order.
+
+        With `group` or `stratify`, this call reads that feature of every record.
+
+        Args:
+            shares: Such as `{"train": 0.9, "val": 0.1}`. Sizes are within one record of them.
+            group: A scalar feature. Records with one value stay together, in a part that only the
+                value, the shares and the seed choose. Sizes then follow the shares on average.
+            stratify: A scalar feature. Each of its classes is divided by the shares too.
+        """
+        parts = divide_at_random(self._reader, shares, whole_number("seed", seed), group, stratify)
+        return {name: self._view(Select(self._plan, chosen)) for name, chosen in parts.items()}
+
+    def drop_duplicates(self, columns: Iterable[str] | None = None) -> Dataset:
+        """Return a view of the first record with each distinct value of these features, or of all.
+
+        This call reads those features of every record, and keeps a 128-bit hash of each. Images are
+        compared as files. NaN equals NaN, and a missing value equals another.
+        """
+        return self._view(Select(self._plan, find_distinct(self._reader, _list_names(columns))))
+
     def shard(
         self,
         index: int,
@@ -407,13 +448,26 @@ def mix(
         raise UsageError(f'until is "first" or "all", not {until!r:.40}')
     plans = tuple(reader.plan for reader, share in zip(readers, shares, strict=True) if share)
     draws = Draws(tuple(share for share in shares if share), whole_number("seed", seed))
-    mixed = combine_readers(readers, Mix(plans, draws, goes_on=until == "all"))
+    mixed = combine_readers(readers, Mix(plans, draws, goes_on=until == "all"), widens=False)
     if until is None and sum(not plan.is_endless for plan in plans) > 1:
         raise UsageError(
             'several of these datasets have an end, so say when the mix should: until="all" gives '
             'every record, and until="first" stops when one dataset runs out'
         )
     return Dataset(mixed)
+
+
+def concat(datasets: Iterable[Dataset]) -> Dataset:
+    """Return a dataset of these datasets or views, one after another.
+
+    Their schemas merge as those of files do: sizes that differ may vary, and a feature that some
+    lack is optional. Their class names and `on_error` must agree.
+    """
+    readers = _list_readers("concat", datasets)
+    if any(reader.plan.is_endless for reader in readers[:-1]):
+        raise UsageError("only the last dataset may repeat for ever, or the later ones never come")
+    plan = Concat(tuple(reader.plan for reader in readers))
+    return Dataset(combine_readers(readers, plan, widens=True))
 
 
 def _list_readers(job: str, datasets: Iterable[Dataset]) -> list[Reader]:

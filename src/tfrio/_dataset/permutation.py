@@ -18,7 +18,7 @@ _ROUNDS = 8
 _MOST_TABLE_ITEMS = 1 << 15  # enough for a billion records, in 2 MiB of tables
 
 
-def _scramble(words: Values) -> Values:
+def scramble(words: Values) -> Values:
     """SplitMix64's finaliser, on a uint64 array."""
     words = (words ^ (words >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     words = (words ^ (words >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -31,13 +31,13 @@ def key_of(*numbers: int) -> int:
     key = np.zeros(1, np.uint64)
     for number in numbers:
         for shift in range(0, max(number.bit_length(), 1), 64):
-            key = _scramble(key + np.uint64(((number >> shift) + _GOLDEN) % 2**64))
+            key = scramble(key + np.uint64(((number >> shift) + _GOLDEN) % 2**64))
     return int(key[0])
 
 
 def random_bits(key: int, positions: Values) -> Values:
     """A uint64 for each position. No two positions get the same one."""
-    return _scramble(positions.astype(np.uint64) * np.uint64(_GOLDEN) + np.uint64(key))
+    return scramble(positions.astype(np.uint64) * np.uint64(_GOLDEN) + np.uint64(key))
 
 
 def choices(key: int, positions: Values, count: int) -> Ints:
@@ -74,7 +74,7 @@ class _FeistelNetwork:
         rows = math.isqrt(max(count - 1, 0)) + 1
         self._count = count
         self._sides = rows, max(-(-count // rows), 1)
-        self._keys = _scramble(np.uint64(key) + np.arange(_ROUNDS, dtype=np.uint64)).tolist()
+        self._keys = scramble(np.uint64(key) + np.arange(_ROUNDS, dtype=np.uint64)).tolist()
         self._tables: list[Ints] = []  # each round's amounts, for every row or column
         if rows <= _MOST_TABLE_ITEMS:
             lines = np.arange(rows, dtype=np.int64)

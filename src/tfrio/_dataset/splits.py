@@ -13,6 +13,7 @@ from tfrio._dataset.files import FileRange, Files, Root
 from tfrio._dataset.filtering import Filter
 from tfrio._dataset.plan import Plan
 from tfrio._dataset.views import Range, Repeat
+from tfrio._read.concat import Concat
 from tfrio._records.data_file import Mark
 from tfrio._records.index import Locator
 from tfrio._row_errors import UsageError
@@ -51,6 +52,8 @@ def splits(plan: Plan, target_bytes: int) -> list[Plan]:
     """Plans that hold each record once between them, in order, of about `target_bytes` each."""
     if isinstance(plan, Filter):  # each part tests its own records, so nothing is read here
         return [replace(plan, parent=part) for part in splits(plan.parent, target_bytes)]
+    if isinstance(plan, Concat):
+        return [part for source in plan.sources for part in splits(source, target_bytes)]
     if not isinstance(plan, Files):
         return _ranges(plan, target_bytes)
     groups: list[list[FileRange]] = [[]]

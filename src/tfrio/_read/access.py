@@ -28,6 +28,10 @@ _INTEGERS = (int, np.integer)
 _SEARCH_BYTES = 1 << 28  # of records that `_check_columns_exist` looks through
 
 
+class PositionError(UsageError, IndexError):
+    """Positions or a mask that do not fit the dataset."""
+
+
 def fetch_item(reader: Reader, index: Any) -> dict[str, Any]:
     """Return the example at an integer, or the batch at a slice, an index array or a mask."""
     if isinstance(index, str):
@@ -59,13 +63,20 @@ def refuse_access(plan: Plan, cause: str, other_way: str) -> UsageError:
 
 def check_positions(indices: Values, length: int) -> Ints:
     """Return the positions that an index array or a mask chooses. Negative ones count back."""
-    if indices.dtype == np.bool_ and indices.shape == (length,):
+    if indices.ndim != 1 or (indices.size and indices.dtype.kind not in "biu"):
+        raise PositionError(
+            "indices are integers, or one boolean for each record, in one dimension"
+        )
+    if indices.dtype == np.bool_:
+        if len(indices) != length:
+            raise PositionError(f"the mask has {len(indices)} values, for {length} records")
         return np.flatnonzero(indices)
-    if indices.ndim != 1 or (indices.size and indices.dtype.kind not in "iu"):
-        raise IndexError("indices are integers, or one boolean for each record, in one dimension")
-    if indices.size and not -length <= int(indices.min()) <= int(indices.max()) < length:
-        raise IndexError(f"an index is outside a dataset of {length}")
-    positions: Ints = indices.astype(np.int64) % max(length, 1)
+    if not indices.size:
+        return np.zeros(0, np.int64)
+    for position in (int(indices.min()), int(indices.max())):
+        if not -length <= position < length:
+            raise PositionError(f"position {position} is outside a dataset of {length}")
+    positions: Ints = indices.astype(np.int64) % length
     return positions
 
 

@@ -23,10 +23,10 @@ from tfrio._example.decode.schemaless import Label, reject_other_kinds
 from tfrio._example.feature_lists import BYTES, MIXED, NO_KIND, Lists, StepLists, Stored, Wanted
 from tfrio._example.inference import Survey, features_of, lists_of
 from tfrio._example.parse import parse
+from tfrio._read.columns import find_names, may_select, select_names
 from tfrio._read.decoding import Decoding
 from tfrio._read.expected import ExpectedKeys, add_sample_advice
 from tfrio._read.reader import Reader
-from tfrio._read.selecting import find_names, may_select, select_names
 from tfrio._row_errors import blaming
 from tfrio._wire.block import Block
 from tfrio._wire.framing import FRAME_BYTES

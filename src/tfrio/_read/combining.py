@@ -11,8 +11,8 @@ from typing import Any
 
 from tfrio._dataset.plan import Effort, EpochEffect, Plan, Run
 from tfrio._dataset.views import fetch_by_group
-from tfrio._description import merge_all
-from tfrio._example.feature_lists import with_encoding
+from tfrio._description import Description, merge_all
+from tfrio._example.feature_lists import key_of, with_encoding
 from tfrio._read.decoding import Decoding
 from tfrio._read.reader import Reader
 from tfrio._records.data_file import DataFile
@@ -20,7 +20,7 @@ from tfrio._row_errors import UsageError
 from tfrio._wire.block import Block
 from tfrio._wire.ranges import Ints
 from tfrio.errors import SchemaError
-from tfrio.schema._fields import Field, Schema, stored_key
+from tfrio.schema._fields import Schema, replace_leaf, stored_key
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,13 +90,18 @@ class Combination(Plan):
         return fetch_by_group(sources, fetch)
 
 
-def combine_readers(readers: Sequence[Reader], plan: Plan) -> Reader:
-    """Return the reader of a plan over these readers' records. Raises if they do not agree."""
+def combine_readers(readers: Sequence[Reader], plan: Plan, widens: bool) -> Reader:
+    """Return the reader of a plan over these readers' records. Raises if they do not agree.
+
+    Args:
+        widens: Merge the schemas as those of files are. Otherwise they must be the same.
+    """
     first = readers[0]
     for number, reader in enumerate(readers):
         if reader.on_error != first.on_error:
             raise UsageError(f"datasets 0 and {number} must be opened with the same on_error")
-    decoding = _merge_decodings(readers)
+    decoding = _merge_decodings([reader.decoding for reader in readers], widens)
+    _check_hides_nothing(readers, decoding)
     description = merge_all(reader.description for reader in readers)
     needed = description.with_schema(None)
     if decoding.columns is not None:
@@ -108,42 +113,55 @@ def combine_readers(readers: Sequence[Reader], plan: Plan) -> Reader:
     return replace(first, plan=plan, decoding=decoding, description=description, missing=missing)
 
 
-def _merge_decodings(readers: Sequence[Reader]) -> Decoding:
-    first = readers[0]
-    schema, names = first.decoding.schema, first.empty_batch().keys()
-    for number, reader in enumerate(readers[1:], 1):
-        other = reader.decoding.schema
-        if schema is not None and other is not None:
-            schema = _agree_on_schema(schema, other, number)
-        elif schema is not None or other is not None:
-            raise _disagree(number, "only one of them has a schema")
-        # Without a schema this compares `columns`. It also shows features that are assembled.
-        if reader.empty_batch().keys() != names:
+def _merge_decodings(decodings: list[Decoding], widens: bool) -> Decoding:
+    first = decodings[0]
+    for number, decoding in enumerate(decodings):
+        if (decoding.schema is None) != (first.schema is None):
+            raise _disagree(number, 'only one of them has a schema, which "auto" would infer')
+        if decoding.needed_assembly != first.needed_assembly:
             raise _disagree(number, "they give different columns")
-        if (reader.decoding.stored or {}) != (first.decoding.stored or {}):
+        if first.schema is None and set(decoding.columns or ()) != set(first.columns or ()):
+            raise _disagree(number, "they give different columns")
+        if (decoding.stored or {}) != (first.stored or {}):
             raise _disagree(number, "they are converted from different stored dtypes")
-    decodings = [reader.decoding for reader in readers]
+    is_narrowed = any(decoding.columns is not None for decoding in decodings)
+    if first.schema is None or first.needed_assembly:
+        return next((d for d in decodings if d.columns is not None), first)
+    schema = _merge_schemas([decoding.schema or {} for decoding in decodings], widens)
+    columns = tuple(schema) if is_narrowed else None
     # A schema that "auto" took from a sample must go on checking for new features.
     sampled = [d.expected for d in decodings if d.expected and not d.expected.is_complete]
-    narrowed = [d.columns for d in decodings if d.columns is not None]
-    return replace(
-        first.decoding,
-        fields=None if schema is None else (first.decoding.fields or {}) | schema,
-        columns=narrowed[0] if narrowed else None,
-        expected=sampled[0] if sampled else None,
-    )
+    keys = frozenset(key_of(name, field) for name, field in schema.items())
+    expected = replace(sampled[0], keys=keys) if sampled else None
+    return Decoding((first.fields or {}) | schema, columns, first.stored, expected)
 
 
-def _agree_on_schema(schema: Schema, other: Schema, number: int) -> Schema:
-    for name in sorted(schema.keys() ^ other.keys()):
-        raise _disagree(number, "only one of them has this feature", name)
-    agreed: dict[str, Field] = {}
-    for name, field in schema.items():
-        if with_encoding(field) != with_encoding(other[name]):
-            raise _disagree(number, f"they have {field!r} and {other[name]!r}", name)
-        # A manifest names each field's encoding. A field that leaves it open reads that one too.
-        agreed[name] = other[name] if field == with_encoding(field) else field
-    return agreed
+def _merge_schemas(schemas: list[Schema], widens: bool) -> Schema:
+    # A manifest names each field's encoding. A field that leaves it open reads that one too.
+    stated = [{name: with_encoding(field) for name, field in s.items()} for s in schemas]
+    for number, schema in enumerate(stated):
+        if not widens and schema != stated[0]:
+            name = next(n for n in schema | stated[0] if schema.get(n) != stated[0].get(n))
+            if name in schema and name in stated[0]:
+                raise _disagree(number, f"they have {stated[0][name]!r} and {schema[name]!r}", name)
+            raise _disagree(number, "only one of them has this feature", name)
+    merged = merge_all(Description(schema) for schema in stated)
+    merged.check("the datasets", "open them with one {}", "schema=")
+    open_names = {n for s in schemas for n, field in s.items() if with_encoding(field) != field}
+    return {
+        name: replace_leaf(field, encoding=None) if name in open_names else field
+        for name, field in (merged.schema or {}).items()
+    }
+
+
+def _check_hides_nothing(readers: Sequence[Reader], merged: Decoding) -> None:
+    """Refuse where one dataset's fields would show a feature that another leaves out."""
+    for number, reader in enumerate(readers):
+        own, written = reader.decoding.schema or {}, reader.description.schema or {}
+        for name in merged.schema or ():
+            if name not in own and (reader.decoding.columns is not None or name in written):
+                message = f"dataset {number} leaves it out: open them all with the same columns"
+                raise SchemaError(message, feature=name)
 
 
 def _disagree(number: int, cause: str, feature: str | None = None) -> SchemaError:

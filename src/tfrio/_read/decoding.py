@@ -10,8 +10,8 @@ from typing import Any, Protocol
 
 from tfrio._example.decode.decoder import Decoder, SchemaDecoder
 from tfrio._example.decode.schemaless import SchemalessDecoder
+from tfrio._read.columns import select_names
 from tfrio._read.expected import ExpectedKeys
-from tfrio._read.selecting import select_names
 from tfrio.errors import SchemaError
 from tfrio.schema._fields import Schema, undecoded
 
@@ -94,7 +94,8 @@ class Decoding:
         return self.assembly.select(self.columns)
 
     @property
-    def _needed_assembly(self) -> Assembly | None:
+    def needed_assembly(self) -> Assembly | None:
+        """The selected features' assembly, unless their fields alone can read them."""
         assembly = self._selected_assembly
         return None if assembly is None or assembly.is_plain else assembly
 
@@ -143,8 +144,8 @@ class Decoding:
         schema = self.schema
         if schema is None:
             return SchemalessDecoder(self.columns, by_example)
-        if self._needed_assembly:
-            return self._needed_assembly.new_decoder()
+        if self.needed_assembly:
+            return self.needed_assembly.new_decoder()
         guard = self.expected.decode if self.expected else None
         return SchemaDecoder(schema, self.fields, self.stored, guard)
 
@@ -154,7 +155,7 @@ class Decoding:
         from tfrio._example.decode import one_record  # it loads protobuf
 
         schema = self.schema
-        if self._needed_assembly or os.environ.get("TFRIO_REFERENCE"):
+        if self.needed_assembly or os.environ.get("TFRIO_REFERENCE"):
             return lambda payload: None
         if schema is None:
             return one_record.schemaless_decoder(self.columns)

@@ -18,7 +18,7 @@ from tfrio._example.feature_lists import NO_KIND, Lists, StepLists, Stored, Want
 from tfrio._example.inference import features_of
 from tfrio._example.parse import parse
 from tfrio._hints import Hinted, hinted
-from tfrio._read.selecting import may_select
+from tfrio._read.columns import may_select
 from tfrio._row_errors import BadRows, reject
 from tfrio._wire.ranges import Spans
 from tfrio.errors import Error, SchemaError
