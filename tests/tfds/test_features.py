@@ -93,8 +93,6 @@ def test_a_copy_keeps_every_stored_part(path):
 def test_stored_parts_match_the_schema():
     dataset = tfrio.open(FOLDER, split="test", columns=["dynamic", "id"])
     parts = tfrio.Dataset(with_stored_parts(dataset._reader))
-        with_stored_parts(tfrio.open(FOLDER, split="test", columns=["dynamic", "id"])._reader)
-    )
     assert list(parts[0]) == list(parts.schema) == ["dynamic/value", "dynamic/shape", "id"]
 
 

@@ -176,3 +176,10 @@ def test_a_declared_dtype_converts_the_stored_values(tmp_path, path, is_opened):
     found = tfrio.read(tmp_path / "out")
     assert (found["raw"].dtype, found["list"].dtype) == (np.float16, np.float32)
     assert (found["raw"].tolist(), found["list"].tolist()) == ([[1, 2]], [3])
+
+
+@pytest.mark.parametrize("late", [[300], [1, 2]])
+def test_a_record_that_does_not_fit_the_declared_schema_is_refused(tmp_path, path, late):
+    tfrio.write(path, [{"x": [1]}, {"x": late}], manifest=False)
+    with pytest.raises(tfrio.SchemaError, match="record 1.*'x'"):
+        convert(path, tmp_path / "out", to_format="tfds", schema={"x": tfrio.Array("uint8")})

@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 import re
 import tempfile
+from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
@@ -74,6 +75,8 @@ def _layout(datasets: list[Dataset], options: Options) -> tuple[Layout, list[str
         raise SchemaError("TFDS needs features, and there are no records to take them from")
     for block in first.take(1)._reader.blocks():
         schema = resolve_encodings(schema, block.payloads)
+    for dataset in filled:  # most records are only copied, so check that they fit the features
+        deque(_with_schema(dataset, undecoded(schema))._reader.column_batches(), maxlen=0)
     original = (options.source or first)._reader.description.tfds_features
     if original is None:
         schema |= _images_among(schema, filled)
