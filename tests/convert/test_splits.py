@@ -100,3 +100,8 @@ def test_a_file_called_train_gets_no_other_split(pictures):
 def test_every_exported_split_has_a_folder_for_every_class(pictures):
     convert(pictures, "out", to_format="images")
     assert sorted(os.listdir("out/test")) == sorted(os.listdir("out/train")) == ["cat", "dog"]
+
+
+@pytest.mark.parametrize("make", SOURCES)
+def test_the_placeholder_alone_keeps_a_sources_splits(tmp_path, make):
+    assert convert(make(tmp_path), "o/{split}") == {"o/train": 10, "o/test": 4}

@@ -175,6 +175,8 @@ def convert(
     if split is not None:
         check_shares(split)
     seed = None if shuffle is None else whole_number("shuffle", shuffle)
+    if seed is None and split and source.name == "images":  # they come class by class
+        seed = 0
 
     with scratch_for(display_name(sources[0]), progress) as scratch:
         options = replace(options, scratch=scratch.folder)
@@ -223,19 +225,16 @@ class _Conversion:
         table = read_table(sources, inputs, format, options)
         table = with_fields(table, options, warns=self.target.copies_payloads)
         sizes = self._choose_parts(table, inputs)
-        destinations = self._plan(sizes, table.beside)
+        if not sizes and self._looks_for_splits and SPLIT_FEATURE in table.schema:
+            splits = self._separate_by_feature(self.scratch.holding(table))
+            return self._plan(splits, table.beside).write(self._arrange(splits))
 
+        destinations = self._plan(sizes, table.beside)
         if self.target is TFRECORD and not self._is_reordered and len(sizes) <= 1:
             origin = self.scratch.origin
             return destinations.write_one(lambda dest: write_table(table, dest, origin, options))
         dataset = self.scratch.holding(table)
-        splits: Splits = cut(dataset, sizes) if sizes else {None: dataset}
-        if self.shares and not sizes:
-            splits = self._separate_by_feature(dataset)
-            destinations = self._plan(splits, table.beside)
-        if format.name == "images" and self.shares and self.seed is None:
-            splits = self._shuffle(splits, 0)  # they come class by class
-        return destinations.write(self._arrange(splits))
+        return destinations.write(self._arrange(cut(dataset, sizes) if sizes else {None: dataset}))
 
     def _arrange(self, splits: Splits) -> Splits:
         """Give the source's splits one schema, shuffle each, and divide by the shares."""
@@ -244,13 +243,10 @@ class _Conversion:
         if None not in splits and self.target.writes is Writes.FOLDERS:
             splits = {name: drop_split_feature(dataset) for name, dataset in splits.items()}
         if self.seed is not None:
-            splits = self._shuffle(splits, self.seed)
+            splits = {name: dataset.shuffle(self.seed) for name, dataset in splits.items()}
         if self.shares:
             splits = divide(splits, self.shares)
         return splits
-
-    def _shuffle(self, splits: Splits, seed: int) -> Splits:
-        return {name: dataset.shuffle(seed) for name, dataset in splits.items()}
 
     # Whether the source's own splits are kept apart
 
@@ -265,9 +261,11 @@ class _Conversion:
 
     def _keeps(self, own: Collection[str | None]) -> bool:
         """Return whether the source's own splits are written under their names."""
-        if has_placeholder(self.dest) or self.target.writes is Writes.FOLDER_OF_SPLITS:
-            return bool(own)
-        return len(own) > 1 and self._looks_for_splits
+        if len(own) > 1:
+            return self._looks_for_splits
+        if not own or self.shares:  # the shares replace the name of a single split
+            return False
+        return has_placeholder(self.dest) or self.target.writes is Writes.FOLDER_OF_SPLITS
 
     def _open_splits(self, source: RecordSource) -> Splits:
         if not self._looks_for_splits:
@@ -275,10 +273,7 @@ class _Conversion:
         own = source.open_tfds_splits() or source.open_named_splits()
         if not own:
             return {None: source.open_whole()}
-        # With one split and shares, its name is not used, and a feature `split` may know better.
-        if len(own) == 1 and (self.shares or not self._keeps(own)):
-            return {None: next(iter(own.values()))}
-        return own
+        return own if self._keeps(own) else {None: next(iter(own.values()))}
 
     def _separate_by_feature(self, whole: Dataset) -> Splits:
         own = separate_by_feature(whole)

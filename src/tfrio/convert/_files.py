@@ -203,7 +203,7 @@ def find_inputs(
         if not found and info is None:
             raise FileNotFoundError(errno.ENOENT, "No such file or match", pattern)
         if not found:
-            raise FileNotFoundError(errno.ENOENT, "No file of that format is in", pattern)
+            raise FileNotFoundError(errno.ENOENT, "The folder holds no file of that format", pattern)
         for path in sorted(found, key=natural_key):
             if store.is_local and not (info and info.kind == "stream"):
                 check_links(path, options)

@@ -68,7 +68,10 @@ class Output:
             taken.append(self._aside)
         if taken and not overwrite:
             message = hinted("It exists", "{} replaces it", "overwrite=True")
-            raise FileExistsError(errno.EEXIST, message, taken[0])
+            raise FileExistsError(errno.EEXIST, message, self._as_typed(taken[0]))
+
+    def _as_typed(self, path: str) -> str:
+        return path
 
     @contextmanager
     def stage(self) -> Iterator[None]:
@@ -200,6 +203,9 @@ class WholeFolder(Output):
                     raise UsageError(f"{cause}; give a new folder", path=self._typed)
         if self.store.names(self.path) != [] or self.is_marked():
             super().check(overwrite)
+
+    def _as_typed(self, path: str) -> str:
+        return self._typed if path == self.path else path
 
     def _rename(self, path: str, target: str) -> None:
         if os.path.isdir(target):  # an empty one, or what an earlier attempt has put aside
