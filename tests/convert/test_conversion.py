@@ -16,8 +16,6 @@ import pytest
 import tfrio
 from tests.convert.samples import payloads, picture, rows, write_everything
 from tests.support import example, framed
-from tfrio._records.outputs import WriteOptions
-from tfrio._writer.write import writing
 from tfrio.cli import main
 from tfrio.convert import _formats, convert
 
@@ -246,8 +244,7 @@ def test_bytes_that_are_all_text_bring_a_mention_of_the_auto_schema(run):
 
 def test_class_names_are_kept_or_their_loss_is_told(tmp_path, path):
     names = {"y": ["cat", "dog"]}
-    with writing(path, {}, WriteOptions(class_names=names)) as job:
-        job.add_columns({"x": np.arange(2), "y": np.arange(2)}, 2)
+    tfrio.write(path, {"x": np.arange(2), "y": np.arange(2)}, class_names=names)
     convert(path, tmp_path / "a.gz", columns=["y"])
     convert(tmp_path / "a.gz", tmp_path / "b.npz", shuffle=0)
     convert(tmp_path / "b.npz", tmp_path / "c", split={"all": 1})
@@ -354,8 +351,7 @@ def test_a_conversion_that_writes_none_of_its_input_fails(run, tmp_path):
 
 def test_files_that_number_their_classes_differently_are_not_joined(tmp_path, path):
     for name, names in {"a": ["cat", "dog"], "b": ["dog", "cat"]}.items():
-        with writing(path, {}, WriteOptions(class_names={"y": names})) as job:
-            job.add_columns({"y": np.arange(2)}, 2)
+        tfrio.write(path, {"y": np.arange(2)}, class_names={"y": names})
         convert(path, tmp_path / f"{name}.npz")
-    with pytest.raises(tfrio.SchemaError, match="different class names"):
+    with pytest.raises(tfrio.SchemaError, match="number its classes differently"):
         convert(tmp_path / "*.npz", tmp_path / "both")

@@ -18,13 +18,13 @@ from tfrio._row_errors import UsageError, with_nearest_keys
 from tfrio._storage.names import is_hidden
 from tfrio.convert._files import Input
 from tfrio.convert._links import check_links, is_inside
-from tfrio.convert._table import CHUNK_BYTES, Options, Table, decoded_text, in_chunks
+from tfrio.convert._table import CHUNK_BYTES, ConvertOptions, Table, decoded_text, in_chunks
 from tfrio.schema._fields import Field, leaf_of
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
-def with_partitions(table: Table, inputs: list[Input], options: Options) -> Table:
+def with_partitions(table: Table, inputs: list[Input], options: ConvertOptions) -> Table:
     """The table with a column for each key of folders such as `day=1/`, unless it has one.
 
     The column is int64 if every value is an integer, and otherwise text.
@@ -51,7 +51,7 @@ def with_partitions(table: Table, inputs: list[Input], options: Options) -> Tabl
     return replace(table, schema={name: schema[name] for name in chosen}, batches=batches())
 
 
-def with_embedded_files(table: Table, inputs: list[Input], options: Options) -> Table:
+def with_embedded_files(table: Table, inputs: list[Input], options: ConvertOptions) -> Table:
     """The table with each path in the `embed` columns replaced by the bytes of its file."""
     schema = dict(table.schema)
     for name in options.embed:
@@ -93,7 +93,7 @@ def _numbered_batches(table: Table) -> Iterator[tuple[int, Batch, int]]:
         start += count
 
 
-def _folder_of_files(source: Input, options: Options) -> str:
+def _folder_of_files(source: Input, options: ConvertOptions) -> str:
     if options.images is not None:
         if not os.path.isdir(folder := os.path.expanduser(options.images)):
             raise UsageError(hinted("not a local folder", "check {}", "images="), path=folder)
@@ -108,7 +108,7 @@ def _folder_of_files(source: Input, options: Options) -> str:
 class _FileReader:
     """Reads the files that a table names. They must be inside its folder, or that of `images`."""
 
-    def __init__(self, source: Input, options: Options) -> None:
+    def __init__(self, source: Input, options: ConvertOptions) -> None:
         self._folder = _folder_of_files(source, options)
         self._origin = source.name
         self._options = options

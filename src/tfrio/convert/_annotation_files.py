@@ -10,14 +10,14 @@ from tfrio._hints import hinted
 from tfrio._limits import MAX_JSON_BYTES
 from tfrio.convert._files import Input, decode_text
 from tfrio.convert._links import check_links
-from tfrio.convert._table import Options, Tally
+from tfrio.convert._table import ConvertOptions, Tally
 from tfrio.errors import FormatError, LimitError
 
 _WORDS_FOR_NO = ("", "none", "unspecified", "false", "no")
 _WORDS_FOR_YES = ("true", "yes")
 
 
-def read_bytes(file: Input | str, options: Options, most: int = MAX_JSON_BYTES) -> bytes:
+def read_bytes(file: Input | str, options: ConvertOptions, most: int = MAX_JSON_BYTES) -> bytes:
     """Return an annotation file's content, unless it has over `most` bytes."""
     if isinstance(file, str):
         file = Input.at(file)
@@ -32,7 +32,7 @@ def read_bytes(file: Input | str, options: Options, most: int = MAX_JSON_BYTES) 
     return content
 
 
-def read_text(file: Input | str, options: Options, most: int = MAX_JSON_BYTES) -> str:
+def read_text(file: Input | str, options: ConvertOptions, most: int = MAX_JSON_BYTES) -> str:
     """Return an annotation file's text, with "\\n" for every kind of line ending."""
     name = file if isinstance(file, str) else file.name
     content = io.BytesIO(read_bytes(file, options, most))
@@ -40,7 +40,7 @@ def read_text(file: Input | str, options: Options, most: int = MAX_JSON_BYTES) -
         return text.read()
 
 
-def read_lines(file: str, options: Options) -> list[str]:
+def read_lines(file: str, options: ConvertOptions) -> list[str]:
     """Return a file's lines, without the spaces around each."""
     return [line.strip() for line in read_text(file, options).split("\n")]
 
@@ -64,7 +64,9 @@ def parse_flag(value: object, what: str, origin: str) -> bool:
     return word in _WORDS_FOR_YES or parse_number(value, what, origin) != 0
 
 
-def skip_or_raise(what: str, cause: str, origin: str, options: Options, tally: Tally) -> None:
+def skip_or_raise(
+    what: str, cause: str, origin: str, options: ConvertOptions, tally: Tally
+) -> None:
     """Count something that cannot be converted if the user asked to skip such things, or raise.
 
     Args:

@@ -8,18 +8,18 @@ from tfrio._row_errors import whole_number
 from tfrio._storage import locate
 from tfrio.convert._files import Dest, is_path
 from tfrio.convert._formats import FORMATS, TFRECORD, Format, load
-from tfrio.convert._table import Misuse, Options
+from tfrio.convert._table import ConvertOptions, Misuse
 
 _MAX_JPEG_SIDE = 65500
 
 
-def check_arguments(dest: Dest, source: Format, target: Format, options: Options) -> None:
+def check_arguments(dest: Dest, source: Format, target: Format, options: ConvertOptions) -> None:
     _check_options_apply(options, source, target)
     _check_values(options)
     _check_destination(dest, target, options)
 
 
-def _check_options_apply(options: Options, source: Format, target: Format) -> None:
+def _check_options_apply(options: ConvertOptions, source: Format, target: Format) -> None:
     """Refuse an option that would do nothing."""
     for name, value in vars(options).items():
         readers = [f.name for f in FORMATS.values() if name in f.read_options]
@@ -42,7 +42,7 @@ def _check_options_apply(options: Options, source: Format, target: Format) -> No
         raise Misuse(hinted(f"the source is {source.name}", advice, "images=", "embed="))
 
 
-def _check_values(options: Options) -> None:
+def _check_values(options: ConvertOptions) -> None:
     if options.decimal not in (None, ".", ","):
         cause = f"{options.decimal!r} is not a decimal mark"
         raise Misuse(hinted(cause, "{} is a point or a comma", "decimal="))
@@ -65,7 +65,7 @@ def _check_values(options: Options) -> None:
             raise Misuse(hinted(f"{width}x{height} is too large", advice, "resize="))
 
 
-def _check_destination(dest: Dest, target: Format, options: Options) -> None:
+def _check_destination(dest: Dest, target: Format, options: ConvertOptions) -> None:
     limits = [name for name in ("shards", "max_bytes") if getattr(options, name) is not None]
     for name in limits:
         whole_number(name, getattr(options, name), 1)

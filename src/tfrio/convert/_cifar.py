@@ -27,7 +27,7 @@ from tfrio._columns import Batch
 from tfrio._row_errors import UsageError
 from tfrio.convert._files import Input, find_inputs
 from tfrio.convert._links import check_links, list_named_paths
-from tfrio.convert._table import CHUNK_BYTES, Options, Table
+from tfrio.convert._table import CHUNK_BYTES, ConvertOptions, Table
 from tfrio.schema._fields import Schema
 
 MAX_BATCH_BYTES = 2**28  # CIFAR-100's training batch takes 155 MB
@@ -72,13 +72,13 @@ def read_cifar(source: str | os.PathLike[str], split: str | None = None) -> dict
         `filename`; and, if both splits were read, `split`.
     """
     with tempfile.TemporaryDirectory(prefix="tfrio-") as scratch:
-        options = Options(scratch=scratch, named_paths=list_named_paths([os.fspath(source)]))
+        options = ConvertOptions(scratch=scratch, named_paths=list_named_paths([os.fspath(source)]))
         table = read(find_inputs([source], is_batch_name, options), options, split)
         batches = [batch for batch, _ in table.batches]
     return {name: np.concatenate([batch[name] for batch in batches]) for name in table.schema}
 
 
-def read(inputs: list[Input], options: Options, split: str | None = None) -> Table:
+def read(inputs: list[Input], options: ConvertOptions, split: str | None = None) -> Table:
     """Each batch is read once to check it and count its rows, and then again to give them."""
     found = [
         (_split_of(name), place, name, len(batch["image"]), list(batch))
@@ -115,7 +115,7 @@ def read(inputs: list[Input], options: Options, split: str | None = None) -> Tab
     return Table(schema, sum(parts.values()), batches(), parts, class_names=class_names)
 
 
-def _class_names(source: Input, options: Options) -> dict[str, list[str]]:
+def _class_names(source: Input, options: ConvertOptions) -> dict[str, list[str]]:
     """From the file `batches.meta` or `meta`, in the archive or beside the batches."""
     content: dict[str, Any] = {}
     if _is_archive(source):

@@ -31,7 +31,7 @@ from tfrio.convert._image_finder import ImageFinder, allow_dataset_folders, spli
 from tfrio.convert._images_reading import is_image_name, valid_text
 from tfrio.convert._label_map import Classes
 from tfrio.convert._source_splits import assign_splits, split_of_path
-from tfrio.convert._table import Options, Table, Tally
+from tfrio.convert._table import ConvertOptions, Table, Tally
 from tfrio.errors import FormatError, LimitError
 
 _ANNOTATIONS = "annotations.json"
@@ -64,7 +64,7 @@ class _Document(NamedTuple):
     finder: ImageFinder
 
 
-def read(inputs: list[Input], options: Options) -> Table:
+def read(inputs: list[Input], options: ConvertOptions) -> Table:
     options, tally = allow_dataset_folders(inputs, options), Tally()
     documents = []
     for source in inputs:
@@ -97,7 +97,7 @@ def _reporting_malformed(file: Input) -> Iterator[None]:
         raise FormatError(f"an entry is malformed: {cause}", path=file.name) from None
 
 
-def _read_files(source: Input, options: Options) -> Iterator[tuple[Input, _Entry]]:
+def _read_files(source: Input, options: ConvertOptions) -> Iterator[tuple[Input, _Entry]]:
     """Yield the source's annotation files, each with its content."""
     is_folder = os.path.isdir(source.path)
     files = [source]
@@ -119,7 +119,7 @@ def _read_files(source: Input, options: Options) -> Iterator[tuple[Input, _Entry
         warn(f"passed over {len(others)} JSON files that are not COCO's boxes, such as {others[0]}")
 
 
-def _parse_json(file: Input, options: Options) -> object:
+def _parse_json(file: Input, options: ConvertOptions) -> object:
     def drop_outlines(entry: _Entry) -> _Entry:
         """Polygons are most of a file. To save memory, keep only whether there was one."""
         if "segmentation" in entry:
@@ -279,7 +279,7 @@ def _read_boxes(
 
 
 def write(
-    splits: Mapping[str | None, Dataset], folder: str, options: Options
+    splits: Mapping[str | None, Dataset], folder: str, options: ConvertOptions
 ) -> dict[str | None, int]:
     export = Export(splits, folder, options, _LAYOUT)
     for split in export.splits.values():

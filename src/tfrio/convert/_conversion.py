@@ -13,11 +13,10 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from tfrio import Dataset, FormatError
-from tfrio._reading import with_auto_schema
-from tfrio._reading import is_auto, with_stored_parts
 from tfrio._dataset.plan import OnError
 from tfrio._limits import MAX_RECORD_BYTES
-from tfrio._reading import columns_of, files_of, skips_damage
+from tfrio._read.auto import with_auto_schema
+from tfrio._read.opening import is_auto
 from tfrio._records.schemas import SchemaLike
 from tfrio._row_errors import whole_number
 from tfrio._storage import PathLike, StorageOptions, checked_compression, locate
@@ -28,6 +27,7 @@ from tfrio.convert._destinations import PLACEHOLDER, Destinations, display_name,
 from tfrio.convert._files import Dest, Input, is_folder, is_path
 from tfrio.convert._formats import TFRECORD, Format, Writes
 from tfrio.convert._links import list_named_paths
+from tfrio.convert._scratch import Scratch, open_scratch
 from tfrio.convert._sources import (
     RecordSource,
     count_by_split,
@@ -44,19 +44,20 @@ from tfrio.convert._splits import (
     cut,
     divide,
     drop_split_feature,
+    may_have_split_feature,
     name_splits,
     separate_by_feature,
     split_in_name,
 )
-from tfrio.convert._table import Misuse, Options, Table
+from tfrio.convert._table import ConvertOptions, Misuse, Table
 from tfrio.convert._tfrecord import (
-    Scratch,
     describe_alike,
     mention_auto_schema,
-    scratch_for,
     with_fields,
     write_table,
 )
+from tfrio.convert._views import has_records, with_stored_parts
+from tfrio.schema._fields import Image, leaf_of
 
 
 def convert(
@@ -139,7 +140,7 @@ def convert(
         The number of records that went to each destination.
     """
     sources = list(src) if isinstance(src, list | tuple) else [src]
-    options = Options(
+    options = ConvertOptions(
         columns=None if columns is None else _strings(columns),
         from_format=from_format,
         float32=float32,
@@ -178,7 +179,7 @@ def convert(
     if seed is None and split and source.name == "images":  # they come class by class
         seed = 0
 
-    with scratch_for(display_name(sources[0]), progress) as scratch:
+    with open_scratch(display_name(sources[0]), progress) as scratch:
         options = replace(options, scratch=scratch.folder)
         job = _Conversion(dest, target, options, seed, split, scratch)
         if source is not TFRECORD:
@@ -194,7 +195,7 @@ class _Conversion:
 
     dest: Dest
     target: Format
-    options: Options
+    options: ConvertOptions
     seed: int | None
     shares: Mapping[str, float] | None
     scratch: Scratch
@@ -202,15 +203,13 @@ class _Conversion:
     # The steps
 
     def from_records(self, source: RecordSource, schema: SchemaLike) -> dict[str, int]:
-        splits = self._open_splits(source)
-        self.options = replace(self.options, source=next(iter(splits.values())))
-        splits = {name: with_stored_parts(dataset) for name, dataset in splits.items()}
-        if None in splits and self._looks_for_splits:
-            whole = self.scratch.rereadable(splits[None], must_seek=False)
-            splits = self._separate_by_feature(whole)
+        opened = self._open_splits(source)
+        splits = {name: with_stored_parts(dataset) for name, dataset in opened.items()}
+        if None in splits and self._looks_for_splits and may_have_split_feature(splits[None]):
+            splits = self._separate_by_feature(splits[None])
         destinations = self._plan(splits)
         splits = {name: self._prepare(dataset, is_auto(schema)) for name, dataset in splits.items()}
-        _refuse_if_all_skipped(splits, self.options)
+        _refuse_if_all_skipped(opened, splits)
         written = destinations.write(self._arrange(splits))
         if self.target.writes is Writes.FILE and not self.target.uses_auto_types:
             mention_auto_schema(next(iter(splits.values())))
@@ -226,14 +225,14 @@ class _Conversion:
         table = with_fields(table, options, warns=self.target.copies_payloads)
         sizes = self._choose_parts(table, inputs)
         if not sizes and self._looks_for_splits and SPLIT_FEATURE in table.schema:
-            splits = self._separate_by_feature(self.scratch.holding(table))
+            splits = self._separate_by_feature(self.scratch.hold(table))
             return self._plan(splits, table.beside).write(self._arrange(splits))
 
         destinations = self._plan(sizes, table.beside)
         if self.target is TFRECORD and not self._is_reordered and len(sizes) <= 1:
             origin = self.scratch.origin
             return destinations.write_one(lambda dest: write_table(table, dest, origin, options))
-        dataset = self.scratch.holding(table)
+        dataset = self.scratch.hold(table)
         return destinations.write(self._arrange(cut(dataset, sizes) if sizes else {None: dataset}))
 
     def _arrange(self, splits: Splits) -> Splits:
@@ -276,10 +275,12 @@ class _Conversion:
         return own if self._keeps(own) else {None: next(iter(own.values()))}
 
     def _separate_by_feature(self, whole: Dataset) -> Splits:
+        if whole._reader.skips or not whole._reader.can_reread:  # damage is then reported once
+            whole = self.scratch.copy_payloads(whole)
         own = separate_by_feature(whole)
         if not own:
             return {None: whole}
-        return {name: self.scratch.rereadable(own[name], self._is_reordered) for name in own}
+        return {name: self.scratch.make_rereadable(own[name], self._is_reordered) for name in own}
 
     def _choose_parts(self, table: Table, inputs: list[Input]) -> dict[str, int]:
         """Return the sizes of the table's own splits, or {} if they are not kept apart."""
@@ -320,22 +321,32 @@ class _Conversion:
 
     def _prepare(self, dataset: Dataset, infers: bool) -> Dataset:
         """Return records that can be read as often, and in whatever order, as is needed."""
-        columns = columns_of(self.options.source or dataset)
-        is_read_once = self.target is TFRECORD and columns is None and not self.options.shards
-        if self._is_reordered or infers or skips_damage(dataset) or not is_read_once:
-            dataset = self.scratch.rereadable(dataset, must_seek=self._is_reordered)
-        if infers:  # last, since a copy would not check each record against the schema
-            dataset = with_auto_schema(dataset)
-        if self.target.copies_payloads and columns is not None:
-            return self.scratch.trimmed(dataset, columns)
+        must_save = dataset._reader.skips or self._differs_from_stored(dataset)
+        is_read_once = self.target is TFRECORD and not (self._is_reordered or self.options.shards)
+        if infers or not (must_save or is_read_once):
+            dataset = self.scratch.make_rereadable(dataset, self._is_reordered and not must_save)
+        if infers:
+            dataset = Dataset(with_auto_schema(dataset._reader))
+        if must_save:
+            return self.scratch.save(dataset, keeps_undescribed=self.target.copies_payloads)
         return dataset
 
+    def _differs_from_stored(self, dataset: Dataset) -> bool:
+        """Return whether the target's writer would take stored bytes that are not what is read."""
+        if self.target is TFRECORD:  # its writer saves any view
+            return False
+        reader = dataset._reader
+        fields = map(leaf_of, (dataset.schema or {}).values())
+        if any(isinstance(field, Image) and field.resize for field in fields):
+            return True
+        is_declared = dataset.schema not in (None, reader.description.schema)
+        return self.target.copies_payloads and (reader.decoding.columns is not None or is_declared)
 
-def _refuse_if_all_skipped(splits: Splits, options: Options) -> None:
-    if options.source is None or not skips_damage(options.source):
-        return
-    has_bytes = any(file.size != 0 for file in files_of(options.source).values())
-    if has_bytes and not any(dataset.take(1).count() for dataset in splits.values()):
+
+def _refuse_if_all_skipped(opened: Splits, kept: Splits) -> None:
+    skipping = [dataset._reader for dataset in opened.values() if dataset._reader.skips]
+    sizes = [file.size for reader in skipping for file in reader.list_files().values()]
+    if any(size != 0 for size in sizes) and not any(map(has_records, kept.values())):
         raise FormatError("none of its records could be read, so nothing was written")
 
 

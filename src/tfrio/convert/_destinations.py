@@ -17,7 +17,6 @@ from typing import IO, TypeAlias
 from tfrio import Dataset, Error, SchemaError
 from tfrio._dataset.progress import Progress
 from tfrio._hints import hinted
-from tfrio._reading import watched
 from tfrio._storage import SetName, Store, locate, name_of, write_file
 from tfrio._storage.names import is_hidden, is_manifest
 from tfrio._warnings import warn
@@ -32,7 +31,8 @@ from tfrio.convert._publishing import (
     hidden_folder,
 )
 from tfrio.convert._splits import SPLIT_NAME, Splits
-from tfrio.convert._table import Misuse, Options
+from tfrio.convert._table import ConvertOptions, Misuse
+from tfrio.convert._views import has_records, with_progress
 
 PLACEHOLDER = "{split}"
 
@@ -65,7 +65,7 @@ class Destinations:
         dest: Dest,
         names: Sequence[str | None],
         format: Format,
-        options: Options,
+        options: ConvertOptions,
         beside: Mapping[str, bytes] | None = None,
     ) -> None:
         self._dest = dest
@@ -123,7 +123,7 @@ class Destinations:
         """Return whether there were records, given that none was written."""
         if self._format is TFRECORD:  # it writes them all, and a pipe cannot be read again
             return False
-        return any(dataset.take(1).count() for dataset in splits.values())
+        return any(map(has_records, splits.values()))
 
     def _by_destination(self, counts: Counts) -> dict[str, int]:
         written: dict[str, int] = {}
@@ -138,7 +138,7 @@ class Destinations:
     def _write_split(self, name: str | None, dataset: Dataset) -> int:
         write, options = load(self._format.writer), self._options
         progress = Progress(options.progress)
-        dataset = watched(dataset, progress)
+        dataset = with_progress(dataset, progress)
         if self._format.writes is Writes.FILES:
             return int(write(dataset, self._staged(name), options))
 
@@ -152,7 +152,9 @@ class Destinations:
 
     def _write_folders(self, splits: Splits) -> Counts:
         """Have the writer fill a hidden copy of the folders' layout, and then stage each folder."""
-        splits = {name: watched(splits[name], Progress(self._options.progress)) for name in splits}
+        splits = {
+            name: with_progress(splits[name], Progress(self._options.progress)) for name in splits
+        }
         first = next(iter(self._outputs.values()))
         paths = {name: locate(display_name(dest))[1] for name, dest in self._dests.items()}
         top = self._find_top_folder()
@@ -225,7 +227,7 @@ def _choose_dest(dest: Dest, split: str | None, format: Format) -> Dest:
     return _SUFFIX.sub(lambda end: f"-{split}{end[0]}", path, count=1)
 
 
-def _make_output(dest: Dest, format: Format, options: Options) -> Output | None:
+def _make_output(dest: Dest, format: Format, options: ConvertOptions) -> Output | None:
     """Return what is published at `dest`, or None for a stream, which is written directly."""
     if not is_path(dest):
         return None
@@ -254,7 +256,7 @@ def _name_shards(name: str) -> str:
 
 
 def _place_side_files(
-    files: Mapping[str, bytes], outputs: Sequence[Output], options: Options
+    files: Mapping[str, bytes], outputs: Sequence[Output], options: ConvertOptions
 ) -> dict[Output, bytes]:
     """Return where small files, such as a label map, go in the folders of the outputs.
 

@@ -37,7 +37,7 @@ from tfrio.convert._images_reading import (
 from tfrio.convert._label_map import MOST_LISTED, Classes, format_label_map, read_given_label_map
 from tfrio.convert._links import check_links
 from tfrio.convert._source_splits import UNLISTED
-from tfrio.convert._table import Options, Table, Tally
+from tfrio.convert._table import ConvertOptions, Table, Tally
 from tfrio.errors import FormatError
 from tfrio.schema import Array, Text
 from tfrio.schema._fields import Schema
@@ -78,7 +78,7 @@ def build_table(
     images: list[Annotated],
     classes: Classes,
     origin: str,
-    options: Options,
+    options: ConvertOptions,
     tally: Tally,
     has_views: bool = False,
 ) -> Table:
@@ -128,7 +128,7 @@ def build_table(
     )
 
 
-def _is_sound(annotated: Annotated, options: Options, tally: Tally) -> bool:
+def _is_sound(annotated: Annotated, options: ConvertOptions, tally: Tally) -> bool:
     """Try one image and its boxes, since a table's length has to be known before its rows."""
     try:
         [(_, image)] = with_images([annotated.path], str)
@@ -151,7 +151,7 @@ def _survey_boxes(images: list[Annotated], tally: Tally) -> dict[str, int | None
 
 
 def _read_examples(
-    images: list[Annotated], numbering: Numbering, options: Options
+    images: list[Annotated], numbering: Numbering, options: ConvertOptions
 ) -> Iterator[dict[str, object]]:
     tally = Tally()
     for annotated, image in with_images(images, lambda annotated: annotated.path):
@@ -172,7 +172,7 @@ def _read_examples(
 
 
 def _place_boxes(
-    annotated: Annotated, image: ImageFile, options: Options, tally: Tally
+    annotated: Annotated, image: ImageFile, options: ConvertOptions, tally: Tally
 ) -> list[Box]:
     """Return an image's boxes, with their edges as fractions of its stored pixels."""
     boxes = annotated.read_boxes()
@@ -195,7 +195,7 @@ def _place_boxes(
 
 
 def _choose_orientation(
-    annotated: Annotated, image: ImageFile, has_boxes: bool, options: Options
+    annotated: Annotated, image: ImageFile, has_boxes: bool, options: ConvertOptions
 ) -> int:
     """Return how the image was turned when its boxes were drawn.
 

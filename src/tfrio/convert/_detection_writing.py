@@ -38,7 +38,7 @@ from tfrio.convert._images_reading import ENCODED, FILENAME, HEIGHT, WIDTH, Imag
 from tfrio.convert._images_writing import Exported, ImageExport
 from tfrio.convert._label_map import Classes, read_given_label_map
 from tfrio.convert._links import check_links
-from tfrio.convert._table import Options, Tally
+from tfrio.convert._table import ConvertOptions, Tally
 from tfrio.errors import Error, SchemaError
 from tfrio.schema import Bytes
 
@@ -107,7 +107,11 @@ class Export:
     """
 
     def __init__(
-        self, datasets: Mapping[str | None, Dataset], root: str, options: Options, layout: Layout
+        self,
+        datasets: Mapping[str | None, Dataset],
+        root: str,
+        options: ConvertOptions,
+        layout: Layout,
     ) -> None:
         self.tally = Tally()
         self._options, self._layout = options, layout
@@ -228,7 +232,9 @@ class Export:
 class _BoxedImages(ImageExport):
     """The records' images. One that holds only its file's name gets the file from `images=`."""
 
-    def __init__(self, dataset: Dataset, options: Options, finder: ImageFinder | None) -> None:
+    def __init__(
+        self, dataset: Dataset, options: ConvertOptions, finder: ImageFinder | None
+    ) -> None:
         if finder is not None and options.image is None:
             schema = {ENCODED: Bytes(optional=True), **(dataset.schema or {})}
             reader = dataset._reader

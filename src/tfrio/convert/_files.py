@@ -38,7 +38,7 @@ from tfrio._storage.names import is_hidden
 from tfrio._warnings import warn
 from tfrio.convert._links import check_links
 from tfrio.convert._markers import refuse_unfinished, refuse_unfinished_source
-from tfrio.convert._table import Options
+from tfrio.convert._table import ConvertOptions
 
 MAX_LINE_CHARACTERS = 2**28
 _LONG_LINE = 1 << 22
@@ -175,7 +175,7 @@ class TextFile:
 
 
 def find_inputs(
-    sources: Sequence[Source], is_member: Callable[[str], bool] | None, options: Options
+    sources: Sequence[Source], is_member: Callable[[str], bool] | None, options: ConvertOptions
 ) -> list[Input]:
     """Return the files that sources name. Streams and remote files are copied into `scratch`.
 
@@ -203,7 +203,9 @@ def find_inputs(
         if not found and info is None:
             raise FileNotFoundError(errno.ENOENT, "No such file or match", pattern)
         if not found:
-            raise FileNotFoundError(errno.ENOENT, "The folder holds no file of that format", pattern)
+            raise FileNotFoundError(
+                errno.ENOENT, "The folder holds no file of that format", pattern
+            )
         for path in sorted(found, key=natural_key):
             if store.is_local and not (info and info.kind == "stream"):
                 check_links(path, options)
@@ -240,7 +242,7 @@ def _read_partition(folder_name: str) -> Partitions:
 
 
 def _find_members(
-    store: Store, folder: str, is_member: Callable[[str], bool], options: Options
+    store: Store, folder: str, is_member: Callable[[str], bool], options: ConvertOptions
 ) -> dict[str, Partitions]:
     """Return a format's files in a folder, and in the folders such as `day=1/` under it."""
     found: dict[str, Partitions] = {}

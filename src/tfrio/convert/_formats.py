@@ -3,7 +3,7 @@
 `convert` and the command take everything that they know about formats from `FORMATS`. To add a
 converter, write one module and add its row. A reader is a function
 
-    read(inputs: list[Input], options: Options) -> Table
+    read(inputs: list[Input], options: ConvertOptions) -> Table
 
 and `Writes` lists the forms that a writer can take.
 """

@@ -23,7 +23,7 @@ from tfrio._row_errors import UsageError
 from tfrio.convert._array_files import ArrayFile, StoredColumn, row_count, rows_in
 from tfrio.convert._files import Input
 from tfrio.convert._links import check_links
-from tfrio.convert._table import Options, Table
+from tfrio.convert._table import ConvertOptions, Table
 
 _DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 
@@ -38,7 +38,7 @@ def read_idx(path: str | os.PathLike[str]) -> np.ndarray[Any, Any]:
     return found.astype(found.dtype.newbyteorder("="), copy=False)
 
 
-def read(inputs: list[Input], options: Options) -> Table:
+def read(inputs: list[Input], options: ConvertOptions) -> Table:
     """An array of one dimension becomes the feature `label`, and any other `image`."""
     inputs = [*inputs, *_labels_beside(inputs)]
     if not inputs[-1].is_copy:

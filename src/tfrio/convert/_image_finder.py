@@ -37,7 +37,7 @@ from tfrio.convert._source_splits import (
     split_of_path,
 )
 from tfrio.convert._splits import split_in_name
-from tfrio.convert._table import Options, Tally
+from tfrio.convert._table import ConvertOptions, Tally
 from tfrio.errors import FormatError
 
 _IMAGE_FOLDERS = ("images", "JPEGImages")
@@ -61,7 +61,7 @@ def split_path(name: str) -> list[str]:
     return parts
 
 
-def allow_dataset_folders(inputs: Sequence[Input], options: Options) -> Options:
+def allow_dataset_folders(inputs: Sequence[Input], options: ConvertOptions) -> ConvertOptions:
     """Return options by which links may lead anywhere within each source's whole dataset."""
     tops = [_find_top(_find_folder(source)) for source in inputs if not source.is_copy]
     return replace(options, named_paths=list(dict.fromkeys([*options.named_paths, *tops])))
@@ -104,7 +104,7 @@ class ImageFinder:
         tally: Counts what the source's reader skips.
     """
 
-    def __init__(self, source: Input, options: Options, tally: Tally) -> None:
+    def __init__(self, source: Input, options: ConvertOptions, tally: Tally) -> None:
         if source.is_copy and options.images is None:
             cause = "the annotations are not a local file"
             raise UsageError(hinted(cause, "give their images' folder with {}", "images="))

@@ -23,7 +23,7 @@ from tfrio.convert._files import Input, files_under
 from tfrio.convert._formats import FORMATS
 from tfrio.convert._links import check_links
 from tfrio.convert._splits import SPLIT_FEATURE, split_in_name
-from tfrio.convert._table import Options, Table, batches_of, in_chunks
+from tfrio.convert._table import ConvertOptions, Table, batches_of, in_chunks
 from tfrio.schema._fields import Schema
 
 T = TypeVar("T")
@@ -82,7 +82,7 @@ class _Root(NamedTuple):
     split: str | None = None
 
 
-def read(inputs: list[Input], options: Options) -> Table:
+def read(inputs: list[Input], options: ConvertOptions) -> Table:
     """Labels number the class folders from 0 in `sorted` order, as Keras and torchvision do."""
     roots = _find_roots(inputs)
     sizes: Counter[str | None] = Counter()

@@ -23,7 +23,6 @@ from tfrio._example.pictures import (
     picture_of,
 )
 from tfrio._hints import hinted
-from tfrio._reading import with_schema
 from tfrio._warnings import warn
 from tfrio.convert._folders import DistinctNames, as_text, put, safe_name
 from tfrio.convert._images_reading import (
@@ -36,7 +35,8 @@ from tfrio.convert._images_reading import (
     is_image_name,
 )
 from tfrio.convert._splits import Splits
-from tfrio.convert._table import Options
+from tfrio.convert._table import ConvertOptions
+from tfrio.convert._views import has_records, with_schema
 from tfrio.schema._fields import Schema, leaf_of, undecoded
 
 _CLASS_KEYS = (CLASS_TEXT, CLASS_LABEL, "label", "class")
@@ -46,12 +46,12 @@ _IN_THE_FILE = re.compile(r"((image|img)[/_])?(format|height|width|channels|shap
 _RECORDS_SEARCHED = 36  # for an image: as many as `tfrio show` draws
 
 
-def write(splits: Splits, folder: str, options: Options) -> dict[str | None, int]:
+def write(splits: Splits, folder: str, options: ConvertOptions) -> dict[str | None, int]:
     """Returns the number of images in each split.
 
     Every split gets a folder for every class, since readers number the folders that they find.
     """
-    first = next((d for d in splits.values() if d.take(1).count()), next(iter(splits.values())))
+    first = next(filter(has_records, splits.values()), next(iter(splits.values())))
     image_key = ImageExport(first, options).key
     label_key = find_label(first, options, image_key)
     classes = _ClassFolders(first.class_names.get(label_key or "", []))
@@ -114,7 +114,7 @@ class _ClassFolders:
         return self._numbers <= set(enumerate(sorted(self._folders.values())))
 
 
-def find_image(dataset: Dataset, options: Options) -> str | None:
+def find_image(dataset: Dataset, options: ConvertOptions) -> str | None:
     """The feature that the user chose as the image, or else the one that `tfrio show` draws."""
     schema = dataset.schema or {}
     if options.image is not None:
@@ -126,7 +126,7 @@ def find_image(dataset: Dataset, options: Options) -> str | None:
     return next(filter(None, map(image_feature, examples)), None) or next(declared, None)
 
 
-def find_label(dataset: Dataset, options: Options, image_key: str | None) -> str | None:
+def find_label(dataset: Dataset, options: ConvertOptions, image_key: str | None) -> str | None:
     """The feature that the user chose as the label, or else one that holds integers or words."""
     schema = dataset.schema or {}
     if options.label is not None:
@@ -171,7 +171,7 @@ class ImageExport:
         count: The images so far.
     """
 
-    def __init__(self, dataset: Dataset, options: Options) -> None:
+    def __init__(self, dataset: Dataset, options: ConvertOptions) -> None:
         self.schema = dataset.schema or {}
         self._examples = with_schema(dataset, undecoded(self.schema))
         small = (name for name, field in self.schema.items() if _is_pixels(field))

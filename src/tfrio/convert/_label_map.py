@@ -21,7 +21,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, te
 
 from tfrio._storage import PathLike
 from tfrio.convert._files import decode_text
-from tfrio.convert._table import Options
+from tfrio.convert._table import ConvertOptions
 from tfrio.errors import FormatError, LimitError
 
 FILE_NAME = "label_map.pbtxt"
@@ -80,7 +80,7 @@ class LabelMap:
         return cls(path, content, classes, ids)
 
 
-def read_given_label_map(options: Options) -> LabelMap | None:
+def read_given_label_map(options: ConvertOptions) -> LabelMap | None:
     """Return the label map that the user gave, if any."""
     return None if options.label_map is None else LabelMap.read(options.label_map)
 

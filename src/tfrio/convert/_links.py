@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterable
 
 from tfrio._hints import hinted
-from tfrio.convert._table import Options
+from tfrio.convert._table import ConvertOptions
 from tfrio.errors import FormatError
 
 _FROM_FIRST_WILDCARD = re.compile(r"[^/\\]*[*?\[].*", re.DOTALL)
@@ -35,7 +35,7 @@ def is_inside(path: str, folder: str) -> bool:
     return os.path.join(path, "").startswith(os.path.join(folder, ""))
 
 
-def check_links(path: str, options: Options) -> None:
+def check_links(path: str, options: ConvertOptions) -> None:
     """Raise if a link takes a local path outside what the user named, unless `follow_links`.
 
     A path that is outside with no link on the way, such as `../images/a.jpg`, passes.

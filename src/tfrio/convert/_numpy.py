@@ -36,7 +36,6 @@ from tfrio import Array, Dataset, Error, FormatError, Image, Ragged, SchemaError
 from tfrio._columns import Batch, mark_missing, object_array, offsets_from_lengths, valid_rows
 from tfrio._hints import hinted
 from tfrio._limits import parse_json
-from tfrio._reading import column_batches, with_schema
 from tfrio._records.schemas import common_schema
 from tfrio._warnings import warn
 from tfrio.convert._array_files import (
@@ -51,11 +50,12 @@ from tfrio.convert._array_files import (
 from tfrio.convert._files import Input
 from tfrio.convert._table import (
     CHUNK_BYTES,
-    Options,
+    ConvertOptions,
     Table,
     agreed_class_names,
     warn_of_class_names,
 )
+from tfrio.convert._views import with_schema
 from tfrio.schema._fields import Field, is_fixed, leaf_of, undecoded
 from tfrio.schema._json import from_document, to_document
 
@@ -121,12 +121,12 @@ def put_together(arrays: Mapping[str, ArrayFile], layers: Sequence[str], rows: i
 Columns = dict[str, StoredColumn]
 
 
-def read_npz(inputs: list[Input], options: Options) -> Table:
+def read_npz(inputs: list[Input], options: ConvertOptions) -> Table:
     """Several files' rows follow one another."""
     return _table([(s.name, partial(_npz_columns, s, options)) for s in inputs])
 
 
-def read_npy(inputs: list[Input], options: Options) -> Table:
+def read_npy(inputs: list[Input], options: ConvertOptions) -> Table:
     """Several files are the columns of one table, each named after its file."""
     for source in inputs:
         _refuse_later_arrays(source)
@@ -226,7 +226,7 @@ def _plain_columns(name: str, array: ArrayFile, prefix: str) -> Columns:
     return columns
 
 
-def _npy_columns(inputs: list[Input], options: Options, stack: ExitStack) -> Columns:
+def _npy_columns(inputs: list[Input], options: ConvertOptions, stack: ExitStack) -> Columns:
     columns: Columns = {}
     for source in inputs:
         stem = os.path.basename(source.name).removesuffix(".npy")
@@ -242,7 +242,7 @@ def _add(columns: dict[str, Any], more: dict[str, Any], source: Input) -> None:
     columns |= more
 
 
-def _npz_columns(source: Input, options: Options, stack: ExitStack) -> Columns:
+def _npz_columns(source: Input, options: ConvertOptions, stack: ExitStack) -> Columns:
     archive = stack.enter_context(zipfile.ZipFile(source.path))
     members: dict[str, zipfile.ZipInfo] = {}
     for member in archive.infolist():
@@ -363,7 +363,7 @@ class _Feature:
                 yield put_together(arrays, ["sizes"], min(step, sizes.shape[0] - start))
 
 
-def write_npz(dataset: Dataset, file: IO[bytes], options: Options) -> None:
+def write_npz(dataset: Dataset, file: IO[bytes], options: ConvertOptions) -> None:
     with tempfile.TemporaryDirectory(dir=options.scratch) as folder:
         features = _features(dataset, folder)
         with zipfile.ZipFile(file, "w") as archive:
@@ -402,7 +402,7 @@ def _member(name: str, layer: str, features: dict[str, _Feature]) -> zipfile.Zip
     return zipfile.ZipInfo(f"{key}.npy")
 
 
-def write_npy(dataset: Dataset, file: IO[bytes], options: Options) -> None:
+def write_npy(dataset: Dataset, file: IO[bytes], options: ConvertOptions) -> None:
     names = list(dataset.schema or {})
     if len(names) != 1:
         found = ", ".join(map(repr, names[:20])) or "none"
@@ -428,7 +428,7 @@ def _features(dataset: Dataset, folder: str) -> dict[str, _Feature]:
     features = {name: _Feature(_kept(field), folder) for name, field in schema.items()}
     for name, column in dataset.take(0).read().items():  # so that no rows still have a dtype
         features[name].add(column, fields[name])
-    for batch, _ in column_batches(dataset):
+    for batch, _ in dataset._reader.column_batches():
         for name, column in batch.items():
             features[name].add(column, fields[name])
     for feature in features.values():

@@ -17,7 +17,7 @@ from tfrio._warnings import warn
 from tfrio.convert._files import Input
 from tfrio.convert._table import (
     CHUNK_BYTES,
-    Options,
+    ConvertOptions,
     Table,
     agreed_class_names,
     in_chunks,
@@ -40,7 +40,7 @@ def reader_of(dataset: Dataset) -> Any:
     return _arrow.make_stream(record_batches(dataset._reader, fields), _arrow.arrow_schema(fields))
 
 
-def write(dataset: Dataset, file: IO[bytes], options: Options) -> None:
+def write(dataset: Dataset, file: IO[bytes], options: ConvertOptions) -> None:
     fields = dataset.schema or {}
     schema = _arrow.arrow_schema(fields)
     names = {name: found for name, found in dataset.class_names.items() if name in fields}
@@ -52,7 +52,7 @@ def write(dataset: Dataset, file: IO[bytes], options: Options) -> None:
             writer.write_table(pa.Table.from_batches(group))
 
 
-def read(inputs: list[Input], options: Options) -> Table:
+def read(inputs: list[Input], options: ConvertOptions) -> Table:
     schemas, counts, class_names = [], [], []
     losses: dict[str, str] = {}
     for source in inputs:
@@ -92,7 +92,7 @@ def _opened(source: Input) -> Iterator[Any]:
         raise FormatError(f"not a readable Parquet file ({cause})", path=source.name) from None
 
 
-def _columns(file: Any, options: Options) -> list[str]:
+def _columns(file: Any, options: ConvertOptions) -> list[str]:
     """The file's columns that hold the wanted features. A struct `a` holds `a/b`."""
     names: list[str] = file.schema_arrow.names
     asked = options.columns or ()
@@ -156,7 +156,7 @@ def _class_labels(name: str, feature: Any) -> dict[str, Any]:
     return {name: feature["names"]} if feature["_type"] == "ClassLabel" else {}
 
 
-def _losses(file: Any, options: Options) -> Iterator[str]:
+def _losses(file: Any, options: ConvertOptions) -> Iterator[str]:
     """Warnings about metadata that records cannot hold: time zones, and a named range index."""
     schema = file.schema_arrow  # which is built anew each time
     for name in _columns(file, options):

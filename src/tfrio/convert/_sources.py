@@ -10,8 +10,7 @@ from typing import Any
 
 import tfrio
 from tfrio import Dataset
-from tfrio._reading import is_auto
-from tfrio._reading import check_ends, files_of
+from tfrio._read.opening import is_auto
 from tfrio._records.data_file import ReadOptions
 from tfrio._records.folder import Folder
 from tfrio._records.schemas import SchemaLike, given_schema
@@ -24,17 +23,19 @@ from tfrio.convert._formats import Format, load
 from tfrio.convert._links import check_links
 from tfrio.convert._markers import refuse_unfinished, refuse_unfinished_source
 from tfrio.convert._splits import SPLIT_NAME, Splits, group_by_split, split_in_name
-from tfrio.convert._table import Misuse, Options, Table
+from tfrio.convert._table import ConvertOptions, Misuse, Table
 from tfrio.schema._fields import Schema
 
 
-def find_table_inputs(sources: Sequence[Source], format: Format, options: Options) -> list[Input]:
+def find_table_inputs(
+    sources: Sequence[Source], format: Format, options: ConvertOptions
+) -> list[Input]:
     is_member = None if format.reads_folder else format.matches
     return find_inputs(sources, is_member, options)
 
 
 def read_table(
-    sources: Sequence[Source], inputs: list[Input], format: Format, options: Options
+    sources: Sequence[Source], inputs: list[Input], format: Format, options: ConvertOptions
 ) -> Table:
     """Run a format's reader, and add the columns that folder names and embedded files give."""
     keys = list(dict.fromkeys(key for source in inputs for key in source.partitions))
@@ -76,7 +77,7 @@ def _split_of(source: Input) -> str | None:
     return split_in_name(os.path.basename(source.name))
 
 
-def declared_fields(schema: SchemaLike, options: Options) -> Schema:
+def declared_fields(schema: SchemaLike, options: ConvertOptions) -> Schema:
     """Return the user's fields for a source that is not TFRecord. Its others are inferred."""
     if is_auto(schema):
         return {}
@@ -94,7 +95,7 @@ class RecordSource:
         self,
         sources: Sequence[Source | Dataset],
         schema: SchemaLike,
-        options: Options,
+        options: ConvertOptions,
         open_options: Mapping[str, Any],
     ) -> None:
         self._sources = list(sources)
@@ -114,7 +115,7 @@ class RecordSource:
             raise Misuse("a Dataset gets its schema, columns and split from tfrio.open")
         if len(self._sources) > 1:
             raise Misuse("give one Dataset, and no other source with it")
-        check_ends(first, "convert()")
+        first._reader.check_ends("convert()")
         return first
 
     def open_tfds_splits(self) -> Splits:
@@ -173,7 +174,7 @@ class RecordSource:
             on_error=options.on_error,
             **self._open_options,
         )
-        files = files_of(dataset).values()
+        files = dataset._reader.list_files().values()
         local = [file.path for file in files if file.is_local and file.has_path and file.can_reread]
         refuse_unfinished(LocalStore(), local)
         for path in local:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 from itertools import accumulate, pairwise
@@ -16,8 +17,9 @@ from itertools import accumulate, pairwise
 from tfrio import Dataset, FormatError, SchemaError, Text
 from tfrio._columns import Batch
 from tfrio._hints import hinted
-from tfrio._reading import columns_of, with_schema
+from tfrio._read.decoding import Decoding
 from tfrio.convert._table import Misuse
+from tfrio.convert._views import with_schema
 
 TRAIN = "train"
 UNLISTED = "unlisted"  # the split of records that a source with splits puts in none
@@ -101,16 +103,19 @@ def cut(dataset: Dataset, sizes: Mapping[str, int]) -> Splits:
     return pieces
 
 
+def may_have_split_feature(dataset: Dataset) -> bool:
+    stored = dataset._reader.description.schema
+    return stored is None or SPLIT_FEATURE in stored
+
+
 def separate_by_feature(dataset: Dataset) -> Splits:
     """Return a view for each value of the feature `split`, if these are train and some others.
 
     That is what a source with splits becomes when it is converted to one file. Otherwise return {}.
     """
-    schema, columns = dataset.schema, columns_of(dataset)
-    is_all_described = schema is not None and columns is None
-    if is_all_described and SPLIT_FEATURE not in (schema or {}):
-        return {}
-    names_only = with_schema(dataset, {SPLIT_FEATURE: Text(optional=True)})
+    reader = dataset._reader
+    name_decoding = Decoding({SPLIT_FEATURE: Text(optional=True)})
+    names_only = Dataset(replace(reader, decoding=name_decoding, on_error="raise"))
     names: dict[str, None] = {}
     try:
         for batch in names_only.batches(1 << 14):
@@ -120,7 +125,7 @@ def separate_by_feature(dataset: Dataset) -> Splits:
     if TRAIN not in names or len(names) == 1:
         return {}
     views = {name: names_only.filter(partial(_is_in_split, name)) for name in names}
-    return {name: with_schema(view, schema, columns) for name, view in views.items()}
+    return {name: Dataset(reader.with_plan(view._reader.plan)) for name, view in views.items()}
 
 
 def _read_names(batch: Batch) -> list[str]:

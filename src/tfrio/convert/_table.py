@@ -1,6 +1,7 @@
 """What passes between `convert` and the formats.
 
-A reader is given `Options` and returns a `Table`. A writer is given a `Dataset` and `Options`.
+A reader is given `ConvertOptions` and returns a `Table`. A writer is given a `Dataset` and the
+same options.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ from typing import Any
 from tfrio import Dataset, Ragged, SchemaError
 from tfrio._columns import Batch, Column, Spans, object_array, ragged_of_width, with_values
 from tfrio._dataset.plan import OnError
-from tfrio._hints import hinted
+from tfrio._description import Description, check_class_names, merge_all
 from tfrio._row_errors import UsageError, with_nearest_keys
 from tfrio._storage import PathLike, StorageOptions
 from tfrio._warnings import warn
@@ -29,12 +30,11 @@ class Misuse(UsageError):
 
 
 @dataclass(frozen=True)
-class Options:
+class ConvertOptions:
     """The arguments of `convert` that formats need. Its docstring describes them.
 
     Attributes:
         schema: The fields that the user declared for a source that is not TFRecord.
-        source: A TFRecord source as it was opened. A writer may be given a temporary copy of it.
         partition_keys: The columns that folder names give. `convert` adds them after the reader.
         named_paths: The local files and folders that the user named, for `check_links`.
         scratch: A folder for temporary files, which is removed when the conversion ends.
@@ -70,7 +70,6 @@ class Options:
     overwrite: bool = False
     progress: bool = False
     storage_options: StorageOptions = None
-    source: Dataset | None = None
     partition_keys: Sequence[str] = ()
     named_paths: Sequence[str] = ()
     scratch: str | None = None
@@ -166,16 +165,9 @@ def decoded_text(column: Column, field: Field) -> Column:
 
 def agreed_class_names(by_file: Sequence[Mapping[str, Sequence[str]]]) -> dict[str, list[str]]:
     """Return the class names that several files give. A number has to mean one class in all."""
-    agreed: dict[str, list[str]] = {}
-    for found in by_file:
-        for feature, names in found.items():
-            shorter, longer = sorted([list(names), agreed.get(feature, [])], key=len)
-            if longer[: len(shorter)] != shorter:
-                cause = "the files give its numbers different class names"
-                advice = "convert them one by one, or leave it out with {}"
-                raise SchemaError(hinted(cause, advice, "columns="), feature=feature)
-            agreed[feature] = longer
-    return agreed
+    merged = merge_all([Description(class_names=check_class_names(names)) for names in by_file])
+    merged.check("the files", "convert them one by one, or leave it out with {}", "columns=")
+    return merged.class_names
 
 
 def warn_of_class_names(dataset: Dataset, format: str) -> None:

@@ -22,7 +22,7 @@ from tfrio._tfds.writing import Layout, info_file
 from tfrio._warnings import warn
 from tfrio.convert._folders import put
 from tfrio.convert._images_writing import find_image, find_label
-from tfrio.convert._table import Misuse, Options
+from tfrio.convert._table import ConvertOptions, Misuse
 from tfrio.convert._tfrecord import described
 from tfrio.schema._fields import Schema, leaf_of, stored_key, undecoded
 
@@ -32,7 +32,7 @@ _SHARD = re.compile(r"[^/]+\.tfrecord-[0-9]+-of-[0-9]+")
 
 
 def write(
-    splits: Mapping[str | None, Dataset], folder: str, options: Options
+    splits: Mapping[str | None, Dataset], folder: str, options: ConvertOptions
 ) -> dict[str | None, int]:
     """Data that is not split becomes "train". The dataset is named after the folder."""
     for split in splits:
@@ -64,7 +64,7 @@ def _name_and_version(folder: str) -> tuple[str, str]:
     return name if name[:1].isalpha() else f"dataset_{name}".strip("_"), version
 
 
-def _layout(datasets: list[Dataset], options: Options) -> tuple[Layout, list[str]]:
+def _layout(datasets: list[Dataset], options: ConvertOptions) -> tuple[Layout, list[str]]:
     """Return one set of features for all splits, and the image and label if there are both."""
     filled = [described(dataset) for dataset in datasets if dataset.take(1).count()]
     if not filled:
@@ -77,7 +77,7 @@ def _layout(datasets: list[Dataset], options: Options) -> tuple[Layout, list[str
         schema = resolve_encodings(schema, block.payloads)
     for dataset in filled:  # most records are only copied, so check that they fit the features
         deque(_with_schema(dataset, undecoded(schema))._reader.column_batches(), maxlen=0)
-    original = (options.source or first)._reader.description.tfds_features
+    original = first._reader.description.tfds_features
     if original is None:
         schema |= _images_among(schema, filled)
     keys = next(iter(_without_schema(first.take(1))), {}) if original else {}
@@ -116,7 +116,7 @@ def _images_among(schema: Schema, datasets: list[Dataset]) -> Schema:
 
 
 def _write_shards(
-    dataset: Dataset, path: str, layout: Layout, options: Options
+    dataset: Dataset, path: str, layout: Layout, options: ConvertOptions
 ) -> list[tuple[int, int]]:
     """Write one split, and return the number of records and of bytes in each shard."""
     sizes = (

@@ -53,7 +53,7 @@ from tfrio.convert._images_reading import is_image_name
 from tfrio.convert._label_map import FILE_NAME, Classes, LabelMap, format_label_map
 from tfrio.convert._links import check_links, is_inside
 from tfrio.convert._source_splits import assign_splits
-from tfrio.convert._table import Options, Table, Tally
+from tfrio.convert._table import ConvertOptions, Table, Tally
 from tfrio.errors import FormatError, SchemaError
 
 _ANNOTATIONS = "Annotations"
@@ -68,7 +68,7 @@ _DROPPED = {"part": "parts", "polygon": "polygons", "point": "points", "occluded
 _NOT_IN_XML = re.compile("[\0-\x08\x0b-\x1f\ufffe\uffff]")
 
 
-def read(inputs: list[Input], options: Options) -> Table:
+def read(inputs: list[Input], options: ConvertOptions) -> Table:
     options, tally = allow_dataset_folders(inputs, options), Tally()
     groups: dict[str, tuple[ImageFinder, list[str]]] = {}
     for source in inputs:  # the files of a glob share their folder's finder
@@ -86,7 +86,7 @@ def read(inputs: list[Input], options: Options) -> Table:
     return build_table(images, classes, inputs[0].name, options, tally, has_views=True)
 
 
-def _read_label_maps(files: list[str], options: Options) -> Iterator[Classes]:
+def _read_label_maps(files: list[str], options: ConvertOptions) -> Iterator[Classes]:
     for path in files:
         if os.path.basename(path) == FILE_NAME and os.path.getsize(path):
             check_links(path, options)
@@ -212,7 +212,7 @@ def _read_splits(
     return listed | {image: "trainval" for image in in_trainval if image not in listed}
 
 
-def _parse_xml(file: str, options: Options) -> Element:
+def _parse_xml(file: str, options: ConvertOptions) -> Element:
     """Return the file's root, with tags in lower case.
 
     Entities are refused, since they can expand without end or read other files.
@@ -251,7 +251,7 @@ def _has_box(element: Element) -> bool:
     return any(_get_text(element, f"bndbox/{edge}") for edge in _EDGES)
 
 
-def _read_boxes(file: str, options: Options) -> list[Box]:
+def _read_boxes(file: str, options: ConvertOptions) -> list[Box]:
     root = _parse_xml(file, options)
     first_pixel = 1 if _get_text(root, "source/annotation").upper().startswith(_DEVKIT) else 0
     boxes = []
@@ -276,7 +276,7 @@ def _read_boxes(file: str, options: Options) -> list[Box]:
 
 
 def write(
-    splits: Mapping[str | None, Dataset], folder: str, options: Options
+    splits: Mapping[str | None, Dataset], folder: str, options: ConvertOptions
 ) -> dict[str | None, int]:
     export = Export(splits, folder, options, _LAYOUT)
     for split in export.splits.values():

@@ -33,7 +33,7 @@ from tfrio.convert._images_reading import is_image_name
 from tfrio.convert._label_map import MAX_ID, MOST_LISTED, Classes
 from tfrio.convert._links import check_links
 from tfrio.convert._source_splits import UNLISTED, VALIDATION, split_of_folder
-from tfrio.convert._table import Options, Table, Tally
+from tfrio.convert._table import ConvertOptions, Table, Tally
 from tfrio.convert._yolo_settings import (
     DATA_YAML,
     UNUSED,
@@ -52,7 +52,7 @@ _HEAD_BYTES = 1000
 _VISIBILITIES = {0, 1, 2}
 
 
-def read(inputs: list[Input], options: Options) -> Table:
+def read(inputs: list[Input], options: ConvertOptions) -> Table:
     options, tally = allow_dataset_folders(inputs, options), Tally()
     images: list[Annotated] = []
     class_lists: list[Classes] = []
@@ -91,7 +91,7 @@ def _is_text(path: str) -> bool:
     return path.lower().endswith(".txt")
 
 
-def _has_rows(file: str, options: Options) -> bool:
+def _has_rows(file: str, options: ConvertOptions) -> bool:
     """Look at the bytes, since a README may be in any encoding. UTF-16 puts zeros among them."""
     check_links(file, options)
     with open(file, "rb") as opened:
@@ -131,7 +131,7 @@ def _list_images(
             yield Annotated(path, name, path, list, split, name)
 
 
-def _read_rows(file: str, options: Options) -> Iterator[tuple[str, list[float]]]:
+def _read_rows(file: str, options: ConvertOptions) -> Iterator[tuple[str, list[float]]]:
     """Yield each row's numbers, after its place in the file."""
     for number, text in enumerate(read_lines(file, options), 1):
         if text:
@@ -139,7 +139,7 @@ def _read_rows(file: str, options: Options) -> Iterator[tuple[str, list[float]]]
             yield f"line {number}", [parse_number(word, what, file) for word in text.split()]
 
 
-def _refuse_possible_keypoints(files: Iterable[str], options: Options) -> None:
+def _refuse_possible_keypoints(files: Iterable[str], options: ConvertOptions) -> None:
     """Raise if all the rows that would be read as polygons could also be boxes with keypoints."""
     first, length = None, None
     for file in files:
@@ -178,7 +178,7 @@ def _measure_edges(values: Sequence[float]) -> tuple[float, float, float, float]
     return x - width / 2, y - height / 2, x + width / 2, y + height / 2
 
 
-def _read_boxes(file: str, settings: Settings, options: Options) -> list[Box]:
+def _read_boxes(file: str, settings: Settings, options: ConvertOptions) -> list[Box]:
     return [_make_box(row, line, file, settings) for line, row in _read_rows(file, options)]
 
 
@@ -205,7 +205,7 @@ def _make_box(row: list[float], line: str, file: str, settings: Settings) -> Box
 
 
 def write(
-    splits: Mapping[str | None, Dataset], folder: str, options: Options
+    splits: Mapping[str | None, Dataset], folder: str, options: ConvertOptions
 ) -> dict[str | None, int]:
     yaml = import_yaml()
     export = Export(splits, folder, options, _LAYOUT)

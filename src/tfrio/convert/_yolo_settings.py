@@ -24,7 +24,7 @@ from tfrio.convert._images_reading import valid_text
 from tfrio.convert._label_map import Classes, read_given_label_map
 from tfrio.convert._links import is_inside
 from tfrio.convert._source_splits import SPLITS, VALIDATION, assign_splits, split_of_folder
-from tfrio.convert._table import Options
+from tfrio.convert._table import ConvertOptions
 from tfrio.errors import FormatError, LimitError
 
 DATA_YAML = "data.yaml"
@@ -110,7 +110,7 @@ def _is_yaml(path: str) -> bool:
     return path.lower().endswith((".yaml", ".yml"))
 
 
-def _read_names(path: str, options: Options) -> Settings:
+def _read_names(path: str, options: ConvertOptions) -> Settings:
     names = read_lines(path, options)
     while names and not names[-1]:
         names.pop()
@@ -120,7 +120,7 @@ def _read_names(path: str, options: Options) -> Settings:
     return Settings(path, dict(enumerate(names, 1)))
 
 
-def _read_yaml(path: str, options: Options) -> Settings | None:
+def _read_yaml(path: str, options: ConvertOptions) -> Settings | None:
     """Return None for a YAML file that has no `names`."""
     document = _parse_yaml(path, options)
     if not isinstance(document, dict) or "names" not in document:
@@ -145,7 +145,7 @@ def _read_yaml(path: str, options: Options) -> Settings | None:
     return Settings(path, classes, splits, "kpt_shape" in document, has_polygons)
 
 
-def _parse_yaml(path: str, options: Options) -> object:
+def _parse_yaml(path: str, options: ConvertOptions) -> object:
     yaml = import_yaml()
 
     def refuse_tag(_: object, __: str, node: Any) -> None:

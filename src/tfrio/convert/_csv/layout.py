@@ -21,7 +21,7 @@ from tfrio._warnings import warn
 from tfrio.convert._csv.rows import CsvFile, Dialect
 from tfrio.convert._files import Input
 from tfrio.convert._inference import MAX_COLUMNS
-from tfrio.convert._table import Options, in_chunks
+from tfrio.convert._table import ConvertOptions, in_chunks
 
 _DELIMITERS = ",;\t|"
 _SAMPLE_LINES = 200
@@ -58,7 +58,7 @@ class _Row:
         return len(self.cells) >= width and not any(self.cells[width:])
 
 
-def find_layout(source: Input, options: Options) -> CsvFile:
+def find_layout(source: Input, options: ConvertOptions) -> CsvFile:
     """Return the file with its dialect, header and column names."""
     skipped = max((options.header_line or 0) - 1, 0)
     sample = _read_sample(source, options.encoding, skipped)

@@ -17,7 +17,7 @@ from tfrio.convert._csv.cells import CellReader, Cells, plain_numbers, reader_fo
 from tfrio.convert._csv.layout import find_layout
 from tfrio.convert._csv.rows import CsvFile, Rows, first_bytes, missing_cells
 from tfrio.convert._files import Input
-from tfrio.convert._table import Options, Table, encoded_text
+from tfrio.convert._table import ConvertOptions, Table, encoded_text
 from tfrio.schema._fields import Field
 
 
@@ -29,7 +29,7 @@ class _PresentCells(NamedTuple):
     is_missing: Flags
 
 
-def read(inputs: list[Input], options: Options) -> Table:
+def read(inputs: list[Input], options: ConvertOptions) -> Table:
     files = [find_layout(source, options) for source in inputs]
     path = inputs[0].name
     all_names = dict.fromkeys(name for file in files for name in _names(file))
@@ -64,7 +64,7 @@ def read(inputs: list[Input], options: Options) -> Table:
 
 
 def _survey(
-    files: list[CsvFile], names: list[str], options: Options
+    files: list[CsvFile], names: list[str], options: ConvertOptions
 ) -> tuple[dict[str, Cells], list[int]]:
     """Make the first pass. Return each column that has a name or a value, and each file's rows."""
     columns = {name: Cells() for name in names}
@@ -118,7 +118,7 @@ def _names(file: CsvFile) -> list[str]:
     return names
 
 
-def _present(rows: Rows, place: int, options: Options) -> _PresentCells:
+def _present(rows: Rows, place: int, options: ConvertOptions) -> _PresentCells:
     cells = rows.column(place)
     is_missing = missing_cells(cells, options.missing)
     if not is_missing.any():
@@ -130,7 +130,7 @@ def _decimal_marks(
     columns: Mapping[str, Cells],
     fields: Mapping[str, Field | None],
     file: CsvFile,
-    options: Options,
+    options: ConvertOptions,
 ) -> dict[str, str]:
     """Return the decimal mark of each column whose numbers have a point or a comma in them.
 

@@ -14,13 +14,13 @@ from tfrio._columns import rows_of
 from tfrio._read.reader import Reader
 from tfrio._warnings import printable, warn
 from tfrio.convert._json_values import dumps, has_values, json_column
-from tfrio.convert._table import ROWS_AT_ONCE, Options, warn_of_class_names
+from tfrio.convert._table import ROWS_AT_ONCE, ConvertOptions, warn_of_class_names
 from tfrio.schema._fields import Field, Schema, leaf_of, undecoded
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
-def write(dataset: Dataset, file: IO[bytes], options: Options) -> None:
+def write(dataset: Dataset, file: IO[bytes], options: ConvertOptions) -> None:
     """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
     is_tabbed = file.name.lower().removesuffix(".gz").endswith(".tsv")
     delimiter = options.delimiter or ("\t" if is_tabbed else ",")

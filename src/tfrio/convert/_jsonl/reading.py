@@ -31,7 +31,7 @@ from tfrio.convert._files import Input
 from tfrio.convert._inference import MAX_COLUMNS, ColumnSurvey, packed
 from tfrio.convert._json_values import PAYLOAD
 from tfrio.convert._jsonl.parsing import Keyed, PartName, parse_each, parse_together, without_nulls
-from tfrio.convert._table import Options, Table, encoded_text, is_under, text_chunk_size
+from tfrio.convert._table import ConvertOptions, Table, encoded_text, is_under, text_chunk_size
 from tfrio.schema._fields import Field, Schema
 
 # Keys that are really data, such as ids, would make the work grow as the square of the rows.
@@ -54,7 +54,7 @@ class _PresentValues(NamedTuple):
 Chunk = tuple[dict[str, _PresentValues], int]  # the columns of some lines, and the number of rows
 
 
-def read(inputs: list[Input], options: Options) -> Table:
+def read(inputs: list[Input], options: ConvertOptions) -> Table:
     surveys: dict[str, ColumnSurvey] = defaultdict(ColumnSurvey)
     counts = [0] * len(inputs)
     extent = _Extent()
@@ -108,7 +108,7 @@ class _Extent:
 
 
 def _surveyed_chunks(
-    source: Input, surveys: dict[str, ColumnSurvey], extent: _Extent, options: Options
+    source: Input, surveys: dict[str, ColumnSurvey], extent: _Extent, options: ConvertOptions
 ) -> Iterator[Chunk]:
     """Parse a file, and add the wanted columns to their surveys."""
     first = 1
@@ -132,7 +132,7 @@ def _surveyed_chunks(
             first += len(lines) - 1
 
 
-def _is_wanted(name: str, options: Options) -> bool:
+def _is_wanted(name: str, options: ConvertOptions) -> bool:
     if options.columns is None:
         return True
     return any(is_under(name, wanted) or is_under(wanted, name) for wanted in options.columns)

@@ -14,7 +14,7 @@ from tfrio._read.auto import with_stored_parts
 from tfrio._row_errors import BadRows
 from tfrio._wire.block import Block
 from tfrio.convert._json_values import PAYLOAD, dumps, has_values, json_column, tagged_bytes
-from tfrio.convert._table import ROWS_AT_ONCE, Options, warn_of_class_names
+from tfrio.convert._table import ROWS_AT_ONCE, ConvertOptions, warn_of_class_names
 from tfrio.schema._fields import undecoded
 
 
@@ -60,7 +60,7 @@ def _is_example(block: Block) -> bool:
     return True
 
 
-def write(dataset: Dataset, file: IO[bytes], options: Options) -> None:
+def write(dataset: Dataset, file: IO[bytes], options: ConvertOptions) -> None:
     warn_of_class_names(dataset, "JSON Lines")
     for line in jsonl_lines(dataset):
         file.write(f"{line}\n".encode())

@@ -20,7 +20,7 @@ from tfrio._limits import MAX_RECORD_BYTES
 from tfrio._warnings import warn
 from tfrio.convert._files import Input
 from tfrio.convert._images_reading import valid_text
-from tfrio.convert._table import Options, Table, batches_of
+from tfrio.convert._table import ConvertOptions, Table, batches_of
 from tfrio.schema._fields import Field
 
 KEY = "__key__"
@@ -46,7 +46,7 @@ def last_suffix(feature: str) -> str:
     return feature.rpartition(".")[2].lower()
 
 
-def read(inputs: list[Input], options: Options) -> Table:
+def read(inputs: list[Input], options: ConvertOptions) -> Table:
     shards = [_Shard(source) for source in inputs]
     survey = _Survey()
     counts = [survey.add(shard) for shard in shards]

@@ -18,7 +18,6 @@ import numpy as np
 from tfrio import Array, Dataset, Error, SchemaError
 from tfrio._example.images import open_image
 from tfrio._hints import hinted
-from tfrio._reading import with_schema
 from tfrio._storage.names import SetName, ShardName
 from tfrio._warnings import warn
 from tfrio._writer.job import even_sizes
@@ -32,7 +31,8 @@ from tfrio.convert._images_reading import (
 )
 from tfrio.convert._images_writing import find_image, find_label, suffix_of
 from tfrio.convert._json_values import dumps, json_column
-from tfrio.convert._table import Options, warn_of_class_names
+from tfrio.convert._table import ConvertOptions, warn_of_class_names
+from tfrio.convert._views import with_schema
 from tfrio.convert._webdataset.reading import INTEGER, KEY, last_suffix
 from tfrio.ragged import Ragged
 from tfrio.schema._fields import Schema, undecoded
@@ -48,7 +48,7 @@ _BINARY_SUFFIXES = re.compile("pkl|pickle|pyd|pth|ten|tb|mp|msg|npy|npz|cbor|gz|
 Sample = list[tuple[str, bytes]]  # the name and content of each member
 
 
-def write(dataset: Dataset, dest: Dest, options: Options) -> int:
+def write(dataset: Dataset, dest: Dest, options: ConvertOptions) -> int:
     """Write one tar file, or shards if the name of `dest` has a place for their numbers."""
     warn_of_class_names(dataset, "WebDataset")
     namer = _Namer(dataset, options)
@@ -111,7 +111,7 @@ class _Namer:
     an extension that fits: `caption.txt`, `mask.png`, `points.npy`.
     """
 
-    def __init__(self, dataset: Dataset, options: Options) -> None:
+    def __init__(self, dataset: Dataset, options: ConvertOptions) -> None:
         schema = dataset.schema or {}
         self._examples = with_schema(dataset, undecoded(schema))
         self._keeps_names = KEY in schema
