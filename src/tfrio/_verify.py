@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from tfrio._dataset.dataset import Dataset
-from tfrio._dataset.open import open as open_dataset
-from tfrio._dataset.plan import Run, damage_of
+from tfrio._dataset.dataset import open as open_dataset
+from tfrio._dataset.plan import damage_of
 from tfrio._dataset.progress import Progress
+from tfrio._description import Description
 from tfrio._limits import MAX_RECORD_BYTES
+from tfrio._read.reader import Reader
 from tfrio._records.data_file import ChangedError
 from tfrio._records.framer import Loss
 from tfrio._records.index import Locator, write_index
@@ -22,7 +24,6 @@ from tfrio._records.schemas import SchemaLike
 from tfrio._row_errors import UsageError
 from tfrio._storage import StorageOptions, locate
 from tfrio._storage.store import Store
-from tfrio._wire.block import Block
 from tfrio._writer.job import WriteOptions
 from tfrio._writer.write import writing
 from tfrio.errors import CorruptError, Damage, FormatError, LimitError
@@ -72,8 +73,9 @@ def verify(
         max_record_bytes=max_record_bytes,
         storage_options=storage_options,
     )
-    dataset = _open_whatever_there_is(open_source, manifest, damage.append)
-    return Report(sum(map(len, _blocks(dataset, dataset._run(), progress))), damage)
+    reader = _open_whatever_there_is(open_source, manifest, damage.append)
+    reader = replace(reader, progress=Progress(progress))
+    return Report(sum(map(len, reader.blocks())), damage)
 
 
 def repair(
@@ -103,19 +105,24 @@ def repair(
         max_record_bytes=max_record_bytes,
         storage_options=storage_options,
     )
-    dataset = _open_whatever_there_is(open_source, manifest, damage.append)
-    _check_is_elsewhere(dest, dataset, storage_options)
-    with writing(dest, {}, WriteOptions(storage_options=storage_options)) as job:
-        fields = dataset._settings.schema
-        job.copied_schema = fields if isinstance(fields, dict) else None
-        job.output.class_names = dataset.class_names
-        job.output.tfds_features = dataset._settings.tfds_features
-        run = dataset._run()
-        for block in _blocks(dataset, run, progress):
-            job.add_payloads(block.payloads)
-        if not job.encoder.count and isinstance(run.losses.first, FormatError):
+    reader = _open_whatever_there_is(open_source, manifest, damage.append)
+    reader = replace(reader, progress=Progress(progress))
+    _check_is_elsewhere(dest, reader, storage_options)
+
+    def describe() -> Description:
+        if schema is not None:
+            return reader.description.with_schema(reader.decoding.schema)
+        if reader.description.disputed_fields:  # a manifest never hides a feature
+            return reader.description.with_schema(None)
+        return reader.description
+
+    with writing(dest, {}, WriteOptions(storage_options=storage_options), describe=describe) as job:
+        run = reader.start()
+        for block in reader.blocks(run):
+            job.add_copies(block.payloads, describe)
+        if not job.records and isinstance(run.losses.first, FormatError):
             raise run.losses.first
-    return Report(job.encoder.count, damage)
+    return Report(job.records, damage)
 
 
 def index(
@@ -141,7 +148,7 @@ def index(
         storage_options=storage_options,
     )
     targets = []
-    for data in dataset._plan.data_files().values():
+    for data in dataset._reader.plan.data_files().values():
         store = data.file.source
         if not data.can_seek or not isinstance(store, Store):
             raise UsageError("only an uncompressed file with a path can be indexed", path=data.path)
@@ -152,29 +159,25 @@ def index(
     return paths
 
 
-def _blocks(dataset: Dataset, run: Run, progress: bool) -> Iterator[Block]:
-    return Progress(progress).following(dataset._plan, dataset._blocks(run))
-
-
 def _open_whatever_there_is(
     open_source: Callable[..., Dataset], manifest: bool, report: Callable[[Damage], None]
-) -> Dataset:
+) -> Reader:
     """A manifest that is broken, or that the files contradict, is damage like any other."""
     try:
-        return open_source(on_error=report, manifest=manifest)
+        return open_source(on_error=report, manifest=manifest)._reader
     except (ChangedError, UnfinishedWriteError):  # nothing is damaged, and the message has advice
         raise
     except (CorruptError, FormatError, LimitError) as error:
         report(damage_of(Loss(error, 0)))
-        return open_source(on_error=report, manifest=False)
+        return open_source(on_error=report, manifest=False)._reader
 
 
-def _check_is_elsewhere(dest: Any, dataset: Dataset, storage_options: StorageOptions) -> None:
+def _check_is_elsewhere(dest: Any, reader: Reader, storage_options: StorageOptions) -> None:
     if not isinstance(dest, str | os.PathLike):
         return
     destination = Destination.resolved(*locate(dest, storage_options))
     identity = destination.store.identity
     replaced = {identity(destination.path_of(name)) for name in destination.old_files()}
-    if replaced.intersection(map(identity, dataset.files)):
+    if any(identity(data.path) in replaced for data in reader.plan.data_files().values()):
         message = "repair never touches its source: give another destination"
         raise UsageError(message, path=destination.path)

@@ -67,6 +67,20 @@ def test_an_append_never_changes_a_numbered_shard(tmp_path):
     assert opened.read()["id"].tolist() == list(range(20))
 
 
+@pytest.mark.parametrize("atomic", [True, False])
+@pytest.mark.parametrize("first", [ids(), ids(0)])
+def test_a_writers_class_names_must_agree_with_the_datasets(path, first, atomic):
+    with tfrio.Writer(path, class_names={"id": ["cat"]}) as writer:
+        writer.write_batch(first)
+    tfrio.write(path, ids(0), append=True, atomic=atomic)
+    assert tfrio.open(path).class_names == {"id": ["cat"]}
+    with pytest.raises(tfrio.SchemaError, match="classes differently"):
+        tfrio.Writer(path, append=True, atomic=atomic, class_names={"id": ["dog"]})
+    with tfrio.Writer(path, append=True, atomic=atomic, class_names={"id": ["cat", "dog"]}) as more:
+        more.write({"id": 1})
+    assert (tfrio.open(path).class_names, len(contents(path.parent))) == ({"id": ["cat", "dog"]}, 2)
+
+
 def test_compressed_files_stay_as_tensorflow_can_read_them(tmp_path):
     """It stops at an empty gzip member, and after the first zlib stream."""
     for name in ("a.gz", "a.zlib"):

@@ -40,8 +40,17 @@ def test_a_collected_writer_keeps_its_records_beside_older_data(path, shards, at
         del writer
     kept = str(caught[0].message).rpartition("records are in ")[2]
     assert (kept.endswith(".unclosed"), ids_in(kept), ids_in(path.parent)) == (True, [1], [7, 8])
-    os.unlink(kept)
-    assert contents(path.parent) == before
+    assert {name: contents(path.parent)[name] for name in before} == before
+
+
+def test_records_that_are_kept_aside_read_as_one_dataset_with_its_description(path):
+    tfrio.write(path, {"id": [7]})
+    names = {"id": ["a", "b", "c", "d"]}
+    with pytest.warns(UserWarning, match="older data is left as it was") as caught:
+        started(path, schema={"id": tfrio.Array("uint8")}, max_records=2, class_names=names)
+    kept = tfrio.open(str(caught[0].message).rpartition("records are in ")[2])
+    ids = kept.read()["id"]
+    assert (ids.tolist(), ids.dtype.name, kept.class_names) == ([1, 2, 3], "uint8", names)
 
 
 @pytest.mark.parametrize(

@@ -11,17 +11,17 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property
 from itertools import chain, pairwise
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfrio._description import ClassNames, Description
 from tfrio._hints import hinted
 from tfrio._limits import MAX_JSON_BYTES, parse_json
 from tfrio._storage.store import File, FileChangedError
 from tfrio._wire.framing import FRAME_BYTES, HEADER_BYTES, checked_length, crc_function
 from tfrio._wire.ranges import Ints, Values
 from tfrio.errors import Error, FormatError, LimitError
-from tfrio.schema._fields import Schema
 from tfrio.schema._json import from_document, to_document
 
 SAMPLE_BYTES = 4096
@@ -155,40 +155,17 @@ class Entry:
     fingerprint: Fingerprint
 
 
-# For each feature that holds class numbers, the name of class 0, class 1 and so on.
-ClassNames: TypeAlias = dict[str, list[str]]
-
-
-def joined_class_names(one: ClassNames, other: ClassNames) -> tuple[ClassNames, list[str]]:
-    """The names that hold for the records of both, and the features on which they disagree.
-
-    Two lists agree if one starts with the whole of the other.
-    """
-    joined, disputed = {}, []
-    for feature in one | other:
-        shorter, longer = sorted((one.get(feature, []), other.get(feature, [])), key=len)
-        if longer[: len(shorter)] == shorter:
-            joined[feature] = longer
-        else:
-            disputed.append(feature)
-    return joined, disputed
-
-
 @dataclass
 class Manifest:
-    """A dataset's schema and files.
+    """A dataset's description and files.
 
     Attributes:
         is_open: The files are being written in place: they may have grown, and there may be more.
-        tfds_features: The features.json of the TFDS dataset that the records came from, as JSON
-            values. It is stored and given back unchanged.
     """
 
-    schema: Schema | None
+    description: Description
     entries: list[Entry]
     is_open: bool = False
-    class_names: ClassNames = field(default_factory=dict)
-    tfds_features: Any = None
 
     @cached_property
     def names(self) -> set[str]:
@@ -199,8 +176,9 @@ class Manifest:
 def dump(manifest: Manifest) -> bytes:
     """A manifest's bytes. Marks are dropped if that is what it takes to stay within the limit."""
     head = {"version": VERSION, **({"open": True} if manifest.is_open else {})}
-    schema = None if manifest.schema is None else to_document(manifest.schema)
-    notes = {"class_names": manifest.class_names, "tfds_features": manifest.tfds_features}
+    description = manifest.description
+    schema = None if description.schema is None else to_document(description.schema)
+    notes = {"class_names": description.class_names, "tfds_features": description.tfds_features}
     notes = {key: value for key, value in notes.items() if value}
     start = json.dumps({**head, "schema": schema, **notes}, allow_nan=False)[:-1]
     for most_marks in (None, 1):
@@ -280,8 +258,8 @@ def parse(content: bytes) -> Manifest:
         raise FormatError("its counts do not match their checksum")
     schema = document.get("schema")
     fields = None if schema is None else from_document(schema, ignore_unknown=True)
-    is_open, tfds_features = document.get("open") is True, document.get("tfds_features")
-    return Manifest(fields, entries, is_open, _class_names_from(document), tfds_features)
+    description = Description(fields, _class_names_from(document), document.get("tfds_features"))
+    return Manifest(description, entries, document.get("open") is True)
 
 
 def _class_names_from(document: Any) -> ClassNames:

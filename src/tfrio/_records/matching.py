@@ -206,15 +206,15 @@ def _match_unmoved(folder: Folder, manifest: Manifest) -> Match:
     match = Match(manifest)
     for entry in manifest.entries:
         alike = waiting[entry.fingerprint.size, entry.fingerprint.tail]
-        name = _find_listed(folder, entry, [entry.name, *alike])
-        if name is None:
+        found = _find_listed(folder, entry, [entry.name, *alike])
+        if found is None:
             match.absent.append(entry.name)
             continue
-        match.files[entry.name] = folder.data_file(name)
+        match.files[entry.name] = folder.data_file(found)
         match.files[entry.name].adopt(entry)
-        if name != entry.name:
-            match.unmoved[entry.name] = name
-            alike.remove(name)
+        if found != entry.name:
+            match.unmoved[entry.name] = found
+            alike.remove(found)
     return match
 
 
@@ -265,7 +265,7 @@ def warn_of_manifest_left_behind(folder: Folder, data: DataFile) -> None:
             if (info := folder.store.info(folder.path_of(name))) is None:
                 continue
             manifest = load(File(folder.store, folder.path_of(name), info))
-            fields = (manifest.schema or {}).values()
+            fields = (manifest.description.schema or {}).values()
             matters = bool(fields) and (name not in in_use or not all(map(is_plain, fields)))
             if matters and any(map(content.is_listed_as, manifest.entries)):
                 cause = (

@@ -18,12 +18,12 @@ from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from tfrio._description import merge_all
+from tfrio._description import Description, merge_all
 from tfrio._hints import hinted
 from tfrio._records import data_file
 from tfrio._records.data_file import ChangedError, DataFile, Mark, ReadOptions
 from tfrio._records.discover import Found, find
-from tfrio._records.manifest import ClassNames, Manifest, Tally, joined_class_names
+from tfrio._records.manifest import Manifest, Tally
 from tfrio._records.publish import Destination, Staged
 from tfrio._records.record_file import RecordFile
 from tfrio._row_errors import UsageError, whole_number
@@ -33,8 +33,6 @@ from tfrio._storage.names import ShardName, backup_name
 from tfrio._storage.objects import ObjectSink
 from tfrio._storage.store import File, Sink, fill
 from tfrio._wire.block import BLOCK_BYTES, Block, Frames
-from tfrio.errors import SchemaError
-from tfrio.schema._fields import Schema
 
 # Adding a shard to a set with `-of-` names renames all the others, so many small appends would take
 # quadratic time. From this many shards on, they extend the last one until it has this many bytes.
@@ -47,8 +45,6 @@ class Output(ABC):
 
     is_live = True  # whether others can read the records before the commit
     replaces = False  # whether a commit would now replace older data
-    class_names: Mapping[str, Sequence[str]] = {}  # for the manifest; assign it before the commit
-    tfds_features: Any = None  # likewise
 
     @abstractmethod
     def new_file(self) -> RecordFile: ...
@@ -56,11 +52,11 @@ class Output(ABC):
     def end_file(self, file: RecordFile) -> None:
         file.close(sync=False)
 
-    def flush(self, schema: Schema | None) -> None:  # noqa: B027
+    def flush(self, description: Description) -> None:  # noqa: B027
         """Called once the open file has been flushed."""
 
     @abstractmethod
-    def commit(self, schema: Schema | None) -> None:
+    def commit(self, description: Description) -> None:
         """Called once every file has ended."""
 
     @abstractmethod
@@ -78,9 +74,9 @@ class Output(ABC):
         """Whether another writer has changed the destination since this one began."""
         return False
 
-    def set_aside(self) -> list[str]:
-        """Keep the ended files under other names, in place of a commit. Returns their paths."""
-        return []
+    def set_aside(self, description: Description) -> str | None:
+        """Publish the ended files under a hidden name, in place of a commit. Returns its path."""
+        return None
 
 
 class ObjectOutput(Output):
@@ -93,14 +89,14 @@ class ObjectOutput(Output):
     def new_file(self) -> RecordFile:
         return self._file
 
-    def commit(self, schema: Schema | None) -> None:
+    def commit(self, description: Description) -> None:
         if self._is_ours:
             self._object.close()
 
     def abort(self) -> None:
         self._file.abandon()
         with suppress(OSError):
-            self.commit(None)
+            self.commit(Description())
 
 
 @dataclass
@@ -159,33 +155,9 @@ class _DatasetOutput(Output):
     def _written(self) -> list[Staged]:
         return [self._destination.staged(n, f.compression, f.tally) for n, f in self._files.items()]
 
-    def _publish(self, files: list[Staged], schema: Schema | None) -> None:
-        self._destination.publish(
-            files,
-            self._layout.is_sharded,
-            schema,
-            self._layout.keeps_manifest,
-            self._all_class_names(),
-            self._all_tfds_features(),
-        )
-
-    def _all_tfds_features(self) -> Any:
-        existing = self._layout.existing
-        return (existing and existing.tfds_features) or self.tfds_features
-
-    def check_class_names(self) -> None:
-        """Raise before anything is written, if they disagree with the dataset's."""
-        self._all_class_names()
-
-    def _all_class_names(self) -> ClassNames:
-        """The class names of this write, and of the dataset that it appends to."""
-        existing = self._layout.existing
-        new = {feature: list(map(str, names)) for feature, names in self.class_names.items()}
-        joined, disputed = joined_class_names(existing.class_names if existing else {}, new)
-        if disputed:
-            message = "the dataset numbers its classes differently, so nothing was appended"
-            raise SchemaError(message, path=self._destination.path, feature=disputed[0])
-        return joined
+    def _publish(self, files: list[Staged], description: Description) -> None:
+        layout = self._layout
+        self._destination.publish(files, layout.is_sharded, description, layout.keeps_manifest)
 
     def abort(self) -> None:
         for file in self._files.values():
@@ -194,12 +166,13 @@ class _DatasetOutput(Output):
             with suppress(OSError):
                 self._store.delete(self._destination.path_of(name))
 
-    def set_aside(self) -> list[str]:
-        kept = []
-        for path in map(self._destination.path_of, self._files):
-            kept.append(path.removesuffix(".tmp") + ".unclosed")
-            self._store.rename(path, kept[-1])
-        return kept
+    def set_aside(self, description: Description) -> str | None:
+        name = self._destination.staging_name().removesuffix(".tmp") + ".unclosed"
+        aside = Destination(self._store, self._destination.path_of(name))
+        aside.permissions = self._destination.permissions
+        files = self._written()
+        aside.publish(files, len(files) > 1, description, self._layout.keeps_manifest)
+        return aside.path
 
 
 class StagedOutput(_DatasetOutput):
@@ -233,9 +206,8 @@ class StagedOutput(_DatasetOutput):
     def end_file(self, file: RecordFile) -> None:
         file.close(sync=bool(self._old))
 
-    def commit(self, schema: Schema | None) -> None:
+    def commit(self, description: Description) -> None:
         files = self._written()
-        self.check_class_names()
         with self._destination.lock_to_append() if self._layout.is_append else self.lock():
             if self._layout.is_append and self.is_overtaken():
                 raise ChangedError(
@@ -243,9 +215,9 @@ class StagedOutput(_DatasetOutput):
                     "append again",
                     path=self._destination.path,
                 )
-            self._publish_after_kept(files, schema)
+            self._publish_after_kept(files, description)
 
-    def _publish_after_kept(self, files: list[Staged], schema: Schema | None) -> None:
+    def _publish_after_kept(self, files: list[Staged], description: Description) -> None:
         if self._kept and not self._continued and not files[0].entry.tally.records:
             self._store.delete(self._destination.path_of(files.pop().name))
         of = len(self._kept) + len(files)
@@ -254,7 +226,7 @@ class StagedOutput(_DatasetOutput):
             *files,
         ]
         self._hidden = []  # from here on, publishing decides what to delete after an error
-        self._publish(files, schema)
+        self._publish(files, description)
 
     def _renamable(self, file: Staged, shard: ShardName) -> Staged:
         """A kept shard whose name changes is staged as a copy, so the old set stays whole."""
@@ -322,7 +294,8 @@ class InPlaceOutput(_DatasetOutput):
         if existing is None:
             self._remove_old_data()
             return
-        self._open_manifest(self._kept or existing.as_staged(self._destination), existing.schema)
+        files = self._kept or existing.as_staged(self._destination)
+        self._open_manifest(files, existing.description)
 
     def is_overtaken(self) -> bool:
         if not self._files:
@@ -348,32 +321,25 @@ class InPlaceOutput(_DatasetOutput):
         destination.remove_orphans()
         self.replaces = False
 
-    def _open_manifest(self, files: list[Staged], schema: Schema | None) -> None:
+    def _open_manifest(self, files: list[Staged], description: Description) -> None:
         if self._layout.keeps_manifest:
-            self._destination.write_manifest(
-                Manifest(
-                    schema,
-                    [f.entry for f in files],
-                    True,
-                    self._all_class_names(),
-                    self._all_tfds_features(),
-                )
-            )
+            entries = [file.entry for file in files]
+            self._destination.write_manifest(Manifest(description, entries, is_open=True))
         else:
             self._destination.remove([self._destination.manifest_name])
 
-    def flush(self, schema: Schema | None) -> None:
+    def flush(self, description: Description) -> None:
         if self._layout.keeps_manifest and self._store.is_local:
             with self.lock():
                 if self.is_overtaken():
                     raise self._replaced_error()
-                self._open_manifest(self._kept + self._written(), schema)
+                self._open_manifest(self._kept + self._written(), description)
 
-    def commit(self, schema: Schema | None) -> None:
+    def commit(self, description: Description) -> None:
         with self._appending, self.lock():
             if self.is_overtaken():
                 raise self._replaced_error()
-            self._publish(self._kept + self._written(), schema)
+            self._publish(self._kept + self._written(), description)
 
     def abort(self) -> None:
         with self._appending:
@@ -399,14 +365,6 @@ class WriteOptions:
     manifest: bool = True
     storage_options: StorageOptions = None
     class_names: Mapping[str, Sequence[str]] | None = None
-    tfds_features: Any = None
-
-    @classmethod
-    def of_writer(cls, **options: Any) -> WriteOptions:
-        """From a user's `**writer_options`, which may not set what `Writer` does not offer."""
-        for name in options.keys() & {"class_names", "tfds_features"}:
-            raise TypeError(f"got an unexpected keyword argument {name!r}")
-        return cls(**options)
 
     def __post_init__(self) -> None:
         self.compression = checked_compression(self.compression)
@@ -455,8 +413,9 @@ def open_output(dest: Any, options: WriteOptions, is_sharded: bool) -> Opened:
     is_sharded |= destination.set_name.has_placeholder
     if options.append:
         with destination.lock_to_append():
-            found = _found_at(destination, options.storage_options, options.manifest)
+            destination.settle()
             version = destination.version()
+            found = _found_at(destination, options.storage_options, options.manifest)
     else:
         destination.check_lock_is_free()
         found, version = None, destination.version()
@@ -466,9 +425,6 @@ def open_output(dest: Any, options: WriteOptions, is_sharded: bool) -> Opened:
     if found:
         _follow_existing(layout, Existing.of(found), options)
     output = StagedOutput(layout) if options.atomic else InPlaceOutput(layout)
-    output.class_names = options.class_names or {}
-    output.tfds_features = options.tfds_features
-    output.check_class_names()
     return Opened(path, output, layout.existing)
 
 
@@ -499,9 +455,7 @@ class Existing:
 
     files: list[DataFile]
     tallies: list[Tally]
-    schema: Schema | None
-    class_names: ClassNames
-    tfds_features: Any
+    description: Description
 
     @classmethod
     def at(
@@ -509,6 +463,7 @@ class Existing:
     ) -> Existing | None:
         """Check what is there, changing no record. Raises if its tail is cut or damaged."""
         with destination.lock_to_append():
+            destination.settle()
             found = _found_at(destination, storage_options, use_manifest)
         return cls.of(found) if found else None
 
@@ -517,7 +472,7 @@ class Existing:
         tallies = [_checked_tally(data, data is found.files[-1]) for data in found.files]
         merged = merge_all(found.descriptions)
         merged.check("the files' manifests", "write the dataset again")
-        return cls(found.files, tallies, merged.schema, merged.class_names, merged.tfds_features)
+        return cls(found.files, tallies, merged)
 
     @property
     def records(self) -> int:
@@ -538,7 +493,6 @@ class Existing:
 def _found_at(
     destination: Destination, storage_options: StorageOptions, use_manifest: bool
 ) -> Found | None:
-    destination.settle()
     if not (old := destination.old_files()):
         return None
     found = find(

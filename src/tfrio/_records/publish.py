@@ -23,13 +23,14 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import count, takewhile
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from tfrio._description import Description
 from tfrio._records import manifest as manifests
 from tfrio._records.data_file import ReadOptions
 from tfrio._records.folder import Folder
 from tfrio._records.lock import locked, locked_in_store
-from tfrio._records.manifest import ClassNames, Entry, Fingerprint, Manifest, Tally
+from tfrio._records.manifest import Entry, Fingerprint, Manifest, Tally
 from tfrio._records.matching import Interruption
 from tfrio._records.staging import StagingNames
 from tfrio._row_errors import UsageError
@@ -44,7 +45,6 @@ from tfrio._storage.names import (
 from tfrio._storage.spelling import fold_case
 from tfrio._storage.store import File, Info, Permissions, Sink, Store, fill_sink
 from tfrio.errors import CorruptError, Error
-from tfrio.schema._fields import Schema
 
 
 class Staged(NamedTuple):
@@ -273,10 +273,8 @@ class Destination:
         self,
         files: Sequence[Staged],
         is_sharded: bool,
-        schema: Schema | None,
+        description: Description,
         keeps_manifest: bool,
-        class_names: ClassNames | None = None,
-        tfds_features: Any = None,
     ) -> None:
         """Make `files`, in order, the dataset. If that cannot be done, the old one is put back.
 
@@ -289,7 +287,7 @@ class Destination:
             entries.append(replace(file.entry, name=name))
             if file.name != name:
                 moves[file.name] = name
-        manifest = Manifest(schema, entries, False, class_names or {}, tfds_features)
+        manifest = Manifest(description, entries)
         with self.lock():
             Publication(self, manifest, moves, keeps_manifest).run()
 

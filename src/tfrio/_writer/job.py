@@ -9,12 +9,13 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from tfrio._columns import Column
-from tfrio._description import Description
+from tfrio._description import Description, check_class_names
 from tfrio._example.encode.encoder import Chunker, Encoder
 from tfrio._example.encode.writer_schema import appending_schemas
 from tfrio._example.feature_lists import is_plain
@@ -62,11 +63,14 @@ class Job:
         self.sharder = Sharder(self.output, options.max_records, options.max_bytes, sizes)
         self.records_before = existing.records if existing else 0
         self._old = _NOTHING  # of the records that are appended to
-        if existing and existing.records:
-            self._old = Description(existing.schema, existing.class_names, existing.tfds_features)
+        if existing:
+            self._old = existing.description
+        if existing and not existing.records:
+            self._old = self._old.with_schema(None)
         # Whether there are records that no schema describes.
         self._has_opaque = bool(self.records_before and self._old.schema is None)
         self._has_copies = False
+        self._class_names = check_class_names(options.class_names)
         self._flushed: Description | None = None
         declared, inferred = appending_schemas(schema, self._old.schema)
         self.encoder = Encoder(declared, inferred, default_threads(), self.records_before, float32)
@@ -182,16 +186,8 @@ class Job:
         if self.output.is_live:
             with self.writing():
                 self.sharder.file.flush()
-                self.output.flush(self._tell(description))
+                self.output.flush(self._merge(description))
             self._flushed = description
-
-    def _tell(self, description: Description) -> Schema | None:
-        whole = self._merge(description)
-        if whole.class_names:
-            self.output.class_names = whole.class_names
-        if whole.tfds_features:
-            self.output.tfds_features = whole.tfds_features
-        return whole.schema if self.copied_schema is None else self.copied_schema
 
     def check(self, description: Description) -> None:
         """Raise if this description does not agree with the dataset that is appended to."""
@@ -200,12 +196,15 @@ class Job:
     def _merge(self, description: Description) -> Description:
         """Return the description of the whole dataset, from that of the copied records."""
         old = self._old
+        description = replace(description, class_names=description.class_names | self._class_names)
         if not self._has_copies and (self.records or self.records_before or not description.schema):
             # The encoder's schema has grown from the old one.
             schema = None if self._has_opaque else self.encoder.schema or None
             old, description = old.with_schema(schema), description.with_schema(schema)
-        if not self.records_before:
+        if self._old is _NOTHING:
             return description
+        if not self.records_before:
+            old = old.with_schema(description.schema)
         merged = old.merge(description)
         try:
             merged.check("the dataset and the new records", "nothing was appended")
@@ -227,15 +226,15 @@ class Job:
             return
         try:
             self.finish_files()
-            schema = self._tell(description)
-            self.output.commit(schema)
+            whole = self._merge(description)
+            self.output.commit(whole)
         except BaseException:
             self.abort()
             raise
         finally:
             self.is_open = self._is_failed = False
         lost = self.encoder.schema | (description.schema or {})
-        if schema is None and self._keeps_manifest and not all(map(is_plain, lost.values())):
+        if whole.schema is None and self._keeps_manifest and not all(map(is_plain, lost.values())):
             warn(f"{self.path} also holds records of unknown form, so its manifest has no schema")
 
     def abort(self) -> None:
@@ -251,14 +250,15 @@ class Job:
         finally:
             self.abort()
 
-    def set_aside(self) -> list[str]:
-        """End without replacing anything. Returns the paths where the records were kept instead."""
-        paths = []
-        if not self.output.is_live and self.encoder.count:
+    def set_aside(self, description: Description) -> str | None:
+        """End without replacing anything. Returns the path where the records were kept instead."""
+        path = None
+        self.output.hide_files()
+        if not self.output.is_live and self.records:
             self.finish_files()
-            paths = self.output.set_aside()
+            path = self.output.set_aside(self._merge(description))
         self.abort()
-        return paths
+        return path
 
 
 def even_sizes(records: int, shards: int) -> list[int]:

@@ -5,17 +5,18 @@ from __future__ import annotations
 import os
 import re
 import weakref
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import TracebackType
 from typing import Any, Self
 
+from tfrio._description import Description, check_class_names
 from tfrio._records.lock import LockedError
 from tfrio._records.schemas import SchemaLike, given_schema
 from tfrio._storage import StorageOptions
 from tfrio._warnings import warn
-from tfrio._writer.inputs import add_table, as_payload
+from tfrio._writer.inputs import add_table
 from tfrio._writer.job import Job, WriteOptions
-from tfrio.errors import Error
+from tfrio._writer.kinds import add_record
 
 _OTHER_SUFFIXES = re.compile(
     r"\.(np[yz]|parquet|parq|pq|jsonl?|ndjson|[ct]sv|tar|tgz)(\.gz)?$", re.IGNORECASE
@@ -41,6 +42,7 @@ class Writer:
         manifest: False writes no manifest, and removes one that is there.
         float32: Store inferred float64 features as float32 lists, as TensorFlow code expects.
         storage_options: For fsspec, when `dest` is a URL.
+        class_names: For each feature that holds class numbers, the names of class 0, 1 and so on.
     """
 
     def __init__(
@@ -56,19 +58,23 @@ class Writer:
         manifest: bool = True,
         float32: bool = False,
         storage_options: StorageOptions = None,
+        class_names: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
         options = WriteOptions(
             compression, max_records, max_bytes, append, atomic, manifest, storage_options
         )
+        self._description = Description(class_names=check_class_names(class_names))
         warn_of_suffix(dest)
         self._job = Job(dest, given_schema(schema, storage_options) or {}, options, (), float32)
+        with self._job.writing():
+            self._job.check(self._description)
         # At exit the newest finalizer runs first, so this precedes those that close connections.
-        weakref.finalize(self, _finish_unclosed, self._job)
+        weakref.finalize(self, _finish_unclosed, self._job, self._description)
 
     def write(self, example: Any) -> None:
         """Add a mapping from names to values, a protobuf message, or a payload as bytes."""
         self._job.check_is_usable()
-        add(self._job, example)
+        add_record(self._job, example)
 
     def write_batch(self, columns: Any) -> None:
         """Add the rows of a mapping of columns, a DataFrame or an Arrow table: all or none."""
@@ -78,11 +84,11 @@ class Writer:
     def flush(self) -> None:
         """With `atomic=False` or a file object, let others read what is written so far."""
         self._job.check_is_usable()
-        self._job.flush()
+        self._job.flush(self._description)
 
     def close(self) -> None:
         """Finish and publish the dataset. A second call does nothing."""
-        self._job.commit()
+        self._job.commit(self._description)
 
     def __enter__(self) -> Self:
         return self
@@ -96,10 +102,10 @@ class Writer:
         if error is None:
             self.close()
         else:
-            self._job.stop()
+            self._job.stop(lambda: self._description)
 
 
-def _finish_unclosed(job: Job) -> None:
+def _finish_unclosed(job: Job, description: Description) -> None:
     """Publish the records if that replaces nothing, and otherwise keep them under other names."""
     if not job.is_open or not job.is_ours:
         return
@@ -110,14 +116,14 @@ def _finish_unclosed(job: Job) -> None:
             elif job.output.replaces:
                 outcome = "so the older data is left as it was (close it, or use `with`)"
             else:
-                job.commit()
+                job.commit(description)
                 warn(f"the writer of {job.path} was never closed; its records have been written")
                 return
     except LockedError:
         outcome = "and another writer holds the lock, so nothing is published"
-    job.output.hide_files()
-    if paths := job.set_aside():
-        outcome += f"; its own records are in {', '.join(paths[:3])}"
+    path = job.set_aside(description)
+    if path:
+        outcome += f"; its own records are in {path}"
     warn(f"the writer of {job.path} was never closed, {outcome}")
 
 
@@ -134,14 +140,3 @@ def warn_of_suffix(dest: Any) -> None:
             f"{name} is written as TFRecord, although its name ends in {found[0]}; "
             "tfrio.convert writes other formats"
         )
-
-
-def add(job: Job, example: Any) -> None:
-    """One example of any kind that `Writer.write` takes."""
-    try:
-        if type(example) is dict or isinstance(example, Mapping):
-            job.add_example(example)
-        else:
-            job.add_payload(as_payload(example))
-    except Error as error:
-        raise job.locate(error) from None
