@@ -382,10 +382,8 @@ class _Finder:
             self._being_published.append(place)
 
     def _describe(self, manifest: Manifest) -> Description:
-        if id(manifest) not in self._applied:
-            description = Description(manifest.schema, manifest.class_names, manifest.tfds_features)
-            self._applied[id(manifest)] = description
-        return self._applied[id(manifest)]
+        self._applied[id(manifest)] = manifest.description
+        return manifest.description
 
     def _follow_link(self, link: _Place) -> tuple[Match | None, DataFile | None]:
         """A symbolic link with no manifest of its own uses that of its target."""

@@ -57,7 +57,6 @@ class Job:
         self._is_failed = False
         self._keeps_manifest = options.manifest
         self.is_open = True
-        self.copied_schema: Schema | None = None
         is_sharded = options.has_limit or bool(sizes)
         self.path, self.output, existing = open_output(dest, options, is_sharded)
         self.sharder = Sharder(self.output, options.max_records, options.max_bytes, sizes)
@@ -130,10 +129,8 @@ class Job:
     def add_payloads(self, payloads: Spans) -> None:
         """Add records that must fit the schema, if there is one, as far as the first that fails."""
         self.drain()
-        if self.copied_schema is not None or not len(payloads):
+        if not len(payloads):
             self._has_opaque = True
-            self.encoder.count += len(payloads)
-            self.add_frames(Frames.around(payloads)) if len(payloads) else None
             return
         before = self.encoder.count
         try:
