@@ -24,6 +24,7 @@ from tfrio._records.schemas import SchemaLike
 from tfrio._row_errors import UsageError
 from tfrio._storage import StorageOptions, locate
 from tfrio._storage.store import Store
+from tfrio._wire.block import Frames
 from tfrio._writer.job import WriteOptions
 from tfrio._writer.write import writing
 from tfrio.errors import CorruptError, Damage, FormatError, LimitError
@@ -119,7 +120,7 @@ def repair(
     with writing(dest, {}, WriteOptions(storage_options=storage_options), describe=describe) as job:
         run = reader.start()
         for block in reader.blocks(run):
-            job.add_copies(block.payloads, describe)
+            job.add_copies(Frames.around(block.payloads), describe)
         if not job.records and isinstance(run.losses.first, FormatError):
             raise run.losses.first
     return Report(job.records, damage)

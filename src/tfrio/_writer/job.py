@@ -73,7 +73,8 @@ class Job:
         self._flushed: Description | None = None
         declared, inferred = appending_schemas(schema, self._old.schema)
         self.encoder = Encoder(declared, inferred, default_threads(), self.records_before, float32)
-        if not (self.output.is_live and self.output.replaces):
+        # Data that is changed in place stays as it is until there is something to write.
+        if not (self.output.is_live and (self.output.replaces or existing)):
             with self.writing():
                 self.sharder.file  # noqa: B018  A destination that cannot be written fails here.
 
@@ -130,7 +131,6 @@ class Job:
         """Add records that must fit the schema, if there is one, as far as the first that fails."""
         self.drain()
         if not len(payloads):
-            self._has_opaque = True
             return
         before = self.encoder.count
         try:
@@ -222,8 +222,9 @@ class Job:
         if not self.is_open or not self.is_ours:
             return
         try:
-            self.finish_files()
+            self.drain()
             whole = self._merge(description)
+            self.finish_files()
             self.output.commit(whole)
         except BaseException:
             self.abort()

@@ -22,6 +22,7 @@ from pyspark.sql.types import StructType
 
 import tfrio
 from tfrio._arrow import arrow_schema, from_arrow, implied_schema, pa, recorded_field
+from tfrio._description import Description
 from tfrio._example.encode.encoder import Chunker, Encoder
 from tfrio._example.feature_lists import is_plain
 from tfrio._records.outputs import Existing, Output
@@ -35,8 +36,6 @@ from tfrio.errors import Error, SchemaError
 from tfrio.schema._fields import Schema
 from tfrio.spark._options import SparkOptions
 from tfrio.spark._types import exchanged_schema, mark_wall_clocks
-
-_ClassNames = dict[str, list[str]]
 
 
 @dataclass
@@ -64,10 +63,10 @@ class SparkWriter(DataSourceArrowWriter):
         )
         if overwrite:
             self._parts.check_holds_only_parts()
-        kept, old, _ = self._parts.appended_to()
-        self._columns = _with_old_fields(self._columns, old or {})
+        kept, old = self._parts.appended_to()
+        self._columns = _with_old_fields(self._columns, old.schema or {})
         self._syncs = bool(self._parts.old_files())
-        self._schema_after(kept, old, [self._encoder().schema])
+        self._schema_after(kept, old.schema, [self._encoder().schema])
 
     def _encoder(self) -> Encoder:
         encoder = Encoder(self._declared, {}, threads=1)
@@ -114,7 +113,7 @@ class SparkWriter(DataSourceArrowWriter):
                     sharder.write(frames)
             if encoder.count:
                 sharder.finish()
-            output.commit(encoder.schema)
+            output.commit(Description(encoder.schema))
             return Written(output.staged, encoder.schema)
         except BaseException:
             output.abort()
@@ -128,15 +127,16 @@ class SparkWriter(DataSourceArrowWriter):
     def commit(self, messages: list[WriterCommitMessage | None]) -> None:
         written = [message for message in messages if isinstance(message, Written)]
         with self._parts.lock():  # another job may have ended since this one began
-            kept, old, class_names = self._parts.appended_to()
+            kept, old = self._parts.appended_to()
             files = [*kept, *(file for message in written for file in message.files)]
             if not files:  # one empty part, to carry the schema
                 output = _TaskOutput(self._parts, self._syncs)
                 output.end_file(output.new_file())
-                output.commit(None)
+                output.commit(Description())
                 files = output.staged
             schemas = [self._encoder().schema, *(message.schema for message in written)]
-            self._parts.commit(files, self._schema_after(kept, old, schemas), class_names)
+            schema = self._schema_after(kept, old.schema, schemas)
+            self._parts.commit(files, Description(schema, old.class_names))
 
     def abort(self, messages: list[WriterCommitMessage | None]) -> None:
         if not self._parts.is_interrupted:  # after half a commit, they are part of the data
@@ -173,7 +173,7 @@ class _TaskOutput(Output):
     def end_file(self, file: RecordFile) -> None:
         file.close(sync=self._syncs)
 
-    def commit(self, schema: Schema | None) -> None:
+    def commit(self, description: Description) -> None:
         files = self._files.items()
         self.staged = [self._parts.staged(name, f.compression, f.tally) for name, f in files]
 
@@ -253,28 +253,26 @@ class PartFolder(Destination):
         except Error:
             return False
 
-    def appended_to(self) -> tuple[list[Staged], Schema | None, _ClassNames]:
-        """The parts that stay before the new ones, and their manifest's schema and class names."""
+    def appended_to(self) -> tuple[list[Staged], Description]:
+        """The parts that stay before the new ones, and their manifest's description."""
         if self.overwrite:
-            return [], None, {}
+            return [], Description()
         strays = set(self.set_name.files_among(self._names())) - set(self.old_files())
         if strays:
             message = "it is not one of the dataset's parts, and an append could take its name"
             raise UsageError(message, path=self.path_of(min(strays)))
         existing = Existing.at(self, self._storage_options)
         if existing is None:
-            return [], None, {}
-        return existing.as_staged(self), existing.schema, existing.class_names
+            return [], Description()
+        return existing.as_staged(self), existing.description
 
-    def commit(
-        self, files: Sequence[Staged], schema: Schema | None, class_names: _ClassNames
-    ) -> None:
+    def commit(self, files: Sequence[Staged], description: Description) -> None:
         unseen = {file.name for file in files} - set(self._names())
         if unseen:
             message = "The driver cannot see a task's file; is the folder shared by all machines?"
             raise FileNotFoundError(errno.ENOENT, message, self.path_of(min(unseen)))
         old = self.old_files() if self.overwrite else []
-        self.publish(files, True, schema, True, class_names)
+        self.publish(files, True, description, True)
         others = [name.manifest for name in _SET_NAMES.values() if name != self.set_name]
         stale = [*others, *map(backup_name, others), *(f".{name}.crc" for name in old)]
         self.remove([*(stale if self.overwrite else ()), *self.staged_names()])
