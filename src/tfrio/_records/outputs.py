@@ -12,7 +12,6 @@ from __future__ import annotations
 import os
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from copy import deepcopy
 from dataclasses import dataclass
@@ -355,7 +354,7 @@ class InPlaceOutput(_DatasetOutput):
 
 @dataclass
 class WriteOptions:
-    """`Writer`'s keyword arguments, checked, and the labels that converters put in a manifest."""
+    """`Writer`'s keyword arguments, checked."""
 
     compression: str | None = "auto"
     max_records: int | None = None
@@ -364,7 +363,6 @@ class WriteOptions:
     atomic: bool = True
     manifest: bool = True
     storage_options: StorageOptions = None
-    class_names: Mapping[str, Sequence[str]] | None = None
 
     def __post_init__(self) -> None:
         self.compression = checked_compression(self.compression)

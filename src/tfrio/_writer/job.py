@@ -9,13 +9,12 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from tfrio._columns import Column
-from tfrio._description import Description, check_class_names
+from tfrio._description import Description
 from tfrio._example.encode.encoder import Chunker, Encoder
 from tfrio._example.encode.writer_schema import appending_schemas
 from tfrio._example.feature_lists import is_plain
@@ -69,7 +68,6 @@ class Job:
         # Whether there are records that no schema describes.
         self._has_opaque = bool(self.records_before and self._old.schema is None)
         self._has_copies = False
-        self._class_names = check_class_names(options.class_names)
         self._flushed: Description | None = None
         declared, inferred = appending_schemas(schema, self._old.schema)
         self.encoder = Encoder(declared, inferred, default_threads(), self.records_before, float32)
@@ -193,7 +191,6 @@ class Job:
     def _merge(self, description: Description) -> Description:
         """Return the description of the whole dataset, from that of the copied records."""
         old = self._old
-        description = replace(description, class_names=description.class_names | self._class_names)
         if not self._has_copies and (self.records or self.records_before or not description.schema):
             # The encoder's schema has grown from the old one.
             schema = None if self._has_opaque else self.encoder.schema or None
