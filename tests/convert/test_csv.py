@@ -177,6 +177,15 @@ def test_another_column_never_settles_the_decimal_mark(load, text):
         load(text)
 
 
+def test_a_column_left_out_or_another_file_can_put_the_decimal_mark_in_doubt(load, tmp_path, path):
+    with pytest.raises(tfrio.FormatError, match="decimal="):
+        load("a\tb\n1.250\t0,5", columns=["a"])
+    (tmp_path / "a.csv").write_text("a,b\n1,x")
+    (tmp_path / "b.csv").write_text("a;b\n1.250;x")
+    with pytest.raises(tfrio.FormatError, match="decimal="):
+        convert([tmp_path / "a.csv", tmp_path / "b.csv"], path)
+
+
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
 def test_other_encodings_are_named(load, encoding):
     with pytest.raises(tfrio.FormatError, match="encoding="):

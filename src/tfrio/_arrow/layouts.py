@@ -60,7 +60,8 @@ def _tensor_lists(array: ArrowArray) -> ArrowArray:
     items, _ = list_parts(array.storage)
     is_null = nulls_in(array)
     shape = array.type.shape
-    if order := array.type.permutation:
+    order = array.type.permutation
+    if order:
         places = np.arange(len(items), dtype=np.int64).reshape(
             len(array) - array.null_count, *shape
         )

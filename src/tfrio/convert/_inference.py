@@ -220,7 +220,8 @@ class ColumnSurvey:
                 if isinstance(item, np.ndarray):
                     self._add_array(item, depth)
             return self._add_level([i for i in level if not isinstance(i, np.ndarray)], depth)
-        if leaves := types - {list, StepList}:
+        leaves = types - {list, StepList}
+        if leaves:
             self._add_rank(depth, is_mixed=leaves != types)
             self._add_leaves(level, types)
             return []

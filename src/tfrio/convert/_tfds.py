@@ -15,7 +15,6 @@ from typing import Any
 import tfrio
 from tfrio import Bytes, Dataset, Image, SchemaError
 from tfrio._example.resolve_encodings import resolve_encodings
-from tfrio._read.decoding import Decoding
 from tfrio._records.schemas import common_schema
 from tfrio._tfds.folder import FEATURES, INFO, LABELS
 from tfrio._tfds.writing import Layout, info_file
@@ -24,6 +23,7 @@ from tfrio.convert._folders import put
 from tfrio.convert._images_writing import find_image, find_label
 from tfrio.convert._table import ConvertOptions, Misuse
 from tfrio.convert._tfrecord import described
+from tfrio.convert._views import with_schema
 from tfrio.schema._fields import Schema, leaf_of, stored_key, undecoded
 
 _VERSION = re.compile(r"[0-9]+\.[0-9]+\.[0-9]+")
@@ -76,15 +76,15 @@ def _layout(datasets: list[Dataset], options: ConvertOptions) -> tuple[Layout, l
     for block in first.take(1)._reader.blocks():
         schema = resolve_encodings(schema, block.payloads)
     for dataset in filled:  # most records are only copied, so check that they fit the features
-        deque(_with_schema(dataset, undecoded(schema))._reader.column_batches(), maxlen=0)
+        deque(with_schema(dataset, undecoded(schema))._reader.column_batches(), maxlen=0)
     original = first._reader.description.tfds_features
     if original is None:
         schema |= _images_among(schema, filled)
-    keys = next(iter(_without_schema(first.take(1))), {}) if original else {}
+    keys = next(iter(with_schema(first.take(1), None)), {}) if original else {}
     converted = {name for dataset in filled for name in dataset._reader.decoding.stored or ()}
     layout = Layout(schema, first.class_names, original, keys, converted)
 
-    first = _with_schema(first, schema)
+    first = with_schema(first, schema)
     image = find_image(first, options)
     pair = [image, find_label(first, options, image)]
     return layout, [key for key in pair if key] if all(k and "/" not in k for k in pair) else []
@@ -100,7 +100,7 @@ def _images_among(schema: Schema, datasets: list[Dataset]) -> Schema:
     if not names:
         return {}
     found = [
-        tfrio.infer_schema(_without_schema(dataset, tuple(names)), content=True)
+        tfrio.infer_schema(with_schema(dataset, None, list(names)), content=True)
         for dataset in datasets
     ]
     images: Schema = {}
@@ -122,10 +122,10 @@ def _write_shards(
     sizes = (
         {"max_bytes": options.max_bytes} if options.max_bytes else {"shards": options.shards or 1}
     )
-    records: Any = _without_schema(dataset)
+    records: Any = with_schema(dataset, None)
     if layout.changed:
         needed = {n: f for n, f in (dataset.schema or {}).items() if n in _sizes(layout.changed)}
-        examples = _with_schema(dataset, undecoded(needed | layout.changed))
+        examples = with_schema(dataset, undecoded(needed | layout.changed))
         records = map(layout.stored, dataset.records(), examples)
     elif not layout.copies_records:
         records = (layout.stored(payload, {}) for payload in dataset.records())
@@ -142,12 +142,3 @@ def _write_shards(
 def _sizes(schema: Schema) -> set[Any]:
     """The dimensions of the fields, among which are the names of the features that hold sizes."""
     return {size for field in schema.values() for size in leaf_of(field).shape}
-
-
-def _with_schema(dataset: Dataset, schema: Schema) -> Dataset:
-    reader = dataset._reader
-    return Dataset(reader.with_decoding(reader.decoding.with_schema(schema)))
-
-
-def _without_schema(dataset: Dataset, columns: tuple[str, ...] | None = None) -> Dataset:
-    return Dataset(dataset._reader.with_decoding(Decoding().select(columns)))

@@ -17,6 +17,7 @@ from tfrio.convert._csv.cells import CellReader, Cells, plain_numbers, reader_fo
 from tfrio.convert._csv.layout import find_layout
 from tfrio.convert._csv.rows import CsvFile, Rows, first_bytes, missing_cells
 from tfrio.convert._files import Input
+from tfrio.convert._inference import MAX_COLUMNS
 from tfrio.convert._table import ConvertOptions, Table, encoded_text
 from tfrio.schema._fields import Field
 
@@ -33,10 +34,14 @@ def read(inputs: list[Input], options: ConvertOptions) -> Table:
     files = [find_layout(source, options) for source in inputs]
     path = inputs[0].name
     all_names = dict.fromkeys(name for file in files for name in _names(file))
-    columns, counts = _survey(files, options.chosen(all_names, path), options)
-    names, count = list(columns), sum(counts)
+    chosen = options.chosen(all_names, path)
+    delimiters = {file.dialect.delimiter for file in files}
+    # Beside other delimiters, even a column that is left out can put the decimal mark in doubt.
+    needs_all = not delimiters <= {",", ";"} and len(all_names) <= MAX_COLUMNS
+    columns, counts = _survey(files, list(all_names) if needs_all else chosen, options)
+    names, count = [name for name in chosen if name in columns], sum(counts)
     fields = {name: options.schema.get(name) for name in names}
-    marks = _decimal_marks(columns, fields, files[0], options)
+    marks = _decimal_marks(columns, fields, delimiters, path, options)
     readings = {}
     for name, declared in fields.items():
         cells, mark = columns[name], marks.get(name, ".")
@@ -129,7 +134,8 @@ def _present(rows: Rows, place: int, options: ConvertOptions) -> _PresentCells:
 def _decimal_marks(
     columns: Mapping[str, Cells],
     fields: Mapping[str, Field | None],
-    file: CsvFile,
+    delimiters: set[str],
+    path: str,
     options: ConvertOptions,
 ) -> dict[str, str]:
     """Return the decimal mark of each column whose numbers have a point or a comma in them.
@@ -143,7 +149,6 @@ def _decimal_marks(
         return dict.fromkeys(fields, options.decimal)
     proven = {name: cells.proven_mark for name, cells in columns.items()}
     has_points, has_commas = (mark in proven.values() for mark in ".,")
-    delimiter = file.dialect.delimiter
     marks = {}
     for name, declared in fields.items():
         cells = columns[name]
@@ -153,11 +158,11 @@ def _decimal_marks(
         has_fractions = any(numbers.has_floats for numbers in cells.numbers.values())
         marks[name] = proven[name] or "."
         if proven[name] == ",":
-            is_sure = delimiter == ";" or not (delimiter == "," or has_points)
+            is_sure = delimiters == {";"} or not ("," in delimiters or has_points)
         elif proven[name] == ".":
             is_sure = True
         else:
-            is_sure = not (delimiter == ";" or "," in cell or has_commas)
+            is_sure = not (";" in delimiters or "," in cell or has_commas)
         if is_sure:
             continue
         if has_fractions:
@@ -167,7 +172,7 @@ def _decimal_marks(
             cause = f"line {line}: {cell!r:.40} can be text, or a number with its thousands marked"
             as_number, as_text = (".", ",") if "," in cell else (",", ".")
             advice = f"set {{}} to '{as_number}' for a number, or to '{as_text}' for text"
-        raise FormatError(hinted(cause, advice, "decimal="), path=file.source.name, feature=name)
+        raise FormatError(hinted(cause, advice, "decimal="), path=path, feature=name)
     return marks
 
 

@@ -47,7 +47,8 @@ def parse_each(lines: list[str], first: int, path: str) -> Parsed:
         try:
             if line.startswith("["):
                 raise ValueError("it is an array; `jq -c '.[]'` puts its items on lines")
-            if not isinstance(row := loads(line), dict):
+            row = loads(line)
+            if not isinstance(row, dict):
                 raise ValueError("it is some other value")
             rows.append(_flattened(row) if line.count("{") > 1 else row)
         except ValueError as error:
@@ -150,7 +151,8 @@ def _flattened(row: dict[str, Any], depth: int = 0) -> dict[str, Any]:
         parts = {name: value}
         if type(value) is dict:
             parts = {PartName(f"{name}/{k}"): v for k, v in _flattened(value, depth + 1).items()}
-        if twice := flat.keys() & parts.keys():
+        twice = flat.keys() & parts.keys()
+        if twice:
             raise ValueError(f"two values would be named {min(twice)!r}")
         flat |= parts
     return flat

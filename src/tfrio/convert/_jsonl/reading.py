@@ -181,7 +181,7 @@ def _take_parents(surveys: dict[str, ColumnSurvey]) -> dict[str, str]:
     In those other rows, each column `a/x` is null or `[]` too. This removes `a` from the surveys,
     and returns a dict such as `{"a/x": "a"}`.
     """
-    parents = {}
+    parents: dict[str, str] = {}
     for name, survey in list(surveys.items()):
         if not isinstance(name, PartName):
             continue
