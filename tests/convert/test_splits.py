@@ -105,3 +105,22 @@ def test_every_exported_split_has_a_folder_for_every_class(pictures):
 @pytest.mark.parametrize("make", SOURCES)
 def test_the_placeholder_alone_keeps_a_sources_splits(tmp_path, make):
     assert convert(make(tmp_path), "o/{split}") == {"o/train": 10, "o/test": 4}
+
+
+@pytest.mark.parametrize("format", ["images", "tfds"])
+def test_splits_that_number_their_classes_differently_share_no_folder(format):
+    for name, names in {"train": ["cat", "dog"], "test": ["dog", "cat"]}.items():
+        columns = {"image": [picture()], "label": [0]}
+        tfrio.write(f"in/{name}.tfrecord", columns, class_names={"label": names})
+    with pytest.raises(tfrio.SchemaError, match="number its classes differently"):
+        convert("in", "out", to_format=format)
+
+
+def test_another_file_or_folder_beside_the_splits_does_not_mix_them(tmp_path, pictures):
+    (tmp_path / "sample.csv").write_text("id\n7\n")
+    written = convert(csv_files(tmp_path), "o/{split}", split=SHARES)
+    assert written == {"o/train": 8, "o/val": 2, "o/test": 4, "o/unlisted": 1}
+    os.mkdir("in/sample")
+    with pytest.raises(tfrio.FormatError, match="give the folders of the splits"):
+        convert(pictures, "p/{split}", split=SHARES)
+    assert convert(["in/train", "in/test"], "p/{split}") == {"p/train": 2, "p/test": 1}

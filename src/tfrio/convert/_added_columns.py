@@ -58,7 +58,8 @@ def with_embedded_files(table: Table, inputs: list[Input], options: ConvertOptio
         if name not in schema:
             cause = with_nearest_keys("the table has no such column", name, schema)
             raise SchemaError(hinted(cause, "check {}", "embed="), feature=name)
-        if not isinstance(leaf := leaf_of(schema[name]), Text | Bytes):
+        leaf = leaf_of(schema[name])
+        if not isinstance(leaf, Text | Bytes):
             message = hinted("it does not hold text", "{} takes a column of paths", "embed=")
             raise SchemaError(message, feature=name)
         files = Bytes(leaf.shape, optional=leaf.optional)
@@ -95,7 +96,8 @@ def _numbered_batches(table: Table) -> Iterator[tuple[int, Batch, int]]:
 
 def _folder_of_files(source: Input, options: ConvertOptions) -> str:
     if options.images is not None:
-        if not os.path.isdir(folder := os.path.expanduser(options.images)):
+        folder = os.path.expanduser(options.images)
+        if not os.path.isdir(folder):
             raise UsageError(hinted("not a local folder", "check {}", "images="), path=folder)
     elif source.is_copy:
         cause = "the table is not a local file, so its paths have no folder to start from"

@@ -56,7 +56,8 @@ class ArrayFile:
     def _items(self, size: int, shape: tuple[int, ...]) -> Any:
         content = bytearray()
         while len(content) < size:  # the header may lie, so memory grows only as data arrives
-            if not (more := self._file.read(min(size - len(content), CHUNK_BYTES))):
+            more = self._file.read(min(size - len(content), CHUNK_BYTES))
+            if not more:
                 raise FormatError(f"it ends before its array of {self.shape} does", path=self.path)
             content += more
         return np.ndarray(shape, self.dtype, content)

@@ -47,6 +47,7 @@ from tfrio.convert._splits import (
     may_have_split_feature,
     name_splits,
     separate_by_feature,
+    share_class_names,
     split_in_name,
 )
 from tfrio.convert._table import ConvertOptions, Misuse, Table
@@ -237,6 +238,8 @@ class _Conversion:
 
     def _arrange(self, splits: Splits) -> Splits:
         """Give the source's splits one schema, shuffle each, and divide by the shares."""
+        if self.target.writes_folder and "label_map" not in self.target.write_options:
+            splits = share_class_names(splits)  # detection formats number their classes anew
         if not self.target.copies_payloads:
             splits = describe_alike(splits, self.target)
         if None not in splits and self.target.writes is Writes.FOLDERS:

@@ -11,6 +11,7 @@ import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from operator import methodcaller
 from pathlib import PurePath
 from typing import IO, TypeAlias
 
@@ -117,7 +118,7 @@ class Destinations:
                         error.path = display_name(place)
                 raise
             for output, content in self._beside.items():
-                write_file(output.store, output.staged, lambda sink: sink.write(content))  # noqa: B023
+                write_file(output.store, output.staged, methodcaller("write", content))
 
     def _drops_records(self, splits: Splits) -> bool:
         """Return whether there were records, given that none was written."""

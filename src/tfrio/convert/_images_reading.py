@@ -86,7 +86,7 @@ def read(inputs: list[Input], options: ConvertOptions) -> Table:
     """Labels number the class folders from 0 in `sorted` order, as Keras and torchvision do."""
     roots = _find_roots(inputs)
     sizes: Counter[str | None] = Counter()
-    loose = 0
+    loose = shallow = 0
     passed_over: list[str] = []
     for entry in _list_entries(roots):
         if is_image_name(entry.path):
@@ -94,6 +94,8 @@ def read(inputs: list[Input], options: ConvertOptions) -> Table:
             sizes[entry.split] += 1
             if entry.label is None:
                 loose += 1
+            elif "/" not in entry.name:
+                shallow += 1
         elif _OTHER_IMAGE.search(entry.path) and options.on_error == "raise":
             cause = f"this image is not {IMAGE_KINDS}"
             advice = "save it as one of those, or leave such files out with {}"
@@ -118,6 +120,8 @@ def read(inputs: list[Input], options: ConvertOptions) -> Table:
     schema = {name: fields[name] for name in options.chosen(fields, inputs[0].name)}
     # A folder with no images still takes a number, so that train and test agree.
     classes = sorted({name for root in roots for name in _list_folders(root.path)})
+    if loose < count and not shallow:
+        _check_deep_classes(classes, inputs[0].name)
     numbers = {label: number for number, label in enumerate(classes)}
 
     def examples() -> Iterator[dict[str, Any]]:
@@ -134,6 +138,14 @@ def read(inputs: list[Input], options: ConvertOptions) -> Table:
 
     names = {CLASS_LABEL: list(map(valid_text, classes))} if CLASS_LABEL in schema else {}
     return Table(schema, count, image_batches(examples(), schema), parts, class_names=names)
+
+
+def _check_deep_classes(classes: list[str], path: str) -> None:
+    """Tell of class folders that hold only other folders, which may be the real classes."""
+    cause = f"the classes are {', '.join(classes[:5])}, whose images all lie deeper"
+    if len(set(filter(None, map(split_in_name, classes)))) > 1:
+        raise FormatError(f"{cause}; give the folders of the splits as the sources", path=path)
+    warn(f"{cause}; if the classes are below those, convert each one's folder")
 
 
 def _find_roots(inputs: list[Input]) -> list[_Root]:
@@ -254,7 +266,8 @@ def _resized(image: Any, content: bytes, size: tuple[int, int], format: str) -> 
     image.info["exif"] = tags  # loading a CMYK image drops them
     image = ImageOps.exif_transpose(image)
     if keeps_palette:  # the indices may be a mask's class ids, which must not be blended
-        image.resize(size, Image.Resampling.NEAREST).save(file := io.BytesIO(), "PNG")
+        file = io.BytesIO()
+        image.resize(size, Image.Resampling.NEAREST).save(file, "PNG")
         return file.getvalue()
     if image.mode.startswith("I"):
         pixels = np.array(image.convert("F").resize(size, Image.Resampling.BILINEAR))

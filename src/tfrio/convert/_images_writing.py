@@ -176,7 +176,8 @@ class ImageExport:
         self._examples = with_schema(dataset, undecoded(self.schema))
         small = (name for name, field in self.schema.items() if _is_pixels(field))
         self.key = find_image(dataset, options) or next(small, "")
-        if not self.key and (first := list(self._examples.take(1))):
+        first = [] if self.key else list(self._examples.take(1))
+        if first:
             advice = "name their feature with {}, and give the shape of bare pixels with {}"
             cause = "no feature holds images" + other_formats_in(first[0])
             raise SchemaError(hinted(cause, advice, "image=", "schema="))
@@ -224,7 +225,8 @@ class ImageExport:
         if self._renamed:
             warn(f"renamed {self._renamed} images, to give each a plain file name of its own")
         others = self.schema.keys() - {self.key, self._name_key, *kept}
-        if rest := [name for name in others if not _IN_THE_FILE.fullmatch(name)]:
+        rest = [name for name in others if not _IN_THE_FILE.fullmatch(name)]
+        if rest:
             warn(f"{kind} has no place for {len(rest)} features: {', '.join(sorted(rest)[:10])}")
 
 

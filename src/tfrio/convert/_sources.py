@@ -22,7 +22,7 @@ from tfrio.convert._files import Input, Source, find_inputs, is_path
 from tfrio.convert._formats import Format, load
 from tfrio.convert._links import check_links
 from tfrio.convert._markers import refuse_unfinished, refuse_unfinished_source
-from tfrio.convert._splits import SPLIT_NAME, Splits, group_by_split, split_in_name
+from tfrio.convert._splits import SPLIT_NAME, Splits, name_file_splits
 from tfrio.convert._table import ConvertOptions, Misuse, Table
 from tfrio.schema._fields import Schema
 
@@ -53,28 +53,24 @@ def read_table(
 
 
 def sort_by_split(inputs: list[Input]) -> list[Input]:
-    """Return the files with those of each split together, if all are named after splits."""
-    order = list(group_by_split([source.name for source in inputs]))
-    if not order:
+    """Return the files with those of each split together, if they are named after splits."""
+    names = name_file_splits([source.name for source in inputs])
+    if not names:
         return inputs
-    return sorted(inputs, key=lambda source: order.index(_split_of(source) or ""))
+    by_name = dict(zip(inputs, names, strict=True))
+    order = list(dict.fromkeys(names))
+    return sorted(inputs, key=lambda source: order.index(by_name[source]))
 
 
 def count_by_split(table: Table, inputs: list[Input]) -> dict[str, int]:
     """Return the rows of each split, for inputs such as train.csv and test.csv. Otherwise {}."""
-    if len(table.counts) != len(inputs):
+    names = name_file_splits([source.name for source in inputs])
+    if len(table.counts) != len(names):
         return {}
     sizes: dict[str, int] = {}
-    for source, count in zip(inputs, table.counts, strict=True):
-        name = _split_of(source)
-        if name is None:
-            return {}
+    for name, count in zip(names, table.counts, strict=True):
         sizes[name] = sizes.get(name, 0) + count
     return sizes
-
-
-def _split_of(source: Input) -> str | None:
-    return split_in_name(os.path.basename(source.name))
 
 
 def declared_fields(schema: SchemaLike, options: ConvertOptions) -> Schema:
@@ -137,7 +133,9 @@ class RecordSource:
         if not all(map(is_path, self._sources)) or self._options.tfds_split is not None:
             return {}
         paths = [path for source in filter(is_path, self._sources) for path in self._list(source)]
-        groups = group_by_split(paths)
+        groups: dict[str, list[str]] = {}
+        for name, path in zip(name_file_splits(paths), paths, strict=False):
+            groups.setdefault(name, []).append(path)
         if len(groups) == 1:
             return dict.fromkeys(groups, self.open_whole())
         return {name: self._open(files, None) for name, files in groups.items()}

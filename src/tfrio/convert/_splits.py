@@ -18,7 +18,7 @@ from tfrio import Dataset, FormatError, SchemaError, Text
 from tfrio._columns import Batch
 from tfrio._hints import hinted
 from tfrio._read.decoding import Decoding
-from tfrio.convert._table import Misuse
+from tfrio.convert._table import Misuse, agreed_class_names
 from tfrio.convert._views import with_schema
 
 TRAIN = "train"
@@ -36,15 +36,12 @@ def split_in_name(name: str) -> str | None:
     return found[-1] if found else None
 
 
-def group_by_split(paths: Sequence[str]) -> dict[str, list[str]]:
-    """Return the files of each split, if every file's name mentions one. Otherwise return {}."""
-    groups: dict[str, list[str]] = {}
-    for path in paths:
-        name = split_in_name(os.path.basename(path))
-        if name is None:
-            return {}
-        groups.setdefault(name, []).append(path)
-    return groups
+def name_file_splits(paths: Sequence[str]) -> list[str]:
+    """Return each file's split, if the names all mention one, or mention several. Else []."""
+    names = [split_in_name(os.path.basename(path)) for path in paths]
+    if None in names and len(set(names) - {None}) < 2:
+        return []
+    return [name or UNLISTED for name in names]
 
 
 def check_shares(shares: Mapping[str, float]) -> None:
@@ -134,6 +131,18 @@ def _read_names(batch: Batch) -> list[str]:
 
 def _is_in_split(name: str, batch: Batch) -> list[bool]:
     return [found == name for found in _read_names(batch)]
+
+
+def share_class_names(splits: Splits) -> Splits:
+    """Return the splits with one list of class names for each feature. Raises if they disagree."""
+    names = agreed_class_names(
+        [dataset._reader.description.class_names for dataset in splits.values()]
+    )
+    shared: Splits = {}
+    for name, dataset in splits.items():
+        description = replace(dataset._reader.description, class_names=names)
+        shared[name] = Dataset(replace(dataset._reader, description=description))
+    return shared
 
 
 def drop_split_feature(dataset: Dataset) -> Dataset:
