@@ -37,7 +37,7 @@ _STREAM = "for _ in tfrio.open(path).batches(256): pass"
 _PIPELINE = """
 view = tfrio.open(path).shuffle(0)
 kept = view.filter(lambda batch: batch[name] >= 0, columns=[name := list(view.schema)[-1]])
-for _ in tfrio.mix([view, kept], seed=0).batches(256): pass
+for _ in tfrio.mix([view, kept], seed=0, until="first").batches(256): pass
 """
 
 

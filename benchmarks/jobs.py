@@ -37,6 +37,27 @@ def _busy(batch):
     return batch | {"label": np.array([sum(range(2000 + i)) % 10 for i in batch["label"].tolist()])}
 
 
+def _add_column(data, name, clock):
+    workload = data.get(name)
+    [column, *_] = [n for n, f in workload.schema.items() if f == tfrio.Array("int64")]
+    ours, theirs = data.folder / f"added-{name}", data.folder / f"looped-{name}"
+
+    def add(batch):
+        return batch | {"new": batch[column] + 1}
+
+    ways = [
+        partial(tfrio.transform, workload.path, ours, add, columns=[column]),
+        partial(peers.tensorflow_add_column, workload.path, theirs, column),
+    ]
+    peers.start_tensorflow()
+    seconds, peer_seconds = clock.race(ways, removing(ours, theirs))
+    expected = digest([add(workload.columns)])
+    schema = workload.schema | {"new": tfrio.Array("int64")}
+    for path in (ours, theirs):
+        assert digest(tfrio.open(path, schema).batches(1024)) == expected
+    return seconds, "TensorFlow's record loop", peer_seconds
+
+
 def _filtered(workload, clock):
     view = tfrio.open(workload.path).repeat(4)
     most = np.quantile(workload.columns["label"], 0.1)
@@ -102,4 +123,7 @@ def jobs(data, clock, chosen):
         whole, buffered, *theirs = clock.read(unordered([workload.columns]), *ways)
         add(f"Global shuffle, `{name}`", whole, "TensorFlow's `shuffle(10000)`", min(theirs))
         add(f"`buffer=10000`, `{name}`", buffered, "TensorFlow's `shuffle(10000)`", min(theirs))
+
+    for name in ("raw", "table", "small") if chosen(["add-column"]) else ():
+        add(f"`transform` adds a column to `{name}`", *_add_column(data, name, clock))
     return table

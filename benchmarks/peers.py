@@ -160,6 +160,18 @@ def _by_example_times(path, schema, clock):
     return clock.read(digest(ours().batches(1024)), ours, plain, partial(tf_record_iterator, path))
 
 
+def tensorflow_add_column(source, dest, name):
+    """Add the feature `new`, one more than `name`, in a loop over protobuf messages."""
+    import tensorflow as tf
+
+    with tf.io.TFRecordWriter(str(dest)) as writer:
+        for payload in tf.compat.v1.io.tf_record_iterator(source):
+            message = tf.train.Example.FromString(payload)
+            features = message.features.feature
+            features["new"].int64_list.value.append(features[name].int64_list.value[0] + 1)
+            writer.write(message.SerializeToString())
+
+
 def tfrio_read(workload, path=None, size=None, **options):
     options = {"schema": workload.schema, **options}
     return lambda: tfrio.open(path or workload.path, **options).batches(size or workload.batch)

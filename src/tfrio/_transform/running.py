@@ -30,7 +30,7 @@ from tfrio._writer.write import writing
 from tfrio.schema._fields import Image, Schema, leaf_of
 
 # Batches that one step may decode and encode together, to share the cost of each numpy call.
-# Measured by the "transform" benchmark.
+# Measured by the "add-column" benchmark.
 _MOST_BATCHES = 16
 
 
