@@ -15,9 +15,9 @@ from tfrio._dataset.progress import progress_bar
 from tfrio._description import ClassNames, Description
 from tfrio._example.decode.schemaless import no_such_column
 from tfrio._example.feature_lists import key_of
+from tfrio._read.columns import select_names
 from tfrio._read.decoding import Decoding
 from tfrio._read.reader import Reader
-from tfrio._read.selecting import select_names
 from tfrio._records.outputs import WriteOptions
 from tfrio._threads import default_threads
 from tfrio._transform.fields import OutputSchema

@@ -85,17 +85,19 @@ class Step:
             with self._name_batch(block[rows]):
                 # The function gets copies, so that its edits can be told from the original.
                 returned = self.fn({name: copy_of(c) for name, c in _cut(columns, rows).items()})
-            is_dense = len(block) > self.batch_size and _is_dense(returned, rows.stop - start)
-            if alike and not (is_dense and _list_types(returned) == _list_types(alike[0])):
+            dense = None
+            if len(block) > self.batch_size and _is_dense(returned, rows.stop - start):
+                # The function may use the same arrays again for its next result.
+                dense = {name: copy_of(column) for name, column in returned.items()}
+            if alike and (dense is None or _list_types(dense) != _list_types(alike[0])):
                 yield from self._encode(block, columns, slice(first, start), _join(alike))
                 alike = []
-            if not is_dense:
+            if dense is None:
                 yield from self._encode(block, columns, rows, returned)
                 continue
             if not alike:
                 first = start
-            # The function may use the same arrays again for its next result.
-            alike.append({name: copy_of(column) for name, column in returned.items()})
+            alike.append(dense)
         if alike:
             yield from self._encode(block, columns, slice(first, len(block)), _join(alike))
 
@@ -149,7 +151,10 @@ def _join(batches: list[Batch]) -> Batch:
 
 
 def _choose_rows(returned: object, count: int) -> Ints:
-    rows = np.ma.filled(returned, False) if _is_masked_flags(returned) else np.asarray(returned)
+    # Comparing an optional column gives a masked mask. Its missing rows count as False.
+    if isinstance(returned, np.ma.MaskedArray) and returned.dtype == np.bool_:
+        returned = returned.filled(False)
+    rows = np.asarray(returned)
     if rows.dtype == np.bool_ and rows.shape in ((count,), (count, 1)):
         return np.flatnonzero(rows)
     if rows.ndim != 1 or (rows.size and rows.dtype.kind not in "iu"):
@@ -161,8 +166,3 @@ def _choose_rows(returned: object, count: int) -> Ints:
         raise UsageError(f"fn returned an index outside its batch of {count}")
     chosen: Ints = rows.astype(np.int64) % count
     return chosen
-
-
-def _is_masked_flags(returned: object) -> bool:
-    """Comparing an optional column gives a masked mask. Its missing rows count as False."""
-    return isinstance(returned, np.ma.MaskedArray) and returned.dtype == np.bool_
