@@ -19,7 +19,7 @@ from tfrio._transform.splicing import Records, Rules, Splicer
 from tfrio._warnings import printable
 from tfrio._wire.block import Block
 from tfrio._wire.ranges import Ints
-from tfrio._writer.inputs import is_table
+from tfrio._writer.inputs import is_arrow, is_table
 from tfrio.errors import LimitError
 
 
@@ -105,6 +105,10 @@ class Step:
         """Return the records for what the function returned for these rows, if there are any."""
         if returned is None:
             return []
+        if is_arrow(returned) and not is_table(returned):  # such as a DataFrame of polars
+            from tfrio._arrow import pa
+
+            returned = pa.table(returned)
         payloads = block.payloads[rows]
         with self._name_batch(block[rows]):
             splicer = Splicer(payloads, _cut(columns, rows), self.rules)

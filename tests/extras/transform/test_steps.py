@@ -1,10 +1,11 @@
-"""Functions that use pandas and PyTorch."""
+"""Functions that use pandas, polars and PyTorch."""
 
 import subprocess
 import sys
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 import tfrio
@@ -42,6 +43,12 @@ def test_a_frame_of_every_feature_may_be_sorted(path):
     found = run(lambda frame: frame.sort_values("x"), path, None)
     assert found["id"].tolist() == [1, 3, 0, 2]
     assert found["x"].tolist() == [1, 3, 5, 9]
+
+
+def test_a_frame_of_polars(path):
+    found = run(lambda frame: pl.from_pandas(frame).with_columns(y=pl.col("x") * 2), path, ["x"])
+    assert found["id"].tolist() == [0, 1, 2, 3]
+    assert found["y"].tolist() == [10, 2, 18, 6]
 
 
 @pytest.mark.posix
