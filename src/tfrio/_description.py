@@ -87,6 +87,13 @@ def merge_all(descriptions: Iterable[Description]) -> Description:
     return reduce(Description.merge, distinct) if distinct else Description()
 
 
+def common_schema(schemas: Iterable[Schema]) -> Schema:
+    """Return the merged schema of some files, or raise if they disagree."""
+    merged = merge_all(Description(schema) for schema in schemas)
+    merged.check("the files' fields", "pass {}", "schema=")
+    return dict(merged.schema or {})
+
+
 def check_class_names(given: Mapping[str, Sequence[str]] | None) -> ClassNames:
     """Return a copy of a user's `class_names=`, checked."""
     if given is None:

@@ -24,6 +24,7 @@ from tfrio._dataset.decoding import DecodedBlock
 from tfrio._dataset.files import Files
 from tfrio._dataset.plan import HeldLosses, OnError
 from tfrio._dataset.progress import Progress, progress_bar
+from tfrio._description import common_schema
 from tfrio._example.content import Look, look_of, look_of_payload
 from tfrio._example.decode.decoder import (
     DecodedColumns,
@@ -35,7 +36,6 @@ from tfrio._example.decode.decoder import (
 )
 from tfrio._example.decode.schemaless import (
     STEPS_SUFFIX,
-    Label,
     SchemalessDecoder,
     names_of,
     no_such_column,
@@ -43,6 +43,7 @@ from tfrio._example.decode.schemaless import (
 from tfrio._example.decode.shapes import for_each, nested
 from tfrio._example.feature_lists import (
     MIXED,
+    FeatureKey,
     Lists,
     StepLists,
     Stored,
@@ -74,7 +75,7 @@ from tfrio._read import auto
 from tfrio._read.decoding import Decoding
 from tfrio._read.opening import is_auto
 from tfrio._read.reader import FileFacts
-from tfrio._records.schemas import SchemaLike, common_schema, given_schema
+from tfrio._records.schemas import SchemaLike, given_schema
 from tfrio._wire.block import BLOCK_BYTES, Block
 from tfrio._wire.ranges import (
     Flags,
@@ -97,10 +98,10 @@ __all__ = [
     "DecodedColumns",
     "Decoder",
     "Example",
+    "FeatureKey",
     "Flags",
     "HeldLosses",
     "Ints",
-    "Label",
     "Lists",
     "Look",
     "OnError",

@@ -55,7 +55,7 @@ def reject(is_bad: NDArray[Any], explain: Callable[[int], Error] = _unusual) -> 
 
 
 @contextmanager
-def blaming(owner_of: Callable[[NDArray[Any]], NDArray[Any]]) -> Iterator[None]:
+def map_bad_rows(owner_of: Callable[[NDArray[Any]], NDArray[Any]]) -> Iterator[None]:
     """Pass the blame for bad parts (values, steps, entries) on to the rows that own them."""
     try:
         yield

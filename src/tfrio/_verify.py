@@ -19,15 +19,14 @@ from tfrio._records.data_file import ChangedError
 from tfrio._records.framer import Loss
 from tfrio._records.index import Locator, write_index
 from tfrio._records.matching import UnfinishedWriteError
+from tfrio._records.outputs import WriteOptions
 from tfrio._records.publish import Destination
 from tfrio._records.schemas import SchemaLike
-from tfrio._row_errors import UsageError
 from tfrio._storage import StorageOptions, locate
 from tfrio._storage.store import Store
 from tfrio._wire.block import Frames
-from tfrio._writer.job import WriteOptions
 from tfrio._writer.write import writing
-from tfrio.errors import CorruptError, Damage, FormatError, LimitError
+from tfrio.errors import CorruptError, Damage, FormatError, LimitError, UsageError
 
 
 @dataclass(frozen=True)

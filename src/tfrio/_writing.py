@@ -45,6 +45,7 @@ Images and tensors
     encode_tensor                  An array as `tf.io.serialize_tensor` writes it.
 """
 
+from tfrio._description import common_schema
 from tfrio._example.encode.encoder import Chunker, Encoder
 from tfrio._example.encode.infer import with_float32
 from tfrio._example.encode.serialise import serialise
@@ -55,7 +56,7 @@ from tfrio._example.tensors import encode_tensor
 from tfrio._records.outputs import Existing, Output, WriteOptions
 from tfrio._records.publish import Destination, Staged
 from tfrio._records.record_file import RecordFile
-from tfrio._records.schemas import SchemaLike, common_schema, given_schema
+from tfrio._records.schemas import SchemaLike, given_schema
 from tfrio._tfds.folder import FEATURES, INFO, LABELS, TfdsFolder
 from tfrio._tfds.writing import Layout, info_file
 from tfrio._wire.block import Frames

@@ -11,7 +11,7 @@ import tfrio
 from tests.convert.samples import SCHEMA, payloads, rows, write_everything
 from tests.support import example, framed
 from tfrio import Array, Text
-from tfrio._columns import Spans
+from tfrio._wire.ranges import Spans
 from tfrio.convert import _table, convert
 from tfrio.convert._csv.cells import plain_numbers
 from tfrio.convert._csv.rows import CsvFile, Dialect

@@ -22,7 +22,7 @@ from tfrio._arrow.types import (
 )
 from tfrio._columns import Batch, Column, insert_missing, ragged_of_offsets
 from tfrio._example.decode.shapes import count_error, for_each
-from tfrio._row_errors import BadRows, blaming, reject
+from tfrio._row_errors import BadRows, map_bad_rows, reject
 from tfrio._wire.ranges import Values, object_array, owners
 from tfrio.errors import Error, SchemaError
 from tfrio.ragged import Ragged
@@ -102,7 +102,7 @@ def _column(array: ArrowArray, field: Field, recorded: Field | None) -> Column:
     array, leaf = unwrapped(array), leaf_of(field)
     if isinstance(field, Steps) and is_list(array.type):
         steps, offsets = list_parts(array)
-        with blaming(lambda bad: owners(offsets, bad)):
+        with map_bad_rows(lambda bad: owners(offsets, bad)):
             values = _column(steps, leaf, recorded and leaf_of(recorded))
         return ragged_of_offsets(values, offsets, ~nulls_in(array))
     if pa.types.is_struct(array.type):
@@ -123,7 +123,7 @@ def _values(array: ArrowArray, leaf: Leaf, shape: Shape, has_nat: bool) -> Colum
         return _scalars(array, leaf, has_nat)
     is_complex = not shape and isinstance(leaf, Array) and leaf.dtype.kind == "c"
     flat, offsets = list_parts(array)
-    with blaming(lambda bad: owners(offsets, bad)):
+    with map_bad_rows(lambda bad: owners(offsets, bad)):
         flat = unwrapped(flat)
         is_time = isinstance(leaf, Array) and leaf.dtype.kind in "Mm" and not is_list(flat.type)
         if flat.null_count and not is_time:
@@ -187,7 +187,7 @@ def _raw_arrays(array: ArrowArray, leaf: Array) -> Column:
     size = math.prod(shape) * leaf.dtype.itemsize
     is_missing = nulls_in(array)
     spans = spans_of(array.cast(pa.large_binary()).drop_null())
-    with blaming(np.flatnonzero(~is_missing).take):
+    with map_bad_rows(np.flatnonzero(~is_missing).take):
         sizes = spans.sizes
         reject(sizes != size, lambda i: count_error(shape, int(sizes[i]), leaf.dtype.itemsize))
     values = spans.joined()

@@ -11,12 +11,12 @@ import numpy as np
 
 from tfrio._dataset.files import Root
 from tfrio._dataset.permutation import choices, key_of, shuffled_range
-from tfrio._dataset.plan import Plan, Run, dropping
+from tfrio._dataset.plan import Plan, Run, skip_records
 from tfrio._dataset.views import Shuffled
 from tfrio._records.window import Pace
-from tfrio._row_errors import UsageError
 from tfrio._wire.block import BLOCK_BYTES, Block
 from tfrio._wire.ranges import Ints, Values, object_array
+from tfrio.errors import UsageError
 
 _FILES_AT_ONCE = 16  # part of the order: changing it changes every buffered shuffle
 
@@ -47,7 +47,7 @@ class BufferShuffle(Shuffled):
         raise UsageError("a view that is shuffled through a buffer has no random access")
 
     def _streamed(self, run: Run, start: int) -> Iterator[Block]:
-        return dropping(self._shuffled(run), start)
+        return skip_records(self._shuffled(run), start)
 
     def _incoming(self, run: Run) -> Iterator[Block]:
         files = self.parent.each_file() if isinstance(self.parent, Root) else []

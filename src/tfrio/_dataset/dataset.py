@@ -27,9 +27,9 @@ from tfrio._read.resume import Batches
 from tfrio._read.selection import Select, select
 from tfrio._records.data_file import ReadOptions
 from tfrio._records.schemas import SchemaLike
-from tfrio._row_errors import UsageError, whole_number
+from tfrio._row_errors import whole_number
 from tfrio._storage import PathLike, StorageOptions, checked_compression
-from tfrio.errors import CorruptError, Error
+from tfrio.errors import CorruptError, Error, UsageError
 from tfrio.schema._fields import Schema
 
 _MOST_FIELDS_SHOWN = 20  # in a repr
@@ -64,20 +64,6 @@ class Dataset:
 
     def _view(self, plan: Plan) -> Dataset:
         return Dataset(self._reader.with_plan(plan))
-
-    @property
-    def _settings(self) -> Any:
-        from types import SimpleNamespace
-
-        decoding = self._reader.decoding
-        schema = decoding.refusal or decoding.schema
-        return SimpleNamespace(schema=schema, tfds_features=self._reader.description.tfds_features)
-
-    def _run(self) -> Any:
-        return self._reader.start()
-
-    def _blocks(self, run: Any) -> Any:
-        return self._reader.blocks(run)
 
     @property
     def schema(self) -> Schema | None:

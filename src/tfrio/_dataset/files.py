@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfrio._dataset.plan import Effort, Plan, Run, digest, dropping
+from tfrio._dataset.plan import Effort, Plan, Run, digest, skip_records
 from tfrio._dataset.views import Range, fetch_by_group
 from tfrio._records.data_file import DataFile, Mark, make_copies
 from tfrio._records.fetch import Request, fetch, fetch_one
@@ -169,7 +169,7 @@ class Files(Root):
             record = pieces[0].start.record + start
             mark = max([pieces[0].start, *(Mark(*m) for m in listed.marks if m[0] <= record)])
             pieces[0], start = pieces[0]._replace(start=mark), record - mark.record
-        return dropping(_read_pieces(pieces, run), start)
+        return skip_records(_read_pieces(pieces, run), start)
 
     # Random access
 

@@ -11,13 +11,13 @@ import numpy as np
 
 from tfrio._columns import Batch, is_masked
 from tfrio._dataset.decoding import DecodedBlock, DecodeLoop
-from tfrio._dataset.plan import ENDLESS, Effort, EpochEffect, HeldLosses, Plan, Run, dropping
+from tfrio._dataset.plan import ENDLESS, Effort, EpochEffect, HeldLosses, Plan, Run, skip_records
 from tfrio._dataset.views import Range, Repeat, Shuffled, View, stream_positions
 from tfrio._read.decoding import Decoding
 from tfrio._records.framer import Loss
-from tfrio._row_errors import UsageError
 from tfrio._wire.block import Block
 from tfrio._wire.ranges import Flags, Ints
+from tfrio.errors import UsageError
 
 
 @dataclass(frozen=True)
@@ -134,7 +134,7 @@ class Filter(View):
             return stream_positions(self.parent, run, kept[start:])
         # The decoding gets a `Run` of its own, because block sizes should suit the final decoder.
         tested = self._tested(self.parent.blocks(run), Run(run.losses, run.threads))
-        return dropping((piece.block[np.flatnonzero(mask)] for piece, mask in tested), start)
+        return skip_records((piece.block[np.flatnonzero(mask)] for piece, mask in tested), start)
 
     def _tested(self, blocks: Iterable[Block], run: Run) -> Iterator[tuple[DecodedBlock, Flags]]:
         decoder = self.condition.decoding.new_decoder()

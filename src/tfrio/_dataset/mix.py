@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfrio._dataset.plan import ENDLESS, Effort, EpochEffect, Plan, Run, dropping
+from tfrio._dataset.plan import ENDLESS, Effort, EpochEffect, Plan, Run, skip_records
 from tfrio._dataset.views import fetched_blocks
 from tfrio._read.combining import Combination
 from tfrio._read.draws import Draws
@@ -155,7 +155,7 @@ class Mix(Combination):
         if not self.goes_on or not start:
             return self._stream(run, self._first_phase, start)
         if self.length(Effort.KNOWN) is None:  # only reading shows where the phases change
-            return dropping(self._stream(run, self._first_phase, 0), start)
+            return skip_records(self._stream(run, self._first_phase, 0), start)
         return self._stream(run, self._find_phase(start), start)
 
     def _stream(self, run: Run, first_phase: _Phase, start: int) -> Iterator[Block]:

@@ -21,11 +21,10 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from tfrio._records.framer import Loss
 from tfrio._records.window import Pace
-from tfrio._row_errors import UsageError
 from tfrio._warnings import warn
 from tfrio._wire.block import Block
 from tfrio._wire.ranges import Ints
-from tfrio.errors import Damage, Error
+from tfrio.errors import Damage, Error, UsageError
 
 if TYPE_CHECKING:
     from tfrio._records.data_file import DataFile
@@ -153,7 +152,7 @@ def digest(document: Any) -> str:
     return sha256(json.dumps(document).encode()).hexdigest()[:16]
 
 
-def dropping(blocks: Iterable[Block], count: int) -> Iterator[Block]:
+def skip_records(blocks: Iterable[Block], count: int) -> Iterator[Block]:
     """The blocks without their first `count` records."""
     for block in blocks:
         if count < len(block):

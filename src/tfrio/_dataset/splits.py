@@ -16,9 +16,8 @@ from tfrio._dataset.views import Range, Repeat
 from tfrio._read.concat import Concat
 from tfrio._records.data_file import Mark
 from tfrio._records.index import Locator
-from tfrio._row_errors import UsageError
 from tfrio._wire.ranges import Ints
-from tfrio.errors import Error
+from tfrio.errors import Error, UsageError
 
 # A manifest's marks are used as the places to cut if none is more than this many targets from the
 # next. Otherwise the offset of every record is needed.

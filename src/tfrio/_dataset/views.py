@@ -10,13 +10,12 @@ from typing import Any
 import numpy as np
 
 from tfrio._dataset.permutation import key_of, permute, permute_one
-from tfrio._dataset.plan import ENDLESS, Effort, EpochEffect, Plan, Run, dropping
+from tfrio._dataset.plan import ENDLESS, Effort, EpochEffect, Plan, Run, skip_records
 from tfrio._records.data_file import DataFile
-from tfrio._row_errors import UsageError
 from tfrio._warnings import warn
 from tfrio._wire.block import Block
 from tfrio._wire.ranges import Ints
-from tfrio.errors import Error
+from tfrio.errors import Error, UsageError
 
 _FIRST_FETCH = 256  # records. Later fetches are sized by how many bytes these took.
 _FILES_FOR_A_BLOCK = 64
@@ -266,7 +265,7 @@ class Shard(_Choice):
 
     def _streamed(self, run: Run, start: int) -> Iterator[Block]:
         if self.remainder == "pad":
-            return dropping(self._padded(run), start)
+            return skip_records(self._padded(run), start)
         seen = self._parent_position(start)
         return self._whole_rounds(run, seen) if self.remainder == "drop" else self._kept(run, seen)
 
@@ -365,7 +364,7 @@ class Repeat(View):
                 return
             seen = start if length else 0
             for block in self.parent.at_epoch(number).blocks(run, seen):
-                yield from dropping([block], max(start - seen, 0))
+                yield from skip_records([block], max(start - seen, 0))
                 seen += len(block)
             number, start = number + 1, max(start - seen, 0)
             if self._has_equal_passes:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Set
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -112,6 +112,20 @@ class TooSparse(Exception):
     def check(cls, keys: int, records: int, entries: int) -> None:
         if keys * records > max(1 << 20, 8 * entries):
             raise cls
+
+
+def features_of(stored: Stored) -> Iterator[tuple[FeatureKey, Lists | StepLists]]:
+    """Yield the features and feature lists that any of the records has. One with no type is missing."""
+    for key, lists in stored.features.items():
+        if lists.kind != NO_KIND:
+            yield FeatureKey(key, False), lists
+    for key, steps in stored.feature_lists.items():
+        yield FeatureKey(key, True), steps
+
+
+def lists_of(found: Lists | StepLists) -> Lists:
+    """Return the lists that hold the values: a feature's records, or a feature list's steps."""
+    return found if isinstance(found, Lists) else found.steps
 
 
 def no_values(kind: int) -> Values | Spans:

@@ -8,26 +8,23 @@ Its memory does not grow with the number of records.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from tfrio._columns import known_width
 from tfrio._example.content import Content
-from tfrio._example.decode.schemaless import names_of, tight_shape
+from tfrio._example.decode.schemaless import make_field, make_plain_leaf, names_of, tight_shape
 from tfrio._example.feature_lists import (
     BYTES,
-    FLOAT,
     MIXED,
     NO_KIND,
     FeatureKey,
     Lists,
     StepLists,
-    Stored,
 )
 from tfrio._wire.ranges import Values
-from tfrio.schema._fields import Array, Bytes, Field, Leaf, Schema, Shape, Steps
+from tfrio.schema._fields import Leaf, Schema, Shape
 
 
 class Extent:
@@ -99,7 +96,7 @@ class FeatureSurvey:
         kind = next(iter(self.kinds), NO_KIND)
         if kind == BYTES and self._content:
             return self._content.field(shape, is_complete)
-        return _plain_leaf(kind, shape)
+        return make_plain_leaf(kind, shape)
 
 
 class Survey:
@@ -144,40 +141,7 @@ class Survey:
             shape = feature.shape()
             if is_optional and not feature_key.is_steps and (shape or not optional_scalars):
                 shape = (None,)
-            schema[name] = _field(feature_key, name, feature.leaf(shape, is_complete), is_optional)
+            schema[name] = make_field(
+                feature_key, name, feature.leaf(shape, is_complete), is_optional
+            )
         return schema
-
-
-def features_of(stored: Stored) -> Iterator[tuple[FeatureKey, Lists | StepLists]]:
-    """The features and feature lists that any of the records has. One with no type is missing."""
-    for key, lists in stored.features.items():
-        if lists.kind != NO_KIND:
-            yield FeatureKey(key, False), lists
-    for key, steps in stored.feature_lists.items():
-        yield FeatureKey(key, True), steps
-
-
-def lists_of(found: Lists | StepLists) -> Lists:
-    """The lists that hold the values: a feature's records, or a feature list's steps."""
-    return found if isinstance(found, Lists) else found.steps
-
-
-def schema_of_stored(stored: Stored) -> Schema:
-    """A schema that reads these records whatever their lists' lengths."""
-    kinds = {feature_key: lists_of(found).kind for feature_key, found in features_of(stored)}
-    return {
-        name: _field(feature_key, name, _plain_leaf(kinds[feature_key], (None,)), False)
-        for feature_key, name in names_of(kinds).items()
-    }
-
-
-def _plain_leaf(kind: int, shape: Shape) -> Leaf:
-    return Bytes(shape) if kind == BYTES else Array("float32" if kind == FLOAT else "int64", shape)
-
-
-def _field(feature_key: FeatureKey, name: str, leaf: Leaf, is_optional: bool) -> Field:
-    if feature_key.is_steps:
-        return Steps(
-            leaf, optional=is_optional, key=None if name == feature_key.key else feature_key.key
-        )
-    return leaf._replace(optional=is_optional)

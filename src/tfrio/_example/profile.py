@@ -23,9 +23,10 @@ from tfrio._example.feature_lists import (
     Stored,
     TooSparse,
     Wanted,
+    features_of,
     key_of,
 )
-from tfrio._example.inference import Extent, FeatureSurvey, Survey, features_of
+from tfrio._example.inference import Extent, FeatureSurvey, Survey
 from tfrio._example.parse import parse
 from tfrio._row_errors import BadRows
 from tfrio._wire.ranges import Flags, Spans, Values, offsets_from_lengths

@@ -10,10 +10,11 @@ from tfrio._example.feature_lists import (
     INT,
     FeatureKey,
     Wanted,
+    features_of,
     key_of,
+    lists_of,
     with_encoding,
 )
-from tfrio._example.inference import features_of, lists_of
 from tfrio._example.parse import parse
 from tfrio._row_errors import BadRows
 from tfrio._wire.ranges import Spans

@@ -28,7 +28,7 @@ from tfrio._example.parse import reference
 from tfrio._example.parse.entries import find_entries
 from tfrio._example.proto_bytes import key_order
 from tfrio._limits import MAX_RECORD_BYTES
-from tfrio._row_errors import BadRows, blaming, reject
+from tfrio._row_errors import BadRows, map_bad_rows, reject
 from tfrio._wire import varint
 from tfrio._wire.block import Block, Frames
 from tfrio._wire.delimited import FIELD_1, FIELD_2, enter_only, header, read_bounds
@@ -73,7 +73,7 @@ def read_entries(payloads: Spans, wanted: Wanted) -> Entries:
         break
 
     unusual = np.delete(np.arange(count), usual) if parts else np.arange(count)
-    with blaming(unusual.take):
+    with map_bad_rows(unusual.take):
         parts.append((unusual, _read_with_protobuf(payloads[unusual].tolist(), wanted)))
     by_label: dict[FeatureKey, list[tuple[Ints, Spans]]] = {}
     for rows, entries in parts:

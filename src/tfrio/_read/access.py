@@ -19,10 +19,10 @@ from tfrio._example.feature_lists import Wanted
 from tfrio._example.parse import parse
 from tfrio._hints import hinted
 from tfrio._read.reader import Reader
-from tfrio._row_errors import BadRows, UsageError
+from tfrio._row_errors import BadRows
 from tfrio._warnings import warn
 from tfrio._wire.ranges import Ints, Values
-from tfrio.errors import Error, SchemaError
+from tfrio.errors import Error, SchemaError, UsageError
 
 _INTEGERS = (int, np.integer)
 _SEARCH_BYTES = 1 << 28  # of records that `_check_columns_exist` looks through

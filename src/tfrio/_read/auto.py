@@ -13,23 +13,35 @@ from typing import Any
 
 import numpy as np
 
-from tfrio._columns import Spans, owners, with_values
+from tfrio._columns import with_values
 from tfrio._dataset.decoding import Function
 from tfrio._dataset.files import Files
 from tfrio._dataset.plan import Run
 from tfrio._example.content import packed
 from tfrio._example.decode.decoder import DecodedColumns
-from tfrio._example.decode.schemaless import Label, reject_other_kinds
-from tfrio._example.feature_lists import BYTES, MIXED, NO_KIND, Lists, StepLists, Stored, Wanted
-from tfrio._example.inference import Survey, features_of, lists_of
+from tfrio._example.decode.schemaless import reject_other_kinds
+from tfrio._example.feature_lists import (
+    BYTES,
+    MIXED,
+    NO_KIND,
+    FeatureKey,
+    Lists,
+    StepLists,
+    Stored,
+    Wanted,
+    features_of,
+    lists_of,
+)
+from tfrio._example.inference import Survey
 from tfrio._example.parse import parse
 from tfrio._read.columns import find_names, may_select, select_names
 from tfrio._read.decoding import Decoding
 from tfrio._read.expected import ExpectedKeys, add_sample_advice
 from tfrio._read.reader import Reader
-from tfrio._row_errors import blaming
+from tfrio._row_errors import map_bad_rows
 from tfrio._wire.block import Block
 from tfrio._wire.framing import FRAME_BYTES
+from tfrio._wire.ranges import Spans, owners
 from tfrio.errors import SchemaError
 from tfrio.schema._fields import Schema, stored_key
 
@@ -131,7 +143,7 @@ class Surveyor:
         self._reader = reader
         self._content = content
         self._columns = _stored_columns(reader.decoding)
-        self._kinds: dict[Label, int] = {}
+        self._kinds: dict[FeatureKey, int] = {}
 
     def parse_all(
         self, run: Run | None = None, blocks: Iterable[Block] | None = None
@@ -143,8 +155,8 @@ class Surveyor:
             features = piece.columns.items()
             yield Stored(
                 len(piece.positions),
-                {label.key: found for label, found in features if not label.is_steps},
-                {label.key: found for label, found in features if label.is_steps},
+                {feature.key: found for feature, found in features if not feature.is_steps},
+                {feature.key: found for feature, found in features if feature.is_steps},
             )
 
     def conclude(self, is_complete: bool) -> Decoding:
@@ -163,28 +175,34 @@ class Surveyor:
 
     def _parse(self, payloads: Spans) -> DecodedColumns:
         features = dict(features_of(parse(payloads, Wanted())))
-        self.survey.keys.update([label.key for label in features])
-        wanted = {label: f for label, f in features.items() if may_select(self._columns, label.key)}
-        for label, found in wanted.items():
+        self.survey.keys.update([feature.key for feature in features])
+        wanted = {
+            feature: f for feature, f in features.items() if may_select(self._columns, feature.key)
+        }
+        for feature, found in wanted.items():
             lists = lists_of(found)
             if lists.kind == MIXED:
-                self._reject_other_kinds(label, found)
+                self._reject_other_kinds(feature, found)
             if lists.kind == BYTES and self._content:  # done here, where it can run on threads
                 lists.rows = with_values(lists.rows, packed(lists.rows.values))
         return wanted
 
     def _check_kinds(self, parsed: DecodedColumns) -> None:
-        kinds = {label: lists_of(found).kind for label, found in parsed.items()}
-        kinds = {label: kind for label, kind in kinds.items() if kind != NO_KIND}
-        for label, kind in kinds.items():
-            if self._kinds.get(label, kind) != kind:
-                self._reject_other_kinds(label, parsed[label])
+        kinds = {feature: lists_of(found).kind for feature, found in parsed.items()}
+        kinds = {feature: kind for feature, kind in kinds.items() if kind != NO_KIND}
+        for feature, kind in kinds.items():
+            if self._kinds.get(feature, kind) != kind:
+                self._reject_other_kinds(feature, parsed[feature])
         self._kinds.update(kinds)
 
-    def _reject_other_kinds(self, label: Label, found: Lists | StepLists) -> None:
+    def _reject_other_kinds(self, feature: FeatureKey, found: Lists | StepLists) -> None:
         kinds = lists_of(found).row_kinds()
-        with blaming(lambda bad: bad if isinstance(found, Lists) else owners(found.offsets, bad)):
-            reject_other_kinds(label, kinds, self._kinds.get(label) or kinds[kinds != NO_KIND][0])
+        with map_bad_rows(
+            lambda bad: bad if isinstance(found, Lists) else owners(found.offsets, bad)
+        ):
+            reject_other_kinds(
+                feature, kinds, self._kinds.get(feature) or kinds[kinds != NO_KIND][0]
+            )
 
 
 class _Sample:

@@ -17,9 +17,8 @@ from tfrio._read.decoding import Decoding
 from tfrio._read.hashing import hash_column, hash_rows
 from tfrio._read.reader import Reader
 from tfrio._read.shares import apportion, check_shares
-from tfrio._row_errors import UsageError
 from tfrio._wire.ranges import Flags, Ints, Values
-from tfrio.errors import LimitError, SchemaError
+from tfrio.errors import LimitError, SchemaError, UsageError
 from tfrio.ragged import Ragged
 from tfrio.schema._fields import Image, Steps, leaf_of
 

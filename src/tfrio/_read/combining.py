@@ -16,10 +16,9 @@ from tfrio._example.feature_lists import key_of, with_encoding
 from tfrio._read.decoding import Decoding
 from tfrio._read.reader import Reader
 from tfrio._records.data_file import DataFile
-from tfrio._row_errors import UsageError
 from tfrio._wire.block import Block
 from tfrio._wire.ranges import Ints
-from tfrio.errors import SchemaError
+from tfrio.errors import SchemaError, UsageError
 from tfrio.schema._fields import Schema, replace_leaf, stored_key
 
 

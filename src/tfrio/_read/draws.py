@@ -20,8 +20,8 @@ import numpy as np
 
 from tfrio._dataset.permutation import key_of, random_bits
 from tfrio._dataset.plan import ENDLESS
-from tfrio._row_errors import UsageError
 from tfrio._wire.ranges import Ints
+from tfrio.errors import UsageError
 
 _ROUND = 1024  # part of the order: changing it changes every mix
 

@@ -13,9 +13,15 @@ from functools import cached_property
 import numpy as np
 
 from tfrio._example.decode.decoder import DecodedColumns, naming
-from tfrio._example.decode.schemaless import Label
-from tfrio._example.feature_lists import NO_KIND, Lists, StepLists, Stored, Wanted
-from tfrio._example.inference import features_of
+from tfrio._example.feature_lists import (
+    NO_KIND,
+    FeatureKey,
+    Lists,
+    StepLists,
+    Stored,
+    Wanted,
+    features_of,
+)
 from tfrio._example.parse import parse
 from tfrio._hints import Hinted, hinted
 from tfrio._read.columns import may_select
@@ -34,7 +40,7 @@ class ExpectedKeys:
         is_complete: Whether every record was seen.
     """
 
-    keys: frozenset[Label]
+    keys: frozenset[FeatureKey]
     columns: tuple[str, ...] | None
     is_complete: bool
 
@@ -43,7 +49,7 @@ class ExpectedKeys:
         """The names in `columns` that could select a new key, as "steps" does "steps/x"."""
         if self.columns is None:
             return None
-        seen = {label.key for label in self.keys}
+        seen = {feature.key for feature in self.keys}
         return [name for name in self.columns if name not in seen]
 
     def decode(
@@ -52,9 +58,9 @@ class ExpectedKeys:
         """Parse the `wanted` keys and any that could be new, and `load` them if none is."""
         stored = parse(payloads, wanted if self._prefixes == [] else Wanted())
         try:
-            for label, found in features_of(stored):
-                if label not in self.keys and may_select(self._prefixes, label.key):
-                    _reject_new_feature(label, found, stored.count)
+            for feature, found in features_of(stored):
+                if feature not in self.keys and may_select(self._prefixes, feature.key):
+                    _reject_new_feature(feature, found, stored.count)
             return load(stored)
         except BadRows as bad:
             if self.is_complete:
@@ -62,14 +68,14 @@ class ExpectedKeys:
             raise _advise(bad) from None
 
 
-def _reject_new_feature(label: Label, found: Lists | StepLists, count: int) -> None:
+def _reject_new_feature(feature: FeatureKey, found: Lists | StepLists, count: int) -> None:
     is_present = found.row_kinds() != NO_KIND if isinstance(found, Lists) else found.valid
     if is_present is None:
         is_present = np.ones(count, np.bool_)
     try:
         reject(is_present, lambda _: SchemaError("the schema does not have this feature"))
     except BadRows as bad:
-        raise naming(bad, label.key) from None
+        raise naming(bad, feature.key) from None
 
 
 def _advise(bad: BadRows) -> BadRows:

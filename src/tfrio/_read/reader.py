@@ -23,11 +23,10 @@ from tfrio._read.decoding import Decoding
 from tfrio._records import data_file
 from tfrio._records.framer import Loss
 from tfrio._records.window import Pace
-from tfrio._row_errors import UsageError
 from tfrio._storage import Store
 from tfrio._threads import default_threads
 from tfrio._wire.block import Block, regrouped
-from tfrio.errors import Error
+from tfrio.errors import Error, UsageError
 
 T = TypeVar("T")
 

@@ -25,8 +25,7 @@ from tfrio._dataset.views import Repeat, Shuffle, Shuffled, View
 from tfrio._limits import parse_json
 from tfrio._read.combining import Combination
 from tfrio._read.reader import Reader
-from tfrio._row_errors import UsageError
-from tfrio.errors import FormatError
+from tfrio.errors import FormatError, UsageError
 
 STATE_VERSION = 1
 

@@ -14,9 +14,9 @@ from tfrio._dataset.plan import ENDLESS, Effort, EpochEffect, Plan, Run
 from tfrio._dataset.views import View, stream_positions
 from tfrio._read.access import PositionError, check_positions, refuse_access
 from tfrio._read.reader import Reader
-from tfrio._row_errors import UsageError
 from tfrio._wire.block import Block
 from tfrio._wire.ranges import Ints
+from tfrio.errors import UsageError
 
 # Fetching a record costs a few times as much as streaming past it. So fewer than one record in
 # this many are fetched, even if they are in order.

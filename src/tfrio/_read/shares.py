@@ -10,8 +10,8 @@ from itertools import pairwise
 import numpy as np
 
 from tfrio._dataset.permutation import key_of, random_bits
-from tfrio._row_errors import UsageError
 from tfrio._wire.ranges import Flags, Ints, Values
+from tfrio.errors import UsageError
 
 _TOLERANCE = 1e-6  # of the sum, so that thirds may be typed as 0.3333333
 

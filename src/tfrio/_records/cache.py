@@ -22,11 +22,10 @@ from contextlib import suppress
 
 from tfrio._hints import hinted
 from tfrio._records.lock import locked
-from tfrio._row_errors import UsageError
 from tfrio._storage import locate
 from tfrio._storage.local import LocalStore
 from tfrio._storage.store import File, Sink, Store
-from tfrio.errors import Error
+from tfrio.errors import Error, UsageError
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _DELETED = (errno.ENOENT, errno.ESTALE)  # NFS gives the second for an open file

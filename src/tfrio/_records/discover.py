@@ -25,7 +25,6 @@ from tfrio._records.folder import Folder
 from tfrio._records.listing import glob_visible
 from tfrio._records.manifest import Manifest, with_way_to_ignore
 from tfrio._records.matching import Match, apply_manifest, warn_of_manifest_left_behind
-from tfrio._row_errors import UsageError
 from tfrio._storage import StorageOptions, locate, objects
 from tfrio._storage.names import (
     SetName,
@@ -40,7 +39,7 @@ from tfrio._storage.names import (
 )
 from tfrio._storage.store import File, FileChangedError, Store
 from tfrio._warnings import warn
-from tfrio.errors import CorruptError, Error
+from tfrio.errors import CorruptError, Error, UsageError
 
 _PAUSES = (0, 0.002, 0.005, 0.01, 0.03, 0.1, 0.2)  # seconds before each new look at a busy folder
 _UNDESCRIBED = Description()

@@ -25,13 +25,14 @@ from tfrio._records.discover import Found, find
 from tfrio._records.manifest import Manifest, Tally
 from tfrio._records.publish import Destination, Staged
 from tfrio._records.record_file import RecordFile
-from tfrio._row_errors import UsageError, whole_number
+from tfrio._row_errors import whole_number
 from tfrio._storage import StorageOptions, locate, objects
 from tfrio._storage.compression import checked_compression, compression_by_suffix
 from tfrio._storage.names import ShardName, backup_name
 from tfrio._storage.objects import ObjectSink
 from tfrio._storage.store import File, Sink, fill
 from tfrio._wire.block import BLOCK_BYTES, Block, Frames
+from tfrio.errors import UsageError
 
 # Adding a shard to a set with `-of-` names renames all the others, so many small appends would take
 # quadratic time. From this many shards on, they extend the last one until it has this many bytes.

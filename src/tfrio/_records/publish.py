@@ -33,7 +33,6 @@ from tfrio._records.lock import locked, locked_in_store
 from tfrio._records.manifest import Entry, Fingerprint, Manifest, Tally
 from tfrio._records.matching import Interruption
 from tfrio._records.staging import StagingNames
-from tfrio._row_errors import UsageError
 from tfrio._storage.names import (
     SetName,
     ShardName,
@@ -44,7 +43,7 @@ from tfrio._storage.names import (
 )
 from tfrio._storage.spelling import fold_case
 from tfrio._storage.store import File, Info, Permissions, Sink, Store, fill_sink
-from tfrio.errors import CorruptError, Error
+from tfrio.errors import CorruptError, Error, UsageError
 
 
 class Staged(NamedTuple):

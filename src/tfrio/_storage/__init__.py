@@ -11,7 +11,6 @@ import re
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
-from tfrio._row_errors import UsageError
 from tfrio._storage.compression import Deflating, checked_compression
 from tfrio._storage.local import LocalStore
 from tfrio._storage.names import (
@@ -25,6 +24,7 @@ from tfrio._storage.names import (
 from tfrio._storage.objects import ObjectSink, name_of
 from tfrio._storage.store import File, Info, Sink, Store, write_file
 from tfrio._warnings import printable
+from tfrio.errors import UsageError
 
 __all__ = [
     "Deflating",

@@ -13,9 +13,8 @@ from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
-from tfrio._row_errors import UsageError
 from tfrio._storage.store import Reader, Sink
-from tfrio.errors import CorruptError, TruncatedError
+from tfrio.errors import CorruptError, TruncatedError, UsageError
 
 _WINDOW_BITS = {"gzip": 31, "zlib": 15}
 _SUFFIXES = {"gz": "gzip", "zlib": "zlib", "zz": "zlib"}

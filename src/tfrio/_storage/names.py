@@ -18,8 +18,8 @@ from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tfrio._row_errors import UsageError
 from tfrio._warnings import warn
+from tfrio.errors import UsageError
 
 _SHARD = re.compile(r"-([0-9]{5,})-of-([0-9]{5,})(?!.*-[0-9]{5,}-of-)")
 _PLACEHOLDER = re.compile(r"\{shard(?::(?:0([0-9]{1,2}))?d?)?\}")

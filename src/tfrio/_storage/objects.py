@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tfrio._row_errors import UsageError
 from tfrio._storage.store import Info, Reader, Source, fill
 from tfrio._wire.ranges import Buffer, Ints
+from tfrio.errors import UsageError
 
 # Two passes may read one object from different threads. The lock is global because a lock kept in
 # a source would stop it from being pickled.

@@ -26,11 +26,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tfrio._row_errors import UsageError, import_extra
+from tfrio._row_errors import import_extra
 from tfrio._storage.names import INDEX_SUFFIXES, SetName, expanded
 from tfrio._storage.store import FileChangedError, FileGoneError, Info, Reader, Sink, Store
 from tfrio._threads import Workers, map_ahead
 from tfrio._wire.ranges import Buffer, Ints, copy_ranges, offsets_from_lengths
+from tfrio.errors import UsageError
 
 R = TypeVar("R")
 

@@ -18,11 +18,11 @@ from urllib.parse import quote
 from urllib.request import getproxies
 
 from tfrio._hints import hinted
-from tfrio._row_errors import UsageError
 from tfrio._storage.names import INDEX_SUFFIXES, is_companion, is_manifest
 from tfrio._storage.remote import RemoteStore, check_is_same
 from tfrio._storage.store import FileGoneError, Info, Reader, Sink, Source, fill
 from tfrio._warnings import warn
+from tfrio.errors import UsageError
 
 T = TypeVar("T")
 

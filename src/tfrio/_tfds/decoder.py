@@ -13,14 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from tfrio._columns import Batch, Column, examples_of, insert_missing
+from tfrio._columns import Batch, Column, examples_of, insert_missing, with_values
 from tfrio._example.decode.decoder import DecodedColumns, SchemaDecoder, naming
-from tfrio._example.decode.schemaless import Label, SchemalessDecoder
+from tfrio._example.decode.schemaless import SchemalessDecoder
 from tfrio._example.decode.shapes import count_error, for_each, nested, stacked
-from tfrio._example.feature_lists import with_values
+from tfrio._example.feature_lists import FeatureKey
 from tfrio._example.images import decode_image
 from tfrio._limits import MAX_ARRAY_BYTES
-from tfrio._row_errors import BadRows, blaming, reject
+from tfrio._row_errors import BadRows, map_bad_rows, reject
 from tfrio._tfds.features import Dims, Feature, Unknown, is_assembled, parts_of
 from tfrio._wire.ranges import Spans, Values, object_array, owners
 from tfrio.errors import LimitError, SchemaError
@@ -69,7 +69,7 @@ class TfdsDecoder(SchemaDecoder):
             decoded[feature.name] = column
         if self._is_unknown:
             stored = self._as_stored.decode(payloads)
-            decoded |= {label: c for label, c in stored.items() if self._is_unknown(label.key)}
+            decoded |= {key: c for key, c in stored.items() if self._is_unknown(key.key)}
         return decoded
 
     def accept(self, decoded: DecodedColumns) -> None:
@@ -88,7 +88,7 @@ class TfdsDecoder(SchemaDecoder):
 
 
 def _divided(decoded: DecodedColumns) -> tuple[DecodedColumns, DecodedColumns]:
-    unknown = {label: column for label, column in decoded.items() if isinstance(label, Label)}
+    unknown = {key: column for key, column in decoded.items() if isinstance(key, FeatureKey)}
     return {name: column for name, column in decoded.items() if name not in unknown}, unknown
 
 
@@ -132,7 +132,7 @@ def _decoded(feature: Feature, encoded: Ragged, shapes: Ragged | None) -> Column
     if shapes is not None:
         reject(shapes.lengths != counts, lambda _: SchemaError("it lacks a shape for each value"))
     dims = [feature.shape] * counts.sum() if shapes is None else map(tuple, shapes.values.tolist())
-    with blaming(lambda bad_items: owners(encoded.offsets, bad_items)):
+    with map_bad_rows(lambda bad_items: owners(encoded.offsets, bad_items)):
         arrays = for_each(lambda p: _item(feature, *p), [*zip(encoded.values, dims, strict=True)])
     items = stacked(arrays, feature.shape, np.dtype(feature.dtype))
     if not feature.lengths:

@@ -171,7 +171,7 @@ def _is_decodable(feature: Feature) -> bool:
     return encoding in ("bytes", "zlib") and dtype in _NUMBER_DTYPES
 
 
-class Parts(NamedTuple):
+class StoredKeys(NamedTuple):
     """The stored keys of a feature that is assembled."""
 
     values: str
@@ -191,13 +191,13 @@ def is_assembled(feature: Feature) -> bool:
     return dtype == "uint64"  # stored as the int64 of the same bits
 
 
-def parts_of(feature: Feature) -> Parts:
+def parts_of(feature: Feature) -> StoredKeys:
     name, depth = feature.name, len(feature.lengths)
     has_shapes = feature.encoding != "image" and feature.shape.count(None) > 1
     values = f"{name}/value" if has_shapes else name
     flat = "/ragged_flat_values" if depth > 1 else ""
     row_lengths = [f"{values}/ragged_row_lengths_{level}" for level in range(depth - 1)]
-    return Parts(values + flat, f"{name}/shape{flat}" if has_shapes else None, row_lengths)
+    return StoredKeys(values + flat, f"{name}/shape{flat}" if has_shapes else None, row_lengths)
 
 
 def fields_of(feature: Feature) -> Schema:

@@ -17,12 +17,11 @@ from tfrio._hints import hinted
 from tfrio._records.data_file import DataFile, ReadOptions
 from tfrio._records.discover import Found
 from tfrio._records.folder import Folder
-from tfrio._row_errors import UsageError
 from tfrio._storage import StorageOptions, Store, locate
 from tfrio._tfds.assembly import TfdsFeatures
 from tfrio._tfds.folder import USUAL_NAME, TfdsFolder
 from tfrio._tfds.splits import Selection, Shards, select
-from tfrio.errors import Error, FormatError, SchemaError
+from tfrio.errors import Error, FormatError, SchemaError, UsageError
 
 # Remote requests are slow, so TFDS's JSON is looked for only if the names could be TFDS's.
 _RECORD_FILE = re.compile(r"\.(tf)?records?\b|-of-[0-9]|[*?]")

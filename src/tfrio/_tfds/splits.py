@@ -18,7 +18,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tfrio._hints import hinted
-from tfrio._row_errors import UsageError
+from tfrio.errors import UsageError
 
 # Each shard's path within the folder, and its number of records if dataset_info.json lists it.
 Shards = dict[str, int | None]

@@ -18,9 +18,10 @@ from tfrio._dataset.open import open
 from tfrio._description import check_class_names
 from tfrio._records.outputs import WriteOptions
 from tfrio._records.schemas import SchemaLike, given_schema
-from tfrio._row_errors import UsageError, whole_number
+from tfrio._row_errors import whole_number
 from tfrio._storage import StorageOptions
 from tfrio._writer.write import write_data
+from tfrio.errors import UsageError
 
 
 def transform(

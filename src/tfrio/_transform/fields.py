@@ -6,11 +6,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tfrio._columns import Column, rows_of
-from tfrio._example.decode.schemaless import length_range, tight_shape
-from tfrio._example.feature_lists import MIXED, Stored, missing_rows, present_rows, with_encoding
+from tfrio._columns import Column, missing_rows, present_rows, rows_of
+from tfrio._example.decode.schemaless import length_range, schema_of_stored, tight_shape
+from tfrio._example.feature_lists import MIXED, Stored, with_encoding
 from tfrio._example.images import is_pillow_image
-from tfrio._example.inference import schema_of_stored
 from tfrio._example.resolve_encodings import resolve_encodings
 from tfrio._hints import hinted
 from tfrio._wire.block import Block

@@ -21,9 +21,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tfrio._row_errors import UsageError
 from tfrio._warnings import warn
-from tfrio.errors import Error
+from tfrio.errors import Error, UsageError
 
 T = TypeVar("T")
 R = TypeVar("R")

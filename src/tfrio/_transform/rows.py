@@ -13,9 +13,9 @@ from itertools import repeat
 
 import numpy as np
 
-from tfrio._columns import Batch, Column, Ints, rows_of
-from tfrio._row_errors import UsageError
-from tfrio.errors import Error
+from tfrio._columns import Batch, Column, rows_of
+from tfrio._wire.ranges import Ints
+from tfrio.errors import Error, UsageError
 from tfrio.ragged import Ragged
 
 _RULE = (

@@ -14,7 +14,8 @@ from tfrio._columns import Batch, copy_of, has_present_rows
 from tfrio._example.decode.images import image_threads
 from tfrio._example.feature_lists import TooSparse
 from tfrio._read.decoding import Decoding
-from tfrio._row_errors import BadRows, UsageError
+from tfrio._row_errors import BadRows
+from tfrio.errors import UsageError
 from tfrio._transform.splicing import Records, Rules, Splicer
 from tfrio._warnings import printable
 from tfrio._wire.block import Block

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfrio._row_errors import blaming, reject
+from tfrio._row_errors import map_bad_rows, reject
 from tfrio._wire.ranges import (
     Buffer,
     Flags,
@@ -136,7 +136,7 @@ def walk(data: Buffer, starts: Ints, ends: Ints) -> Items:
     for rank, (holders, found) in enumerate(steps):
         fields[rank:][offsets.take(holders)] = found
     fields[expand_ranges(offsets[messages] + len(steps), counts[messages] - len(steps))] = later
-    with blaming(partial(owners, offsets)):
+    with map_bad_rows(partial(owners, offsets)):
         reject(data.take(fields) != FIELD_1)
     if later or not is_short or not steps:
         return Items(fields, *read_bounds(data, fields), offsets)

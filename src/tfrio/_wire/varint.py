@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tfrio._row_errors import blaming, reject
+from tfrio._row_errors import map_bad_rows, reject
 from tfrio._wire.ranges import (
     LOW_BYTES,
     Buffer,
@@ -134,7 +134,7 @@ def decode_packed(runs: Spans) -> tuple[Ints, Ints]:
     first = done = 0
     while first < total:
         bounds = np.flatnonzero(is_start[first : first + _PIECE_BYTES])
-        with blaming(lambda i: owners(byte_offsets, first + bounds[i])):  # noqa: B023
+        with map_bad_rows(lambda i: owners(byte_offsets, first + bounds[i])):  # noqa: B023
             reject(np.array([len(bounds) == 1]))
             content = _padded(packed, first, end := first + int(bounds[-1]))
             piece = _decode_short(content, bounds[:-1])

@@ -24,10 +24,11 @@ from tfrio._example.encode.encoder import Encoder
 from tfrio._example.feature_lists import (
     FeatureKey,
     Wanted,
+    features_of,
     key_of,
     with_encoding,
 )
-from tfrio._example.inference import Survey, features_of
+from tfrio._example.inference import Survey
 from tfrio._example.parse import parse
 from tfrio._example.resolve_encodings import resolve_encodings
 from tfrio._example.splice import Entries, join_entries, read_entries
@@ -74,7 +75,7 @@ class Copy:
         self._fields = self._add_size_fields((own or {}) | self._declared)
         self._stored = (own or {}) | (decoding.stored or {}) | self._written
         self._new_fields = self._choose_new_fields()
-        self._labels = _list_labels(self._fields)
+        self._listed = _collect_keys(self._fields)
         self._unresolved = {n for n, f in self._fields.items() if with_encoding(f) != f}
         self._resolved: Schema = {}
         self._others = Survey()  # of the features that `_fields` lacks
@@ -172,31 +173,35 @@ class Copy:
     def _edit(self, payloads: Spans) -> DecodedColumns:
         """Return the payloads to store, the keys met, and the features that have no field yet."""
         entries = read_entries(payloads, Wanted())
-        extra = {label for label in entries.keys() - self._labels if self._keeps(label)}
+        extra = {feature for feature in entries.keys() - self._listed if self._keeps(feature)}
         others = parse(payloads, _want(extra)) if extra and self._describes else None
-        kept = {label: entries[label] for label in entries.keys() & (self._labels | extra)}
+        kept = {feature: entries[feature] for feature in entries.keys() & (self._listed | extra)}
         if self._new_fields and len(payloads):
             kept |= self._encode(payloads)
         if self._new_fields or len(kept) < len(entries):
             payloads = join_entries(kept, len(payloads)).payloads
-        return {"payloads": payloads, "keys": {label.key for label in entries}, "others": others}
+        return {
+            "payloads": payloads,
+            "keys": {feature.key for feature in entries},
+            "others": others,
+        }
 
-    def _keeps(self, label: FeatureKey) -> bool:
+    def _keeps(self, feature: FeatureKey) -> bool:
         """Return whether a feature that has no field is part of the view."""
         decoding = self._reader.decoding
         if not self._drops:
             return True
         if decoding.fields is not None:
-            return decoding.has_undescribed(label.key)
+            return decoding.has_undescribed(feature.key)
         names = decoding.columns or ()
-        return label.key in names or (label.is_steps and label.key + STEPS_SUFFIX in names)
+        return feature.key in names or (feature.is_steps and feature.key + STEPS_SUFFIX in names)
 
     def _encode(self, payloads: Spans) -> Entries:
         """Return the entries of `_new_fields`, from the values that reading gives."""
         read = {name: self._fields[name] for name in self._new_fields}
         columns = SchemaDecoder(read, self._fields, self._stored).decode(payloads)
         frames = Encoder(self._new_fields, {}, threads=1).encode(columns, len(payloads), 0)
-        return read_entries(frames.payloads, _want(_list_labels(self._new_fields)))
+        return read_entries(frames.payloads, _want(_collect_keys(self._new_fields)))
 
     # The description
 
@@ -217,14 +222,14 @@ class Copy:
         schema |= self._resolved | self._new_fields
         written = {key_of(name, field): (name, field) for name, field in self._written.items()}
         if not self._drops:
-            for label, (name, field) in written.items():
-                if label not in self._labels:
+            for feature, (name, field) in written.items():
+                if feature not in self._listed:
                     _add_field(schema, name, field)
         inferred = self._others.schema()
-        for label, name in names_of(self._others.features).items():
-            if label in written and not self._drops:
+        for feature, name in names_of(self._others.features).items():
+            if feature in written and not self._drops:
                 continue
-            if len(self._others.features[label].kinds) > 1:
+            if len(self._others.features[feature].kinds) > 1:
                 cause = "its type differs from record to record, so no manifest can describe it"
                 advice = "leave it out with {}, or write with {}"
                 raise SchemaError(hinted(cause, advice, "columns=", "manifest=False"), feature=name)
@@ -249,7 +254,7 @@ class Copy:
                 raise no_such_column(name, self._keys)
 
 
-def _list_labels(fields: Schema) -> set[FeatureKey]:
+def _collect_keys(fields: Schema) -> set[FeatureKey]:
     return {key_of(name, field) for name, field in fields.items()}
 
 
@@ -257,9 +262,9 @@ def _list_keys(fields: Schema) -> list[str]:
     return [stored_key(name, field) for name, field in fields.items()]
 
 
-def _want(labels: set[FeatureKey]) -> Wanted:
-    features = {label.key for label in labels if not label.is_steps}
-    return Wanted(features, {label.key for label in labels if label.is_steps})
+def _want(features: set[FeatureKey]) -> Wanted:
+    plain = {feature.key for feature in features if not feature.is_steps}
+    return Wanted(plain, {feature.key for feature in features if feature.is_steps})
 
 
 def _add_field(schema: Schema, name: str, field: Field) -> None:

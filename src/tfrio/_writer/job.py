@@ -20,16 +20,13 @@ from tfrio._example.encode.writer_schema import appending_schemas
 from tfrio._example.feature_lists import is_plain
 from tfrio._records.outputs import InPlaceOutput, Output, WriteOptions, open_output
 from tfrio._records.record_file import RecordFile
-from tfrio._row_errors import UsageError
 from tfrio._threads import default_threads
 from tfrio._warnings import warn
 from tfrio._wire.block import BLOCK_BYTES, Frames
 from tfrio._wire.framing import FRAME_BYTES
 from tfrio._wire.ranges import Spans
-from tfrio.errors import Error
+from tfrio.errors import Error, UsageError
 from tfrio.schema._fields import Schema
-
-__all__ = ["Job", "WriteOptions"]
 
 _NOTHING = Description()
 

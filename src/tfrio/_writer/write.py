@@ -11,11 +11,12 @@ from tfrio._dataset.progress import progress_bar
 from tfrio._description import ClassNames, Description, check_class_names
 from tfrio._records.outputs import WriteOptions
 from tfrio._records.schemas import SchemaLike, given_schema
-from tfrio._row_errors import UsageError, whole_number
+from tfrio._row_errors import whole_number
 from tfrio._storage import StorageOptions
 from tfrio._writer.job import Job, even_sizes
 from tfrio._writer.kinds import Advance, Input, classify
 from tfrio._writer.writer import warn_of_suffix
+from tfrio.errors import UsageError
 from tfrio.schema._fields import Schema
 
 

@@ -14,11 +14,12 @@ from tfrio import Array, Bytes, FormatError, LimitError, SchemaError, Text
 from tfrio._columns import Batch, rows_of
 from tfrio._hints import hinted
 from tfrio._limits import MAX_RECORD_BYTES
-from tfrio._row_errors import UsageError, with_nearest_keys
+from tfrio._row_errors import with_nearest_keys
 from tfrio._storage.names import is_hidden
 from tfrio.convert._files import Input
 from tfrio.convert._links import check_links, is_inside
 from tfrio.convert._table import CHUNK_BYTES, ConvertOptions, Table, decoded_text, in_chunks
+from tfrio.errors import UsageError
 from tfrio.schema._fields import Field, leaf_of
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")

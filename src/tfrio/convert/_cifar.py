@@ -24,10 +24,10 @@ import numpy as np
 
 from tfrio import Array, FormatError, LimitError, Text
 from tfrio._columns import Batch
-from tfrio._row_errors import UsageError
 from tfrio.convert._files import Input, find_inputs
 from tfrio.convert._links import check_links, list_named_paths
 from tfrio.convert._table import CHUNK_BYTES, ConvertOptions, Table
+from tfrio.errors import UsageError
 from tfrio.schema._fields import Schema
 
 MAX_BATCH_BYTES = 2**28  # CIFAR-100's training batch takes 155 MB

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from tfrio._hints import hinted
-from tfrio._row_errors import UsageError
 from tfrio._warnings import warn
 from tfrio.convert import _exif, _label_map
 from tfrio.convert._boxes import (
@@ -38,7 +37,7 @@ from tfrio.convert._label_map import MOST_LISTED, Classes, format_label_map, rea
 from tfrio.convert._links import check_links
 from tfrio.convert._source_splits import UNLISTED
 from tfrio.convert._table import ConvertOptions, Table, Tally
-from tfrio.errors import FormatError
+from tfrio.errors import FormatError, UsageError
 from tfrio.schema import Array, Text
 from tfrio.schema._fields import Schema
 

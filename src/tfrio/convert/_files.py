@@ -20,7 +20,6 @@ from urllib.parse import unquote
 from tfrio import FormatError, LimitError
 from tfrio._hints import hinted
 from tfrio._records.listing import find_matches, is_passed_over
-from tfrio._row_errors import UsageError
 from tfrio._storage import (
     Deflating,
     ObjectSink,
@@ -39,6 +38,7 @@ from tfrio._warnings import warn
 from tfrio.convert._links import check_links
 from tfrio.convert._markers import refuse_unfinished, refuse_unfinished_source
 from tfrio.convert._table import ConvertOptions
+from tfrio.errors import UsageError
 
 MAX_LINE_CHARACTERS = 2**28
 _LONG_LINE = 1 << 22

@@ -19,11 +19,11 @@ import numpy as np
 from tfrio import FormatError
 from tfrio._columns import Batch
 from tfrio._limits import MAX_RANK
-from tfrio._row_errors import UsageError
 from tfrio.convert._array_files import ArrayFile, StoredColumn, row_count, rows_in
 from tfrio.convert._files import Input
 from tfrio.convert._links import check_links
 from tfrio.convert._table import ConvertOptions, Table
+from tfrio.errors import UsageError
 
 _DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 

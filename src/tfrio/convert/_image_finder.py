@@ -26,7 +26,6 @@ from functools import cached_property
 from pathlib import PurePath
 
 from tfrio._hints import hinted
-from tfrio._row_errors import UsageError
 from tfrio._warnings import warn
 from tfrio.convert._files import Input, files_under
 from tfrio.convert._images_reading import IMAGE_KINDS, is_image_name
@@ -38,7 +37,7 @@ from tfrio.convert._source_splits import (
 )
 from tfrio.convert._splits import split_in_name
 from tfrio.convert._table import ConvertOptions, Tally
-from tfrio.errors import FormatError
+from tfrio.errors import FormatError, UsageError
 
 _IMAGE_FOLDERS = ("images", "JPEGImages")
 _ANNOTATION_FOLDERS = ("annotations", "labels")

@@ -15,9 +15,10 @@ from typing import Any
 import numpy as np
 
 from tfrio import Array, Bytes, Error, Image, Ragged, SchemaError, Steps, Text
-from tfrio._columns import Column, Spans, Values, ragged_of_counts
+from tfrio._columns import Column, ragged_of_counts
 from tfrio._example.images import check_decodable, open_image
 from tfrio._limits import MAX_RANK
+from tfrio._wire.ranges import Spans, Values
 from tfrio.convert._json_values import NamedFloat, StepArray, StepList, TaggedImage
 from tfrio.schema._fields import Field, Leaf
 

@@ -33,11 +33,12 @@ import numpy as np
 from numpy.lib import format as npy
 
 from tfrio import Array, Dataset, Error, FormatError, Image, Ragged, SchemaError, Steps, Text
-from tfrio._columns import Batch, mark_missing, object_array, offsets_from_lengths, valid_rows
+from tfrio._columns import Batch, mark_missing, valid_rows
+from tfrio._description import common_schema
 from tfrio._hints import hinted
 from tfrio._limits import parse_json
-from tfrio._records.schemas import common_schema
 from tfrio._warnings import warn
+from tfrio._wire.ranges import object_array, offsets_from_lengths
 from tfrio.convert._array_files import (
     ArrayFile,
     FortranArrayFile,

@@ -9,9 +9,9 @@ from typing import IO, Any
 
 from tfrio import Dataset, Error, FormatError, Text, _arrow
 from tfrio._columns import Batch, missing_rows
+from tfrio._description import common_schema
 from tfrio._limits import parse_json
 from tfrio._read.arrow import record_batches
-from tfrio._records.schemas import common_schema
 from tfrio._row_errors import import_extra
 from tfrio._warnings import warn
 from tfrio.convert._files import Input

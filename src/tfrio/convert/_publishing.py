@@ -24,10 +24,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from tfrio._hints import hinted
 from tfrio._records import manifest as manifests
 from tfrio._records.publish import Destination, Publication
-from tfrio._row_errors import UsageError
 from tfrio._storage import PathLike, SetName, StorageOptions, Store, locate, write_file
 from tfrio._storage.names import is_hidden
 from tfrio.convert._markers import marker_name
+from tfrio.errors import UsageError
 
 
 class Output:

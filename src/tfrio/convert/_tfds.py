@@ -14,8 +14,8 @@ from typing import Any
 
 import tfrio
 from tfrio import Bytes, Dataset, Image, SchemaError
+from tfrio._description import common_schema
 from tfrio._example.resolve_encodings import resolve_encodings
-from tfrio._records.schemas import common_schema
 from tfrio._tfds.folder import FEATURES, INFO, LABELS
 from tfrio._tfds.writing import Layout, info_file
 from tfrio._warnings import warn

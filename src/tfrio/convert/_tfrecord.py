@@ -10,12 +10,11 @@ from typing import Any
 import tfrio
 from tfrio import Dataset, Error, FormatError, SchemaError, Text
 from tfrio._dataset.progress import progress_bar
-from tfrio._description import Description
+from tfrio._description import Description, common_schema
 from tfrio._example.decode.schemaless import no_such_column
 from tfrio._example.encode.infer import with_float32
 from tfrio._hints import hinted
 from tfrio._records.outputs import WriteOptions
-from tfrio._records.schemas import common_schema
 from tfrio._warnings import warn
 from tfrio._writer.job import even_sizes
 from tfrio._writer.write import write_data, writing

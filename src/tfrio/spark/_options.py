@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tfrio._records.schemas import given_schema
-from tfrio._row_errors import UsageError
+from tfrio.errors import UsageError
 from tfrio.schema import from_json
 from tfrio.schema._fields import Schema
 

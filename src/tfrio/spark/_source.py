@@ -21,9 +21,8 @@ from tfrio._read.arrow import record_batches
 from tfrio._read.auto import survey_records, with_stored_parts
 from tfrio._read.reader import FileFacts
 from tfrio._records.schemas import SchemaLike
-from tfrio._row_errors import UsageError
 from tfrio._warnings import warn
-from tfrio.errors import SchemaError
+from tfrio.errors import SchemaError, UsageError
 from tfrio.schema._fields import Array, Bytes, Field, Schema, Steps, replace_leaf
 from tfrio.spark._folder_columns import FolderValues, group_files, infer_fields
 from tfrio.spark._options import SparkOptions

@@ -25,8 +25,9 @@ from tfrio._dataset.plan import Plan
 from tfrio._dataset.views import Range, Shard
 from tfrio._read.reader import Reader
 from tfrio._read.resume import Resumption, cursor_at, name_epoch
-from tfrio._row_errors import UsageError, import_extra, whole_number
+from tfrio._row_errors import import_extra, whole_number
 from tfrio._warnings import warn
+from tfrio.errors import UsageError
 
 if TYPE_CHECKING:
     import torch

@@ -17,7 +17,7 @@ from torch.utils.data._utils.collate import default_collate_fn_map
 
 import tfrio
 from tfrio._columns import Batch, Column, insert_missing, is_masked, join, ragged_of_counts
-from tfrio._row_errors import UsageError
+from tfrio.errors import UsageError
 from tfrio.torch._padding import Padding
 from tfrio.torch._sending import LightDict, LightList, send_lightly
 

@@ -11,7 +11,8 @@ import torch
 
 import tfrio
 from tfrio._columns import Column, is_masked
-from tfrio._row_errors import UsageError, with_nearest_keys
+from tfrio._row_errors import with_nearest_keys
+from tfrio.errors import UsageError
 from tfrio.schema._fields import Schema
 
 

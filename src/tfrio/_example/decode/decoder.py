@@ -44,7 +44,7 @@ from tfrio._example.feature_lists import (
 )
 from tfrio._example.parse import parse
 from tfrio._hints import hinted
-from tfrio._row_errors import BadRows, blaming, nearest_keys, reject
+from tfrio._row_errors import BadRows, map_bad_rows, nearest_keys, reject
 from tfrio._wire.ranges import Flags, Spans, owners
 from tfrio.errors import Error, SchemaError
 from tfrio.ragged import Ragged
@@ -265,7 +265,7 @@ def load(field: Leaf, lists: Lists, sizes: Sizes, source: Array | None = None) -
         return insert_missing(column, np.zeros(len(rows), np.bool_))  # masked, as in other blocks
     _check_may_be_missing(field, is_missing)
     present = np.flatnonzero(~is_missing)
-    with blaming(present.take):
+    with map_bad_rows(present.take):
         sizes = {name: values[present] for name, values in sizes.items()}
         column = _load_present(field, kind, present_rows(rows), sizes, source)
     return _filled(field, column, is_missing)
@@ -278,7 +278,7 @@ def load_steps(field: Steps, lists: StepLists, sizes: Sizes, source: Array | Non
     if None in inner.shape and inner.default is None and not inner.optional and steps.kind != MIXED:
         # As in TensorFlow, a step with no kind is an empty step.
         steps = Lists(steps.kind, ragged_of_counts(steps.rows.values, steps.rows.lengths))
-    with blaming(lambda bad_steps: owners(lists.offsets, bad_steps)):
+    with map_bad_rows(lambda bad_steps: owners(lists.offsets, bad_steps)):
         sizes_by_step = {name: np.repeat(size, counts) for name, size in sizes.items()}
         values = load(inner, steps, sizes_by_step, source)
     if lists.valid is None or lists.valid.all():

@@ -26,7 +26,7 @@ from tfrio._example import png
 from tfrio._example.decode.shapes import Sizes, shape_of_row, shaped
 from tfrio._example.decode.values import only_values
 from tfrio._example.images import MODES, decode_image, with_channels
-from tfrio._row_errors import BadRows, blaming
+from tfrio._row_errors import BadRows, map_bad_rows
 from tfrio._threads import map_ahead
 from tfrio._wire.ranges import Flags, Spans, Values, object_array, owners, windows
 from tfrio.errors import Error, SchemaError
@@ -58,7 +58,7 @@ def load_images(field: Image, rows: Ragged, sizes: Sizes) -> Column:
 
     sizes_by_image = {name: np.repeat(values, rows.lengths) for name, values in sizes.items()}
     shaped(with_values(rows, np.empty(len(rows.values))), field.shape[:1], sizes)  # checks counts
-    with blaming(lambda images: owners(rows.offsets, images)):
+    with map_bad_rows(lambda images: owners(rows.offsets, images)):
         images = _decode(field, field.shape[1:], rows.values, sizes_by_image)
     if is_fixed(field.shape):
         return images.reshape(len(rows), *field.shape)

@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from tfrio._columns import Column, gap_like, insert_missing, is_masked, join
+from tfrio._columns import Column, gap_like, is_masked, join
 from tfrio._wire.ranges import Flags, Values, object_array
 from tfrio.ragged import Ragged
 from tfrio.schema._fields import Array, Field, Image, Steps
-
-with_gaps = insert_missing
 
 
 def with_defaults(column: Column, is_missing: Flags, field: Field) -> Column:

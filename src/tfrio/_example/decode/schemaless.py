@@ -28,22 +28,24 @@ from tfrio._example.feature_lists import (
     NO_KIND,
     FeatureKey,
     Lists,
+    Stored,
     Wanted,
+    features_of,
+    lists_of,
 )
 from tfrio._example.parse import parse
 from tfrio._hints import hinted
-from tfrio._row_errors import BadRows, blaming, reject, with_nearest_keys
+from tfrio._row_errors import BadRows, map_bad_rows, reject, with_nearest_keys
 from tfrio._warnings import warn
 from tfrio._wire.ranges import Ints, Spans, Values, owners
 from tfrio.errors import SchemaError
 from tfrio.ragged import Ragged
+from tfrio.schema._fields import Array, Bytes, Field, Leaf, Schema, Shape, Steps
 
 STEPS_SUFFIX = "/steps"
 
 _MOST_OTHER_KEYS = 10_000  # keys kept as suggestions for a misspelt column
 _KINDS_BY_DTYPE = {"O": BYTES, "f": FLOAT, "i": INT}
-
-Label = FeatureKey
 
 
 class MixedKinds(BadRows):
@@ -119,7 +121,7 @@ class SchemalessDecoder:
             if lists.kind != NO_KIND:
                 decoded[FeatureKey(key, False)] = self._rows(FeatureKey(key, False), lists)
         for key, found in stored.feature_lists.items():
-            with blaming(lambda steps: owners(found.offsets, steps)):  # noqa: B023
+            with map_bad_rows(lambda steps: owners(found.offsets, steps)):  # noqa: B023
                 steps = self._rows(FeatureKey(key, True), found.steps)
             if missing_rows(steps) is not None:  # as in TensorFlow, a step with no kind is empty
                 steps = ragged_of_counts(steps.values, steps.lengths)
@@ -271,3 +273,25 @@ def _tightened(feature_key: FeatureKey, column: Ragged) -> Any:
         return column
     values = lists.values.reshape(len(lists), *shape)
     return with_values(column, values) if feature_key.is_steps else values
+
+
+def schema_of_stored(stored: Stored) -> Schema:
+    """Return a schema that reads these records whatever their lists' lengths."""
+    kinds = {feature_key: lists_of(found).kind for feature_key, found in features_of(stored)}
+    return {
+        name: make_field(feature_key, name, make_plain_leaf(kinds[feature_key], (None,)), False)
+        for feature_key, name in names_of(kinds).items()
+    }
+
+
+def make_plain_leaf(kind: int, shape: Shape) -> Leaf:
+    """Return the field that reads one list of this kind as it is stored."""
+    return Bytes(shape) if kind == BYTES else Array("float32" if kind == FLOAT else "int64", shape)
+
+
+def make_field(feature_key: FeatureKey, name: str, leaf: Leaf, is_optional: bool) -> Field:
+    """Return the field of a feature or a feature list whose lists `leaf` reads."""
+    if feature_key.is_steps:
+        key = None if name == feature_key.key else feature_key.key
+        return Steps(leaf, optional=is_optional, key=key)
+    return leaf._replace(optional=is_optional)

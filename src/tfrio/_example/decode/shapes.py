@@ -17,7 +17,7 @@ import numpy as np
 
 from tfrio._columns import Column, rows_of
 from tfrio._limits import MAX_RANK
-from tfrio._row_errors import BadRows, blaming, reject
+from tfrio._row_errors import BadRows, map_bad_rows, reject
 from tfrio._wire.ranges import Values, object_array, offsets_from_lengths, owners
 from tfrio.errors import Error, LimitError, SchemaError
 from tfrio.ragged import Ragged
@@ -150,7 +150,7 @@ def nested(items: Ragged, lengths: Ragged) -> Ragged:
     Items `[[1, 2, 3], [4]]` and lengths `[[2, 0, 1], [1]]` give `[[[1, 2], [], [3]], [[4]]]`.
     """
     counts = items.lengths
-    with blaming(lambda rows: owners(lengths.offsets, rows)):
+    with map_bad_rows(lambda rows: owners(lengths.offsets, rows)):
         reject(  # checked one by one first, so that their sum cannot wrap
             (lengths.values < 0) | (lengths.values > np.repeat(counts, lengths.lengths)),
             lambda i: SchemaError(f"the row length {lengths.values[i]} does not fit its values"),

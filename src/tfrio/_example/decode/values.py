@@ -19,7 +19,7 @@ from tfrio._example.decode.shapes import (
 )
 from tfrio._example.feature_lists import BYTES
 from tfrio._example.tensors import decode_tensor
-from tfrio._row_errors import BadRows, blaming, reject
+from tfrio._row_errors import BadRows, map_bad_rows, reject
 from tfrio._wire.ranges import Spans, Values, object_array, offsets_from_lengths, owners
 from tfrio.errors import SchemaError
 from tfrio.ragged import Ragged
@@ -40,7 +40,7 @@ def load_array(field: Array, kind: int, rows: Ragged, sizes: Sizes, dtype: np.dt
 def _convert_items(rows: Ragged, dtype: np.dtype[Any]) -> Ragged:
     if rows.values.dtype == dtype:
         return rows
-    with blaming(lambda items: owners(rows.offsets, items)):
+    with map_bad_rows(lambda items: owners(rows.offsets, items)):
         return with_values(rows, convert(rows.values, dtype))
 
 
@@ -53,7 +53,7 @@ def load_strings(field: Bytes | Text, rows: Ragged, sizes: Sizes) -> Column:
         try:
             strings = np.fromiter(map(bytes.decode, strings), object, len(strings))
         except UnicodeDecodeError:
-            with blaming(lambda items: owners(rows.offsets, items)):
+            with map_bad_rows(lambda items: owners(rows.offsets, items)):
                 for_each(_text, strings)
     return shaped(with_values(rows, strings), field.shape, sizes)
 
@@ -95,7 +95,7 @@ def _raw_items(field: Array, rows: Ragged) -> Ragged:
     content = spans.joined()
     items = ragged_of_counts(content.view(field.dtype.newbyteorder("<")), byte_counts // itemsize)
     if field.dtype.kind == "b":
-        with blaming(lambda positions: owners(items.offsets, positions)):
+        with map_bad_rows(lambda positions: owners(items.offsets, positions)):
             reject(content > 1, lambda i: SchemaError(f"the byte {content[i]} is not a bool"))
     return with_values(items, items.values.astype(field.dtype, copy=False))
 
@@ -115,7 +115,7 @@ def _check_parts(field: Array, rows: Ragged) -> None:
     sizes, counts = rows.values.sizes, rows.lengths
     first_sizes = sizes[np.repeat(rows.offsets[:-1], counts)]
     is_misfit = ~np.isin(sizes, list(allowed)) | (sizes != first_sizes)
-    with blaming(lambda items: owners(rows.offsets, items)):
+    with map_bad_rows(lambda items: owners(rows.offsets, items)):
         reject(
             is_misfit & np.repeat(counts > 1, counts),
             lambda i: SchemaError(

@@ -25,7 +25,7 @@ from tfrio._example.feature_lists import (
     list_kind,
 )
 from tfrio._example.tensors import as_raw
-from tfrio._row_errors import blaming, reject
+from tfrio._row_errors import map_bad_rows, reject
 from tfrio._wire.ranges import Flags, Spans, Values, owners
 from tfrio.errors import SchemaError
 from tfrio.ragged import Ragged
@@ -71,7 +71,7 @@ def leaves_out_nat(field: Array) -> bool:
 def store_column(field: Field, column: Column) -> Lists | StepLists:
     """The feature lists of a column that `is_vectorisable`. Rejects rows that do not fit."""
     if isinstance(field, Steps):
-        with blaming(lambda steps: owners(column.offsets, steps)):
+        with map_bad_rows(lambda steps: owners(column.offsets, steps)):
             if (is_missing := missing_in(column.values)) is not None:
                 reject(
                     is_missing & (not field.field.optional),
@@ -87,7 +87,7 @@ def store_column(field: Field, column: Column) -> Lists | StepLists:
     is_missing = missing_in(column)
     if is_missing is None:
         return _store_present(field, column)
-    with blaming(np.flatnonzero(~is_missing).take):
+    with map_bad_rows(np.flatnonzero(~is_missing).take):
         lists = _store_present(field, present_rows(column))
     return Lists(lists.kind, insert_missing(lists.rows, is_missing))
 
@@ -98,7 +98,7 @@ def _store_present(field: Array, column: Column) -> Lists:
         items = ragged_of_counts(np.asarray(column.values), counts)
     else:
         items = ragged_of_width(np.asarray(column), len(column), math.prod(column.shape[1:]))
-    with blaming(lambda positions: owners(items.offsets, positions)):
+    with map_bad_rows(lambda positions: owners(items.offsets, positions)):
         items.values = stored_numbers(field, cast(items.values, field.dtype))
     if field.encoding == "list":
         return Lists(list_kind(field.dtype), items)

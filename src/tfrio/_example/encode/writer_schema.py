@@ -18,12 +18,11 @@ import numpy as np
 
 from tfrio._columns import Column, missing_rows
 from tfrio._example.decode.decoder import SchemaDecoder
-from tfrio._example.decode.schemaless import STEPS_SUFFIX
+from tfrio._example.decode.schemaless import STEPS_SUFFIX, schema_of_stored
 from tfrio._example.encode import from_values, infer
 from tfrio._example.encode.from_values import Cell, Shortcut
 from tfrio._example.encode.infer import NeedsSchema
 from tfrio._example.feature_lists import FeatureKey, Lists, StepLists, Stored, key_of, with_encoding
-from tfrio._example.inference import schema_of_stored
 from tfrio._hints import hinted
 from tfrio._warnings import warn
 from tfrio.errors import SchemaError

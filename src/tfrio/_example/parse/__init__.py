@@ -22,7 +22,7 @@ from tfrio._example.feature_lists import (
     common_kind,
 )
 from tfrio._example.parse import reference, vectorised
-from tfrio._row_errors import BadRows, blaming
+from tfrio._row_errors import BadRows, map_bad_rows
 from tfrio._wire.ranges import Ints, Spans, expand_ranges, offsets_from_lengths
 
 # Under both of these, the vectorised parser's fixed cost is more than the reference's whole cost
@@ -65,7 +65,7 @@ def parse(payloads: Spans, wanted: Wanted) -> Stored:
             break
 
     unusual = np.delete(np.arange(count), usual) if parts else np.arange(count)
-    with blaming(unusual.take):
+    with map_bad_rows(unusual.take):
         stored = reference.parse(payloads[unusual].tolist(), wanted)
     records_parsed["reference"] += len(unusual)
     return merge(count, [*parts, (unusual, stored)]) if parts else stored

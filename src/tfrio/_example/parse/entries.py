@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tfrio._example.feature_lists import TooSparse
-from tfrio._row_errors import BadRows, blaming, reject
+from tfrio._row_errors import BadRows, map_bad_rows, reject
 from tfrio._wire.delimited import FIELD_1, Items, read_bounds, walk
 from tfrio._wire.ranges import Buffer, Ints, Values, owners, prefix_masks, windows
 from tfrio.errors import FormatError
@@ -44,7 +44,7 @@ def find_entries(data: Buffer, starts: Ints, ends: Ints, wanted: Set[str] | None
     if not len(entries.starts):
         return EntryTable([], np.empty((count, 0), np.int64), np.empty((count, 0), np.int64))
 
-    with blaming(partial(owners, entries.offsets)):
+    with map_bad_rows(partial(owners, entries.offsets)):
         key_sizes = data[1:].take(entries.starts).astype(np.int64)
         key_ends = entries.starts + key_sizes
         key_ends += 2
@@ -82,7 +82,7 @@ def _scattered(width: int, columns: Ints, starts: Ints, entries: Items) -> tuple
     table = np.zeros((2, count * width), np.int64)
     table[0][cells], table[1][cells] = starts, ends
     if np.count_nonzero(table[1]) < len(cells):
-        with blaming(lambda twice: cells[twice] // width):
+        with map_bad_rows(lambda twice: cells[twice] // width):
             reject(table[1].take(cells) != ends)
     return table[0].reshape(count, width), table[1].reshape(count, width)
 

@@ -24,7 +24,7 @@ from tfrio._example.feature_lists import (
 )
 from tfrio._example.parse import short
 from tfrio._example.parse.entries import EntryTable
-from tfrio._row_errors import blaming, reject
+from tfrio._row_errors import map_bad_rows, reject
 from tfrio._wire import varint
 from tfrio._wire.delimited import FIELD_1, enter, enter_only, walk
 from tfrio._wire.ranges import Buffer, Flags, Ints, Spans, Values, every
@@ -48,7 +48,7 @@ def read_features(data: Buffer, table: EntryTable, tag: int) -> list[Lists]:
 
 def read_lists(data: Buffer, starts: Ints, ends: Ints, tag: int) -> list[Lists]:
     """`read_features` for any lists, from (key, record) arrays of where the fields are."""
-    with blaming(lambda places: places % starts.shape[1]):
+    with map_bad_rows(lambda places: places % starts.shape[1]):
         kinds, list_starts, is_one_list = enter(data, enter_only(data, starts, ends, tag), ends)
         reject(~is_one_list)
         tags, value_starts, is_one_field = enter(data, list_starts, ends)

@@ -22,7 +22,7 @@ from tfrio._example.feature_lists import Lists, StepLists, Stored, Wanted
 from tfrio._example.parse import template
 from tfrio._example.parse.entries import EntryTable, find_entries
 from tfrio._example.parse.features import read_features
-from tfrio._row_errors import blaming, reject
+from tfrio._row_errors import map_bad_rows, reject
 from tfrio._wire.delimited import FIELD_1, FIELD_2, enter_only, read_bounds, walk
 from tfrio._wire.ranges import Buffer, Ints, Spans, every, owners
 
@@ -59,6 +59,6 @@ def _read_steps(data: Buffer, starts: Ints, ends: Ints) -> StepLists:
     lists = Lists.missing(0)
     if len(steps.fields):
         table = EntryTable([""], steps.fields[:, np.newaxis], steps.ends[:, np.newaxis])
-        with blaming(partial(owners, steps.offsets)):
+        with map_bad_rows(partial(owners, steps.offsets)):
             [lists] = read_features(data, table, FIELD_1)
     return StepLists(lists, steps.offsets, starts < ends)

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tfrio import Array, FormatError, SchemaError
-from tfrio._columns import Batch, Column, Flags, Ints, Spans, insert_missing, object_array
+from tfrio._columns import Batch, Column, insert_missing
 from tfrio._hints import hinted
 from tfrio._warnings import warn
-from tfrio._wire.ranges import Values
+from tfrio._wire.ranges import Flags, Ints, Spans, Values, object_array
 from tfrio.convert._csv.cells import CellReader, Cells, plain_numbers, reader_for
 from tfrio.convert._csv.layout import find_layout
 from tfrio.convert._csv.rows import CsvFile, Rows, first_bytes, missing_cells

@@ -16,17 +16,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfrio import Array, Bytes, LimitError, Ragged, SchemaError, Steps, Text
-from tfrio._columns import (
-    Batch,
-    Column,
-    Ints,
-    Spans,
-    insert_missing,
-    object_array,
-)
+from tfrio._columns import Batch, Column, insert_missing
 from tfrio._example.decode.schemaless import STEPS_SUFFIX
 from tfrio._hints import hinted
 from tfrio._warnings import warn
+from tfrio._wire.ranges import Ints, Spans, object_array
 from tfrio.convert._files import Input
 from tfrio.convert._inference import MAX_COLUMNS, ColumnSurvey, packed
 from tfrio.convert._json_values import PAYLOAD

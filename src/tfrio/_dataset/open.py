@@ -1,1 +1,0 @@
-from tfrio._dataset.dataset import open as open
