@@ -10,7 +10,7 @@
 
 import typing as _typing
 
-from tfrio._dataset.dataset import Dataset, concat, infer_schema, mix, open, read
+from tfrio._dataset import Dataset, concat, infer_schema, mix, open, read
 from tfrio._transform import transform
 from tfrio._verify import index, repair, verify
 from tfrio._writer.write import write

@@ -19,13 +19,7 @@ from dataclasses import replace
 from typing import Any
 
 from tfrio._columns import Batch
-from tfrio._dataset.dataset import Dataset
-from tfrio._dataset.decoding import DecodedBlock
-from tfrio._dataset.files import Files
-from tfrio._dataset.plan import HeldLosses, OnError
-from tfrio._dataset.progress import Progress, progress_bar
-from tfrio._description import common_schema
-from tfrio._example.content import Look, look_of, look_of_payload
+from tfrio._dataset import Dataset
 from tfrio._example.decode.decoder import (
     DecodedColumns,
     Decoder,
@@ -58,7 +52,18 @@ from tfrio._example.images import (
     open_image,
 )
 from tfrio._example.parse import parse
-from tfrio._example.pictures import (
+from tfrio._example.tensors import decode_tensor
+from tfrio._read import auto
+from tfrio._read.decoding import Decoding
+from tfrio._read.files import Files
+from tfrio._read.loop import DecodedBlock
+from tfrio._read.opening import is_auto
+from tfrio._read.plan import HeldLosses, OnError
+from tfrio._read.progress import Progress, progress_bar
+from tfrio._read.reader import FileFacts
+from tfrio._records.schemas import SchemaLike, given_schema
+from tfrio._survey.content import Look, look_of, look_of_payload
+from tfrio._survey.pictures import (
     OBJECT_PREFIX,
     Example,
     class_name,
@@ -69,13 +74,7 @@ from tfrio._example.pictures import (
     picture_of,
     thumbnail,
 )
-from tfrio._example.profile import Profile
-from tfrio._example.tensors import decode_tensor
-from tfrio._read import auto
-from tfrio._read.decoding import Decoding
-from tfrio._read.opening import is_auto
-from tfrio._read.reader import FileFacts
-from tfrio._records.schemas import SchemaLike, given_schema
+from tfrio._survey.profile import Profile
 from tfrio._wire.block import BLOCK_BYTES, Block
 from tfrio._wire.ranges import (
     Flags,
@@ -86,6 +85,7 @@ from tfrio._wire.ranges import (
     offsets_from_lengths,
     owners,
 )
+from tfrio.schema._description import common_schema
 from tfrio.schema._fields import Schema
 
 __all__ = [

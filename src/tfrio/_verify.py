@@ -8,25 +8,25 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from tfrio._dataset.dataset import Dataset
-from tfrio._dataset.dataset import open as open_dataset
-from tfrio._dataset.plan import damage_of
-from tfrio._dataset.progress import Progress
-from tfrio._description import Description
+from tfrio._dataset import Dataset
+from tfrio._dataset import open as open_dataset
 from tfrio._limits import MAX_RECORD_BYTES
+from tfrio._read.plan import damage_of
+from tfrio._read.progress import Progress
 from tfrio._read.reader import Reader
 from tfrio._records.data_file import ChangedError
 from tfrio._records.framer import Loss
 from tfrio._records.index import Locator, write_index
 from tfrio._records.matching import UnfinishedWriteError
-from tfrio._records.outputs import WriteOptions
 from tfrio._records.publish import Destination
 from tfrio._records.schemas import SchemaLike
 from tfrio._storage import StorageOptions, locate
 from tfrio._storage.store import Store
 from tfrio._wire.block import Frames
+from tfrio._writer.outputs import WriteOptions
 from tfrio._writer.write import writing
 from tfrio.errors import CorruptError, Damage, FormatError, LimitError, UsageError
+from tfrio.schema._description import Description
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,6 @@ Images and tensors
     encode_tensor                  An array as `tf.io.serialize_tensor` writes it.
 """
 
-from tfrio._description import common_schema
 from tfrio._example.encode.encoder import Chunker, Encoder
 from tfrio._example.encode.infer import with_float32
 from tfrio._example.encode.serialise import serialise
@@ -53,16 +52,17 @@ from tfrio._example.feature_lists import is_plain, with_encoding
 from tfrio._example.images import check_decodable, check_encodable, encode_image, is_pillow_image
 from tfrio._example.resolve_encodings import resolve_encodings
 from tfrio._example.tensors import encode_tensor
-from tfrio._records.outputs import Existing, Output, WriteOptions
 from tfrio._records.publish import Destination, Staged
 from tfrio._records.record_file import RecordFile
 from tfrio._records.schemas import SchemaLike, given_schema
 from tfrio._tfds.folder import FEATURES, INFO, LABELS, TfdsFolder
 from tfrio._tfds.writing import Layout, info_file
 from tfrio._wire.block import Frames
-from tfrio._writer.inputs import as_columns, is_table
 from tfrio._writer.job import Job, Sharder, even_sizes
+from tfrio._writer.outputs import Existing, Output, WriteOptions
+from tfrio._writer.tables import as_columns, is_table
 from tfrio._writer.write import write_data, writing
+from tfrio.schema._description import common_schema
 from tfrio.schema._json import from_document, to_document
 from tfrio.schema._widening import widen
 

@@ -7,10 +7,10 @@ import numpy as np
 from hypothesis import strategies as st
 
 import tfrio
-from tfrio._dataset.permutation import choices, key_of, permute, shuffled_range
 from tfrio._read.choosing import _assign_classes, _assign_groups
 from tfrio._read.draws import Draws
 from tfrio._read.hashing import hash_column
+from tfrio._read.permutation import choices, key_of, permute, shuffled_range
 
 REREADING = ("endless", "mix", "concat", "select", "split", "distinct")
 SHARES = {"a": 0.7, "b": 0.3}

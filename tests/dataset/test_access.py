@@ -8,7 +8,7 @@ import pytest
 import tfrio
 from tests.dataset.sources import COUNT, KINDS, ids
 from tests.support import framed
-from tfrio._dataset.files import plan_of
+from tfrio._read.files import plan_of
 from tfrio._records.data_file import DataFile
 
 

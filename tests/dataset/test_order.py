@@ -7,7 +7,7 @@ import pytest
 
 import tfrio
 from tests.dataset.sources import COUNT, KINDS, SEEKABLE, files_of, ids
-from tfrio._dataset.permutation import key_of, permute
+from tfrio._read.permutation import key_of, permute
 
 
 @pytest.fixture(scope="module")

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 import tfrio
 from tests.support import example, framed
 from tfrio import Array, Bytes, Image, Steps, Text, proto
-from tfrio._example.content import are_text
 from tfrio._example.tensors import encode_tensor
+from tfrio._survey.content import are_text
 from tfrio._wire.ranges import Spans
 
 

@@ -11,8 +11,8 @@ import tfrio
 from tests.inference.test_auto import Pipe
 from tests.pages import ROOT
 from tests.support import example, framed
-from tfrio._dataset import notebook
 from tfrio._example.images import encode_image
+from tfrio._read import notebook
 
 RED = np.full((200, 100, 3), [255, 0, 0], np.uint8)
 TAGS = {"div", "p", "code", "table", "tr", "th", "td", "b", "i", "small", "br", "img"}

@@ -55,7 +55,7 @@ def test_small_appends_to_many_shards_extend_the_last_one(tmp_path, name, monkey
     tfrio.write(tmp_path / name, ids(*range(15)), shards=15)
     assert [append(15), append(16), append(), append(17, 18)] == [16] * 4
     assert append(19, max_records=5) == 17
-    monkeypatch.setattr("tfrio._records.outputs._SMALL_SHARD_BYTES", 10)
+    monkeypatch.setattr("tfrio._writer.outputs._SMALL_SHARD_BYTES", 10)
     assert append(20) == 18
     assert (ids_in(tmp_path), tfrio.verify(tmp_path).ok) == (list(range(21)), True)
 

@@ -11,8 +11,8 @@ import numpy as np
 from tfrio._arrow.layouts import list_array, list_parts, nulls_in, spans_of, unwrapped
 from tfrio._arrow.types import ArrowArray, is_binary, is_list, is_text, pa
 from tfrio._columns import ragged_of_counts
-from tfrio._example.content import packed
 from tfrio._example.feature_lists import BYTES, Lists
+from tfrio._survey.content import packed
 from tfrio._wire.ranges import offsets_from_lengths
 from tfrio.ragged import Ragged
 from tfrio.schema._fields import Bytes, Field, Text, leaf_of

@@ -115,7 +115,7 @@ class TooSparse(Exception):
 
 
 def features_of(stored: Stored) -> Iterator[tuple[FeatureKey, Lists | StepLists]]:
-    """Yield the features and feature lists that any of the records has. One with no type is missing."""
+    """Yield the features and feature lists that some record has. One with no type is missing."""
     for key, lists in stored.features.items():
         if lists.kind != NO_KIND:
             yield FeatureKey(key, False), lists

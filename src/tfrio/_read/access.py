@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from tfrio._columns import Batch, missing_rows
-from tfrio._dataset.batches import collect
-from tfrio._dataset.files import Files
-from tfrio._dataset.plan import ENDLESS, Losses, Plan, Run
 from tfrio._example.decode.decoder import DecodedColumns, Decoder
 from tfrio._example.decode.schemaless import STEPS_SUFFIX, no_such_column
 from tfrio._example.feature_lists import Wanted
 from tfrio._example.parse import parse
 from tfrio._hints import hinted
+from tfrio._read.batches import collect
+from tfrio._read.files import Files
+from tfrio._read.plan import ENDLESS, Losses, Plan, Run
 from tfrio._read.reader import Reader
 from tfrio._row_errors import BadRows
 from tfrio._warnings import warn

@@ -11,13 +11,13 @@ from weakref import WeakKeyDictionary
 
 from tfrio._arrow import arrow_schema, data_frame, make_stream, pa, to_arrow
 from tfrio._arrow.strings import arrow_strings
-from tfrio._dataset.decoding import Function
-from tfrio._dataset.files import Files
 from tfrio._example.decode.decoder import DecodedColumns, SchemaDecoder
 from tfrio._example.feature_lists import Stored
 from tfrio._example.parse import parse
 from tfrio._read.auto import Surveyor, with_auto_schema, with_stored_parts
 from tfrio._read.decoding import Decoding
+from tfrio._read.files import Files
+from tfrio._read.loop import Function
 from tfrio._read.reader import Reader
 from tfrio._wire.ranges import Spans
 from tfrio.errors import SchemaError

@@ -14,10 +14,6 @@ from typing import Any
 import numpy as np
 
 from tfrio._columns import with_values
-from tfrio._dataset.decoding import Function
-from tfrio._dataset.files import Files
-from tfrio._dataset.plan import Run
-from tfrio._example.content import packed
 from tfrio._example.decode.decoder import DecodedColumns
 from tfrio._example.decode.schemaless import reject_other_kinds
 from tfrio._example.feature_lists import (
@@ -32,13 +28,17 @@ from tfrio._example.feature_lists import (
     features_of,
     lists_of,
 )
-from tfrio._example.inference import Survey
 from tfrio._example.parse import parse
 from tfrio._read.columns import find_names, may_select, select_names
 from tfrio._read.decoding import Decoding
 from tfrio._read.expected import ExpectedKeys, add_sample_advice
+from tfrio._read.files import Files
+from tfrio._read.loop import Function
+from tfrio._read.plan import Run
 from tfrio._read.reader import Reader
 from tfrio._row_errors import map_bad_rows
+from tfrio._survey.content import packed
+from tfrio._survey.inference import Survey
 from tfrio._wire.block import Block
 from tfrio._wire.framing import FRAME_BYTES
 from tfrio._wire.ranges import Spans, owners

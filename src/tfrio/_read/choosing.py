@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tfrio._columns import Batch, GrowingColumn, insert_missing, valid_rows
-from tfrio._dataset.permutation import key_of, random_bits, scramble
 from tfrio._read.auto import choose_decoding
 from tfrio._read.decoding import Decoding
 from tfrio._read.hashing import hash_column, hash_rows
+from tfrio._read.permutation import key_of, random_bits, scramble
 from tfrio._read.reader import Reader
 from tfrio._read.shares import apportion, check_shares
 from tfrio._wire.ranges import Flags, Ints, Values

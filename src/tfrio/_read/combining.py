@@ -9,16 +9,16 @@ from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
-from tfrio._dataset.plan import Effort, EpochEffect, Plan, Run
-from tfrio._dataset.views import fetch_by_group
-from tfrio._description import Description, merge_all
 from tfrio._example.feature_lists import key_of, with_encoding
 from tfrio._read.decoding import Decoding
+from tfrio._read.plan import Effort, EpochEffect, Plan, Run
 from tfrio._read.reader import Reader
+from tfrio._read.views import fetch_by_group
 from tfrio._records.data_file import DataFile
 from tfrio._wire.block import Block
 from tfrio._wire.ranges import Ints
 from tfrio.errors import SchemaError, UsageError
+from tfrio.schema._description import Description, merge_all
 from tfrio.schema._fields import Schema, replace_leaf, stored_key
 
 

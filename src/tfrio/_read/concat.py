@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from tfrio._dataset.plan import ENDLESS, Effort, Run
-from tfrio._dataset.views import fetched_blocks
 from tfrio._read.combining import Combination
+from tfrio._read.plan import ENDLESS, Effort, Run
+from tfrio._read.views import fetched_blocks
 from tfrio._wire.block import Block
 from tfrio._wire.ranges import Ints
 

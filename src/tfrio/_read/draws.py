@@ -18,8 +18,8 @@ from typing import Any
 
 import numpy as np
 
-from tfrio._dataset.permutation import key_of, random_bits
-from tfrio._dataset.plan import ENDLESS
+from tfrio._read.permutation import key_of, random_bits
+from tfrio._read.plan import ENDLESS
 from tfrio._wire.ranges import Ints
 from tfrio.errors import UsageError
 

@@ -15,7 +15,7 @@ from hashlib import sha256
 import numpy as np
 
 from tfrio._columns import Column, missing_rows, present_rows
-from tfrio._dataset.permutation import random_bits, scramble
+from tfrio._read.permutation import random_bits, scramble
 from tfrio._wire.ranges import Ints, Values
 from tfrio.ragged import Ragged
 
@@ -93,7 +93,7 @@ def _hash_numbers(numbers: Values) -> Values:
     flat = np.ascontiguousarray(numbers, numbers.dtype.newbyteorder("<")).reshape(-1)
     rows = flat.view(np.uint8).reshape(len(numbers), flat.nbytes // len(numbers))
     if rows.shape[1] > _SHORT_BYTES:
-        return _hash_strings([sha256(row).digest() for row in rows])
+        return _hash_strings([sha256(row.data).digest() for row in rows])
     words = np.zeros((len(rows), -(-rows.shape[1] // 8)), "<u8")
     words.view(np.uint8)[:, : rows.shape[1]] = rows
     return _hash_words(words)

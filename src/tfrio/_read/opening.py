@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from tfrio._dataset.files import plan_of
-from tfrio._dataset.plan import OnError
-from tfrio._description import Description, merge_all
 from tfrio._example.decode.conversion import describe_as_stored, find_sources
 from tfrio._hints import hinted
 from tfrio._read.auto import with_auto_schema
 from tfrio._read.decoding import Assembly, Decoding
+from tfrio._read.files import plan_of
+from tfrio._read.plan import OnError
 from tfrio._read.reader import Reader
 from tfrio._records.data_file import ReadOptions
 from tfrio._records.discover import Found, find
@@ -23,6 +22,7 @@ from tfrio._storage import StorageOptions
 from tfrio._tfds.sources import TfdsSources
 from tfrio._warnings import warn
 from tfrio.errors import SchemaError
+from tfrio.schema._description import Description, merge_all
 from tfrio.schema._fields import Array, Field, Schema, leaf_of, stored_key
 
 _MANIFESTS = "the files' manifests"

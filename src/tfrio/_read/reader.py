@@ -13,13 +13,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
 from tfrio._columns import Batch
-from tfrio._dataset.batches import Cursor, collect, cursors_after, cut_batches
-from tfrio._dataset.decoding import DecodedBlock, DecodeLoop, Work
-from tfrio._dataset.plan import Effort, Losses, OnError, Plan, Run
-from tfrio._dataset.progress import Progress
-from tfrio._description import Description
 from tfrio._example.decode.decoder import Decoder
+from tfrio._read.batches import Cursor, collect, cursors_after, cut_batches
 from tfrio._read.decoding import Decoding
+from tfrio._read.loop import DecodedBlock, DecodeLoop, Work
+from tfrio._read.plan import Effort, Losses, OnError, Plan, Run
+from tfrio._read.progress import Progress
 from tfrio._records import data_file
 from tfrio._records.framer import Loss
 from tfrio._records.window import Pace
@@ -27,6 +26,7 @@ from tfrio._storage import Store
 from tfrio._threads import default_threads
 from tfrio._wire.block import Block, regrouped
 from tfrio.errors import Error, UsageError
+from tfrio.schema._description import Description
 
 T = TypeVar("T")
 

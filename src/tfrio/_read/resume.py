@@ -19,12 +19,12 @@ from functools import cached_property
 from typing import Any
 
 from tfrio._columns import Batch
-from tfrio._dataset.batches import Cursor
-from tfrio._dataset.plan import ENDLESS, Plan, digest
-from tfrio._dataset.views import Repeat, Shuffle, Shuffled, View
 from tfrio._limits import parse_json
+from tfrio._read.batches import Cursor
 from tfrio._read.combining import Combination
+from tfrio._read.plan import ENDLESS, Plan, digest
 from tfrio._read.reader import Reader
+from tfrio._read.views import Repeat, Shuffle, Shuffled, View
 from tfrio.errors import FormatError, UsageError
 
 STATE_VERSION = 1

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from tfrio._columns import is_masked
-from tfrio._dataset.plan import ENDLESS, Effort, EpochEffect, Plan, Run
-from tfrio._dataset.views import View, stream_positions
 from tfrio._read.access import PositionError, check_positions, refuse_access
+from tfrio._read.plan import ENDLESS, Effort, EpochEffect, Plan, Run
 from tfrio._read.reader import Reader
+from tfrio._read.views import View, stream_positions
 from tfrio._wire.block import Block
 from tfrio._wire.ranges import Ints
 from tfrio.errors import UsageError

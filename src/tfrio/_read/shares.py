@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from tfrio._dataset.permutation import key_of, random_bits
+from tfrio._read.permutation import key_of, random_bits
 from tfrio._wire.ranges import Flags, Ints, Values
 from tfrio.errors import UsageError
 

@@ -18,7 +18,6 @@ from enum import Enum, auto
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from tfrio._description import Description
 from tfrio._records.cache import cache_folder
 from tfrio._records.data_file import ChangedError, DataFile, ReadOptions
 from tfrio._records.folder import Folder
@@ -40,6 +39,7 @@ from tfrio._storage.names import (
 from tfrio._storage.store import File, FileChangedError, Store
 from tfrio._warnings import warn
 from tfrio.errors import CorruptError, Error, UsageError
+from tfrio.schema._description import Description
 
 _PAUSES = (0, 0.002, 0.005, 0.01, 0.03, 0.1, 0.2)  # seconds before each new look at a busy folder
 _UNDESCRIBED = Description()

@@ -15,13 +15,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfrio._description import ClassNames, Description
 from tfrio._hints import hinted
 from tfrio._limits import MAX_JSON_BYTES, parse_json
 from tfrio._storage.store import File, FileChangedError
 from tfrio._wire.framing import FRAME_BYTES, HEADER_BYTES, checked_length, crc_function
 from tfrio._wire.ranges import Ints, Values
 from tfrio.errors import Error, FormatError, LimitError
+from tfrio.schema._description import ClassNames, Description
 from tfrio.schema._json import from_document, to_document
 
 SAMPLE_BYTES = 4096

@@ -25,7 +25,6 @@ from functools import cached_property
 from itertools import count, takewhile
 from typing import NamedTuple
 
-from tfrio._description import Description
 from tfrio._records import manifest as manifests
 from tfrio._records.data_file import ReadOptions
 from tfrio._records.folder import Folder
@@ -44,6 +43,7 @@ from tfrio._storage.names import (
 from tfrio._storage.spelling import fold_case
 from tfrio._storage.store import File, Info, Permissions, Sink, Store, fill_sink
 from tfrio.errors import CorruptError, Error, UsageError
+from tfrio.schema._description import Description
 
 
 class Staged(NamedTuple):

@@ -12,7 +12,6 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from tfrio._description import Description
 from tfrio._hints import hinted
 from tfrio._records.data_file import DataFile, ReadOptions
 from tfrio._records.discover import Found
@@ -22,6 +21,7 @@ from tfrio._tfds.assembly import TfdsFeatures
 from tfrio._tfds.folder import USUAL_NAME, TfdsFolder
 from tfrio._tfds.splits import Selection, Shards, select
 from tfrio.errors import Error, FormatError, SchemaError, UsageError
+from tfrio.schema._description import Description
 
 # Remote requests are slow, so TFDS's JSON is looked for only if the names could be TFDS's.
 _RECORD_FILE = re.compile(r"\.(tf)?records?\b|-of-[0-9]|[*?]")

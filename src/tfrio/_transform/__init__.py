@@ -13,15 +13,14 @@ from functools import partial
 from typing import Any
 
 from tfrio._columns import Batch
-from tfrio._dataset.dataset import Dataset
-from tfrio._dataset.open import open
-from tfrio._description import check_class_names
-from tfrio._records.outputs import WriteOptions
+from tfrio._dataset import Dataset, open
 from tfrio._records.schemas import SchemaLike, given_schema
 from tfrio._row_errors import whole_number
 from tfrio._storage import StorageOptions
+from tfrio._writer.outputs import WriteOptions
 from tfrio._writer.write import write_data
 from tfrio.errors import UsageError
+from tfrio.schema._description import check_class_names
 
 
 def transform(

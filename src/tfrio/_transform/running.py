@@ -11,14 +11,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from tfrio._columns import Batch
-from tfrio._dataset.progress import progress_bar
-from tfrio._description import ClassNames, Description
 from tfrio._example.decode.schemaless import no_such_column
 from tfrio._example.feature_lists import key_of
 from tfrio._read.columns import select_names
 from tfrio._read.decoding import Decoding
+from tfrio._read.progress import progress_bar
 from tfrio._read.reader import Reader
-from tfrio._records.outputs import WriteOptions
 from tfrio._threads import default_threads
 from tfrio._transform.fields import OutputSchema
 from tfrio._transform.processes import worker_pool
@@ -26,7 +24,9 @@ from tfrio._transform.splicing import Records, Rules
 from tfrio._transform.step import Step
 from tfrio._wire.block import BLOCK_BYTES, Block, regrouped, rows_in
 from tfrio._writer.copying import Copy
+from tfrio._writer.outputs import WriteOptions
 from tfrio._writer.write import writing
+from tfrio.schema._description import ClassNames, Description
 from tfrio.schema._fields import Image, Schema, leaf_of
 
 # Batches that one step may decode and encode together, to share the cost of each numpy call.

@@ -31,7 +31,7 @@ from tfrio._transform.fields import Fields, Guesses, infer_fields, inherit_field
 from tfrio._transform.rows import check_positions, find_values, is_same, match_rows
 from tfrio._wire.block import Frames
 from tfrio._wire.ranges import Ints, Spans
-from tfrio._writer.inputs import as_columns
+from tfrio._writer.tables import as_columns
 from tfrio.schema._fields import Field, Image, Schema, leaf_of
 
 

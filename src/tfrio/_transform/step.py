@@ -15,13 +15,12 @@ from tfrio._example.decode.images import image_threads
 from tfrio._example.feature_lists import TooSparse
 from tfrio._read.decoding import Decoding
 from tfrio._row_errors import BadRows
-from tfrio.errors import UsageError
 from tfrio._transform.splicing import Records, Rules, Splicer
 from tfrio._warnings import printable
 from tfrio._wire.block import Block
 from tfrio._wire.ranges import Ints
-from tfrio._writer.inputs import is_arrow, is_table
-from tfrio.errors import LimitError
+from tfrio._writer.tables import is_arrow, is_table
+from tfrio.errors import LimitError, UsageError
 
 
 class Result(NamedTuple):

@@ -14,9 +14,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import closing
 
-from tfrio._dataset.decoding import Function
-from tfrio._dataset.plan import Run
-from tfrio._description import Description
 from tfrio._example.decode.conversion import find_sources
 from tfrio._example.decode.decoder import DecodedColumns, Decoder, SchemaDecoder
 from tfrio._example.decode.schemaless import STEPS_SUFFIX, names_of, no_such_column
@@ -28,15 +25,18 @@ from tfrio._example.feature_lists import (
     key_of,
     with_encoding,
 )
-from tfrio._example.inference import Survey
 from tfrio._example.parse import parse
 from tfrio._example.resolve_encodings import resolve_encodings
 from tfrio._example.splice import Entries, join_entries, read_entries
 from tfrio._hints import hinted
+from tfrio._read.loop import Function
+from tfrio._read.plan import Run
 from tfrio._read.reader import Reader
+from tfrio._survey.inference import Survey
 from tfrio._wire.block import Block
 from tfrio._wire.ranges import Spans
 from tfrio.errors import SchemaError
+from tfrio.schema._description import Description
 from tfrio.schema._fields import (
     Array,
     Field,

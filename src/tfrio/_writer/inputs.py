@@ -1,228 +1,205 @@
-"""Converting what users pass to a writer into columns or payloads."""
+"""Sorting what `write` is given into kinds. Each kind becomes one `Input`."""
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from functools import partial
+from itertools import accumulate, groupby, pairwise, zip_longest
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tfrio._columns import Batch, Column
-from tfrio._dataset.dataset import Dataset
+from tfrio._columns import Batch
+from tfrio._dataset import Dataset
+from tfrio._example.encode.encoder import Chunker
 from tfrio._example.encode.from_values import BYTES_TYPES
-from tfrio._example.encode.nested import flattened
-from tfrio._example.images import is_pillow_image
-from tfrio._example.proto_bytes import serialise_message
-from tfrio._warnings import warn
-from tfrio._wire.block import BLOCK_BYTES
+from tfrio._example.encode.infer import with_float32
+from tfrio._read.reader import Reader
+from tfrio._read.resume import Batches, take_rest
+from tfrio._threads import default_threads
+from tfrio._wire.block import BLOCK_BYTES, Block, Frames, regrouped
+from tfrio._wire.framing import FRAME_BYTES
+from tfrio._writer import huggingface
+from tfrio._writer.copying import Copy
 from tfrio._writer.job import Job
-from tfrio.errors import Error, SchemaError
-from tfrio.ragged import Ragged
-from tfrio.schema._casting import from_tensor
+from tfrio._writer.outputs import WriteOptions
+from tfrio._writer.tables import (
+    add_table,
+    arrow_batches,
+    as_columns,
+    as_payload,
+    is_arrow,
+    is_huggingface,
+    is_table,
+    records_in,
+)
+from tfrio.errors import Error
+from tfrio.schema._description import Description
+from tfrio.schema._fields import Schema
 
-_ARROW_BYTES = 4 * BLOCK_BYTES
-
-
-def _is_from(package: str, value: Any) -> bool:
-    return any(cls.__module__.partition(".")[0] == package for cls in type(value).__mro__)
-
-
-def is_arrow(data: Any) -> bool:
-    """Whether it is an Arrow table, record batch or stream of them, from pyarrow or elsewhere."""
-    if not hasattr(data, "__arrow_c_stream__") or isinstance(data, Dataset) or is_huggingface(data):
-        return False  # a Dataset's records are copied as they are, not converted
-    has_columns = hasattr(data, "schema") or hasattr(data, "columns")
-    return has_columns and not _is_from("pandas", data)
-
-
-def is_huggingface(data: Any) -> bool:
-    """Whether it is a `Dataset` or `IterableDataset` of the `datasets` package."""
-    return _is_from("datasets", data) and hasattr(data, "features")
+Advance: TypeAlias = Callable[[int], object]
 
 
-def records_in(items: Sequence[Any]) -> int:
-    """How many records a list holds, where an Arrow batch counts for each of its rows."""
-    if items and is_arrow(items[0]):
-        return sum(item.num_rows if hasattr(item, "num_rows") else 1 for item in items)
-    return len(items)
+class Input(NamedTuple):
+    """Records that are ready to be written.
+
+    Attributes:
+        fields: Those that the job is to encode by. It infers the rest.
+        length: The number of records, if that is known.
+        feed: Gives the records to a job, and reports each amount to the function.
+        describe: Returns the description of what has been fed so far.
+        count_records: Works out the number of records, if it can, which may take a pass over them.
+    """
+
+    fields: Schema
+    length: int | None
+    feed: Callable[[Job, Advance], None]
+    describe: Callable[[], Description] = Description
+    count_records: Callable[[], int | None] = lambda: None
 
 
-def arrow_batches(data: Any) -> Iterator[Any]:
-    """An Arrow table or stream in parts of a few blocks. An empty one gives one, for its schema."""
-    from tfrio._arrow import bytes_in, pa
-
-    is_empty = True
-    is_whole = isinstance(data, pa.Table | pa.RecordBatch)
-    stream = (
-        data
-        if is_whole or isinstance(data, pa.RecordBatchReader)
-        else pa.RecordBatchReader.from_stream(data)
+def classify(data: Any, fields: Schema, options: WriteOptions, float32: bool) -> Input:
+    """Return the input for anything that `write` takes. `fields` are those that the user gave."""
+    if isinstance(data, Dataset):
+        return _from_reader(data._reader, 0, 1, fields, options, float32)
+    if isinstance(data, Batches):
+        return _from_reader(*take_rest(data), fields, options, float32)
+    if is_huggingface(data):
+        description = Description(class_names=huggingface.class_names_of(data))
+        length = len(data) if isinstance(data, Sized) else None
+        return Input(fields, length, partial(_feed_huggingface, data, fields), lambda: description)
+    if is_arrow(data):
+        feed = partial(_feed_examples, arrow_batches(data))
+        return Input(fields, getattr(data, "num_rows", None), feed)
+    if is_table(data):
+        columns, count = as_columns(data, fields)
+        return Input(fields, count, partial(_feed_columns, columns, count))
+    is_array = isinstance(data, np.ndarray) and data.dtype.kind != "O"
+    if is_array or isinstance(data, str | bytes) or not isinstance(data, Iterable):
+        raise TypeError(
+            'data is a mapping of columns such as {"x": array}, a table, an iterable of examples '
+            f"or a Dataset; not {type(data).__name__}"
+        )
+    length = records_in(data) if isinstance(data, list | tuple) else None
+    examples = Input(fields, length, partial(_feed_examples, data))
+    return (
+        examples._replace(count_records=partial(len, data)) if isinstance(data, Sized) else examples
     )
-    for table in [data] if is_whole else stream:
-        rows = max(table.num_rows * _ARROW_BYTES // max(bytes_in(table), 1), 1)
-        for start in range(0, table.num_rows, rows):
-            is_empty = False
-            yield table.slice(start, rows)
-    if is_empty:
-        yield pa.Table.from_batches([], stream.schema)
 
 
-def add_table(job: Job, table: Any) -> None:
-    """Add the rows of anything that `Writer.write_batch` takes: all of them, or none."""
-    encoder = job.encoder
+def add_record(job: Job, example: Any) -> None:
+    """Add one mapping, protobuf message or payload."""
     try:
-        if not is_arrow(table):
-            job.add_columns(*as_columns(table, encoder.declared))
-            return
-        from tfrio._arrow import from_arrow, implied_schema, pa
-
-        table = table if isinstance(table, pa.RecordBatch | pa.Table) else pa.table(table)
-        job.drain()
-        with encoder.all_or_nothing():
-            encoder.imply(implied_schema(table.schema, encoder.declared))
-            columns = from_arrow(table, encoder.declared, encoder.count, encoder.takes_spans)
-            job.add_columns(columns, table.num_rows)
+        if type(example) is dict or isinstance(example, Mapping):
+            job.add_example(example)
+        else:
+            job.add_payload(as_payload(example))
     except Error as error:
         raise job.locate(error) from None
 
 
-def is_table(data: Any) -> bool:
-    """Whether `as_columns` takes it. Anything else that is written is a series of examples."""
-    if is_arrow(data):
-        return hasattr(data, "num_rows")
-    if isinstance(data, np.ndarray):
-        return data.dtype.names is not None
-    return isinstance(data, Mapping) or (_is_from("pandas", data) and hasattr(data, "columns"))
+def _from_reader(
+    reader: Reader, start: int, multiple: int, fields: Schema, options: WriteOptions, float32: bool
+) -> Input:
+    """Return the input of a reader's records from `start`, cut down to a `multiple` of them."""
+    reader.check_ends("write()")
+    if float32:
+        known = (reader.description.schema or {}) if reader.decoding.columns is None else {}
+        known = known | (reader.decoding.schema or {})
+        fields = {n: with_float32(f) for n, f in known.items() if with_float32(f) != f} | fields
+    copy = Copy(reader, fields, options.manifest)
+
+    def feed(job: Job, advance: Advance) -> None:
+        blocks: Iterator[Block] = copy.blocks(start=start)
+        for block in regrouped(blocks, multiple, Block.join):
+            if len(block) >= multiple:
+                advance(len(block))
+                job.add_copies(Frames.around(block.payloads), copy.describe)
+
+    def count_rest(total: int | None) -> int | None:
+        return None if total is None else max(total - start, 0) // multiple * multiple
+
+    def count() -> int | None:
+        if not reader.can_reread or (start and reader.skips):
+            return None
+        return count_rest(copy.count())
+
+    length = None if reader.skips else count_rest(reader.known_length)
+    return Input({}, length, feed, copy.describe, count)
 
 
-def as_columns(table: Any, declared: Container[str]) -> tuple[Batch, int]:
-    """Columns of one length, and that length. A lone scalar repeats down its column."""
-    if not is_table(table):
-        raise TypeError(f"expected a mapping from names to columns, not {type(table).__name__}")
-    if isinstance(table, np.ndarray):
-        table = {name: table[name] for name in table.dtype.names or ()}
-    elif is_arrow(table):
-        from tfrio._arrow import from_arrow
-
-        return from_arrow(table, {}), table.num_rows
-    elif not isinstance(table, Mapping):
-        table = _frame_columns(table)
-
-    given = flattened(pair for name, value in table.items() for pair in _own_columns(name, value))
-    columns = {name: _as_column(name, value, name in declared) for name, value in given.items()}
-    lengths = {len(column): name for name, column in columns.items() if column is not None}
-    if len(lengths) > 1:
-        found = ", ".join(f"{name!r} has {length}" for length, name in lengths.items())
-        raise SchemaError(f"the columns differ in their number of rows: {found}")
-    count = next(iter(lengths), int(bool(columns)))
-    return {
-        name: _repeated(given[name], count) if c is None else c for name, c in columns.items()
-    }, count
+def _feed_huggingface(dataset: Any, fields: Schema, job: Job, advance: Advance) -> None:
+    job.encoder.imply(huggingface.implied_fields(dataset, fields))
+    _feed_examples(huggingface.examples_in(dataset, fields), job, advance)
 
 
-def _own_columns(name: str, value: Any) -> Iterable[tuple[str, Any]]:
-    """A column from Arrow or pandas as our own. A struct or a dict of columns gives several."""
-    if isinstance(value, Mapping):
-        parts = flattened([(name, value)]).items()
-        return [pair for part, column in parts for pair in _own_columns(part, column)]
-    is_arrow_series = hasattr(getattr(value, "dtype", None), "pyarrow_dtype")
-    if is_arrow_series or (hasattr(value, "null_count") and _is_from("pyarrow", value)):
-        from tfrio._arrow import from_arrow, pa
-
-        return from_arrow(
-            pa.table({name: pa.array(value) if is_arrow_series else value}), {}
-        ).items()
-    if _is_from("pandas", value) and hasattr(value, "isna"):
-        return [(name, _series_column(value))]
-    return [(name, value)]
+def _feed_examples(examples: Iterable[Any], job: Job, advance: Advance) -> None:
+    for is_payload, group in groupby(examples, _is_payload):
+        if is_payload:
+            _feed_payloads(group, job, advance)
+            continue
+        for example in group:
+            if is_arrow(example):
+                for batch in arrow_batches(example):
+                    advance(batch.num_rows)
+                    add_table(job, batch)
+            else:
+                advance(1)
+                add_record(job, example)
 
 
-def _repeated(value: Any, count: int) -> Column:
-    return (
-        np.broadcast_to(value, count)
-        if isinstance(value, np.number | np.bool_)
-        else [value] * count
-    )
+def _is_payload(example: Any) -> bool:
+    if type(example) is dict:
+        return False
+    return isinstance(example, BYTES_TYPES) or hasattr(example, "SerializeToString")
 
 
-def _as_column(name: str, value: Any, is_declared: bool) -> Column | None:
-    """The value as a column, or None if it is a scalar."""
-    if isinstance(value, (str, *BYTES_TYPES)) or is_pillow_image(value):
-        return None
-    if isinstance(value, Ragged):
-        return value
-    if isinstance(value, range):
-        return np.arange(value.start, value.stop, value.step, dtype=np.int64)
-    if hasattr(value, "__array__"):
-        try:
-            array = from_tensor(value)
-        except SchemaError as error:
-            error.feature = name
-            raise
-        return array if array.ndim else None
-    if isinstance(value, Sequence):
-        return list(value) if is_declared else _with_floats_first(list(value))
-    if hasattr(value, "__iter__"):
-        raise SchemaError(
-            f"a column is an array, a list or a Ragged, not a {type(value).__name__}", feature=name
-        )
-    return None
+def _feed_payloads(records: Iterable[Any], job: Job, advance: Advance) -> None:
+    """Check the payloads a block at a time, which is far quicker than one by one."""
+    waiting: list[bytes] = []
+    size = 0
+    try:
+        for record in records:
+            advance(1)
+            waiting.append(as_payload(record))
+            size += len(waiting[-1]) + FRAME_BYTES
+            if size >= BLOCK_BYTES:
+                full, waiting, size = waiting, [], 0
+                job.add_payloads(Block.of(full).payloads)
+    finally:  # an in-place write keeps the records that came before an exception
+        if waiting:
+            job.add_payloads(Block.of(waiting).payloads)
 
 
-def _with_floats_first(values: list[Any]) -> list[Any]:
-    """Make `[1, 2.5]` a column of floats. The field is inferred from the first value."""
-    first = next((row for row, value in enumerate(values) if value is not None), 0)
-    if (
-        values
-        and type(values[first]) is int
-        and abs(values[first]) < 2**53
-        and float in map(type, values)
-    ):
-        values[first] = float(values[first])
-    return values
+def _feed_columns(columns: Batch, count: int, job: Job, advance: Advance) -> None:
+    try:
+        chunker = Chunker(job.encoder, columns, count)
+        if len(job.sharder.sizes) > 1 and job.sharder.file.compression:
+            _feed_side_by_side(chunker, job, advance)
+            return
+        for frames in chunker.frames(0, count):
+            job.add_frames(frames)
+            advance(len(frames))
+    except Error as error:
+        raise job.locate(error) from None
 
 
-def _frame_columns(frame: Any) -> dict[str, Any]:
-    if any(name is not None for name in frame.index.names):  # a named index is data too
-        frame = frame.reset_index()
-    elif len(frame) and frame.index.inferred_type != "integer":
-        warn(
-            "the DataFrame's index has no name, so it is not written: use rename_axis() to keep it"
-        )
-    names = list(map(str, frame.columns))
-    if len(set(names)) < len(names):
-        raise SchemaError("two columns of the DataFrame have the same name")
-    return {name: series for name, (_, series) in zip(names, frame.items(), strict=True)}
-
-
-def _series_column(series: Any) -> Column:
-    dtype = series.dtype
-    if isinstance(dtype, np.dtype) and dtype.kind != "O":
-        return series.to_numpy()
-    is_missing = np.asarray(series.isna())
-    if dtype.name == "category":
-        if not len(dtype.categories):
-            return [None] * len(series)
-        values = _series_column(dtype.categories)[np.asarray(series.array.codes)]
-    elif getattr(dtype, "tz", None):
-        return series.to_numpy(f"datetime64[{dtype.unit}]")  # in UTC
-    elif dtype.kind in "biuf":
-        hidden = np.nan if dtype.kind == "f" else 0
-        values = series.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(hidden))
-    else:
-        values = series.to_numpy(object, copy=True)
-    if values.dtype != object:
-        return np.ma.MaskedArray(values, is_missing) if is_missing.any() else values
-    values[is_missing] = None
-    return values
-
-
-def as_payload(example: Any) -> bytes:
-    """The payload of a record that is given as bytes or as a protobuf message."""
-    if isinstance(example, BYTES_TYPES):
-        return bytes(example)
-    if not hasattr(example, "SerializeToString"):
-        raise SchemaError(
-            f"an example is a mapping, a protobuf message or bytes, not {type(example).__name__}"
-        )
-    return serialise_message(example)
+def _feed_side_by_side(chunker: Chunker, job: Job, advance: Advance) -> None:
+    """Feed several shards in turn. Each compresses on its own thread."""
+    ranges = list(pairwise(accumulate(job.sharder.sizes, initial=0)))
+    at_once = default_threads()
+    for first in range(0, len(ranges), at_once):
+        group = ranges[first : first + at_once]
+        files = [
+            job.sharder.next_file(ends_last=False) if first + n else job.sharder.file
+            for n in range(len(group))
+        ]
+        for blocks in zip_longest(*(chunker.frames(*rows) for rows in group)):
+            for file, frames in zip(files, blocks, strict=True):
+                if frames is not None:
+                    with job.writing():
+                        file.write(frames)
+                    advance(len(frames))
+        with job.writing():
+            for file in files:
+                job.output.end_file(file)

@@ -14,18 +14,18 @@ from typing import Any
 import numpy as np
 
 from tfrio._columns import Column
-from tfrio._description import Description
 from tfrio._example.encode.encoder import Chunker, Encoder
 from tfrio._example.encode.writer_schema import appending_schemas
 from tfrio._example.feature_lists import is_plain
-from tfrio._records.outputs import InPlaceOutput, Output, WriteOptions, open_output
 from tfrio._records.record_file import RecordFile
 from tfrio._threads import default_threads
 from tfrio._warnings import warn
 from tfrio._wire.block import BLOCK_BYTES, Frames
 from tfrio._wire.framing import FRAME_BYTES
 from tfrio._wire.ranges import Spans
+from tfrio._writer.outputs import InPlaceOutput, Output, WriteOptions, open_output
 from tfrio.errors import Error, UsageError
+from tfrio.schema._description import Description
 from tfrio.schema._fields import Schema
 
 _NOTHING = Description()

@@ -7,16 +7,16 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from tfrio._dataset.progress import progress_bar
-from tfrio._description import ClassNames, Description, check_class_names
-from tfrio._records.outputs import WriteOptions
+from tfrio._read.progress import progress_bar
 from tfrio._records.schemas import SchemaLike, given_schema
 from tfrio._row_errors import whole_number
 from tfrio._storage import StorageOptions
+from tfrio._writer.inputs import Advance, Input, classify
 from tfrio._writer.job import Job, even_sizes
-from tfrio._writer.kinds import Advance, Input, classify
+from tfrio._writer.outputs import WriteOptions
 from tfrio._writer.writer import warn_of_suffix
 from tfrio.errors import UsageError
+from tfrio.schema._description import ClassNames, Description, check_class_names
 from tfrio.schema._fields import Schema
 
 
@@ -132,7 +132,7 @@ def _settle_length(source: Input, given: int | None, is_needed: bool) -> int | N
         return given
     if source.length is not None or not is_needed:
         return source.length
-    length = source.count()
+    length = source.count_records()
     if length is None:
         raise UsageError(
             "shards needs the number of records: pass length=, or use max_records= or max_bytes="

@@ -9,15 +9,15 @@ from collections.abc import Mapping, Sequence
 from types import TracebackType
 from typing import Any, Self
 
-from tfrio._description import Description, check_class_names
 from tfrio._records.lock import LockedError
-from tfrio._records.outputs import WriteOptions
 from tfrio._records.schemas import SchemaLike, given_schema
 from tfrio._storage import StorageOptions
 from tfrio._warnings import warn
-from tfrio._writer.inputs import add_table
+from tfrio._writer.inputs import add_record
 from tfrio._writer.job import Job
-from tfrio._writer.kinds import add_record
+from tfrio._writer.outputs import WriteOptions
+from tfrio._writer.tables import add_table
+from tfrio.schema._description import Description, check_class_names
 
 _OTHER_SUFFIXES = re.compile(
     r"\.(np[yz]|parquet|parq|pq|jsonl?|ndjson|[ct]sv|tar|tgz)(\.gz)?$", re.IGNORECASE

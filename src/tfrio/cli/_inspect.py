@@ -12,7 +12,7 @@ import numpy as np
 
 import tfrio
 from tfrio._example.decode.conversion import describe_as_stored
-from tfrio._example.profile import Profile
+from tfrio._survey.profile import Profile
 from tfrio._warnings import printable, warn
 from tfrio.cli._options import reading_options, source_argument
 from tfrio.cli._terminal import counted, say, with_progress

@@ -11,7 +11,7 @@ import click
 import numpy as np
 
 import tfrio
-from tfrio._example.content import Look, look_of, look_of_payload
+from tfrio._survey.content import Look, look_of, look_of_payload
 from tfrio.cli._options import (
     columns_option,
     reading_options,

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from tfrio._example.pictures import OBJECT_PREFIX, Example, class_name, flat_values
+from tfrio._survey.pictures import OBJECT_PREFIX, Example, class_name, flat_values
 from tfrio._warnings import printable
 
 _EDGES = ("xmin", "ymin", "xmax", "ymax")

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import tfrio
-from tfrio._example.pictures import (
+from tfrio._records.publish import Destination
+from tfrio._row_errors import with_nearest_keys
+from tfrio._storage import locate
+from tfrio._survey.pictures import (
     image_feature,
     label_feature,
     other_formats_in,
     picture_of,
     thumbnail,
 )
-from tfrio._records.publish import Destination
-from tfrio._row_errors import with_nearest_keys
-from tfrio._storage import locate
 from tfrio.cli._options import (
     overwrite_option,
     reading_options,

@@ -13,7 +13,7 @@ from typing import BinaryIO
 import click
 
 from tfrio import Dataset
-from tfrio._dataset.progress import Progress
+from tfrio._read.progress import Progress
 from tfrio._warnings import printable
 
 

@@ -13,10 +13,10 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from tfrio import Dataset, FormatError
-from tfrio._dataset.plan import OnError
 from tfrio._limits import MAX_RECORD_BYTES
 from tfrio._read.auto import with_auto_schema
 from tfrio._read.opening import is_auto
+from tfrio._read.plan import OnError
 from tfrio._records.schemas import SchemaLike
 from tfrio._row_errors import whole_number
 from tfrio._storage import PathLike, StorageOptions, checked_compression, locate

@@ -16,8 +16,8 @@ from pathlib import PurePath
 from typing import IO, TypeAlias
 
 from tfrio import Dataset, Error, SchemaError
-from tfrio._dataset.progress import Progress
 from tfrio._hints import hinted
+from tfrio._read.progress import Progress
 from tfrio._storage import SetName, Store, locate, name_of, write_file
 from tfrio._storage.names import is_hidden, is_manifest
 from tfrio._warnings import warn

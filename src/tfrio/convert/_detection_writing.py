@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tfrio import Dataset
-from tfrio._example.pictures import Example, flat_values
 from tfrio._hints import hinted
+from tfrio._survey.pictures import Example, flat_values
 from tfrio._warnings import warn
 from tfrio.convert import _exif
 from tfrio.convert._boxes import (

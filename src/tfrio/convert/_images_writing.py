@@ -14,7 +14,8 @@ import numpy as np
 
 from tfrio import Array, Bytes, Dataset, Error, Image, SchemaError, Text
 from tfrio._example.images import check_encodable, encode_image, open_image
-from tfrio._example.pictures import (
+from tfrio._hints import hinted
+from tfrio._survey.pictures import (
     class_name,
     flat_values,
     image_feature,
@@ -22,7 +23,6 @@ from tfrio._example.pictures import (
     other_formats_in,
     picture_of,
 )
-from tfrio._hints import hinted
 from tfrio._warnings import warn
 from tfrio.convert._folders import DistinctNames, as_text, put, safe_name
 from tfrio.convert._images_reading import (

@@ -34,7 +34,6 @@ from numpy.lib import format as npy
 
 from tfrio import Array, Dataset, Error, FormatError, Image, Ragged, SchemaError, Steps, Text
 from tfrio._columns import Batch, mark_missing, valid_rows
-from tfrio._description import common_schema
 from tfrio._hints import hinted
 from tfrio._limits import parse_json
 from tfrio._warnings import warn
@@ -57,6 +56,7 @@ from tfrio.convert._table import (
     warn_of_class_names,
 )
 from tfrio.convert._views import with_schema
+from tfrio.schema._description import common_schema
 from tfrio.schema._fields import Field, is_fixed, leaf_of, undecoded
 from tfrio.schema._json import from_document, to_document
 

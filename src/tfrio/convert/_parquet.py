@@ -9,7 +9,6 @@ from typing import IO, Any
 
 from tfrio import Dataset, Error, FormatError, Text, _arrow
 from tfrio._columns import Batch, missing_rows
-from tfrio._description import common_schema
 from tfrio._limits import parse_json
 from tfrio._read.arrow import record_batches
 from tfrio._row_errors import import_extra
@@ -23,6 +22,7 @@ from tfrio.convert._table import (
     in_chunks,
     is_under,
 )
+from tfrio.schema._description import common_schema
 from tfrio.schema._fields import Schema
 
 pa = import_extra("pyarrow", "arrow")

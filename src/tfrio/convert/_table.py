@@ -13,13 +13,13 @@ from typing import Any
 
 from tfrio import Dataset, Ragged, SchemaError
 from tfrio._columns import Batch, Column, ragged_of_width, with_values
-from tfrio._dataset.plan import OnError
-from tfrio._description import Description, check_class_names, merge_all
+from tfrio._read.plan import OnError
 from tfrio._row_errors import with_nearest_keys
 from tfrio._storage import PathLike, StorageOptions
 from tfrio._warnings import warn
 from tfrio._wire.ranges import Spans, object_array
 from tfrio.errors import UsageError
+from tfrio.schema._description import Description, check_class_names, merge_all
 from tfrio.schema._fields import Field, Schema, leaf_of
 
 CHUNK_BYTES = 1 << 23  # how much array data is read at once

@@ -14,7 +14,6 @@ from typing import Any
 
 import tfrio
 from tfrio import Bytes, Dataset, Image, SchemaError
-from tfrio._description import common_schema
 from tfrio._example.resolve_encodings import resolve_encodings
 from tfrio._tfds.folder import FEATURES, INFO, LABELS
 from tfrio._tfds.writing import Layout, info_file
@@ -24,6 +23,7 @@ from tfrio.convert._images_writing import find_image, find_label
 from tfrio.convert._table import ConvertOptions, Misuse
 from tfrio.convert._tfrecord import described
 from tfrio.convert._views import with_schema
+from tfrio.schema._description import common_schema
 from tfrio.schema._fields import Schema, leaf_of, stored_key, undecoded
 
 _VERSION = re.compile(r"[0-9]+\.[0-9]+\.[0-9]+")

@@ -9,20 +9,20 @@ from typing import Any
 
 import tfrio
 from tfrio import Dataset, Error, FormatError, SchemaError, Text
-from tfrio._dataset.progress import progress_bar
-from tfrio._description import Description, common_schema
 from tfrio._example.decode.schemaless import no_such_column
 from tfrio._example.encode.infer import with_float32
 from tfrio._hints import hinted
-from tfrio._records.outputs import WriteOptions
+from tfrio._read.progress import progress_bar
 from tfrio._warnings import warn
 from tfrio._writer.job import even_sizes
+from tfrio._writer.outputs import WriteOptions
 from tfrio._writer.write import write_data, writing
 from tfrio.convert._files import Dest
 from tfrio.convert._formats import Format
 from tfrio.convert._splits import Splits
 from tfrio.convert._table import ConvertOptions, Table, decoded_text, is_under
 from tfrio.convert._views import has_records, with_schema, with_stored_parts
+from tfrio.schema._description import Description, common_schema
 from tfrio.schema._fields import leaf_of
 
 TIPS = logging.getLogger("tfrio.convert")

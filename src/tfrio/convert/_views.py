@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tfrio import Dataset
-from tfrio._dataset.progress import Progress
 from tfrio._read import auto
 from tfrio._read.decoding import Decoding
+from tfrio._read.progress import Progress
 from tfrio.schema._fields import Schema
 
 

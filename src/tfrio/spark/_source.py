@@ -15,10 +15,10 @@ from pyspark.sql.types import StructType
 
 import tfrio
 from tfrio._arrow import ArrowField, arrow_schema, implied_field, is_binary, pa, recorded_field
-from tfrio._dataset.files import Files
 from tfrio._example.decode.schemaless import STEPS_SUFFIX, no_such_column
 from tfrio._read.arrow import record_batches
 from tfrio._read.auto import survey_records, with_stored_parts
+from tfrio._read.files import Files
 from tfrio._read.reader import FileFacts
 from tfrio._records.schemas import SchemaLike
 from tfrio._warnings import warn

@@ -22,15 +22,15 @@ from pyspark.sql.types import StructType
 
 import tfrio
 from tfrio._arrow import arrow_schema, from_arrow, implied_schema, pa, recorded_field
-from tfrio._description import Description, common_schema
 from tfrio._example.encode.encoder import Chunker, Encoder
 from tfrio._example.feature_lists import is_plain
-from tfrio._records.outputs import Existing, Output
 from tfrio._records.publish import Destination, Staged
 from tfrio._records.record_file import RecordFile
 from tfrio._storage import SetName, StorageOptions, backup_name, is_companion, locate
 from tfrio._writer.job import Sharder
+from tfrio._writer.outputs import Existing, Output
 from tfrio.errors import Error, SchemaError, UsageError
+from tfrio.schema._description import Description, common_schema
 from tfrio.schema._fields import Schema
 from tfrio.spark._options import SparkOptions
 from tfrio.spark._types import exchanged_schema, mark_wall_clocks

@@ -20,11 +20,11 @@ from typing import TYPE_CHECKING, Any
 
 import tfrio
 from tfrio._columns import examples_of
-from tfrio._dataset.batches import Cursor
-from tfrio._dataset.plan import Plan
-from tfrio._dataset.views import Range, Shard
+from tfrio._read.batches import Cursor
+from tfrio._read.plan import Plan
 from tfrio._read.reader import Reader
 from tfrio._read.resume import Resumption, cursor_at, name_epoch
+from tfrio._read.views import Range, Shard
 from tfrio._row_errors import import_extra, whole_number
 from tfrio._warnings import warn
 from tfrio.errors import UsageError

@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 
-from tfrio._dataset.batches import Cursor
+from tfrio._read.batches import Cursor
 from tfrio._read.resume import Resumption, cursor_at
 
 # The places in the shared tensor. After these comes a flag for each worker, which says that the

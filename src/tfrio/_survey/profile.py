@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from tfrio._example.content import Look, look_of, look_of_payload
 from tfrio._example.decode.schemaless import names_of
 from tfrio._example.feature_lists import (
     BYTES,
@@ -26,9 +25,10 @@ from tfrio._example.feature_lists import (
     features_of,
     key_of,
 )
-from tfrio._example.inference import Extent, FeatureSurvey, Survey
 from tfrio._example.parse import parse
 from tfrio._row_errors import BadRows
+from tfrio._survey.content import Look, look_of, look_of_payload
+from tfrio._survey.inference import Extent, FeatureSurvey, Survey
 from tfrio._wire.ranges import Flags, Spans, Values, offsets_from_lengths
 from tfrio.schema._fields import Array, Field, Schema, leaf_of
 

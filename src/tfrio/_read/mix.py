@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfrio._dataset.plan import ENDLESS, Effort, EpochEffect, Plan, Run, skip_records
-from tfrio._dataset.views import fetched_blocks
 from tfrio._read.combining import Combination
 from tfrio._read.draws import Draws
+from tfrio._read.plan import ENDLESS, Effort, EpochEffect, Plan, Run, skip_records
+from tfrio._read.views import fetched_blocks
 from tfrio._records.window import Pace
 from tfrio._wire.block import Block
 from tfrio._wire.ranges import Ints

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from tfrio._dataset.files import Root
-from tfrio._dataset.permutation import choices, key_of, shuffled_range
-from tfrio._dataset.plan import Plan, Run, skip_records
-from tfrio._dataset.views import Shuffled
+from tfrio._read.files import Root
+from tfrio._read.permutation import choices, key_of, shuffled_range
+from tfrio._read.plan import Plan, Run, skip_records
+from tfrio._read.views import Shuffled
 from tfrio._records.window import Pace
 from tfrio._wire.block import BLOCK_BYTES, Block
 from tfrio._wire.ranges import Ints, Values, object_array

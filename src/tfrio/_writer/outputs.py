@@ -17,7 +17,6 @@ from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from tfrio._description import Description, merge_all
 from tfrio._hints import hinted
 from tfrio._records import data_file
 from tfrio._records.data_file import ChangedError, DataFile, Mark, ReadOptions
@@ -33,6 +32,7 @@ from tfrio._storage.objects import ObjectSink
 from tfrio._storage.store import File, Sink, fill
 from tfrio._wire.block import BLOCK_BYTES, Block, Frames
 from tfrio.errors import UsageError
+from tfrio.schema._description import Description, merge_all
 
 # Adding a shard to a set with `-of-` names renames all the others, so many small appends would take
 # quadratic time. From this many shards on, they extend the last one until it has this many bytes.

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
-from tfrio._dataset.files import Files
-from tfrio._dataset.plan import Effort, Plan
+from tfrio._read.files import Files
+from tfrio._read.plan import Effort, Plan
 from tfrio._records.data_file import DataFile
 from tfrio._wire.block import Block
 from tfrio._wire.framing import FRAME_BYTES

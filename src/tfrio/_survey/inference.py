@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from tfrio._columns import known_width
-from tfrio._example.content import Content
 from tfrio._example.decode.schemaless import make_field, make_plain_leaf, names_of, tight_shape
 from tfrio._example.feature_lists import (
     BYTES,
@@ -23,6 +22,7 @@ from tfrio._example.feature_lists import (
     Lists,
     StepLists,
 )
+from tfrio._survey.content import Content
 from tfrio._wire.ranges import Values
 from tfrio.schema._fields import Leaf, Schema, Shape
 

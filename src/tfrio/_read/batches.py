@@ -10,8 +10,8 @@ from typing import TypeAlias
 import numpy as np
 
 from tfrio._columns import Batch, GrowingTable, dicts_of, join_pieces, split
-from tfrio._dataset.decoding import DecodedBlock
 from tfrio._example.decode.decoder import DecodedColumns, Decoder
+from tfrio._read.loop import DecodedBlock
 from tfrio._wire.block import regrouped
 from tfrio._wire.ranges import Ints
 

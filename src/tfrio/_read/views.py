@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from tfrio._dataset.permutation import key_of, permute, permute_one
-from tfrio._dataset.plan import ENDLESS, Effort, EpochEffect, Plan, Run, skip_records
+from tfrio._read.permutation import key_of, permute, permute_one
+from tfrio._read.plan import ENDLESS, Effort, EpochEffect, Plan, Run, skip_records
 from tfrio._records.data_file import DataFile
 from tfrio._warnings import warn
 from tfrio._wire.block import Block

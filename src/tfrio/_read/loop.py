@@ -14,11 +14,11 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from tfrio._columns import bytes_in, integer_bytes_in, objects_in
-from tfrio._dataset.plan import Plan, Run
 from tfrio._example.decode.decoder import DecodedColumns
 from tfrio._example.decode.images import image_threads
 from tfrio._example.decode.schemaless import MixedKinds
 from tfrio._example.feature_lists import TooSparse
+from tfrio._read.plan import Plan, Run
 from tfrio._records.data_file import DataFile
 from tfrio._records.framer import Loss
 from tfrio._row_errors import BadRows

@@ -9,11 +9,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from tfrio._dataset.files import FileRange, Files, Root
-from tfrio._dataset.filtering import Filter
-from tfrio._dataset.plan import Plan
-from tfrio._dataset.views import Range, Repeat
 from tfrio._read.concat import Concat
+from tfrio._read.files import FileRange, Files, Root
+from tfrio._read.filtering import Filter
+from tfrio._read.plan import Plan
+from tfrio._read.views import Range, Repeat
 from tfrio._records.data_file import Mark
 from tfrio._records.index import Locator
 from tfrio._wire.ranges import Ints

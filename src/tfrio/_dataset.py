@@ -6,25 +6,25 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 from tfrio._columns import Batch
-from tfrio._dataset import splits
-from tfrio._dataset.buffer_shuffle import BufferShuffle
-from tfrio._dataset.filtering import Condition, filtered
-from tfrio._dataset.mix import Mix
-from tfrio._dataset.plan import ENDLESS, Effort, OnError, Plan, check_on_error, digest
-from tfrio._dataset.views import Range, Repeat, Shard, Shuffle
 from tfrio._hints import hinted
 from tfrio._limits import MAX_RECORD_BYTES
+from tfrio._read import splits
 from tfrio._read.access import fetch_item, refuse_access
 from tfrio._read.auto import choose_decoding, select_fields, survey_records
+from tfrio._read.buffer_shuffle import BufferShuffle
 from tfrio._read.choosing import divide_at_random, find_distinct
 from tfrio._read.combining import combine_readers
 from tfrio._read.concat import Concat
 from tfrio._read.decoding import Decoding
 from tfrio._read.draws import Draws, reduce_weights
+from tfrio._read.filtering import Condition, filtered
+from tfrio._read.mix import Mix
 from tfrio._read.opening import open_reader
+from tfrio._read.plan import ENDLESS, Effort, OnError, Plan, check_on_error, digest
 from tfrio._read.reader import Reader
 from tfrio._read.resume import Batches
 from tfrio._read.selection import Select, select
+from tfrio._read.views import Range, Repeat, Shard, Shuffle
 from tfrio._records.data_file import ReadOptions
 from tfrio._records.schemas import SchemaLike
 from tfrio._row_errors import whole_number
@@ -96,7 +96,7 @@ class Dataset:
 
     def _repr_html_(self) -> str:
         """Return what a notebook shows: the fields and the first few rows."""
-        from tfrio._dataset.notebook import render_html  # it loads Pillow
+        from tfrio._read.notebook import render_html  # it loads Pillow
 
         return render_html(self._reader, f"<{self._describe_records()}>")
 

@@ -15,14 +15,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tfrio._dataset.files import Root
-from tfrio._dataset.plan import Effort, Plan
-from tfrio._dataset.views import Range, Repeat, fetched_blocks
-from tfrio._example.content import Look, look_of, look_of_payload
-from tfrio._example.pictures import Example, class_name, flat_values, picture_of, thumbnail
 from tfrio._read.auto import survey_records
 from tfrio._read.decoding import Decoding
+from tfrio._read.files import Root
+from tfrio._read.plan import Effort, Plan
 from tfrio._read.reader import Reader
+from tfrio._read.views import Range, Repeat, fetched_blocks
+from tfrio._survey.content import Look, look_of, look_of_payload
+from tfrio._survey.pictures import Example, class_name, flat_values, picture_of, thumbnail
 from tfrio._warnings import printable
 from tfrio._wire.block import Block
 from tfrio.errors import Error, FormatError

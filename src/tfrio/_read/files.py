@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfrio._dataset.plan import Effort, Plan, Run, digest, skip_records
-from tfrio._dataset.views import Range, fetch_by_group
+from tfrio._read.plan import Effort, Plan, Run, digest, skip_records
+from tfrio._read.views import Range, fetch_by_group
 from tfrio._records.data_file import DataFile, Mark, make_copies
 from tfrio._records.fetch import Request, fetch, fetch_one
 from tfrio._records.framer import Loss

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from tfrio._columns import Batch, is_masked
-from tfrio._dataset.decoding import DecodedBlock, DecodeLoop
-from tfrio._dataset.plan import ENDLESS, Effort, EpochEffect, HeldLosses, Plan, Run, skip_records
-from tfrio._dataset.views import Range, Repeat, Shuffled, View, stream_positions
 from tfrio._read.decoding import Decoding
+from tfrio._read.loop import DecodedBlock, DecodeLoop
+from tfrio._read.plan import ENDLESS, Effort, EpochEffect, HeldLosses, Plan, Run, skip_records
+from tfrio._read.views import Range, Repeat, Shuffled, View, stream_positions
 from tfrio._records.framer import Loss
 from tfrio._wire.block import Block
 from tfrio._wire.ranges import Flags, Ints

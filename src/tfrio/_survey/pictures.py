@@ -19,8 +19,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from tfrio._example.content import look_of, tensor_in
 from tfrio._example.images import load_image, open_image
+from tfrio._survey.content import look_of, tensor_in
 from tfrio._wire.ranges import Values
 from tfrio.errors import Error
 from tfrio.ragged import Ragged

@@ -1,1 +1,0 @@
-"""Reading: `open`, `Dataset`, the views that choose and order records, batches and resuming."""
