@@ -143,6 +143,7 @@ def _showing_tips() -> Iterator[None]:
     type=click.Choice(["apply", "ignore"]),
     help="Detection: whether boxes were drawn on images as EXIF turns them.",
 )
+@click.option("--masks", is_flag=True, help="COCO: convert the objects' masks too.")
 @click.option("--image", metavar="KEY", help="The feature that holds the images to export.")
 @click.option("--label", metavar="KEY", help="The feature that holds their classes.")
 @click.option("--tfds-split", metavar="NAME", help="Which split of a TFDS folder to read.")

@@ -92,6 +92,7 @@ def convert(
     images: PathLike | None = None,
     label_map: PathLike | None = None,
     exif: Literal["apply", "ignore"] | None = None,
+    masks: bool = False,
     embed: Iterable[str] = (),
     image: str | None = None,
     label: str | None = None,
@@ -133,6 +134,7 @@ def convert(
         label_map: A `label_map.pbtxt` that fixes the class ids of a detection set.
         exif: Whether boxes were drawn on the image as its EXIF tag turns it, where the annotations
             leave that open.
+        masks: Also convert COCO's polygons and RLE, as `image/object/mask`.
         embed: Columns of paths. Each path is replaced by the bytes of its file.
         image, label: The features that hold the image and its class, for formats that need them.
         tfds_split: Which split of a TFDS folder to read, as `tfrio.open`'s `split`.
@@ -157,6 +159,7 @@ def convert(
         images=images,
         label_map=label_map,
         exif=exif,
+        masks=masks,
         on_error=on_error,
         embed=_strings(embed),
         image=image,

@@ -92,6 +92,7 @@ _SHARDS = ("shards", "max_bytes")
 _TAR = r"\.(tar(\.(gz|bz2|xz))?|tgz)$"
 _TABLE = ("float32", "embed", "images")
 _TEXT = (*_TABLE, "encoding")
+_ANNOTATIONS = ("images", "label_map", "float32", "encoding", "exif")
 
 _ROWS = [
     Format(
@@ -166,14 +167,14 @@ _ROWS = [
             reader=f"_{name}.read",
             writer=f"_{name}.write",
             writes=Writes.FOLDERS,
-            read_options=("images", "label_map", "float32", "encoding", "exif"),
+            read_options=(*_ANNOTATIONS, *own),
             belongs=f"_{name}.belongs",
             shared_files=("data.yaml",) if name == "yolo" else (),
-            write_options=("label_map", "image", "images"),
+            write_options=("label_map", "image", "images", *own),
             reads_folder=True,
             has_parts=True,
         )
-        for name in ("coco", "voc", "yolo")
+        for name, own in {"coco": ("masks",), "voc": (), "yolo": ()}.items()
     ),
     Format(
         "webdataset",

@@ -61,6 +61,7 @@ class ConvertOptions:
     images: PathLike | None = None
     label_map: PathLike | None = None
     exif: str | None = None
+    masks: bool = False
     on_error: OnError = "raise"
     embed: Sequence[str] = ()
     image: str | None = None
