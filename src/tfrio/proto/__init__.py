@@ -4,7 +4,9 @@ from tfrio.proto._pool import message_class as _message_class
 
 __all__ = [
     "BytesList",
+    "Event",
     "Example",
+    "ExampleListWithContext",
     "Feature",
     "FeatureList",
     "FeatureLists",
@@ -17,7 +19,9 @@ __all__ = [
 ]
 
 BytesList = _message_class("tensorflow.BytesList")
+Event = _message_class("tensorflow.Event")
 Example = _message_class("tensorflow.Example")
+ExampleListWithContext = _message_class("tensorflow.serving.ExampleListWithContext")
 Feature = _message_class("tensorflow.Feature")
 FeatureList = _message_class("tensorflow.FeatureList")
 FeatureLists = _message_class("tensorflow.FeatureLists")
