@@ -26,7 +26,7 @@ from tfrio.errors import (
     UsageError,
 )
 from tfrio.ragged import Ragged
-from tfrio.schema import Array, Bytes, Image, Steps, Text
+from tfrio.schema import Array, Bytes, Image, Message, Steps, Text
 
 __version__ = "0.2.0"
 
@@ -40,6 +40,7 @@ __all__ = [
     "FormatError",
     "Image",
     "LimitError",
+    "Message",
     "Ragged",
     "SchemaError",
     "Steps",

@@ -115,6 +115,8 @@ def combine_readers(readers: Sequence[Reader], plan: Plan, widens: bool) -> Read
 def _merge_decodings(decodings: list[Decoding], widens: bool) -> Decoding:
     first = decodings[0]
     for number, decoding in enumerate(decodings):
+        if (decoding.is_message or first.is_message) and decoding.schema != first.schema:
+            raise _disagree(number, f"they have {first.schema} and {decoding.schema}")
         if (decoding.schema is None) != (first.schema is None):
             raise _disagree(number, 'only one of them has a schema, which "auto" would infer')
         if decoding.needed_assembly != first.needed_assembly:
@@ -123,6 +125,8 @@ def _merge_decodings(decodings: list[Decoding], widens: bool) -> Decoding:
             raise _disagree(number, "they give different columns")
         if (decoding.stored or {}) != (first.stored or {}):
             raise _disagree(number, "they are converted from different stored dtypes")
+    if first.is_message:
+        return first
     is_narrowed = any(decoding.columns is not None for decoding in decodings)
     if first.schema is None or first.needed_assembly:
         return next((d for d in decodings if d.columns is not None), first)

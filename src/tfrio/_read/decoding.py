@@ -10,10 +10,11 @@ from typing import Any, Protocol
 
 from tfrio._example.decode.decoder import Decoder, SchemaDecoder
 from tfrio._example.decode.schemaless import SchemalessDecoder
+from tfrio._example.messages import MessageCodec
 from tfrio._read.columns import select_names
 from tfrio._read.expected import ExpectedKeys
 from tfrio.errors import SchemaError
-from tfrio.schema._fields import Schema, undecoded
+from tfrio.schema._fields import Schema, find_message, undecoded
 
 
 class Assembly(Protocol):
@@ -87,6 +88,11 @@ class Decoding:
         names = self.fields if self.columns is None else self.columns
         return {name: self.fields[name] for name in names}
 
+    @property
+    def is_message(self) -> bool:
+        """Whether the one field is a `Message`, so that the records need not be Examples."""
+        return find_message(self.fields) is not None
+
     @cached_property
     def _selected_assembly(self) -> Assembly | None:
         if self.assembly is None or self.columns is None:
@@ -111,6 +117,8 @@ class Decoding:
         known = self.assembly.names if self.assembly else self.fields
         if known is not None:
             names = select_names(names, known)
+        if self.is_message:
+            return self  # a record has no parts to leave out
         return replace(self, columns=tuple(names), expected=None)
 
     def with_schema(self, schema: Schema | None) -> Decoding:
@@ -146,6 +154,9 @@ class Decoding:
             return SchemalessDecoder(self.columns, by_example)
         if self.needed_assembly:
             return self.needed_assembly.new_decoder()
+        codec = MessageCodec.for_schema(schema)
+        if codec:
+            return codec
         guard = self.expected.decode if self.expected else None
         return SchemaDecoder(schema, self.fields, self.stored, guard)
 
@@ -159,5 +170,8 @@ class Decoding:
             return lambda payload: None
         if schema is None:
             return one_record.schemaless_decoder(self.columns)
+        codec = MessageCodec.for_schema(schema)
+        if codec:
+            return codec.decode_one
         allows_other_keys = self.expected is None
         return one_record.schema_decoder(schema, allows_other_keys, self.stored)

@@ -18,6 +18,7 @@ from tfrio._columns import Column, missing_rows, present_rows
 from tfrio._read.permutation import random_bits, scramble
 from tfrio._wire.ranges import Ints, Values
 from tfrio.ragged import Ragged
+from tfrio.schema._message_classes import is_message
 
 _LANE_KEYS = np.array([[0x243F6A8885A308D3], [0x13198A2E03707344]], np.uint64)  # digits of pi
 _SHORT_BYTES = 64  # a longer string is replaced by its digest, which C works out more quickly
@@ -58,6 +59,8 @@ def _hash_present(column: Column) -> Values:
         return _hash_strings(column.tolist())
     if isinstance(column[0], str):
         return _hash_strings([text.encode() for text in column.tolist()])
+    if is_message(column[0]):  # the order of its fields in the record does not matter
+        return _hash_strings([m.SerializePartialToString(deterministic=True) for m in column])
     return np.concatenate([_hash_array(item) for item in column], axis=1)
 
 

@@ -69,10 +69,13 @@ def _render_body(reader: Reader) -> str:
     blocks = _collect_until_failure(_read_head(head), remarks)
     if not blocks:
         return _table(schema or {}, [], {}) + _note(" ".join(remarks) or "There are no records.")
+    if reader.decoding.is_message:
+        return _table(schema or {}, [], {}) + _other_messages(blocks) + _note(" ".join(remarks))
     if schema is None:
         try:
             survey = survey_records(head, content=True, blocks=blocks)
         except FormatError:
+            remarks.insert(0, "These records are not Examples. tfrio.Message reads them.")
             return _other_messages(blocks) + _note(" ".join(remarks))
         schema = survey.schema(optional_scalars=True, is_complete=False)
         head = head.with_decoding(Decoding(schema))
@@ -147,8 +150,7 @@ def _other_messages(blocks: list[Block]) -> str:
         _line("td", [str(number), _text(_described(payload, look_of_payload(payload)))])
         for number, payload in enumerate(payloads)
     ]
-    remark = "These records are not Examples. records() gives their bytes."
-    return f"<table>{''.join(lines)}</table>{_note(remark)}"
+    return f"<table>{''.join(lines)}</table>"
 
 
 def _cell(example: Example, name: str, is_steps: bool, classes: Sequence[str]) -> str:

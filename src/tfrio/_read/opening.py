@@ -64,7 +64,9 @@ def open_reader(
 
     if given is not None:
         decoding = Decoding(given).select(columns)
-        decoding = replace(decoding, stored=_find_conversions(decoding.schema or {}, descriptions))
+        if not decoding.is_message:
+            stored = _find_conversions(decoding.schema or {}, descriptions)
+            decoding = replace(decoding, stored=stored)
     elif refusal or description.disputed_fields:
         decoding = Decoding(refusal=refusal or _find_refusal(description)).select(columns)
     else:

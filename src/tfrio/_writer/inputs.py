@@ -9,11 +9,12 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tfrio._columns import Batch
+from tfrio._columns import Batch, rows_of
 from tfrio._dataset import Dataset
 from tfrio._example.encode.encoder import Chunker
 from tfrio._example.encode.from_values import BYTES_TYPES
 from tfrio._example.encode.infer import with_float32
+from tfrio._read.decoding import Decoding
 from tfrio._read.reader import Reader
 from tfrio._read.resume import Batches, take_rest
 from tfrio._threads import default_threads
@@ -33,9 +34,9 @@ from tfrio._writer.tables import (
     is_table,
     records_in,
 )
-from tfrio.errors import Error
+from tfrio.errors import Error, SchemaError
 from tfrio.schema._description import Description
-from tfrio.schema._fields import Schema
+from tfrio.schema._fields import Schema, find_message
 
 Advance: TypeAlias = Callable[[int], object]
 
@@ -82,9 +83,9 @@ def classify(data: Any, fields: Schema, options: WriteOptions, float32: bool) ->
         )
     length = records_in(data) if isinstance(data, list | tuple) else None
     examples = Input(fields, length, partial(_feed_examples, data))
-    return (
-        examples._replace(count_records=partial(len, data)) if isinstance(data, Sized) else examples
-    )
+    if isinstance(data, Sized):
+        return examples._replace(count_records=partial(len, data))
+    return examples
 
 
 def add_record(job: Job, example: Any) -> None:
@@ -92,6 +93,8 @@ def add_record(job: Job, example: Any) -> None:
     try:
         if type(example) is dict or isinstance(example, Mapping):
             job.add_example(example)
+        elif job.message:
+            job.add_message(example)
         else:
             job.add_payload(as_payload(example))
     except Error as error:
@@ -103,7 +106,11 @@ def _from_reader(
 ) -> Input:
     """Return the input of a reader's records from `start`, cut down to a `multiple` of them."""
     reader.check_ends("write()")
-    if float32:
+    if find_message(fields):
+        if reader.decoding.columns is not None:
+            raise SchemaError("a Message is the whole record, but the dataset has columns=")
+        reader, fields = reader.with_decoding(Decoding(fields)), {}
+    if float32 and not reader.decoding.is_message:
         known = (reader.description.schema or {}) if reader.decoding.columns is None else {}
         known = known | (reader.decoding.schema or {})
         fields = {n: with_float32(f) for n, f in known.items() if with_float32(f) != f} | fields
@@ -135,7 +142,7 @@ def _feed_huggingface(dataset: Any, fields: Schema, job: Job, advance: Advance) 
 
 def _feed_examples(examples: Iterable[Any], job: Job, advance: Advance) -> None:
     for is_payload, group in groupby(examples, _is_payload):
-        if is_payload:
+        if is_payload and not job.message:
             _feed_payloads(group, job, advance)
             continue
         for example in group:
@@ -173,6 +180,11 @@ def _feed_payloads(records: Iterable[Any], job: Job, advance: Advance) -> None:
 
 def _feed_columns(columns: Batch, count: int, job: Job, advance: Advance) -> None:
     try:
+        if job.message:
+            for value in rows_of(job.message.take_value(columns)):
+                job.add_message(value)
+                advance(1)
+            return
         chunker = Chunker(job.encoder, columns, count)
         if len(job.sharder.sizes) > 1 and job.sharder.file.compression:
             _feed_side_by_side(chunker, job, advance)

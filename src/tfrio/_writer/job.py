@@ -7,16 +7,17 @@ through the `Encoder` to the `Sharder`, which decides the file that each record 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from tfrio._columns import Column
+from tfrio._columns import Column, rows_of
 from tfrio._example.encode.encoder import Chunker, Encoder
 from tfrio._example.encode.writer_schema import appending_schemas
 from tfrio._example.feature_lists import is_plain
+from tfrio._example.messages import MessageCodec
 from tfrio._records.record_file import RecordFile
 from tfrio._threads import default_threads
 from tfrio._warnings import warn
@@ -66,6 +67,10 @@ class Job:
         self._has_opaque = bool(self.records_before and self._old.schema is None)
         self._has_copies = False
         self._flushed: Description | None = None
+        # Under a `Message`, each value becomes a payload, and the encoder has no fields of its own.
+        self.message = MessageCodec.for_schema(schema)
+        if self.message:
+            schema = {}
         declared, inferred = appending_schemas(schema, self._old.schema)
         self.encoder = Encoder(declared, inferred, default_threads(), self.records_before, float32)
         # Data that is changed in place stays as it is until there is something to write.
@@ -107,11 +112,37 @@ class Job:
         return error
 
     def add_example(self, example: Mapping[str, Any]) -> None:
+        if self.message:
+            with self._name_record(self.encoder.count):
+                value = self.message.take_value(example)
+            self.add_message(value)
+            return
         if self._payloads:
             self.drain()
         self.encoder.add(example)
         if self.encoder.is_full:
             self.drain()
+
+    def add_message(self, value: object) -> None:
+        """Add a value of the schema's `Message` field."""
+        [payload] = self._encode_messages([value])
+        self.add_payload(payload)
+
+    def _encode_messages(self, values: Iterable[object]) -> list[bytes]:
+        assert self.message is not None
+        payloads = []
+        for record, value in enumerate(values, self.encoder.count):
+            with self._name_record(record):
+                payloads.append(self.message.encode(value))
+        return payloads
+
+    @contextmanager
+    def _name_record(self, record: int) -> Iterator[None]:
+        try:
+            yield
+        except Error as error:
+            error.record = record
+            raise
 
     def add_payload(self, payload: bytes) -> None:
         if not self._payloads:
@@ -154,6 +185,12 @@ class Job:
     def add_columns(self, columns: Mapping[str, Column], count: int) -> None:
         """Add all of the rows or none. They are all encoded before any is written."""
         self.drain()
+        if self.message:
+            payloads = Spans.of(self._encode_messages(rows_of(self.message.take_value(columns))))
+            with self.encoder.all_or_nothing():
+                self._has_opaque |= not self.encoder.admit_all(payloads)
+            self.add_frames(Frames.around(payloads))
+            return
         with self.encoder.all_or_nothing():
             blocks = list(Chunker(self.encoder, columns, count).frames(0, count))
         for frames in blocks:

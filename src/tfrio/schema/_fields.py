@@ -15,6 +15,13 @@ from numpy.typing import DTypeLike
 from tfrio._limits import MAX_ARRAY_BYTES, MAX_IMAGE_PIXELS, MAX_RANK
 from tfrio.errors import LimitError, SchemaError
 from tfrio.schema._casting import cast_value, check_is_numpy_dtype
+from tfrio.schema._message_classes import (
+    MessageClass,
+    Recipe,
+    is_message_class,
+    load_class,
+    make_portable,
+)
 
 Shape: TypeAlias = tuple[int | str | None, ...]
 ShapeLike: TypeAlias = int | Sequence[int | str | None]
@@ -284,6 +291,34 @@ class Steps(Field):
         return [self.field._checked_default(step) for step in default]
 
 
+class Message(Field):
+    """The whole record, for files that hold something other than Examples.
+
+    It is its schema's only field, and no manifest stores it. A batch is an object array.
+
+    Args:
+        cls: The protobuf class that parses each record. With None, a record is given as `bytes`.
+    """
+
+    _PARAMETERS: ClassVar = {"cls": None}
+    cls: type[Any] | None
+
+    def __init__(self, cls: type[Any] | None = None) -> None:
+        if cls is not None and not is_message_class(cls):
+            raise SchemaError(f"Message takes a protobuf class or None, not {cls!r:.60}")
+        self._set(None, False, None, cls=cls, _portable=cls and make_portable(cls))
+
+    def __repr__(self) -> str:
+        return "Message()" if self.cls is None else f"Message({self.cls.DESCRIPTOR.full_name})"
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _load_message, (vars(self)["_portable"],)
+
+
+def _load_message(portable: MessageClass | Recipe | None) -> Message:
+    return Message(None if portable is None else load_class(portable))
+
+
 Leaf: TypeAlias = Array | Bytes | Text | Image
 Schema: TypeAlias = dict[str, Field]
 
@@ -300,7 +335,17 @@ def checked_schema(schema: Mapping[str, Any]) -> Schema:
             raise SchemaError(
                 f'expected a field such as tfrio.Array("int64"), not {field!r:.60}', feature=name
             )
+        if isinstance(field, Message) and len(schema) > 1:
+            cause = "a Message is the whole record, so it must be the schema's only field"
+            raise SchemaError(cause, feature=name)
     return dict(schema)
+
+
+def find_message(schema: Schema | None) -> tuple[str, Message] | None:
+    """Return the name and the field of a schema's `Message`, if it has one."""
+    for name, field in (schema or {}).items():
+        return (name, field) if isinstance(field, Message) else None
+    return None
 
 
 def check_text(what: str, text: str) -> None:
@@ -317,9 +362,16 @@ def stored_key(name: str, field: Field) -> str:
 
 
 def leaf_of(field: Field) -> Leaf:
-    """The field itself, or for `Steps` the field of one step."""
+    """Return the field itself, or for `Steps` the field of one step.
+
+    Everything that needs a dtype or a shape comes here, so this is where a `Message` is refused.
+    """
     leaf = field.field if isinstance(field, Steps) else field
-    assert isinstance(leaf, Array | Bytes | Text | Image)
+    if not isinstance(leaf, Array | Bytes | Text | Image):
+        raise SchemaError(
+            f"this needs features with types and shapes, but {field!r} is the whole record: "
+            "loop over the dataset, and take the values that you need from each message"
+        )
     return leaf
 
 
@@ -336,6 +388,8 @@ def undecoded(schema: Schema) -> Schema:
 
 def undecoded_field(field: Field) -> Field:
     """`undecoded`, for one field."""
+    if isinstance(field, Message):
+        return field
     leaf = leaf_of(field)
     if not isinstance(leaf, Image):
         return field

@@ -24,6 +24,7 @@ from tfrio.schema._fields import (
     Bytes,
     Field,
     Image,
+    Message,
     Schema,
     Steps,
     Text,
@@ -76,6 +77,8 @@ def from_document(document: Any, *, ignore_unknown: bool = False) -> Schema:
 
 
 def _field_document(field: Field) -> dict[str, Any]:
+    if isinstance(field, Message):
+        raise SchemaError(f"JSON cannot hold {field!r}: give it in the program, as schema=")
     document: dict[str, Any] = {"type": type(field).__name__.lower()}
     for name, value in vars(field).items():
         if value is not None and value is not False:

@@ -18,6 +18,7 @@ from torch.utils.data._utils.collate import default_collate_fn_map
 import tfrio
 from tfrio._columns import Batch, Column, insert_missing, is_masked, join, ragged_of_counts
 from tfrio.errors import UsageError
+from tfrio.schema._message_classes import is_message
 from tfrio.torch._padding import Padding
 from tfrio.torch._sending import LightDict, LightList, send_lightly
 
@@ -164,7 +165,7 @@ def _column_by_values(values: Sequence[Any]) -> Column:
     """The column of values that a transform made: stacked if their shapes agree."""
     present = [value for value in values if value is not None]
     is_whole = len(present) == len(values)
-    if not present or isinstance(present[0], str | bytes):
+    if not present or isinstance(present[0], str | bytes) or is_message(present[0]):
         return list(values)
     if isinstance(present[0], tfrio.Ragged):
         return _with_missing(values, _ragged)
