@@ -10,12 +10,13 @@ from typing import Any
 import click
 import numpy as np
 
-import tfrio
 from tfrio._survey.content import Look, look_of, look_of_payload
 from tfrio.cli._options import (
     columns_option,
+    open_where,
     reading_options,
     source_argument,
+    where_option,
 )
 from tfrio.cli._terminal import counted, standard_output
 from tfrio.convert._command import dumps
@@ -26,6 +27,7 @@ _ROOM = 60  # characters for one value, roughly
 @click.command()
 @source_argument
 @columns_option
+@where_option
 @reading_options
 def cat(**open_options: Any) -> None:
     """Print every record as a line of JSON, losing nothing.
@@ -39,7 +41,7 @@ def cat(**open_options: Any) -> None:
     """
     from tfrio.convert import jsonl_lines
 
-    _print(jsonl_lines(tfrio.open(**open_options)))
+    _print(jsonl_lines(open_where(**open_options)))
 
 
 @click.command()
@@ -53,6 +55,7 @@ def cat(**open_options: Any) -> None:
     help="How many records. 10 by default.",
 )
 @columns_option
+@where_option
 @reading_options
 def head(records: int, **open_options: Any) -> None:
     """Print the first records, with long values shortened.
@@ -66,7 +69,7 @@ def head(records: int, **open_options: Any) -> None:
     """
     from tfrio.convert import jsonl_lines
 
-    examples = map(json.loads, jsonl_lines(tfrio.open(**open_options).take(records)))
+    examples = map(json.loads, jsonl_lines(open_where(**open_options).take(records)))
     _print(dumps(_readable(example)) for example in examples)
 
 

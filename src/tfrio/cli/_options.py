@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import click
 
+import tfrio
 from tfrio._limits import MAX_RECORD_BYTES
+from tfrio._read.conditions import keep_where, parse_condition
 from tfrio.convert import _command
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -78,6 +80,31 @@ def file_options(command: Command) -> Command:
 def reading_options(command: Command) -> Command:
     """Adds the flags of every command that looks inside the records."""
     return schema_option(tfds_split_option(skip_option(file_options(command))))
+
+
+def _check_conditions(
+    ctx: click.Context, flag: click.Parameter, conditions: tuple[str, ...]
+) -> tuple[str, ...]:
+    try:
+        for condition in conditions:
+            parse_condition(condition)
+    except tfrio.UsageError as error:
+        raise click.BadParameter(str(error)) from None
+    return conditions
+
+
+where_option = click.option(
+    "--where",
+    multiple=True,
+    metavar="'NAME<VALUE'",
+    callback=_check_conditions,
+    help="Only records that meet this: = != < <= > >=. Repeat for 'and'.",
+)
+
+
+def open_where(where: Sequence[str], **open_options: Any) -> tfrio.Dataset:
+    """Open a source, and keep the records that meet the conditions of `--where`."""
+    return tfrio.Dataset(keep_where(tfrio.open(**open_options)._reader, where))
 
 
 overwrite_option = click.option(

@@ -20,10 +20,12 @@ from tfrio._survey.pictures import (
     thumbnail,
 )
 from tfrio.cli._options import (
+    open_where,
     overwrite_option,
     reading_options,
     refuse_existing,
     source_argument,
+    where_option,
 )
 from tfrio.cli._terminal import counted, remark, standard_output
 
@@ -53,6 +55,7 @@ _MOST_RECORDS = 400  # the largest sheet stays under Pillow's limit on pixels
 )
 @click.option("--image", metavar="FEATURE", help="The feature to draw.")
 @click.option("--label", metavar="FEATURE", help="The feature to write under each picture.")
+@where_option
 @overwrite_option
 @reading_options
 def show(
@@ -74,7 +77,7 @@ def show(
     if format is None:
         raise click.BadParameter("the name must end in .png or .jpg", param_hint="--output")
     refuse_existing(output, overwrite)
-    reader = tfrio.open(**options)._reader
+    reader = open_where(**options)._reader
     undecoded = tfrio.Dataset(reader.with_decoding(reader.decoding.with_encoded_images()))
     tiles, told = _tiles(undecoded.take(records), image, label)
     draw_sheet(tiles).save(picture := io.BytesIO(), format, quality=90)

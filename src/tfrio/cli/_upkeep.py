@@ -12,11 +12,13 @@ import click
 import tfrio
 from tfrio.cli._options import (
     file_options,
+    open_where,
     overwrite_option,
     reading_options,
     refuse_existing,
     source_argument,
     tfds_split_option,
+    where_option,
 )
 from tfrio.cli._reporting import with_flags
 from tfrio.cli._terminal import counted, remark, say, shows_progress, standard_output, with_progress
@@ -27,6 +29,7 @@ _SOMETHING_LOST = 3
 
 @click.command()
 @source_argument
+@where_option
 @reading_options
 def count(**open_options: Any) -> None:
     """Print the number of records.
@@ -36,9 +39,10 @@ def count(**open_options: Any) -> None:
     \b
     Examples:
       tfrio count train.tfrecord
+      tfrio count train.tfrecord --where label=cat --where 'width>=100'
       tfrio count 'data/part-*' --skip-damaged
     """
-    say(str(with_progress(tfrio.open(**open_options)).count()))
+    say(str(with_progress(open_where(**open_options)).count()))
 
 
 @click.command()
