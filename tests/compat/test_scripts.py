@@ -95,7 +95,8 @@ def test_gfile_reads_and_writes_text(tmp_path):
         file.write("é\r\n")
         file.write(b"b\n")
     with tf.gfile.Open(tmp_path / "vocab.txt") as file:
-        assert (file.readline(), list(file)) == ("é\r\n", ["b\n"])
+        assert (file.readline(), list(file)) == ("é\n", ["b\n"])  # as in TensorFlow
+    assert tf.io.read_file(tmp_path / "vocab.txt").numpy() == "é\r\nb\n".encode()
     assert tf.io.gfile.exists(tmp_path) and not tf.io.gfile.exists(tmp_path / "no")
     with pytest.raises(tf.errors.NotFoundError):
         tf.io.read_file(tmp_path / "no")

@@ -6,7 +6,10 @@ TensorFlow 1's spellings work too. `app`, `flags` and `logging` need the `compat
 docs/from-tensorflow.md lists the names and the differences.
 """
 
+# ruff: noqa: F401
+
 import importlib as _importlib
+import sys as _sys
 
 import numpy as _np
 
@@ -73,6 +76,7 @@ from tfrio.compat._arrays import (
     zeros,
     zeros_like,
 )
+from tfrio.compat._augmenting import random_crop
 from tfrio.compat._control import (
     case,
     cond,
@@ -89,24 +93,24 @@ from tfrio.compat._control import (
 )
 from tfrio.compat._control import ignored as _ignored
 from tfrio.compat._control import no_devices as _no_devices
+from tfrio.compat._control import unchanged as _unchanged
+from tfrio.compat._conversion import as_dtype
+from tfrio.compat._csv import decode_csv
+from tfrio.compat._files import read_file, write_file
 from tfrio.compat._names import namespace as _namespace
+from tfrio.compat._names import public_names as _public_names
 from tfrio.compat._names import refusing as _refusing
-from tfrio.compat._tensor import Tensor, TensorShape, TensorSpec
-from tfrio.compat._uneven import RaggedTensor, SparseTensor
-from tfrio.compat.io import (
-    FixedLenFeature,
-    FixedLenSequenceFeature,
-    VarLenFeature,
-    decode_csv,
+from tfrio.compat._parsing import (
     decode_raw,
     parse_example,
     parse_single_example,
     parse_single_sequence_example,
     parse_tensor,
-    read_file,
     serialize_tensor,
-    write_file,
 )
+from tfrio.compat._specs import FixedLenFeature, FixedLenSequenceFeature, VarLenFeature
+from tfrio.compat._tensor import Tensor, TensorShape, TensorSpec
+from tfrio.compat._uneven import RaggedTensor, SparseTensor
 from tfrio.compat.math import (
     abs,
     acos,
@@ -162,185 +166,6 @@ from tfrio.compat.math import (
 )
 from tfrio.compat.strings import as_string, string_split
 
-__all__ = [
-    "FixedLenFeature",
-    "FixedLenSequenceFeature",
-    "RaggedTensor",
-    "SparseTensor",
-    "Tensor",
-    "TensorShape",
-    "TensorSpec",
-    "VarLenFeature",
-    "abs",
-    "acos",
-    "add",
-    "add_n",
-    "argmax",
-    "argmin",
-    "argsort",
-    "as_dtype",
-    "as_string",
-    "asin",
-    "atan",
-    "atan2",
-    "autograph",
-    "bitcast",
-    "bool",
-    "boolean_mask",
-    "broadcast_to",
-    "case",
-    "cast",
-    "ceil",
-    "clip_by_value",
-    "compat",
-    "complex64",
-    "complex128",
-    "concat",
-    "cond",
-    "config",
-    "constant",
-    "control_dependencies",
-    "convert_to_tensor",
-    "cos",
-    "cumsum",
-    "data",
-    "decode_csv",
-    "decode_raw",
-    "device",
-    "divide",
-    "double",
-    "dtypes",
-    "einsum",
-    "enable_eager_execution",
-    "enable_v2_behavior",
-    "ensure_shape",
-    "equal",
-    "errors",
-    "executing_eagerly",
-    "exp",
-    "expand_dims",
-    "fill",
-    "float16",
-    "float32",
-    "float64",
-    "floor",
-    "function",
-    "gather",
-    "gather_nd",
-    "get_logger",
-    "gfile",
-    "greater",
-    "greater_equal",
-    "half",
-    "identity",
-    "image",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "io",
-    "is_tensor",
-    "less",
-    "less_equal",
-    "linspace",
-    "log",
-    "logical_and",
-    "logical_not",
-    "logical_or",
-    "map_fn",
-    "math",
-    "matmul",
-    "maximum",
-    "minimum",
-    "mod",
-    "multiply",
-    "name_scope",
-    "negative",
-    "newaxis",
-    "not_equal",
-    "numpy_function",
-    "one_hot",
-    "ones",
-    "ones_like",
-    "pad",
-    "parse_example",
-    "parse_single_example",
-    "parse_single_sequence_example",
-    "parse_tensor",
-    "pow",
-    "print",
-    "py_func",
-    "py_function",
-    "python_io",
-    "random",
-    "random_crop",
-    "random_normal",
-    "random_shuffle",
-    "random_uniform",
-    "range",
-    "rank",
-    "read_file",
-    "reduce_all",
-    "reduce_any",
-    "reduce_max",
-    "reduce_mean",
-    "reduce_min",
-    "reduce_prod",
-    "reduce_sum",
-    "repeat",
-    "reshape",
-    "reverse",
-    "roll",
-    "round",
-    "saturate_cast",
-    "sequence_mask",
-    "serialize_tensor",
-    "set_random_seed",
-    "shape",
-    "sigmoid",
-    "sign",
-    "sin",
-    "size",
-    "slice",
-    "sort",
-    "sparse",
-    "sparse_tensor_to_dense",
-    "split",
-    "sqrt",
-    "square",
-    "squeeze",
-    "stack",
-    "string",
-    "string_join",
-    "string_split",
-    "string_to_number",
-    "strings",
-    "subtract",
-    "tan",
-    "tanh",
-    "tensor_scatter_nd_update",
-    "tile",
-    "to_float",
-    "to_int32",
-    "to_int64",
-    "train",
-    "transpose",
-    "truediv",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-    "unique",
-    "unstack",
-    "v1",
-    "version",
-    "where",
-    "while_loop",
-    "write_file",
-    "zeros",
-    "zeros_like",
-]
-
 __version__ = "2.22.0"  # the release that the tests compare with
 newaxis = None
 bool = _np.dtype("bool")
@@ -360,7 +185,6 @@ complex128 = _np.dtype("complex128")
 half = float16
 double = float64
 string = _np.dtype(object)
-as_dtype = _np.dtype
 device = name_scope
 control_dependencies = name_scope
 py_func = numpy_function
@@ -368,7 +192,6 @@ sparse_tensor_to_dense = sparse.to_dense
 random_uniform = random.uniform
 random_normal = random.normal
 random_shuffle = random.shuffle
-random_crop = image.random_crop
 set_random_seed = random.set_seed
 string_join = strings.join
 string_to_number = strings.to_number
@@ -384,7 +207,7 @@ dtypes = _namespace(
 autograph = _namespace(
     "autograph",
     set_verbosity=_ignored,
-    experimental=_namespace("autograph.experimental", do_not_convert=function),
+    experimental=_namespace("autograph.experimental", do_not_convert=_unchanged),
 )
 config = _namespace(
     "config",
@@ -403,3 +226,11 @@ def __getattr__(name: str) -> object:
     if name in ("app", "flags", "logging"):  # these import absl, so they wait until they are used
         return _importlib.import_module(f"{__name__}.{name}")
     return _refusing(__name__)(name)
+
+
+__all__ = _public_names(globals())
+
+# These two lead back to this package, so it fills them in, and they need not import it.
+vars(compat).update(v2=_sys.modules[__name__])
+vars(v1).update({name: globals()[name] for name in __all__ if name not in vars(v1)})
+vars(v1).update(__all__=__all__, __version__=__version__, __getattr__=__getattr__)

@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from tfrio._columns import Values
+from tfrio._wire.ranges import Values
+from tfrio.compat._conversion import Dense, array, check_kind, integers, sizes_of
 from tfrio.compat._image_files import convert_image_dtype, decode_jpeg, encode_jpeg
 from tfrio.compat._resizing import images_of, resize
-from tfrio.compat._tensor import array, integers, operation
-from tfrio.compat.random import generator
+from tfrio.compat._seeds import generator
+from tfrio.compat._tensor import operation, tensor
 
 # Geometry
 
@@ -71,7 +72,10 @@ def resize_with_pad(
 @operation
 def central_crop(image: Any, central_fraction: Any) -> Any:
     """The middle of the image: this fraction of its height and of its width."""
-    if not 0 < (fraction := float(central_fraction)) <= 1:
+    fraction = float(central_fraction)
+    if fraction == 1:
+        return array(image)
+    if not 0 < fraction < 1:
         raise ValueError(f"central_fraction must be above 0 and at most 1, not {fraction}")
     size = np.array(images_of(image).shape[-3:-1])
     margins = ((size - size * fraction) / 2).astype(np.int64)
@@ -81,10 +85,11 @@ def central_crop(image: Any, central_fraction: Any) -> Any:
 @operation
 def random_crop(value: Any, size: Any, seed: Any = None, name: str | None = None) -> Any:
     """A part of the shape `size`, from a random place."""
-    values, sizes = array(value), np.array(integers(size))
+    values, sizes = array(value), np.array(sizes_of(size))
     if len(sizes) != values.ndim or (sizes > values.shape).any():
         raise ValueError(f"a crop of {sizes} does not fit in the shape {values.shape}")
-    starts = generator(seed).integers(0, values.shape - sizes + 1)
+    # One draw for each axis, so that a mask with fewer channels gets its image's place.
+    starts = generator(seed).integers(0, 2**62, len(sizes)) % (values.shape - sizes + 1)
     return values[tuple(map(slice, starts, starts + sizes))]
 
 
@@ -180,9 +185,15 @@ def _as_floats(image: Any, change: Callable[[Values], Values], saturate: bool = 
 
 
 def _three_channels(images: Any) -> Values:
-    if (pixels := array(images)).shape[-1:] != (3,):
+    pixels = array(images)
+    if pixels.shape[-1:] != (3,):
         raise ValueError(f"expected three channels, not the shape {pixels.shape}")
     return pixels
+
+
+def _float_colours(images: Any) -> Values:
+    pixels = array(images, None if isinstance(images, Dense) else np.float32)
+    return _three_channels(check_kind(pixels, "f"))
 
 
 @operation
@@ -201,7 +212,7 @@ def grayscale_to_rgb(images: Any, name: str | None = None) -> Any:
 @operation
 def rgb_to_hsv(images: Any, name: str | None = None) -> Any:
     """Hue, saturation and value, each from 0 to 1."""
-    rgb = _three_channels(images)
+    rgb = _float_colours(images)
     red, green, blue = np.moveaxis(rgb, -1, 0)
     value = rgb.max(axis=-1)
     spread = value - rgb.min(axis=-1)
@@ -217,8 +228,9 @@ def rgb_to_hsv(images: Any, name: str | None = None) -> Any:
 @operation
 def hsv_to_rgb(images: Any, name: str | None = None) -> Any:
     """The inverse of `rgb_to_hsv`."""
-    hue, saturation, value = np.split(hsv := _three_channels(images), 3, -1)
-    pure = (abs((hue * 6 + np.array([0, 4, 2], hsv.dtype)) % 6 - 3) - 1).clip(0, 1)
+    hue, saturation, value = np.split(_float_colours(images), 3, -1)
+    red, green, blue = abs(hue * 6 - 3) - 1, 2 - abs(hue * 6 - 2), 2 - abs(hue * 6 - 4)
+    pure = np.concatenate([red, green, blue], -1).clip(0, 1)
     return (1 - saturation + saturation * pure) * value
 
 
@@ -244,14 +256,16 @@ def adjust_gamma(image: Any, gamma: Any = 1, gain: Any = 1) -> Any:
     """`gain * image**gamma`, on a scale from 0 to 1."""
     if gamma < 0:
         raise ValueError(f"gamma must not be negative, but is {gamma}")
-    return _as_floats(image, lambda pixels: float(gain) * pixels ** float(gamma))
+    return _as_floats(
+        image, lambda pixels: array(gain, pixels.dtype) * pixels ** array(gamma, pixels.dtype)
+    )
 
 
 def _in_hsv(image: Any, channel: int, change: Callable[[Values], Values]) -> Any:
     def change_rgb(rgb: Values) -> Any:
-        hsv = np.asarray(rgb_to_hsv(rgb))
+        hsv = np.asarray(rgb_to_hsv(tensor(rgb)))
         hsv[..., channel] = change(hsv[..., channel])
-        return hsv_to_rgb(hsv)
+        return hsv_to_rgb(tensor(hsv))
 
     return _as_floats(image, change_rgb, saturate=False)
 
@@ -266,13 +280,18 @@ def adjust_saturation(image: Any, saturation_factor: Any, name: str | None = Non
 def adjust_hue(image: Any, delta: Any, name: str | None = None) -> Any:
     """With its hue turned by `delta` of a full circle."""
     pixels = array(image)
-    if pixels.dtype.kind == "f" and (lowest := pixels.min(initial=0)) < 0:  # HSV has no negatives
+    if abs(float(delta)) > 1:
+        raise ValueError(f"delta must be from -1 to 1, not {delta}")
+    lowest = pixels.min(initial=0)
+    if pixels.dtype.kind == "f" and lowest < 0:  # HSV has no negatives
         return adjust_hue(pixels - lowest, delta) + lowest
     return _in_hsv(pixels, 0, lambda hue: (hue + float(delta)) % 1)
 
 
 @operation
-def adjust_jpeg_quality(image: Any, jpeg_quality: Any, name: str | None = None) -> Any:
+def adjust_jpeg_quality(
+    image: Any, jpeg_quality: Any, dct_method: str = "", name: str | None = None
+) -> Any:
     """After being saved as a JPEG of this quality, and read again."""
     file = encode_jpeg(convert_image_dtype(image, np.uint8, True), quality=int(jpeg_quality))
     return convert_image_dtype(decode_jpeg(file), array(image).dtype, True)
@@ -293,6 +312,12 @@ def _drawn(lower: float, upper: float, seed: Any) -> float:
     return float(generator(seed).uniform(lower, upper))
 
 
+def _drawn_between(lower: float, upper: float, seed: Any) -> float:
+    if not 0 <= lower < upper:
+        raise ValueError(f"the limits must rise from 0 or more, not {lower} and {upper}")
+    return _drawn(lower, upper, seed)
+
+
 def random_brightness(image: Any, max_delta: float, seed: Any = None) -> Any:
     """`adjust_brightness` by a random amount, of up to `max_delta` either way."""
     return adjust_brightness(image, _drawn(-max_delta, max_delta, seed))
@@ -300,16 +325,18 @@ def random_brightness(image: Any, max_delta: float, seed: Any = None) -> Any:
 
 def random_contrast(image: Any, lower: float, upper: float, seed: Any = None) -> Any:
     """`adjust_contrast` by a random factor."""
-    return adjust_contrast(image, _drawn(lower, upper, seed))
+    return adjust_contrast(image, _drawn_between(lower, upper, seed))
 
 
 def random_saturation(image: Any, lower: float, upper: float, seed: Any = None) -> Any:
     """`adjust_saturation` by a random factor."""
-    return adjust_saturation(image, _drawn(lower, upper, seed))
+    return adjust_saturation(image, _drawn_between(lower, upper, seed))
 
 
 def random_hue(image: Any, max_delta: float, seed: Any = None) -> Any:
     """`adjust_hue` by a random amount, of up to `max_delta` either way."""
+    if max_delta > 0.5:
+        raise ValueError(f"max_delta must be at most 0.5, not {max_delta}")
     return adjust_hue(image, _drawn(-max_delta, max_delta, seed))
 
 
@@ -317,4 +344,6 @@ def random_jpeg_quality(
     image: Any, min_jpeg_quality: int, max_jpeg_quality: int, seed: Any = None
 ) -> Any:
     """`adjust_jpeg_quality` at a random quality."""
-    return adjust_jpeg_quality(image, _drawn(min_jpeg_quality, max_jpeg_quality, seed))
+    if max_jpeg_quality > 100:
+        raise ValueError(f"a quality is at most 100, not {max_jpeg_quality}")
+    return adjust_jpeg_quality(image, _drawn_between(min_jpeg_quality, max_jpeg_quality, seed))

@@ -16,14 +16,17 @@ from typing import Any
 
 import numpy as np
 
-from tfrio._columns import object_array
-from tfrio.compat._dataset import Dataset, Skip, each_of
+from tfrio._wire.ranges import object_array
+from tfrio.compat._conversion import STRING, array, as_bytes, strings_of
+from tfrio.compat._dataset import Dataset
 from tfrio.compat._files import open_binary, paths_of
-from tfrio.compat._tensor import STRING, array, as_bytes, operation, strings_of, tensor
+from tfrio.compat._run import Run
+from tfrio.compat._tensor import operation, tensor
 from tfrio.compat.errors import InvalidArgumentError
 from tfrio.compat.strings import to_number
 
 _OPEN_QUOTE = '"(?:[^"]|"")*+'  # a quoted field, up to but not including its closing quote
+_DTYPE_NUMBERS = (1, 2, 3, 7, 9)  # of float32, float64, int32, string and int64 in TensorFlow
 
 
 class _Format:
@@ -39,12 +42,9 @@ class _Format:
         exclude_cols: Any = None,
     ) -> None:
         # An empty array stands for a column that has no default.
-        self._defaults = [
-            np.zeros(0, default) if isinstance(default, np.dtype) else array(default).reshape(-1)
-            for default in record_defaults
-        ]
+        self._defaults = [np.atleast_1d(array(default)) for default in record_defaults]
         self._delimiter, self._missing = _text(field_delim), ("", _text(na_value))
-        if len(self._delimiter) != 1 or any(default.size > 1 for default in self._defaults):
+        if len(self._delimiter) != 1 or any(d.shape not in ((0,), (1,)) for d in self._defaults):
             raise InvalidArgumentError("give one byte as delimiter, and one default for a column")
         self._selected, self._excluded = _columns(select_cols), _columns(exclude_cols)
         if self._selected and (self._excluded or len(self._selected) != len(self._defaults)):
@@ -54,24 +54,33 @@ class _Format:
         mark = re.escape(self._delimiter)
         field = rf'{_OPEN_QUOTE}"|[^"\r\n{mark}]*' if use_quote_delim else rf"[^\r\n{mark}]*"
         self._field = re.compile(f"({field}){mark}")
-        self._unfinished = re.compile(f"(?:(?:{field}){mark})*{_OPEN_QUOTE}")
+        self._record = re.compile(f"(?:(?:{field}){mark})*+")
+        self._unfinished = re.compile(f"(?:(?:{field}){mark})*+{_OPEN_QUOTE}")
 
     def records(self, lines: Iterable[str]) -> Iterator[str]:
         """The lines without their ends, joined where they end inside a quoted field."""
-        record = ""
+        parts: list[str] = []
         for line in lines:
-            record += line
-            if not (self._has_quotes and self._unfinished.fullmatch(record)):
-                yield record.rstrip("\r\n")
-                record = ""
-        if record:
-            yield record
+            # A quote stands for the open field so far, so that no line is looked at twice.
+            so_far = '"' + line if parts else line
+            parts.append(line)
+            if not (self._has_quotes and self._unfinished.fullmatch(so_far)):
+                yield "".join(parts).rstrip("\r\n")
+                parts = []
+        if parts:
+            yield "".join(parts)
+
+    def is_record(self, text: str | None) -> bool:
+        return text is not None and self._record.fullmatch(text + self._delimiter) is not None
 
     def values(self, record: str) -> tuple[Any, ...]:
         """The chosen fields of one record, as scalar tensors."""
+        if not self.is_record(record):
+            raise InvalidArgumentError(
+                f"a quote or line end is out of place in {record!r:.60}: if quotes are ordinary "
+                "characters, use use_quote_delim=False"
+            )
         fields = self._field.findall(record + self._delimiter)
-        if self._delimiter.join(fields) != record:
-            raise InvalidArgumentError(f"a quote or line end is out of place in {record!r:.60}")
         places = self._selected or [n for n in range(len(fields)) if n not in self._excluded]
         if len(places) != len(self._defaults) or places[-1] >= len(fields):
             raise InvalidArgumentError(
@@ -150,9 +159,15 @@ class CsvDataset(Dataset):
         exclude_cols: Any = None,
     ) -> None:
         if compression_type not in (None, "", "GZIP"):
-            raise NotImplementedError('compression_type is "GZIP" or "" here')
+            raise NotImplementedError('as compression_type, use "GZIP" or ""')
+        for default in record_defaults:
+            if isinstance(default, int | np.integer) and default in _DTYPE_NUMBERS:
+                raise NotImplementedError(
+                    f"TensorFlow takes a bare {default} for the number of a dtype: use [{default}]"
+                )
+        defaults = [np.zeros(0, d) if isinstance(d, np.dtype) else d for d in record_defaults]
         format = _Format(
-            record_defaults, field_delim, use_quote_delim, na_value, select_cols, exclude_cols
+            defaults, field_delim, use_quote_delim, na_value, select_cols, exclude_cols
         )
 
         def values(path: str, numbered: tuple[int, str]) -> Any:
@@ -162,13 +177,13 @@ class CsvDataset(Dataset):
             except InvalidArgumentError as error:
                 raise InvalidArgumentError(*error.args, path=path, record=number) from None
 
-        def rows(skip: Skip) -> Iterator[Any]:
+        def rows(run: Run) -> Iterator[Any]:
             for path in paths_of(filenames):
                 with open_binary(path, "rb") as file:
                     content = gzip.GzipFile(fileobj=file) if compression_type else file
                     records = format.records(io.TextIOWrapper(content, "latin-1", newline=""))
-                    if header and next(records, None) is None:
-                        raise InvalidArgumentError("the file has no header", path=path)
-                    yield from each_of(partial(values, path), enumerate(records), skip)
+                    if header and not format.is_record(next(records, None)):
+                        raise InvalidArgumentError("the file has no valid header", path=path)
+                    yield from run.map(partial(values, path), enumerate(records))
 
         super().__init__(rows)

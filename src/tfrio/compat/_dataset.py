@@ -1,8 +1,6 @@
 """`Dataset`: lazy steps over elements. Arguments that only tune TensorFlow's speed are ignored.
 
-A dataset is a function that starts a pass. It takes `skip`, which is None unless `ignore_errors`
-comes later in the pipeline. Each step hands `skip` on to its source, and calls it with an error
-instead of raising, because a Python generator cannot go on after it has raised.
+A dataset is a function that starts a pass. Each step hands the pass's `Run` on to its source.
 """
 
 from __future__ import annotations
@@ -13,15 +11,16 @@ import pickle
 import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
-from random import Random
 from typing import Any, TypeVar
 
 import numpy as np
 
 from tfrio._warnings import warn
 from tfrio.compat._control import python_errors
+from tfrio.compat._conversion import array, as_bytes, as_dtype
 from tfrio.compat._elements import (
     across,
     as_numpy,
@@ -33,17 +32,17 @@ from tfrio.compat._elements import (
     stacked,
     unstacked,
 )
-from tfrio.compat._files import glob
+from tfrio.compat._files import exists, glob, path_of
 from tfrio.compat._names import refuse
 from tfrio.compat._records import Group, Record, Records, chunks, grouped
-from tfrio.compat._tensor import STRING, Tensor, TensorSpec, array, as_bytes, tensor
-from tfrio.compat.errors import InvalidArgumentError, OpError, OutOfRangeError
-from tfrio.compat.random import generator
+from tfrio.compat._run import Run
+from tfrio.compat._seeds import make_orders, run_traced
+from tfrio.compat._shuffling import shuffle_elements
+from tfrio.compat._tensor import Tensor, TensorShape, TensorSpec, tensor
+from tfrio.compat.errors import InvalidArgumentError, OutOfRangeError
 
 AUTOTUNE = -1
 INFINITE, UNKNOWN = -1, -2  # as cardinalities
-
-Skip = Callable[[Any], None] | None
 
 
 class Elements(Iterator[Any]):
@@ -75,12 +74,12 @@ class Dataset(metaclass=_Refusing):
     Make one with `TFRecordDataset`, or with one of the static methods.
     """
 
-    def __init__(self, elements: Callable[[Skip], Iterator[Any]], length: int = UNKNOWN) -> None:
+    def __init__(self, elements: Callable[[Run], Iterator[Any]], length: int = UNKNOWN) -> None:
         self._elements = elements
         self._length = length
 
     def __iter__(self) -> Elements:
-        return Elements(each(as_tensor, element) for element in self._elements(None))
+        return Elements(each(as_tensor, element) for element in self._elements(Run()))
 
     def __bool__(self) -> bool:
         return True
@@ -103,7 +102,7 @@ class Dataset(metaclass=_Refusing):
 
     def as_numpy_iterator(self) -> Elements:
         """The elements, with plain numpy values in place of tensors."""
-        return Elements(each(as_numpy, element) for element in self._elements(None))
+        return Elements(each(as_numpy, element) for element in self._elements(Run()))
 
     @staticmethod
     def from_tensor_slices(tensors: Any, name: str | None = None) -> Dataset:
@@ -122,7 +121,7 @@ class Dataset(metaclass=_Refusing):
         """The numbers of Python's `range`."""
         numbers = range(*args)
         return Dataset(
-            lambda _: map(tensor, map(np.dtype(output_type).type, numbers)), len(numbers)
+            lambda _: map(tensor, map(as_dtype(output_type).type, numbers)), len(numbers)
         )
 
     @staticmethod
@@ -135,14 +134,15 @@ class Dataset(metaclass=_Refusing):
         name: str | None = None,
     ) -> Dataset:
         """What `generator(*args)` yields, typed by `output_signature` or `output_types`."""
-        if (signature := output_types if output_signature is None else output_signature) is None:
+        signature = output_types if output_signature is None else output_signature
+        if signature is None:
             raise TypeError("from_generator needs output_signature or output_types")
         arguments = [as_numpy(as_tensor(value)) for value in args or ()]
 
-        def generated(skip: Skip) -> Iterator[Any]:
-            typed = python_errors()(partial(_typed, signature=signature))
+        def generated(run: Run) -> Iterator[Any]:
+            typed = python_errors()(partial(_typed, signature=signature, shapes=output_shapes))
             with python_errors():
-                yield from each_of(typed, generator(*arguments), skip)
+                yield from run.map(typed, generator(*arguments))
 
         return Dataset(generated)
 
@@ -154,9 +154,10 @@ class Dataset(metaclass=_Refusing):
         lengths = {part._length for part in parts}
         length = UNKNOWN if UNKNOWN in lengths else min(lengths - {INFINITE}, default=INFINITE)
 
-        def zipped(skip: Skip) -> Iterator[Any]:
-            # No part may skip an element, or it would be out of step with the others.
-            for values in zip(*(part._elements(None) for part in parts), strict=False):
+        def zipped(run: Run) -> Iterator[Any]:
+            counted = run.counting_in("zip")
+            sources = [part._elements(counted.branch(n)) for n, part in enumerate(parts)]
+            for values in zip(*sources, strict=False):
                 remaining = iter(values)
                 yield each(lambda _: each(as_tensor, next(remaining)), structure)  # noqa: B023
 
@@ -167,7 +168,8 @@ class Dataset(metaclass=_Refusing):
         file_pattern: Any, shuffle: bool | None = None, seed: Any = None, name: str | None = None
     ) -> Dataset:
         """The paths that match one or more patterns: shuffled on each pass, unless told not to."""
-        if not (paths := sorted(glob(file_pattern))):
+        paths = sorted(glob(file_pattern))
+        if not paths:
             raise InvalidArgumentError(f"no files match {file_pattern}")
         files = Dataset.from_tensor_slices(paths)
         return files.shuffle(len(paths), seed) if shuffle is None or shuffle else files
@@ -181,8 +183,9 @@ class Dataset(metaclass=_Refusing):
     ) -> Dataset:
         """`map_func` of each element, in order. A tuple is passed as separate arguments."""
 
-        def mapped(skip: Skip) -> Iterator[Any]:
-            for result in each_of(partial(_call, map_func), _in_groups(self._elements(skip)), skip):
+        def mapped(run: Run) -> Iterator[Any]:
+            elements = _in_groups(self._elements(run.branch(0)))
+            for result in run.map(run.trace(partial(_call, map_func)), elements):
                 yield each(as_tensor, tuple(result) if type(result) is list else result)
 
         return Dataset(mapped, self._length)
@@ -190,12 +193,17 @@ class Dataset(metaclass=_Refusing):
     def filter(self, predicate: Callable[..., Any], name: str | None = None) -> Dataset:
         """The elements for which `predicate` is true."""
 
-        def kept(element: Any) -> list[Any]:
-            return [element] if _call(predicate, element) else []
+        def choose(element: Any) -> list[Any]:
+            answer = np.asarray(_call(predicate, element))
+            if answer.dtype != np.bool_ or answer.ndim:
+                raise ValueError("a predicate must give one boolean: use a comparison")
+            return [element] if answer else []
 
-        return Dataset(
-            lambda skip: chain.from_iterable(each_of(kept, _in_groups(self._elements(skip)), skip))
-        )
+        def kept(run: Run) -> Iterator[Any]:
+            elements = _in_groups(self._elements(run.branch(0)))
+            return chain.from_iterable(run.map(run.trace(choose), elements))
+
+        return Dataset(kept)
 
     def flat_map(self, map_func: Callable[..., Dataset], name: str | None = None) -> Dataset:
         """The elements of each dataset that `map_func` makes, in turn."""
@@ -218,10 +226,11 @@ class Dataset(metaclass=_Refusing):
         cycle = (os.cpu_count() or 1) if is_open else positive("cycle_length", cycle_length)
         block = 1 if block_length is None else positive("block_length", block_length)
 
-        def mixed(skip: Skip) -> Iterator[Any]:
-            elements = (each(as_tensor, element) for element in self._elements(skip))
-            datasets = each_of(partial(_call, map_func), elements, skip)
-            return interleaved((dataset._elements(skip) for dataset in datasets), cycle, block)
+        def mixed(run: Run) -> Iterator[Any]:
+            elements = (each(as_tensor, element) for element in self._elements(run.branch(0)))
+            datasets = run.map(run.trace(partial(_call, map_func)), elements)
+            sources = (dataset._elements(run.branch(1)) for dataset in datasets)
+            return interleaved(sources, cycle, block)
 
         return Dataset(mixed)
 
@@ -236,16 +245,16 @@ class Dataset(metaclass=_Refusing):
         """`batch_size` elements at a time, stacked along a new first dimension."""
         size = positive("batch_size", batch_size)
         length = self._batch_count(size, drop_remainder)
-        return Dataset(lambda skip: self._batches(size, drop_remainder, skip), length)
+        return Dataset(lambda run: self._batches(size, drop_remainder, run), length)
 
     def _batch_count(self, size: int, drop_remainder: bool) -> int:
         return self._length_by(lambda n: n // size if drop_remainder else -(-n // size))
 
-    def _batches(self, size: int, drop_remainder: bool, skip: Skip) -> Iterator[Any]:
-        first, elements = _peek(self._elements(skip))
+    def _batches(self, size: int, drop_remainder: bool, run: Run) -> Iterator[Any]:
+        first, elements = _peek(self._elements(run))
         if type(first) is not Record:
             full = _full(chunks(elements, size), size, drop_remainder)
-            yield from each_of(partial(across, stacked), full, skip)
+            yield from run.map(partial(across, stacked), full)
             return
         for chunk in grouped(elements, size):
             yield from batches_of(Group.of(chunk), size, drop_remainder)
@@ -261,18 +270,18 @@ class Dataset(metaclass=_Refusing):
         """As `batch`, with each tensor padded to `padded_shapes`, or to its batch's largest."""
         size = positive("batch_size", batch_size)
 
-        def batches(skip: Skip) -> Iterator[Any]:
-            full = _full(chunks(self._elements(skip), size), size, drop_remainder)
-            return each_of(lambda c: across(padded, c, padded_shapes, padding_values), full, skip)
+        def batches(run: Run) -> Iterator[Any]:
+            full = _full(chunks(self._elements(run), size), size, drop_remainder)
+            return run.map(lambda c: across(padded, c, padded_shapes, padding_values), full)
 
         return Dataset(batches, self._batch_count(size, drop_remainder))
 
     def unbatch(self, name: str | None = None) -> Dataset:
         """Each element divided along its first dimension."""
 
-        def rows(skip: Skip) -> Iterator[Any]:
-            batches = (each(as_tensor, element) for element in self._elements(skip))
-            return chain.from_iterable(each_of(unstacked, batches, skip))
+        def rows(run: Run) -> Iterator[Any]:
+            batches = (each(as_tensor, element) for element in self._elements(run))
+            return chain.from_iterable(run.map(unstacked, batches))
 
         return Dataset(rows, INFINITE if self._length == INFINITE else UNKNOWN)
 
@@ -285,45 +294,34 @@ class Dataset(metaclass=_Refusing):
     ) -> Dataset:
         """Mixed through a buffer. A seed fixes the order, though not to TensorFlow's."""
         size = _EVERYTHING if buffer_size == UNKNOWN else positive("buffer_size", buffer_size)
-        seeds = Random(int(generator().integers(2**63)) if seed is None else operator.index(seed))
-        if reshuffle_each_iteration is None or reshuffle_each_iteration:
-            return self._shuffled(size, lambda: seeds.getrandbits(63))
-        lasting = seeds.getrandbits(63)
-        return Dataset._shuffled(self, size, lambda: lasting)
+        reshuffles = reshuffle_each_iteration is None or bool(reshuffle_each_iteration)
+        return self._shuffled(size, make_orders(seed, reshuffles))
 
-    def _shuffled(self, size: int, next_seed: Callable[[], int]) -> Dataset:
+    def _shuffled(self, size: int, next_order: Callable[[], np.random.Generator]) -> Dataset:
         return Dataset(
-            lambda skip: shuffled(self._elements(skip), size, Random(next_seed())), self._length
+            lambda run: shuffle_elements(self._elements(run), size, next_order()), self._length
         )
 
     def repeat(self, count: Any = None, name: str | None = None) -> Dataset:
         """`count` passes, or passes without end."""
         limit = bound(count)
-
-        def passes(skip: Skip) -> Iterator[Iterable[Any]]:
-            done = 0
-            while done != limit:
-                first, elements = _peek(self._elements(skip))
-                if first is _NOTHING and limit is None:
-                    return
-                yield elements
-                done += 1
-
         if limit == 0 or self._length == 0:
             return self.take(0)
         length = INFINITE if limit is None else self._length_by(lambda n: n * (limit or 0))
-        return Dataset(lambda skip: chain.from_iterable(passes(skip)), length)
+        return Dataset(lambda run: repeated(partial(self._elements, run), limit), length)
 
     def take(self, count: Any, name: str | None = None) -> Dataset:
         """The first `count` elements, or with -1 all of them."""
-        if (most := bound(count)) is None:
+        most = bound(count)
+        if most is None:
             return self
         length = most if self._length == INFINITE else self._length_by(partial(min, most))
-        return Dataset(lambda skip: islice(self._elements(skip), most), length if most else 0)
+        return Dataset(lambda run: islice(self._elements(run), most), length if most else 0)
 
     def skip(self, count: Any, name: str | None = None) -> Dataset:
         """All but the first `count` elements, or with -1 none."""
-        return self.take(0) if (start := bound(count)) is None else self._sharded(start, 1)
+        start = bound(count)
+        return self.take(0) if start is None else self._sharded(start, 1)
 
     def shard(self, num_shards: Any, index: Any, name: str | None = None) -> Dataset:
         """Every `num_shards`th element, from number `index`."""
@@ -334,7 +332,11 @@ class Dataset(metaclass=_Refusing):
 
     def _sharded(self, start: int, step: int) -> Dataset:
         length = self._length_by(lambda n: len(range(start, n, step)))
-        return Dataset(lambda skip: islice(self._elements(skip), start, None, step), length)
+
+        def chosen(run: Run) -> Iterator[Any]:
+            return islice(self._elements(run.counting_in("skip or shard")), start, None, step)
+
+        return Dataset(chosen, length)
 
     def prefetch(self, buffer_size: Any, name: str | None = None) -> Dataset:
         """The same dataset: files are always read ahead."""
@@ -351,8 +353,9 @@ class Dataset(metaclass=_Refusing):
     def enumerate(self, start: Any = 0, name: str | None = None) -> Dataset:
         """Each element with its number."""
 
-        def numbered(skip: Skip) -> Iterator[Any]:
-            for number, element in enumerate(self._elements(skip), int(start)):
+        def numbered(run: Run) -> Iterator[Any]:
+            elements = self._elements(run.counting_in("enumerate"))
+            for number, element in enumerate(elements, int(start)):
                 yield tensor(np.int64(number)), each(as_tensor, element)
 
         return Dataset(numbered, self._length)
@@ -364,22 +367,29 @@ class Dataset(metaclass=_Refusing):
             INFINITE if INFINITE in lengths else UNKNOWN if UNKNOWN in lengths else sum(lengths)
         )
 
-        def both(skip: Skip) -> Iterator[Any]:
-            for part in (self, dataset):
-                yield from (each(as_tensor, element) for element in part._elements(skip))
+        def both(run: Run) -> Iterator[Any]:
+            kinds = []
+            for branch, part in enumerate([self, dataset]):
+                for number, element in enumerate(part._elements(run.branch(branch))):
+                    if not number:
+                        kinds.append(each(lambda leaf: getattr(leaf, "dtype", None), element))
+                    if kinds[0] != kinds[-1]:
+                        raise TypeError("the datasets differ in dtype or structure: use map")
+                    yield each(as_tensor, element)
 
         return Dataset(both, length)
 
     def reduce(self, initial_state: Any, reduce_func: Any, name: str | None = None) -> Any:
         """The state, after `reduce_func(state, element)` has replaced it for every element."""
         state = each(as_tensor, initial_state)
-        for element in self:
-            state = each(as_tensor, reduce_func(state, element))
+        for number, element in enumerate(self):
+            state = each(as_tensor, run_traced(number, reduce_func, state, element))
         return state
 
     def get_single_element(self, name: str | None = None) -> Any:
         """The only element. It is an error if there is none, or more than one."""
-        if len(elements := list(islice(self, 2))) != 1:
+        elements = list(islice(self, 2))
+        if len(elements) != 1:
             raise InvalidArgumentError(
                 f"the dataset has {'several' if elements else 'no'} elements"
             )
@@ -390,14 +400,19 @@ class Dataset(metaclass=_Refusing):
 
         They are kept in memory, or with a `filename` in a temporary file that ends with the run.
         """
+        if as_bytes(filename) and exists(as_bytes(filename) + b".index"):
+            raise NotImplementedError(
+                f"TensorFlow would read the cache that it left at {path_of(filename)}, which "
+                "tfrio cannot: use another name to compute the elements again"
+            )
         whole: list[Iterable[Any]] = []
 
-        def cached(skip: Skip) -> Iterator[Any]:
+        def cached(run: Run) -> Iterator[Any]:
             if whole:
                 yield from whole[0]
                 return
             kept: Any = _Spool() if as_bytes(filename) else []
-            for element in self._elements(skip):
+            for element in self._elements(run):
                 kept.append(element)
                 yield element
             whole.append(kept)
@@ -407,7 +422,7 @@ class Dataset(metaclass=_Refusing):
     def ignore_errors(self, log_warning: bool = False, name: str | None = None) -> Dataset:
         """Without the elements that fail in an earlier step. A warning gives their number."""
 
-        def without_failures(_: Skip) -> Iterator[Any]:
+        def without_failures(run: Run) -> Iterator[Any]:
             first, failures = None, 0
 
             def skip(error: Any) -> None:
@@ -415,7 +430,7 @@ class Dataset(metaclass=_Refusing):
                 first, failures = first or error, failures + 1
 
             try:
-                yield from self._elements(skip)
+                yield from self._elements(replace(run, skip=skip))
             finally:
                 if failures:
                     warn(f"ignore_errors passed over {failures} errors; the first was: {first}")
@@ -441,34 +456,25 @@ class _Spool:
             yield pickle.load(self._file)
 
 
-def each_of(function: Callable[[Any], Any], elements: Iterable[Any], skip: Skip) -> Iterator[Any]:
-    """`function` of each element. With `skip`, those for which it fails are left out."""
-    for element in elements:
-        try:
-            result = function(element)
-        except OpError as error:
-            if skip is None:
-                raise
-            skip(error)
-        else:
-            yield result
-
-
-def _typed(value: Any, signature: Any) -> Any:
+def _typed(value: Any, signature: Any, shapes: Any) -> Any:
     """What a generator gave, as tensors of the dtypes or `TensorSpec`s in `signature`."""
-    if isinstance(signature, Mapping):
-        return {key: _typed(value[key], part) for key, part in signature.items()}
     if isinstance(signature, TensorSpec):
-        (result := _typed(value, signature.dtype)).set_shape(signature.shape)
-        return result
+        return _typed(value, signature.dtype, signature.shape)
+    if isinstance(signature, Mapping):
+        return {
+            key: _typed(value[key], part, shapes and shapes[key]) for key, part in signature.items()
+        }
     if isinstance(signature, tuple | list):
-        return tuple(_typed(*pair) for pair in zip(value, signature, strict=True))
-    is_text = np.dtype(signature) == STRING
-    return tensor(array(value) if is_text else np.array(value, signature))
+        parts = zip(value, signature, shapes or [None] * len(signature), strict=True)
+        return tuple(_typed(*part) for part in parts)
+    result = tensor(array(value, signature))
+    result.set_shape(TensorShape(shapes))
+    return result
 
 
 def positive(name: str, value: Any) -> int:
-    if (number := operator.index(value)) < 1:
+    number = operator.index(value)
+    if number < 1:
         raise InvalidArgumentError(f"{name} must be at least 1, not {number}")
     return number
 
@@ -522,17 +528,19 @@ T = TypeVar("T")
 _END: Any = object()
 
 
-def shuffled(items: Iterable[T], buffer_size: int, random: Random) -> Iterator[T]:
-    """Each item is drawn from a buffer, and its place taken by the next to come."""
-    source = iter(items)
-    buffer = list(islice(source, buffer_size))
-    size, draw = len(buffer), random.random
-    for item in source:
-        place = int(draw() * size)
-        yield buffer[place]
-        buffer[place] = item
-    random.shuffle(buffer)
-    yield from buffer
+def repeated(start_pass: Callable[[], Iterator[T]], limit: int | None) -> Iterator[T]:
+    """The items of `limit` passes. With no limit, a pass that has none is the last."""
+
+    def passes() -> Iterator[Iterator[T]]:
+        done = 0
+        while done != limit:
+            first, items = _peek(start_pass())
+            if first is _NOTHING and limit is None:
+                return
+            yield items
+            done += 1
+
+    return chain.from_iterable(passes())
 
 
 def interleaved(
@@ -546,9 +554,11 @@ def interleaved(
             if source is None and has_more:
                 source = cycle[place] = next(sources, None)
                 has_more = source is not None
-            for _ in range(block_length) if source else ():
-                assert source is not None
-                if (item := next(source, _END)) is _END:
+            if source is None:
+                continue
+            for _ in range(block_length):
+                item = next(source, _END)
+                if item is _END:
                     cycle[place] = None
                     break
                 yield item

@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from tfrio._columns import join, offsets_from_lengths
+from tfrio._columns import join
+from tfrio._wire.ranges import offsets_from_lengths
+from tfrio.compat._conversion import array
 from tfrio.compat._records import Unparsed
-from tfrio.compat._tensor import Tensor, TensorSpec, array, tensor
+from tfrio.compat._tensor import Tensor, TensorSpec, tensor
 from tfrio.compat._uneven import RaggedTensor, SparseTensor, fill_value
 from tfrio.compat.errors import InvalidArgumentError
 from tfrio.ragged import Ragged
@@ -40,7 +42,19 @@ def _like(model: tuple[Any, ...], values: list[Any]) -> tuple[Any, ...]:
 def as_tensor(leaf: Any) -> Any:
     if isinstance(leaf, _READY):
         return leaf
-    return leaf.tensor() if isinstance(leaf, Unparsed) else tensor(array(leaf))
+    if isinstance(leaf, Unparsed):
+        return leaf.tensor()
+    return tensor(array(leaf, _shared_dtype(leaf)))
+
+
+def _shared_dtype(leaf: Any) -> np.dtype[Any] | None:
+    """In a dataset, though nowhere else, a list of numpy arrays of one dtype keeps it."""
+    if type(leaf) is np.ndarray:
+        return leaf.dtype if leaf.dtype.kind in "iuc" else None
+    if type(leaf) is not list or not leaf or _shared_dtype(leaf[0]) is None:
+        return None
+    dtypes = set(map(_shared_dtype, leaf))
+    return dtypes.pop() if len(dtypes) == 1 else None
 
 
 def as_numpy(leaf: Any) -> Any:
@@ -109,7 +123,10 @@ def stacked(leaves: Sequence[Any]) -> Any:
         offsets = offsets_from_lengths(list(map(len, parts)))
         return RaggedTensor(Ragged(join(parts), offsets), first._splits_dtype)
     arrays = list(map(np.asarray, leaves))
-    if len(shapes := {values.shape for values in arrays}) > 1:
+    if len({values.dtype for values in arrays}) > 1:
+        raise InvalidArgumentError("the elements of a batch differ in dtype: use cast")
+    shapes = {values.shape for values in arrays}
+    if len(shapes) > 1:
         found = " and ".join(map(str, sorted(shapes)[:2]))
         raise InvalidArgumentError(f"the shapes {found} cannot share a batch: use padded_batch")
     if arrays[0].ndim:

@@ -31,6 +31,11 @@ def refusing(module: str) -> Callable[[str], NoReturn]:
     return lambda name: refuse(module, name)
 
 
+def public_names(members: dict[str, Any]) -> list[str]:
+    """Return the `__all__` of a module that only gathers names, given its globals."""
+    return sorted(name for name in members if not name.startswith("_"))
+
+
 def namespace(name: str, **members: Any) -> Any:
     """A module that is too small for a file of its own, such as `tf.autograph`."""
     module = ModuleType(f"tfrio.compat.{name}", f"`tf.{name}`.")

@@ -8,14 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from tfrio._columns import Column, Spans, owners, ragged_of_offsets
-from tfrio._reading import Block, Lists, StepLists, Wanted, decode_tensor, load_steps, naming, parse
+from tfrio._columns import Column, ragged_of_offsets
+from tfrio._example.decode.decoder import load_steps, naming
+from tfrio._example.feature_lists import Lists, StepLists, Wanted
+from tfrio._example.parse import parse
+from tfrio._example.tensors import decode_tensor, encode_tensor
 from tfrio._row_errors import BadRows, blaming, reject
-from tfrio._writing import encode_tensor
+from tfrio._wire.block import Block
+from tfrio._wire.ranges import Spans, owners
 from tfrio.compat import _specs
+from tfrio.compat._conversion import STRING, array, as_dtype, one_string, strings_of
 from tfrio.compat._records import Group, Record, Records
 from tfrio.compat._specs import FixedLenFeature, FixedLenSequenceFeature
-from tfrio.compat._tensor import STRING, Tensor, array, one_string, strings_of, tensor
+from tfrio.compat._tensor import Tensor, tensor
 from tfrio.compat.errors import InvalidArgumentError, value_errors
 from tfrio.errors import SchemaError
 from tfrio.ragged import Ragged
@@ -47,7 +52,7 @@ def parse_sequence_example(
     name: str | None = None,
 ) -> tuple[Results, Results, Results]:
     """A batch of SequenceExamples: the context, the padded feature lists, and their lengths."""
-    context, lists = context_features or {}, sequence_features or {}
+    context, lists = _check_context(context_features or {}), sequence_features or {}
     context_rows, list_rows = _rows(serialized, context, lists)
     lengths = {
         key: tensor(rows.lengths if isinstance(rows, Ragged) else len(rows))
@@ -65,9 +70,15 @@ def parse_single_sequence_example(
     name: str | None = None,
 ) -> tuple[Results, Results]:
     """One serialised SequenceExample: its context, and its feature lists."""
-    context, lists = context_features or {}, sequence_features or {}
+    context, lists = _check_context(context_features or {}), sequence_features or {}
     context_rows, list_rows = _rows(serialized, context, lists, must_be_single=True)
     return _results(context, context_rows), _results(lists, list_rows)
+
+
+def _check_context(specs: Specs) -> Specs:
+    if any(isinstance(spec, FixedLenSequenceFeature) for spec in specs.values()):
+        raise ValueError("the context takes no FixedLenSequenceFeature: use VarLenFeature")
+    return specs
 
 
 def _results(specs: Specs, rows: Results) -> Results:
@@ -153,9 +164,11 @@ def decode_raw(
 
     `fixed_length` first cuts each string, or pads it with zeros, to that many bytes.
     """
-    strings, dtype = strings_of(input_bytes), np.dtype(out_type)
+    strings, dtype = strings_of(input_bytes), as_dtype(out_type)
     values: list[bytes] = strings.reshape(-1).tolist()
     if fixed_length is not None:
+        if fixed_length < 1:
+            raise InvalidArgumentError(f"fixed_length must be 1 or more, not {fixed_length}")
         values = [value[:fixed_length].ljust(fixed_length, b"\0") for value in values]
     sizes = set(map(len, values)) or {fixed_length or 0}
     if len(sizes) > 1:
@@ -163,7 +176,8 @@ def decode_raw(
     count, spare = divmod(min(sizes), dtype.itemsize)
     if spare or dtype == STRING:
         raise InvalidArgumentError(f"{min(sizes)} bytes are not a whole number of {dtype} values")
-    stored = np.frombuffer(bytearray().join(values), dtype.newbyteorder("><"[bool(little_endian)]))
+    stored_dtype = dtype.newbyteorder("<" if little_endian else ">")
+    stored = np.frombuffer(bytearray().join(values), stored_dtype)
     return tensor(stored.astype(dtype, copy=False).reshape(*strings.shape, count))
 
 
@@ -177,6 +191,6 @@ def parse_tensor(serialized: Any, out_type: Any, name: str | None = None) -> Ten
     """The array in a string from `serialize_tensor`. It must be of `out_type`."""
     with value_errors():
         values = decode_tensor(one_string(serialized))
-    if values.dtype != out_type:
-        raise InvalidArgumentError(f"the tensor is {values.dtype}, not {np.dtype(out_type)}")
+    if values.dtype != as_dtype(out_type):
+        raise InvalidArgumentError(f"the tensor is {values.dtype}, not {as_dtype(out_type)}")
     return tensor(values)

@@ -4,77 +4,90 @@ from __future__ import annotations
 
 import gzip
 from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
 from itertools import chain
-from operator import methodcaller
 from typing import Any
 
+import numpy as np
+
 import tfrio
-from tfrio._reading import Block, block_batches
-from tfrio.compat._dataset import UNKNOWN, Dataset, Skip, batches_of, bound
+from tfrio._wire.block import Block, regrouped
+from tfrio.compat._dataset import AUTOTUNE, UNKNOWN, Dataset, batches_of, bound, repeated
 from tfrio.compat._files import open_binary, path_of, paths_of
 from tfrio.compat._records import Group, Record, Records
+from tfrio.compat._run import Run
+from tfrio.compat._shuffling import shuffle_blocks
 from tfrio.compat._tensor import tensor
 from tfrio.compat.errors import file_errors
 
+# Starts a pass. It takes the size of the batches, which it may ignore.
+Blocks = Callable[[Run, int], Iterator[Block]]
+
 
 class _InBlocks(Dataset):
-    """Records that a `tfrio.Dataset` chooses, so that a batch costs no Python for each record.
+    """Records that stay in blocks, so that a batch costs no Python for each record.
 
     Args:
-        native: Takes `skip`, and opens the dataset. It gives None if there are no files.
+        paths: What the file numbers of the blocks stand for, once a pass has started.
     """
 
-    def __init__(
-        self, native: Callable[[Skip], tfrio.Dataset | None], length: int = UNKNOWN
-    ) -> None:
-        super().__init__(lambda skip: chain.from_iterable(self._records_by_block(skip)), length)
-        self._native = native
+    def __init__(self, blocks: Blocks, paths: list[str], length: int = UNKNOWN) -> None:
+        super().__init__(lambda run: chain.from_iterable(self._records_by_block(run)), length)
+        self._blocks, self._paths = blocks, paths
 
-    def _blocks(self, batch_size: int, skip: Skip) -> Iterator[tuple[Block, list[str]]]:
-        with file_errors():
-            if dataset := self._native(skip):
-                paths = dataset.files
-                for block in block_batches(dataset, batch_size):
-                    yield block, paths
-
-    def _records_by_block(self, skip: Skip) -> Iterator[Iterator[Record]]:
-        for block, paths in self._blocks(1, skip):
+    def _records_by_block(self, run: Run) -> Iterator[Iterator[Record]]:
+        for block in self._blocks(run, 1):
             files, numbers, offsets = block.origins.tolist()
-            origins = zip(map(paths.__getitem__, files), numbers, offsets, strict=True)
+            origins = zip(map(self._paths.__getitem__, files), numbers, offsets, strict=True)
             yield map(Record, block.payloads.tolist(), origins)
 
-    def _batches(self, size: int, drop_remainder: bool, skip: Skip) -> Iterator[Records]:
-        for block, paths in self._blocks(size, skip):
-            yield from batches_of(_group(block, paths), size, drop_remainder)
+    def _batches(self, size: int, drop_remainder: bool, run: Run) -> Iterator[Records]:
+        for block in regrouped(self._blocks(run, size), size, Block.join):
+            yield from batches_of(_group(block, self._paths), size, drop_remainder)
 
-    def _view(self, change: Callable[[tfrio.Dataset], tfrio.Dataset], like: Dataset) -> Dataset:
-        """`like` is the same step done element by element, which knows the new length."""
-        return _InBlocks(lambda skip: (d := self._native(skip)) and change(d), like._length)
+    def _view(self, change: Callable[[Iterator[Block]], Iterator[Block]], length: int) -> Dataset:
+        return _InBlocks(lambda run, size: change(self._blocks(run, size)), self._paths, length)
 
-    def _shuffled(self, size: int, next_seed: Callable[[], int]) -> Dataset:
-        # Straight after `open`, a native shuffle would also mix the files.
-        return self._view(lambda records: records.skip(0).shuffle(next_seed(), buffer=size), self)
+    def _shuffled(self, size: int, next_order: Callable[[], np.random.Generator]) -> Dataset:
+        return self._view(lambda blocks: shuffle_blocks(blocks, size, next_order()), self._length)
 
     def _sharded(self, start: int, step: int) -> Dataset:
-        return self._view(methodcaller("shard", start, step), super()._sharded(start, step))
+        length = super()._sharded(start, step)._length
+        return self._view(partial(_pick, start=start, step=step), length)
 
     def repeat(self, count: Any = None, name: str | None = None) -> Dataset:
         """`count` passes, or passes without end."""
-        return self._view(methodcaller("repeat", bound(count)), super().repeat(count))
+
+        def passes(run: Run, size: int) -> Iterator[Block]:
+            return repeated(partial(self._blocks, run, size), bound(count))
+
+        return _InBlocks(passes, self._paths, super().repeat(count)._length)
 
     def take(self, count: Any, name: str | None = None) -> Dataset:
         """The first `count` records, or with -1 all of them."""
-        n = bound(count)
-        return self if n is None else self._view(methodcaller("take", n), super().take(n))
+        most = bound(count)
+        if most is None:
+            return self
+        return self._view(partial(_take, count=most), super().take(most)._length)
 
-    def skip(self, count: Any, name: str | None = None) -> Dataset:
-        """All but the first `count` records, or with -1 none."""
-        n = bound(count)
-        return (
-            self.take(0)
-            if n is None
-            else self._view(methodcaller("skip", n), super()._sharded(n, 1))
-        )
+
+def _take(blocks: Iterator[Block], count: int) -> Iterator[Block]:
+    while count > 0:
+        block = next(blocks, None)
+        if block is None:
+            return
+        yield block[:count]
+        count -= len(block)
+
+
+def _pick(blocks: Iterator[Block], start: int, step: int) -> Iterator[Block]:
+    """Yield every `step`th record from number `start`."""
+    for block in blocks:
+        if start < len(block):
+            yield block[start::step]
+            start = (start - len(block)) % step
+        else:
+            start -= len(block)
 
 
 def _group(block: Block, paths: list[str]) -> Group:
@@ -102,37 +115,62 @@ class TFRecordDataset(_InBlocks):
         num_parallel_reads: Any = None,
         name: str | None = None,
     ) -> Any:
-        if not isinstance(filenames, Dataset) and num_parallel_reads is None:
+        if not isinstance(filenames, Dataset) and num_parallel_reads in (None, AUTOTUNE):
             return super().__new__(cls)
-        if not isinstance(filenames, Dataset):
-            filenames = Dataset.from_tensor_slices(paths_of(filenames))
-        return filenames.interleave(cls, num_parallel_reads or 1)
+        return _read_each(cls, filenames, num_parallel_reads)
 
     def __init__(self, filenames: Any, *_ignored: Any, **_also_ignored: Any) -> None:
-        paths = paths_of(filenames)
+        given = paths_of(filenames)
+        found: list[str] = []
 
-        def native(skip: Skip) -> tfrio.Dataset | None:
-            return tfrio.open(paths, manifest=False, on_error=skip or "raise") if paths else None
+        @lru_cache(1)  # so that `repeat` does not look for the files again
+        def open_files(run: Run) -> tfrio.Dataset:
+            dataset = tfrio.open(given, manifest=False, on_error=run.skip or "raise")
+            found[:] = dataset.files
+            return dataset
 
-        super().__init__(native)
+        def blocks(run: Run, size: int) -> Iterator[Block]:
+            if not given:
+                return
+            with file_errors():
+                reader = open_files(run)._reader
+                yield from reader.block_batches(reader.start(size))
+
+        super().__init__(blocks, found)
+
+
+def _read_each(read: Callable[[Any], Dataset], filenames: Any, num_parallel_reads: Any) -> Dataset:
+    if not isinstance(filenames, Dataset):
+        filenames = Dataset.from_tensor_slices(paths_of(filenames))
+    is_in_turn = num_parallel_reads in (None, AUTOTUNE)
+    records: Dataset = filenames.interleave(read, 1 if is_in_turn else num_parallel_reads)
+    return records
 
 
 class TextLineDataset(Dataset):
     """The lines of text files, without their line ends. `compression_type` may be "GZIP"."""
 
     def __init__(
-        self, filenames: Any, compression_type: Any = None, *_ignored: Any, **_also_ignored: Any
+        self,
+        filenames: Any,
+        compression_type: Any = None,
+        buffer_size: Any = None,
+        num_parallel_reads: Any = None,
+        name: str | None = None,
     ) -> None:
         if compression_type not in (None, "", "GZIP"):
-            raise NotImplementedError('compression_type is "GZIP" or "" here')
+            raise NotImplementedError('as compression_type, use "GZIP" or ""')
 
-        def lines(_: Skip) -> Iterator[Any]:
-            for path in filenames if isinstance(filenames, Dataset) else paths_of(filenames):
-                with open_binary(path, "rb") as file:
-                    for line in gzip.GzipFile(fileobj=file) if compression_type else file:
+        def lines(path: Any) -> Iterator[Any]:
+            with open_binary(path, "rb") as file:
+                for line in gzip.GzipFile(fileobj=file) if compression_type else file:
+                    if line.strip(b"\r"):  # only a last line with no end can be empty
                         yield tensor(line.rstrip(b"\n").replace(b"\r", b""))
 
-        super().__init__(lines)
+        def read(path: Any) -> Dataset:
+            return Dataset(lambda _: lines(path))
+
+        super().__init__(_read_each(read, filenames, num_parallel_reads)._elements)
 
 
 def tf_record_iterator(path: Any, options: Any = None) -> Iterator[bytes]:

@@ -14,16 +14,18 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tfrio._columns import Spans, Values, object_array
-from tfrio._reading import BLOCK_BYTES, Block
 from tfrio._row_errors import BadRows
-from tfrio.compat._tensor import STRING, Tensor, tensor
+from tfrio._wire.block import BLOCK_BYTES, Block
+from tfrio._wire.ranges import Spans, Values, object_array
+from tfrio.compat._conversion import STRING, Dense
+from tfrio.compat._tensor import Tensor, tensor
 from tfrio.compat.errors import InvalidArgumentError
 
 T = TypeVar("T")
 Parser = Callable[[Spans], Any]
 
 _GROUP_RECORDS = 4096
+_FIRST_GROUP_RECORDS = 256  # so that a look at a tiny, endless dataset reads few passes
 _STEP = 16  # records that join a group between two looks at its size
 _MOST_SPECS = 4  # for one group; a function whose spec keeps changing gains nothing from groups
 
@@ -75,7 +77,7 @@ class Group:
         return columns
 
 
-class Unparsed:
+class Unparsed(Dense):
     """Stands in for a tensor of strings, and becomes one for anything but parsing."""
 
     __slots__ = ()
@@ -157,14 +159,14 @@ def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
 def grouped(records: Iterable[Record], multiple: int = 1) -> Iterator[list[Record]]:
     """Lists of about a block's worth, each but the last a multiple of `multiple` long."""
     group: list[Record] = []
-    size = 0
+    size, most = 0, _FIRST_GROUP_RECORDS
     try:
         for chunk in chunks(records, multiple * max(_STEP // multiple, 1)):
             group += chunk
             size += sum(map(len, map(attrgetter("payload"), chunk)))
-            if size >= BLOCK_BYTES or len(group) >= _GROUP_RECORDS:
+            if size >= BLOCK_BYTES or len(group) >= most:
                 yield group
-                group, size = [], 0
+                group, size, most = [], 0, _GROUP_RECORDS
     except Exception:
         if group:
             yield group

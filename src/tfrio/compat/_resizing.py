@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from tfrio._columns import Ints, Values
-from tfrio.compat._tensor import array, integers, operation
+from tfrio._wire.ranges import Ints, Values
+from tfrio.compat._conversion import array, integers
+from tfrio.compat._tensor import operation
 
 Taps = tuple[Ints, Values]
 
@@ -105,14 +106,16 @@ def _v1_taps(old: int, new: int, method: str, align_corners: bool) -> Taps:
         raise ValueError(f"TensorFlow 1 has no resize method {method!r}")
     radius = _KERNELS[method][0]
     corners = corners if method == "bilinear" else np.round(corners * 1024) / 1024
-    distances = abs((places := _around(corners, radius)) - corners[:, None])
+    places = _around(corners, radius)
+    distances = abs(places - corners[:, None])
     weights = 1 - distances if method == "bilinear" else _keys_cubic(distances, -0.75)
     return places.clip(0, old - 1), np.where(distances < radius, weights, 0)
 
 
 def images_of(images: Any) -> Values:
     """One image as (height, width, channels), or a batch of them."""
-    if (pixels := array(images)).ndim not in (3, 4):
+    pixels = array(images)
+    if pixels.ndim not in (3, 4):
         raise ValueError(f"an image has 3 dimensions and a batch 4, not the shape {pixels.shape}")
     return pixels
 
@@ -168,6 +171,7 @@ def resize_images(
     """TensorFlow 1's `resize`, which shifts the picture by up to half a pixel."""
     pixels = images_of(images)
     method = dict(enumerate(["bilinear", "nearest", "bicubic", "area"])).get(method, method)
-    if (new_size := _new_size(pixels, size, preserve_aspect_ratio)) == pixels.shape[-3:-1]:
+    new_size = _new_size(pixels, size, preserve_aspect_ratio)
+    if new_size == pixels.shape[-3:-1]:
         return pixels
     return _resized(pixels, new_size, lambda old, new: _v1_taps(old, new, method, align_corners))

@@ -8,17 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfrio._columns import (
-    Column,
-    Ints,
-    missing_rows,
-    offsets_from_lengths,
-    ragged_of_counts,
-    ragged_of_width,
-)
-from tfrio._reading import Lists, for_each, load, nested
+from tfrio._columns import Column, missing_rows, ragged_of_counts, ragged_of_width
+from tfrio._example.decode.decoder import load
+from tfrio._example.decode.shapes import for_each, nested
+from tfrio._example.feature_lists import Lists
 from tfrio._row_errors import reject
-from tfrio.compat._tensor import STRING, array, tensor
+from tfrio._wire.ranges import Ints, offsets_from_lengths
+from tfrio.compat._conversion import STRING, array, as_dtype
+from tfrio.compat._tensor import tensor
 from tfrio.compat._uneven import fill_value, ragged_or_dense, sparse_of
 from tfrio.errors import LimitError, SchemaError
 from tfrio.ragged import Ragged
@@ -186,11 +183,11 @@ def dims_of(shape: Any) -> tuple[Any, ...]:
 
 
 def field(dtype: Any, shape: tuple[Any, ...], **options: Any) -> Array | Bytes:
-    if dtype is None or np.dtype(dtype).name not in ("int64", "float32", "object"):
+    if dtype is None or as_dtype(dtype).name not in ("int64", "float32", "object"):
         raise TypeError(f"a feature's dtype is int64, float32 or string, not {dtype}")
-    if np.dtype(dtype) == STRING:
+    if as_dtype(dtype) == STRING:
         return Bytes(shape, "list", **options)
-    return Array(dtype, shape, "list", **options)
+    return Array(as_dtype(dtype), shape, "list", **options)
 
 
 def fixed_dims(spec: FixedLenFeature | FixedLenSequenceFeature) -> tuple[Any, ...]:
@@ -236,5 +233,5 @@ def result_of(spec: Any, rows: Column) -> Any:
     if isinstance(spec, RaggedFeature):
         return ragged_or_dense(rows, spec.row_splits_dtype)
     if isinstance(rows, Ragged):
-        rows = rows.to_padded(fill_value(spec.default_value, np.dtype(spec.dtype)))
+        rows = rows.to_padded(fill_value(spec.default_value, as_dtype(spec.dtype)))
     return tensor(rows)

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from tfrio._columns import Values, object_array
+from tfrio._wire.ranges import Values, object_array
+from tfrio.compat._conversion import STRING, Uneven, array
 from tfrio.compat._names import refuse
-from tfrio.compat._tensor import STRING, Shape, Tensor, array, tensor
+from tfrio.compat._tensor import Shape, Tensor, tensor
 from tfrio.ragged import Ragged
 
 
@@ -23,12 +25,12 @@ def fill_value(value: Any, dtype: np.dtype[Any]) -> Any:
     return fill.reshape(())[()]
 
 
-class SparseTensor:
+class SparseTensor(Uneven):
     """`values` at `indices` in an array of `dense_shape`. `sparse.to_dense` makes that array."""
 
     def __init__(self, indices: Any, values: Any, dense_shape: Any) -> None:
         self.indices = tensor(np.asarray(indices, np.int64))
-        self.values = tensor(values if type(values) is Tensor else array(values))
+        self.values = tensor(array(values))
         self.dense_shape = tensor(np.asarray(dense_shape, np.int64))
 
     @property
@@ -63,7 +65,7 @@ def sparse_of(rows: Ragged | Values) -> SparseTensor:
     return SparseTensor(indices, tensor(rows), shape)
 
 
-class RaggedTensor:
+class RaggedTensor(Uneven):
     """Rows of differing length, as `RaggedFeature` gives them."""
 
     def __init__(self, rows: Ragged, row_splits_dtype: Any) -> None:
@@ -123,6 +125,10 @@ class RaggedTensor:
         return np.stack(rows) if len({row.shape for row in rows}) == 1 else object_array(rows)
 
     def __getitem__(self, index: Any) -> Any:
+        if not isinstance(index, slice):
+            if isinstance(index, tuple) or np.ndim(index):
+                raise NotImplementedError("use one row number or one slice at a time, as x[i][j]")
+            index = operator.index(index)
         return ragged_or_dense(self._rows[index], self._splits_dtype)
 
     def __iter__(self) -> Iterator[Any]:

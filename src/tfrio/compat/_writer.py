@@ -6,10 +6,10 @@ import weakref
 from contextlib import closing
 from typing import Any, Self
 
-from tfrio._storage import locate
-from tfrio._writing import Job, WriteOptions
-from tfrio.compat._files import open_binary, path_of
-from tfrio.compat._tensor import as_bytes, one_string
+from tfrio._records.outputs import WriteOptions
+from tfrio._writer.job import Job
+from tfrio.compat._conversion import as_bytes, one_string
+from tfrio.compat._files import locate_name, open_binary
 
 
 class TFRecordCompressionType:
@@ -49,7 +49,7 @@ class TFRecordWriter:
 
     def __init__(self, path: Any, options: Any = None) -> None:
         options = options if isinstance(options, TFRecordOptions) else TFRecordOptions(options)
-        store, path = locate(path_of(path))
+        store, path = locate_name(path)
         folder, name = store.split(path)
         replaces = store.info(path) is not None
         file = open_binary(path, "wb", buffering=0)

@@ -1,11 +1,10 @@
 """`tf.compat`."""
 
-import sys as _sys
 from typing import Any as _Any
 
 from tfrio.compat import v1
+from tfrio.compat._conversion import as_bytes
 from tfrio.compat._names import refusing as _refusing
-from tfrio.compat._tensor import as_bytes
 
 __all__ = ["as_bytes", "as_str", "as_str_any", "as_text", "v1", "v2"]
 
@@ -21,6 +20,6 @@ def as_str_any(value: _Any, encoding: str = "utf-8") -> str:
 
 
 as_str = as_text
-v2 = _sys.modules["tfrio.compat"]
+v2: _Any  # the package itself, which fills it in
 
 __getattr__ = _refusing(__name__)

@@ -58,7 +58,7 @@ def _assert_cardinality(expected_cardinality: int) -> Any:
         if found != expected:
             raise InvalidArgumentError(f"the dataset does not have {expected} elements")
 
-    return lambda dataset: Dataset(lambda skip: checked(dataset._elements(skip)), expected)
+    return lambda dataset: Dataset(lambda run: checked(dataset._elements(run)), expected)
 
 
 def _map_and_batch(

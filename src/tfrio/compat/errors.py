@@ -50,6 +50,10 @@ class UnknownError(OpError):
     """The Python code in `py_function` or `from_generator` raised an error."""
 
 
+class _FileError(OpError, OSError):
+    pass
+
+
 class _Truncated(DataLossError, TruncatedError):
     pass
 
@@ -63,7 +67,6 @@ class _TooLong(DataLossError, LimitError):
 
 
 _DATA_LOSS: dict[type, type[OpError]] = {
-    TruncatedError: _Truncated,
     FormatError: _NotRecords,
     LimitError: _TooLong,
 }
@@ -80,8 +83,13 @@ def file_errors() -> Iterator[None]:
         # `str(error)` would double the backslashes of a Windows path.
         message = f"{error.filename}; {error.strerror}" if error.filename else str(error)
         raise NotFoundError(message) from None
+    except TruncatedError as error:
+        message = f"{error.args[0]}. To keep the whole records, use ignore_errors or tfrio.repair"
+        raise _Truncated(message, **vars(error)) from None
     except Error as error:
         raise _DATA_LOSS.get(type(error), DataLossError)(*error.args, **vars(error)) from None
+    except OSError as error:
+        raise _FileError(str(error)) from error
 
 
 @contextmanager

@@ -3,14 +3,23 @@
 from __future__ import annotations
 
 import os
+import posixpath
 import shutil
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from tfrio._storage import locate
-from tfrio.compat._files import GFile, filesystem_of, glob, open_binary, path_of
+from tfrio.compat._conversion import one_string
+from tfrio.compat._files import (
+    GFile,
+    exists,
+    filesystem_of,
+    glob,
+    locate_name,
+    open_binary,
+    path_of,
+)
 from tfrio.compat._names import refusing
-from tfrio.compat.errors import AlreadyExistsError, NotFoundError, file_errors
+from tfrio.compat.errors import AlreadyExistsError, NotFoundError, OpError, file_errors
 
 __all__ = [
     *("Copy", "DeleteRecursively", "Exists", "FastGFile", "GFile", "Glob", "IsDirectory"),
@@ -19,17 +28,14 @@ __all__ = [
     *("rmtree", "stat", "walk"),
 ]
 
+# These have no folders, but take an empty object whose name ends in "/" for one.
+_OBJECT_STORES = {"s3", "gs"}
+
 
 class _Statistics(NamedTuple):
     length: int
     is_directory: bool
     mtime_nsec: int
-
-
-def exists(path: Any) -> bool:
-    """Whether there is a file or a folder at the path."""
-    store, path = locate(path_of(path))
-    return store.info(path) is not None
 
 
 def isdir(path: Any) -> bool:
@@ -50,20 +56,21 @@ def stat(path: Any) -> _Statistics:
 
 def join(path: Any, *paths: Any) -> str:
     """The parts joined into one path or URL."""
-    store, joined = locate(path_of(path))[0], path_of(path)
-    for part in map(path_of, paths):
-        joined = os.path.join(joined, part) if store.is_local else f"{joined.rstrip('/')}/{part}"
-    return joined
+    joined, *parts = (os.fsdecode(one_string(part)) for part in (path, *paths))
+    if "://" not in joined:
+        return os.path.join(joined, *parts)
+    return posixpath.join(joined, *parts)
 
 
 def listdir(path: Any) -> list[str]:
     """The names in a folder."""
     if not isdir(path):
         raise NotFoundError("there is no such folder", path=path_of(path))
-    remote, path = filesystem_of(path)
-    if not remote:
-        return sorted(os.listdir(path))
-    return sorted(name.rstrip("/").rpartition("/")[2] for name in remote.ls(path, detail=False))
+    store, folder = locate_name(path)
+    names = store.names(folder)
+    if names is None:
+        raise OpError("the folder may not be listed", path=folder)
+    return sorted(names)
 
 
 def walk(top: Any, topdown: bool = True, onerror: Any = None) -> Iterator[Any]:
@@ -72,24 +79,38 @@ def walk(top: Any, topdown: bool = True, onerror: Any = None) -> Iterator[Any]:
         return
     names = {name: isdir(join(top, name)) for name in listdir(top)}
     folders = [name for name, is_folder in names.items() if is_folder]
-    here = [(path_of(top), folders, [name for name, is_folder in names.items() if not is_folder])]
-    yield from here if topdown else ()
+    here = join(top), folders, [name for name, is_folder in names.items() if not is_folder]
+    if topdown:
+        yield here
     for name in folders:
         yield from walk(join(top, name), topdown)
-    yield from () if topdown else here
+    if not topdown:
+        yield here
 
 
+def _is_object_store(remote: Any) -> bool:
+    return remote is not None and not _OBJECT_STORES.isdisjoint(remote.protocol)
+
+
+@file_errors()
 def makedirs(path: Any) -> None:
-    """Make a folder and its parents, unless they exist."""
-    remote, path = filesystem_of(path)
-    (remote or os).makedirs(path or ".", exist_ok=True)
+    """Make a folder and its parents, unless they exist. It never makes a bucket."""
+    remote, name = filesystem_of(path)
+    if not _is_object_store(remote):
+        (remote or os).makedirs(name or ".", exist_ok=True)
+    elif not isdir(path):
+        if "/" not in name.strip("/"):
+            raise NotFoundError("there is no such bucket", path=path_of(path))
+        remote.pipe_file(name.rstrip("/") + "/", b"")
 
 
 @file_errors()
 def mkdir(path: Any) -> None:
     """Make a folder whose parent exists, unless it exists too."""
     remote, name = filesystem_of(path)
-    if not isdir(path):
+    if _is_object_store(remote):
+        makedirs(path)
+    elif name and not exists(path):
         (remote or os).mkdir(name)
 
 
@@ -100,14 +121,28 @@ def remove(path: Any) -> None:
     (remote.rm_file if remote else os.remove)(path)
 
 
+def _check_exists(path: Any) -> None:
+    if not exists(path):
+        raise NotFoundError("there is no such file or folder", path=path_of(path))
+
+
 @file_errors()
 def rmtree(path: Any) -> None:
-    """Delete a folder and all that it holds."""
-    remote, path = filesystem_of(path)
-    if remote:
-        remote.rm(path, recursive=True)
-    else:
-        (shutil.rmtree if os.path.isdir(path) and not os.path.islink(path) else os.remove)(path)
+    """Delete a folder and all that it holds. The path is never taken for a pattern."""
+    remote, name = filesystem_of(path)
+    if not remote and os.path.islink(name):
+        os.remove(name)
+        return
+    _check_exists(path)
+    if not isdir(path):
+        remove(path)
+    elif not remote:
+        shutil.rmtree(name)
+    else:  # fsspec's own `rm` would expand "run[1]" to "run1"
+        locate_name(path)[0].map(remote.rm_file, remote.find(name))
+        if not _is_object_store(remote):
+            for folder, _, _ in walk(path, topdown=False):
+                remote.rmdir(filesystem_of(folder)[1])
 
 
 def _check_is_free(path: Any, overwrite: bool) -> None:
@@ -119,9 +154,11 @@ def _check_is_free(path: Any, overwrite: bool) -> None:
 def copy(src: Any, dst: Any, overwrite: bool = False) -> None:
     """Copy a file, from any store to any other."""
     _check_is_free(dst, overwrite)
-    if len({store.identity(path) for store, path in map(locate, map(path_of, (src, dst)))}) > 1:
-        with open_binary(src, "rb") as source, open_binary(dst, "wb") as target:
-            shutil.copyfileobj(source, target)
+    _check_exists(src)
+    if len({store.identity(path) for store, path in map(locate_name, (src, dst))}) == 1:
+        raise NotImplementedError("TensorFlow would empty a file copied to itself: use another dst")
+    with open_binary(src, "rb") as source, open_binary(dst, "wb") as target:
+        shutil.copyfileobj(source, target)
 
 
 @file_errors()
@@ -131,10 +168,26 @@ def rename(src: Any, dst: Any, overwrite: bool = False) -> None:
     (remote, old), (other, new) = filesystem_of(src), filesystem_of(dst)
     if type(remote) is not type(other):
         raise NotImplementedError("rename works within one store: use copy, then remove")
-    if remote:
-        remote.mv(old, new, recursive=True)
-    else:
+    if not remote:
         os.replace(old, new)
+        return
+    _check_exists(src)
+    old, new = old.rstrip("/"), new.rstrip("/")
+    if old == new:
+        return
+    if new.startswith(old + "/") or (isdir(dst) and listdir(dst)):
+        raise OpError("it is inside the source, or is a folder with files", path=path_of(dst))
+    if not isdir(src):
+        store, source = locate_name(src)
+        store.rename(source, path_of(dst))
+        return
+    names = listdir(src)
+    if not names or not _is_object_store(remote):
+        makedirs(dst)
+    for name in names:
+        rename(join(src, name), join(dst, name))
+    if isdir(src) and not listdir(src):
+        rmtree(src)
 
 
 FastGFile = Open = GFile

@@ -1,5 +1,7 @@
 """`tf.io`."""
 
+# ruff: noqa: F401
+
 from tfrio.compat import gfile
 from tfrio.compat._csv import decode_csv
 from tfrio.compat._files import matching_files, read_file, write_file
@@ -15,6 +17,7 @@ from tfrio.compat._image_files import (
     extract_jpeg_shape,
     is_jpeg,
 )
+from tfrio.compat._names import public_names as _public_names
 from tfrio.compat._names import refusing as _refusing
 from tfrio.compat._parsing import (
     decode_raw,
@@ -34,37 +37,5 @@ from tfrio.compat._specs import (
 )
 from tfrio.compat._writer import TFRecordCompressionType, TFRecordOptions, TFRecordWriter
 
-__all__ = [
-    "FixedLenFeature",
-    "FixedLenSequenceFeature",
-    "RaggedFeature",
-    "TFRecordCompressionType",
-    "TFRecordOptions",
-    "TFRecordWriter",
-    "VarLenFeature",
-    "decode_and_crop_jpeg",
-    "decode_bmp",
-    "decode_csv",
-    "decode_gif",
-    "decode_image",
-    "decode_jpeg",
-    "decode_png",
-    "decode_raw",
-    "encode_jpeg",
-    "encode_png",
-    "extract_jpeg_shape",
-    "gfile",
-    "is_jpeg",
-    "matching_files",
-    "parse_example",
-    "parse_sequence_example",
-    "parse_single_example",
-    "parse_single_sequence_example",
-    "parse_tensor",
-    "read_file",
-    "serialize_tensor",
-    "tf_record_iterator",
-    "write_file",
-]
-
+__all__ = _public_names(globals())
 __getattr__ = _refusing(__name__)

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from tfrio._wire.ranges import Values
+from tfrio.compat._conversion import alike, array, as_dtype, check_kind, sizes_of
 from tfrio.compat._names import refusing
-from tfrio.compat._tensor import alike, array, integers, operation, tensor
+from tfrio.compat._tensor import operation, tensor
 
 __all__ = [
     *("abs", "acos", "add", "add_n", "argmax", "argmin", "asin", "atan", "atan2", "ceil", "cos"),
@@ -28,28 +30,41 @@ def _unary(function: Callable[[Any], Any], kinds: str = "fc") -> Callable[..., A
 
     def apply(x: Any, name: str | None = None) -> Any:
         """The function of each value."""
-        if (values := array(x)).dtype.kind not in kinds:
-            raise ValueError(f"this function does not take {values.dtype}: use cast first")
-        return function(values)
+        return function(check_kind(array(x), kinds))
 
     return operation(apply)
 
 
-def _binary(function: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+def _binary(function: Callable[[Any, Any], Any], kinds: str = "iufc") -> Callable[..., Any]:
     def apply(x: Any, y: Any, name: str | None = None) -> Any:
         """The function of each pair of values."""
-        return function(*map(tensor, alike(x, y)))
+        return function(*(tensor(check_kind(values, kinds)) for values in alike(x, y)))
 
     return operation(apply)
 
 
-def _reduction(function: Callable[..., Any]) -> Callable[..., Any]:
+def _led_by_first(function: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    def apply(x: Any, y: Any, name: str | None = None) -> Any:
+        """The function of each pair of values, of which the first sets the dtype."""
+        return function(tensor(array(x)), y)
+
+    return apply
+
+
+def _axes(values: Values, axis: Any) -> tuple[int, ...] | None:
+    """Return the axes as a tuple. Given an int, numpy would let a scalar pass for a vector."""
+    return None if axis is None else sizes_of(np.ravel(axis), -values.ndim)
+
+
+def _reduction(function: Callable[..., Any], kinds: str = "iufc") -> Callable[..., Any]:
     def apply(
         input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None
     ) -> Any:
         """One value for all the values along `axis`, in their own dtype."""
-        values = array(input_tensor)
-        return np.asarray(function(values, integers(axis), keepdims=keepdims)).astype(values.dtype)
+        values = check_kind(array(input_tensor), kinds)
+        return np.asarray(function(values, _axes(values, axis), keepdims=keepdims)).astype(
+            values.dtype
+        )
 
     return operation(apply)
 
@@ -63,7 +78,31 @@ def _extreme(function: Callable[..., Any], end: int) -> Callable[..., Any]:
         limits = np.iinfo(values.dtype)
         return function(values, axis, keepdims=keepdims, initial=(limits.min, limits.max)[end])
 
-    return _reduction(reduce)
+    return _reduction(reduce, "iuf")
+
+
+def _widened(function: Callable[..., Any]) -> Callable[..., Any]:
+    """numpy sums the columns of a float32 matrix row by row, and so loses many digits."""
+
+    def reduce(values: Any, axis: Any, keepdims: bool) -> Any:
+        wide = np.float64 if values.dtype.kind == "f" else None
+        return function(values, axis, dtype=wide, keepdims=keepdims)
+
+    return reduce
+
+
+_sum = _widened(np.sum)
+
+
+def _mean(values: Any, axis: Any, keepdims: bool) -> Any:
+    """The mean of integers is exact, and is rounded towards zero."""
+    total = _sum(values, axis, keepdims)
+    count = values.size // max(np.size(total), 1)
+    if values.dtype.kind == "f":
+        return total / np.float64(count)
+    if not count and np.size(total):
+        raise ValueError("an empty tensor of integers has no mean: use cast to get NaN")
+    return np.sign(total) * (np.abs(total) // total.dtype.type(max(count, 1)))
 
 
 def _position(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -71,14 +110,18 @@ def _position(function: Callable[..., Any]) -> Callable[..., Any]:
         input: Any, axis: Any = None, output_type: Any = np.int64, name: str | None = None
     ) -> Any:
         """The index of the first extreme value along `axis`, which is 0 by default."""
-        return np.asarray(function(array(input), int(axis or 0)), output_type)
+        values = check_kind(array(input), "biuf")
+        if not values.ndim:
+            raise ValueError("a scalar has no axis")
+        if np.isnan(values).any():
+            raise NotImplementedError("with NaN among the values, use np.nanargmax or np.nanargmin")
+        return np.asarray(function(values, int(axis or 0)), as_dtype(output_type))
 
     return operation(apply)
 
 
-abs, negative, sign, square, round = (
-    _unary(f, "iufc") for f in (np.abs, np.negative, np.sign, np.square, np.round)
-)
+abs, negative, sign, square = (_unary(f, "iufc") for f in (np.abs, np.negative, np.sign, np.square))
+round = _unary(np.round, "iuf")
 sqrt, exp, log, log1p = map(_unary, (np.sqrt, np.exp, np.log, np.log1p))
 sin, cos, tan, tanh = map(_unary, (np.sin, np.cos, np.tan, np.tanh))
 asin, acos, atan = map(_unary, (np.arcsin, np.arccos, np.arctan))
@@ -88,27 +131,35 @@ rsqrt = _unary(lambda x: np.reciprocal(np.sqrt(x)))
 sigmoid = _unary(lambda x: np.reciprocal(np.exp(-x) + x.dtype.type(1)))
 logical_not = _unary(np.logical_not, "b")
 
-add, subtract, multiply = map(_binary, (operator.add, operator.sub, operator.mul))
-divide = truediv = _binary(operator.truediv)
-divide_no_nan = _binary(lambda x, y: np.where(y == 0, x.dtype.type(0), x / y))
+add, truediv = map(_led_by_first, (operator.add, operator.truediv))
+subtract, multiply, divide = map(_binary, (operator.sub, operator.mul, operator.truediv))
+divide_no_nan = _binary(lambda x, y: np.where(y == 0, np.zeros_like(x / y), x / y))
 floordiv, pow = map(_binary, (operator.floordiv, operator.pow))
 floormod = mod = _binary(operator.mod)
-maximum, minimum, atan2 = map(_binary, (np.maximum, np.minimum, np.arctan2))
-equal, not_equal, less = map(_binary, (operator.eq, operator.ne, operator.lt))
-less_equal, greater, greater_equal = map(_binary, (operator.le, operator.gt, operator.ge))
-logical_and, logical_or = map(_binary, (np.logical_and, np.logical_or))
+maximum, minimum = _binary(np.maximum, "iuf"), _binary(np.minimum, "iuf")
+equal, not_equal = _binary(np.equal, "biufcO"), _binary(np.not_equal, "biufcO")
+less, less_equal = map(_binary, (operator.lt, operator.le))
+greater, greater_equal = map(_binary, (operator.gt, operator.ge))
+logical_and, logical_or = _binary(np.logical_and, "b"), _binary(np.logical_or, "b")
 
-reduce_sum, reduce_prod, reduce_mean = _reduction(np.sum), _reduction(np.prod), _reduction(np.mean)
-reduce_std, reduce_variance = map(_reduction, (np.std, np.var))
-reduce_all, reduce_any = _reduction(np.all), _reduction(np.any)
+reduce_sum, reduce_prod = _reduction(_sum), _reduction(np.prod)
+reduce_mean = _reduction(_mean, "iuf")
+reduce_std, reduce_variance = _reduction(_widened(np.std), "f"), _reduction(_widened(np.var), "f")
+reduce_all, reduce_any = _reduction(np.all, "b"), _reduction(np.any, "b")
 reduce_max, reduce_min = _extreme(np.max, 0), _extreme(np.min, 1)
 argmax, argmin = map(_position, (np.argmax, np.argmin))
 
 
 @operation
+def atan2(y: Any, x: Any, name: str | None = None) -> Any:
+    """The angle of each point (x, y), from -pi to pi."""
+    return np.arctan2(*(check_kind(values, "f") for values in alike(y, x)))
+
+
+@operation
 def add_n(inputs: Any, name: str | None = None) -> Any:
     """The sum of several tensors."""
-    return reduce_sum(np.stack(alike(*inputs)), 0)
+    return reduce_sum(np.stack(alike(*(tensor(array(value)) for value in inputs))), 0)
 
 
 @operation
@@ -120,7 +171,9 @@ def count_nonzero(
     name: str | None = None,
 ) -> Any:
     """The number of values that are not zero."""
-    return np.asarray(np.count_nonzero(array(input), integers(axis), keepdims=keepdims), dtype)
+    values = array(input)
+    counts = np.count_nonzero(values, _axes(values, axis), keepdims=keepdims)
+    return np.asarray(counts, as_dtype(dtype))
 
 
 @operation
@@ -128,7 +181,9 @@ def cumsum(
     x: Any, axis: int = 0, exclusive: bool = False, reverse: bool = False, name: str | None = None
 ) -> Any:
     """The running total along `axis`."""
-    values = np.flip(array(x), axis if reverse else ())
+    values = np.flip(check_kind(array(x), "iufc"), axis if reverse else ())
+    if not values.ndim:
+        raise ValueError("a scalar has no axis")
     if exclusive:
         values = np.roll(values, 1, axis)
         np.moveaxis(values, axis, 0)[:1] = 0
@@ -139,15 +194,18 @@ def cumsum(
 def clip_by_value(t: Any, clip_value_min: Any, clip_value_max: Any, name: str | None = None) -> Any:
     """Each value, brought within the two limits."""
     values, low, high = alike(tensor(array(t)), clip_value_min, clip_value_max)
-    return np.maximum(np.minimum(values, high), low)
+    clipped = np.maximum(np.minimum(check_kind(values, "iuf"), high), low)
+    return clipped.reshape(values.shape)  # the limits may not broadcast it to a larger shape
 
 
 @operation
 def matmul(
-    a: Any, b: Any, transpose_a: bool = False, transpose_b: bool = False, name: str | None = None
+    a: Any, b: Any, transpose_a: bool = False, transpose_b: bool = False, *, name: str | None = None
 ) -> Any:
     """The product of two matrices, or of two batches of them."""
-    left, right = alike(a, b)
+    left, right = alike(tensor(array(a)), b)
+    if min(check_kind(left, "iufc").ndim, right.ndim) < 2:
+        raise ValueError("matmul takes two dimensions or more: use expand_dims")
     left = left.swapaxes(-1, -2) if transpose_a else left
     return left @ (right.swapaxes(-1, -2) if transpose_b else right)
 
@@ -155,7 +213,10 @@ def matmul(
 @operation
 def einsum(equation: str, *inputs: Any, optimize: Any = None, name: str | None = None) -> Any:
     """The sum of products that `equation` describes, such as "ij,jk->ik"."""
-    return np.einsum(equation.replace(" ", ""), *alike(*inputs))
+    operands = [check_kind(values, "iufc") for values in alike(*inputs)]
+    if not all(values.size for values in operands):
+        raise NotImplementedError("for empty tensors, use np.einsum")
+    return np.einsum(equation.replace(" ", ""), *operands)
 
 
 __getattr__ = refusing(__name__)

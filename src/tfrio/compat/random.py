@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-import os
 from typing import Any
 
 import numpy as np
 
+from tfrio._wire.ranges import Values
+from tfrio.compat._conversion import array, as_dtype, check_kind, sizes_of
 from tfrio.compat._names import refusing
-from tfrio.compat._tensor import array, integers, operation
+from tfrio.compat._seeds import generator, set_seed
+from tfrio.compat._tensor import operation
 
 __all__ = [
     "normal",
@@ -20,31 +22,6 @@ __all__ = [
     "truncated_normal",
     "uniform",
 ]
-
-_global_seed: list[int] = []
-_generators: dict[tuple[int, ...], np.random.Generator] = {}
-if hasattr(os, "register_at_fork"):  # or a loader's workers would all draw the same numbers
-    os.register_at_fork(after_in_child=lambda: _generators.pop((), None))
-
-
-def generator(seed: Any = None) -> np.random.Generator:
-    """The stream of numbers for an operation's seed. As in TensorFlow, each call moves it on.
-
-    The pair of seeds that a `stateless_` function takes starts a new stream every time.
-    """
-    seeds = [number % 2**64 for number in np.ravel([] if seed is None else seed).tolist()]
-    if np.ndim(seed):
-        return np.random.default_rng(seeds)
-    if (key := (*_global_seed, *seeds)) not in _generators:
-        _generators[key] = np.random.default_rng(key or None)
-    return _generators[key]
-
-
-def set_seed(seed: int | None) -> None:
-    """Start every stream again, from this seed."""
-    _global_seed[:] = [] if seed is None else [int(seed) % 2**64]
-    _generators.clear()
-
 
 set_random_seed = set_seed
 
@@ -59,14 +36,15 @@ def uniform(
     name: str | None = None,
 ) -> Any:
     """Numbers from `minval` up to but not including `maxval`, which is 1 for floats by default."""
-    sizes, dtype = integers(shape), np.dtype(dtype)
+    sizes, dtype = sizes_of(shape), as_dtype(dtype)
     if dtype.kind in "iu":
         if maxval is None:
             raise ValueError("integers need a maxval")
-        return generator(seed).integers(int(minval), int(maxval), sizes, dtype)
-    low, high = array(minval, dtype), array(1 if maxval is None else maxval, dtype)
+        return generator(seed).integers(array(minval, dtype), array(maxval, dtype), sizes, dtype)
+    low = check_kind(array(minval, dtype), "f")
+    high = array(1 if maxval is None else maxval, dtype)
     steps = 2 ** np.finfo(dtype).nmant  # so that no fraction rounds up to 1 in this dtype
-    fractions = generator(seed).integers(0, steps, sizes, np.int64) / steps
+    fractions = np.floor(generator(seed).random(sizes) * steps) / steps
     return low + np.asarray(fractions, dtype) * (high - low)
 
 
@@ -80,7 +58,12 @@ def normal(
     name: str | None = None,
 ) -> Any:
     """Numbers from a normal distribution."""
-    return np.asarray(generator(seed).normal(array(mean), array(stddev), integers(shape)), dtype)
+    return _scale(generator(seed).standard_normal(sizes_of(shape)), mean, stddev, dtype)
+
+
+def _scale(values: Values, mean: Any, stddev: Any, dtype: Any) -> Any:
+    floats = check_kind(values.astype(as_dtype(dtype)), "f")
+    return floats * array(stddev, dtype) + array(mean, dtype)
 
 
 @operation
@@ -93,16 +76,25 @@ def truncated_normal(
     name: str | None = None,
 ) -> Any:
     """As `normal`, but values over two standard deviations from the mean are drawn again."""
-    stream, values = generator(seed), np.full(integers(shape), np.inf)
-    while (is_far := abs(values) > 2).any():
+    stream, values = generator(seed), np.zeros(sizes_of(shape))
+    is_far = np.ones(values.shape, np.bool_)
+    while is_far.any():
         values[is_far] = stream.standard_normal(is_far.sum())
-    return np.asarray(values * array(stddev) + array(mean), dtype)
+        is_far = abs(values) > 2
+    return _scale(values, mean, stddev, dtype)
 
 
 @operation
 def shuffle(value: Any, seed: Any = None, name: str | None = None) -> Any:
     """In random order along the first dimension."""
-    return generator(seed).permutation(array(value))
+    values = array(value)
+    return values[generator(seed).permutation(len(values))] if values.ndim else values
+
+
+def _pair(seed: Any) -> Any:
+    if np.shape(seed) != (2,):
+        raise ValueError(f"use two integers as the seed, not {seed!r:.60}")
+    return seed
 
 
 def stateless_uniform(
@@ -114,7 +106,7 @@ def stateless_uniform(
     name: str | None = None,
 ) -> Any:
     """As `uniform`, but the same two seeds always give the same numbers."""
-    return uniform(shape, minval, maxval, dtype, seed)
+    return uniform(shape, minval, maxval, dtype, _pair(seed))
 
 
 def stateless_normal(
@@ -126,7 +118,7 @@ def stateless_normal(
     name: str | None = None,
 ) -> Any:
     """As `normal`, but the same two seeds always give the same numbers."""
-    return normal(shape, mean, stddev, dtype, seed)
+    return normal(shape, mean, stddev, dtype, _pair(seed))
 
 
 __getattr__ = refusing(__name__)

@@ -7,8 +7,8 @@ import pytest
 import tensorflow
 
 import tfrio.compat
-from tests.extras.tensorflow.test_compat import plain
-from tests.extras.tensorflow.test_compat_operations import PHOTO, assert_close
+from tests.extras.compat.arguments import PHOTO
+from tests.extras.compat.differential import is_close, plain
 
 
 def feature_of(tf, value):
@@ -137,4 +137,4 @@ def test_scripts(script, tmp_path):
     for tf in (tfrio.compat, tensorflow):
         (folder := tmp_path / tf.__name__).mkdir()
         results.append(plain(script(tf, folder)))
-    assert_close(*results)
+    assert is_close(*results)

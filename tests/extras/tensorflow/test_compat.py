@@ -1,4 +1,7 @@
-"""The same calls under TensorFlow and `tfrio.compat`: values, dtypes, shapes, and what fails."""
+"""Scripts, parsing and whole pipelines, under TensorFlow and `tfrio.compat`.
+
+Single operations are in tests/extras/compat/operations.txt.
+"""
 
 import itertools
 
@@ -7,24 +10,12 @@ import pytest
 import tensorflow
 
 import tfrio.compat
-from tests.compat.scripts import PIXELS, SCRIPTS
+from tests.compat.scripts import SCRIPTS
+from tests.extras.compat.differential import plain
 from tests.support import assert_same, example, framed
 from tfrio import proto
 
 NUMBERS = ["uint8", "int8", "uint16", "int16", "int32", "int64", "float16", "float32", "float64"]
-
-
-def plain(value):
-    """A result of either library, in one form."""
-    if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    if hasattr(value, "dense_shape"):
-        return ["sparse", *plain([value.indices, value.values, value.dense_shape])]
-    if hasattr(value, "row_splits"):
-        return ["ragged", *plain([value.row_splits, value.values])]
-    return ["tensor", value.numpy()] if hasattr(value, "numpy") else value
 
 
 def outcome(call, tf):
@@ -189,92 +180,6 @@ def test_convert_image_dtype(source, target):
         values = values[:0]  # the scale is past float16's range
     with np.errstate(all="ignore"):
         assert_agree(lambda tf: tf.image.convert_image_dtype(values, getattr(tf, target)))
-
-
-CALLS = """
-tf.image.convert_image_dtype([-1.0, 0.5, 1.0, 7.0], tf.uint8, saturate=True)
-tf.image.convert_image_dtype(np.int16([-300, 300]), tf.uint8, saturate=True)
-tf.io.decode_raw(b"abcdefgh", tf.float64)
-tf.io.decode_raw([[b"ab\\0\\0"], [b"cdef"]], tf.int16, little_endian=False)
-tf.io.decode_raw([b"a", b"bcdefg"], tf.uint16, fixed_length=4)
-tf.io.decode_raw([b"a", b"bc"], tf.uint8)
-tf.io.decode_raw(b"abc", tf.int16)
-tf.io.decode_raw(b"", tf.int32)
-tf.io.serialize_tensor(1)
-tf.io.serialize_tensor([["a", "bc"]])
-tf.io.serialize_tensor(np.zeros((2, 0)))
-tf.io.parse_tensor(tf.io.serialize_tensor(PIXELS), tf.uint8)
-tf.io.parse_tensor(tf.io.serialize_tensor("a"), tf.string)
-tf.io.parse_tensor(tf.io.serialize_tensor(PIXELS), tf.int8)
-tf.io.parse_tensor(b"junk", tf.int8)
-tf.io.decode_png(PNG)
-tf.io.decode_png(PNG, 1)
-tf.io.decode_png(PNG, 2)
-tf.io.decode_png(PNG, 4, tf.uint16)
-tf.io.decode_png(DEEP)
-tf.io.decode_png(DEEP, dtype=tf.uint16)
-tf.io.decode_png(b"junk")
-tf.io.decode_png([PNG])
-tf.io.decode_png(tf.io.encode_png(PIXELS[0, ..., :1]), 3)
-tf.io.decode_image(PNG, dtype=tf.float32)
-tf.io.decode_image(DEEP, dtype=tf.float32)
-tf.io.decode_jpeg(JPEG, dct_method="INTEGER_ACCURATE")
-tf.io.decode_jpeg(JPEG, channels=1, dct_method="INTEGER_ACCURATE")
-tf.shape(tf.io.decode_image(tf.io.encode_jpeg(PIXELS[0], quality=50, optimize_size=True)))
-tf.io.encode_jpeg(tf.cast(PIXELS[0], tf.float32))
-tf.io.encode_jpeg(PIXELS[0, 0])
-tf.cast([1.9, -1.9], tf.int32)
-tf.cast([300, -1], tf.uint8)
-tf.cast([0.0, 0.5], tf.bool)
-tf.cast(np.complex64(1 + 2j), tf.float32)
-tf.cast("1", tf.int32)
-tf.constant(2**40)
-tf.constant(1, tf.float64, [2, 2])
-tf.constant(0.5, tf.int32)
-tf.constant([b"a\\0", "b"])
-tf.reshape(PIXELS, [tf.constant(4), -1])
-tf.reshape([5], [])
-tf.reshape(PIXELS, [7, -1])
-tf.transpose(PIXELS)
-tf.transpose(PIXELS, [0, 0, 1, 2])
-tf.stack([1, 2])
-tf.stack([tf.cast(1, tf.int64), 2])
-tf.stack([tf.constant("a"), "b"])
-tf.stack([PIXELS[0], PIXELS[1]], axis=-1)
-tf.stack([tf.constant([1]), tf.constant([1, 2])])
-tf.stack([tf.constant(1), tf.constant(1.0)])
-tf.one_hot([0, 2, -1, 3], 3)
-tf.one_hot(1, 3, dtype=tf.int64)
-tf.one_hot([[0, 1]], 3, 5, -5, axis=0)
-tf.one_hot([0.0], 3)
-tf.sparse.to_dense(tf.SparseTensor([[0, 1]], [2.5], [2, 2]), -1)
-tf.sparse.to_dense(tf.SparseTensor([[0, 2]], [1], [2, 2]))
-tf.cast(tf.SparseTensor([[1]], [2.5], [3]), tf.int32)
-tf.constant(PIXELS)[0, 1, 2, 0] / 255
-tf.constant(3) / 2
-1 - tf.constant(0.1) * 2.5
-tf.constant([0.1]) + np.float64([0.2])
-tf.constant(7) % 2 == 1
-tf.constant(["a", "b"]) != "a"
-tf.constant("a") + "b"
-tf.constant(["a", "b\\0"]) == ["a", "b\\0"]
-list(tf.constant([[1, 2]])[0])
-tf.constant(PIXELS).shape.as_list()
-tf.compat.as_bytes("é") + tf.compat.as_bytes(b"a")
-tf.compat.as_bytes(1)
-"""
-INPUTS = {
-    "np": np,
-    "PIXELS": PIXELS,
-    "PNG": tensorflow.io.encode_png(PIXELS[0]).numpy(),
-    "DEEP": tensorflow.io.encode_png(PIXELS[0, ..., :1] * np.uint16(199)).numpy(),
-    "JPEG": tensorflow.io.encode_jpeg(PIXELS.reshape(12, 10, 3)).numpy(),
-}
-
-
-@pytest.mark.parametrize("call", CALLS.strip().splitlines())
-def test_operations(call):
-    assert_agree(lambda tf: eval(call, {"tf": tf, **INPUTS}))
 
 
 PIPELINES = """
