@@ -12,7 +12,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from tfrio._dataset.buffer_shuffle import _exchange, _fill
+from tfrio._read.buffer_shuffle import _exchange, _fill
 from tfrio._wire.block import BLOCK_BYTES, Block
 from tfrio._wire.ranges import Ints
 

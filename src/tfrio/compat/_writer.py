@@ -6,8 +6,8 @@ import weakref
 from contextlib import closing
 from typing import Any, Self
 
-from tfrio._records.outputs import WriteOptions
 from tfrio._writer.job import Job
+from tfrio._writer.outputs import WriteOptions
 from tfrio.compat._conversion import as_bytes, one_string
 from tfrio.compat._files import locate_name, open_binary
 
