@@ -17,6 +17,7 @@ protobuf library, which keeps the last of a repeated key and drops fields that a
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass
 from functools import partial
 from typing import TypeAlias
 
@@ -24,7 +25,7 @@ import numpy as np
 
 from tfrio._example.encode.serialise import Part, chain, headed, strings, too_large
 from tfrio._example.feature_lists import FeatureKey, TooSparse, Wanted
-from tfrio._example.parse import reference
+from tfrio._example.parse import reference, template
 from tfrio._example.parse.entries import find_entries
 from tfrio._example.proto_bytes import key_order
 from tfrio._limits import MAX_RECORD_BYTES
@@ -36,6 +37,7 @@ from tfrio._wire.ranges import (
     Buffer,
     Ints,
     Spans,
+    Values,
     copy_ranges,
     every,
     new_buffer,
@@ -47,6 +49,36 @@ Entries: TypeAlias = dict[FeatureKey, Spans]
 
 # Each decline costs another pass over the block, so they are bounded.
 _MAX_DECLINES = 16
+
+
+@dataclass(slots=True)
+class MappedBlock(Block):
+    """A block whose features' entries have been found, so that nobody looks for them again.
+
+    Attributes:
+        frames: Its records as they go into a file, if they have been made that way.
+    """
+
+    entries: Entries
+    frames: Frames | None = None
+
+    def __getitem__(self, rows: slice | Values) -> MappedBlock:
+        entries = {key: spans[rows] for key, spans in self.entries.items()}
+        return MappedBlock(self.payloads[rows], self.origins[:, rows], entries)
+
+
+def entries_of(block: Block) -> Entries:
+    """Return the entries of the features that any of a block's records has."""
+    if not isinstance(block, MappedBlock):
+        return read_entries(block.payloads, Wanted())
+    return {key: spans for key, spans in block.entries.items() if np.count_nonzero(spans.sizes)}
+
+
+def frames_of(block: Block) -> Frames:
+    """Return a block's records, framed."""
+    if isinstance(block, MappedBlock) and block.frames is not None:
+        return block.frames
+    return Frames.around(block.payloads)
 
 
 def select_features(payloads: Spans, wanted: Wanted) -> Frames:
@@ -102,6 +134,10 @@ def _read_map(
     data: Buffer, starts: Ints, ends: Ints, wanted: Set[str] | None
 ) -> Iterator[tuple[str, Spans]]:
     """Yield each key of one map in each record, with its entries. The tables are (key, record)."""
+    alike = template.find_whole_entries(data, starts, ends)
+    if alike is not None:
+        yield from ((key, spans) for key, spans in alike.items() if wanted is None or key in wanted)
+        return
     table = find_entries(data, starts, ends, wanted)
     value_starts, entry_ends = np.ascontiguousarray(table.starts.T), table.ends.T.copy()
     is_present = entry_ends > 0

@@ -21,6 +21,7 @@ from tfrio._example.parse import parse
 from tfrio._example.resolve_encodings import resolve_encodings
 from tfrio._example.splice import (
     Entries,
+    entries_of,
     has_kind,
     join_entries,
     merge_rows,
@@ -29,8 +30,8 @@ from tfrio._example.splice import (
 )
 from tfrio._transform.fields import Fields, Guesses, infer_fields, inherit_field, remove_named_sizes
 from tfrio._transform.rows import check_positions, find_values, is_same, match_rows
-from tfrio._wire.block import Frames
-from tfrio._wire.ranges import Ints, Spans
+from tfrio._wire.block import Block, Frames
+from tfrio._wire.ranges import Ints
 from tfrio._writer.tables import as_columns
 from tfrio.schema._fields import Field, Image, Schema, leaf_of
 
@@ -75,8 +76,9 @@ class _Origin(NamedTuple):
 class Splicer:
     """Builds the output records for one batch, whose decoded columns are `batch`."""
 
-    def __init__(self, payloads: Spans, batch: Batch, rules: Rules) -> None:
-        self._payloads = payloads
+    def __init__(self, block: Block, batch: Batch, rules: Rules) -> None:
+        self._block = block
+        self._payloads = payloads = block.payloads
         self._batch = batch
         self._rules = rules
         self._schema = resolve_encodings(rules.schema or {}, payloads)
@@ -84,7 +86,7 @@ class Splicer:
 
     @cached_property
     def _entries(self) -> Entries:
-        return read_entries(self._payloads, Wanted())
+        return entries_of(self._block)
 
     @cached_property
     def _labels(self) -> dict[str, FeatureKey]:

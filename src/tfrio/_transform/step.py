@@ -82,7 +82,7 @@ class Step:
         first = 0
         for start in range(0, len(block), self.batch_size):
             rows = slice(start, min(start + self.batch_size, len(block)))
-            with self._name_batch(block[rows]):
+            with self._name_batch(block, start):
                 # The function gets copies, so that its edits can be told from the original.
                 returned = self.fn({name: copy_of(c) for name, c in _cut(columns, rows).items()})
             dense = None
@@ -109,24 +109,23 @@ class Step:
             from tfrio._arrow import pa
 
             returned = pa.table(returned)
-        payloads = block.payloads[rows]
-        with self._name_batch(block[rows]):
-            splicer = Splicer(payloads, _cut(columns, rows), self.rules)
+        with self._name_batch(block, rows.start):
+            splicer = Splicer(block[rows], _cut(columns, rows), self.rules)
             try:
                 if is_table(returned):
                     records = splicer.splice(returned)
                 else:
-                    records = splicer.copy_rows(_choose_rows(returned, len(payloads)))
+                    records = splicer.copy_rows(_choose_rows(returned, rows.stop - rows.start))
             except BadRows as bad:
                 raise bad.explain(0) from None
         return [] if records is None else [records]
 
     @contextmanager
-    def _name_batch(self, batch: Block) -> Iterator[None]:
+    def _name_batch(self, block: Block, first_row: int) -> Iterator[None]:
         try:
             yield
         except Exception as error:
-            number, record, _ = batch.origins[:, 0].tolist()
+            number, record, _ = block.origins[:, first_row].tolist()
             path = printable(self.paths[number])
             error.add_note(f"In the batch that starts with record {record} of {path}")
             if isinstance(error, StopIteration):  # it would look like the end of the data

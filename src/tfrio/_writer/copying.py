@@ -13,6 +13,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import closing
+from typing import NamedTuple
 
 from tfrio._example.decode.conversion import find_sources
 from tfrio._example.decode.decoder import DecodedColumns, Decoder, SchemaDecoder
@@ -20,6 +21,7 @@ from tfrio._example.decode.schemaless import STEPS_SUFFIX, names_of, no_such_col
 from tfrio._example.encode.encoder import Encoder
 from tfrio._example.feature_lists import (
     FeatureKey,
+    Stored,
     Wanted,
     features_of,
     key_of,
@@ -27,13 +29,13 @@ from tfrio._example.feature_lists import (
 )
 from tfrio._example.parse import parse
 from tfrio._example.resolve_encodings import resolve_encodings
-from tfrio._example.splice import Entries, join_entries, read_entries
+from tfrio._example.splice import Entries, MappedBlock, join_entries, read_entries
 from tfrio._hints import hinted
 from tfrio._read.loop import Function
 from tfrio._read.plan import Run
 from tfrio._read.reader import Reader
 from tfrio._survey.inference import Survey
-from tfrio._wire.block import Block
+from tfrio._wire.block import Block, Frames
 from tfrio._wire.ranges import Spans
 from tfrio.errors import SchemaError
 from tfrio.schema._description import Description
@@ -48,6 +50,22 @@ from tfrio.schema._fields import (
     stored_key,
     undecoded,
 )
+
+
+class _Edit(NamedTuple):
+    """What a copy makes of one piece of records.
+
+    Attributes:
+        entries: Those of the features to store.
+        frames: The new records, or None if the old ones will do.
+        keys: The keys of the old records.
+        others: The stored lists of the features that have no field yet.
+    """
+
+    entries: Entries
+    frames: Frames | None
+    keys: set[str]
+    others: Stored | None
 
 
 class Copy:
@@ -104,8 +122,10 @@ class Copy:
             encoded = SchemaDecoder(self._new_fields)
             work = Function(self._edit, row_bytes=encoded.row_bytes, expands=encoded.expands)
             for piece in reader.map(work, run, blocks=blocks):
-                self._note(piece.columns, piece.block.payloads)
-                yield Block(piece.columns["payloads"], piece.block.origins)
+                edit: _Edit = piece.columns["edit"]
+                self._note(edit, piece.block.payloads)
+                payloads = piece.block.payloads if edit.frames is None else edit.frames.payloads
+                yield MappedBlock(payloads, piece.block.origins, edit.entries, edit.frames)
         if not start:
             self._check_spelling()
 
@@ -171,20 +191,16 @@ class Copy:
     # One piece. This part may run on any thread.
 
     def _edit(self, payloads: Spans) -> DecodedColumns:
-        """Return the payloads to store, the keys met, and the features that have no field yet."""
+        """Return an `_Edit`, as the one "column" of a piece."""
         entries = read_entries(payloads, Wanted())
         extra = {feature for feature in entries.keys() - self._listed if self._keeps(feature)}
         others = parse(payloads, _want(extra)) if extra and self._describes else None
         kept = {feature: entries[feature] for feature in entries.keys() & (self._listed | extra)}
         if self._new_fields and len(payloads):
             kept |= self._encode(payloads)
-        if self._new_fields or len(kept) < len(entries):
-            payloads = join_entries(kept, len(payloads)).payloads
-        return {
-            "payloads": payloads,
-            "keys": {feature.key for feature in entries},
-            "others": others,
-        }
+        is_changed = bool(self._new_fields) or len(kept) < len(entries)
+        frames = join_entries(kept, len(payloads)) if is_changed else None
+        return {"edit": _Edit(kept, frames, {feature.key for feature in entries}, others)}
 
     def _keeps(self, feature: FeatureKey) -> bool:
         """Return whether a feature that has no field is part of the view."""
@@ -205,11 +221,11 @@ class Copy:
 
     # The description
 
-    def _note(self, edited: DecodedColumns, payloads: Spans) -> None:
-        self._keys |= edited["keys"]
+    def _note(self, edit: _Edit, payloads: Spans) -> None:
+        self._keys |= edit.keys
         if not self._describes:
             return
-        others = edited["others"]
+        others = edit.others
         self._others.add(dict(features_of(others)) if others else {}, len(payloads))
         # A field that leaves its encoding open takes that of the first records that have it.
         waiting = {name: self._fields[name] for name in self._unresolved}

@@ -50,13 +50,66 @@ class _NotAlike(Exception):
 
 def parse(data: Buffer, cursors: Ints, ends: Ints, wanted: Wanted) -> Stored | None:
     """The records whose maps lie in these spans, or None. It may decline some of them."""
-    key_count = count_fields(data.data, int(cursors[0]), int(ends[0]), _FEW_KEYS + 1)
-    if len(cursors) < _FEW_RECORDS and key_count > _FEW_KEYS:
+    if not _is_worth_trying(data, cursors, ends):
         return None
     try:
         return _follow(data, cursors, ends, wanted.features)
     except _NotAlike:
         return None
+
+
+def find_whole_entries(data: Buffer, cursors: Ints, ends: Ints) -> dict[str, Spans] | None:
+    """Return where each key's whole entry is in the maps in these spans, or None."""
+    if not _is_worth_trying(data, cursors, ends):
+        return None
+    entries: dict[str, Spans] = {}
+    first_end = int(ends[0])
+    try:
+        while int(cursors[0]) < first_end:
+            key, key_field, _, _ = _key_at(data.data, int(cursors[0]), first_end)
+            if key in entries:
+                return None
+            sizes = _measure_short(data, cursors, key_field)
+            if sizes is None:
+                sizes = _measure_any(data, cursors, ends, key_field)
+            entries[key] = Spans(data, cursors, sizes)
+            cursors = _within(cursors + sizes, ends)
+    except _NotAlike:
+        return None
+    return entries if every(cursors == ends) else None
+
+
+def _is_worth_trying(data: Buffer, cursors: Ints, ends: Ints) -> bool:
+    key_count = count_fields(data.data, int(cursors[0]), int(ends[0]), _FEW_KEYS + 1)
+    return len(cursors) >= _FEW_RECORDS or key_count <= _FEW_KEYS
+
+
+def _measure_short(data: Buffer, cursors: Ints, key_field: bytes) -> Ints | None:
+    """Return the sizes of entries that all have this key and a one-byte length, or None."""
+    head = bytes([FIELD_1, 0, *key_field, FIELD_2, 0])  # with 0 for its two lengths
+    lengths = data[1:].take(cursors)
+    if not lengths.tobytes().isascii():
+        return None
+    heads = windows(data, f"V{len(head)}")[cursors].view(np.uint8).reshape(-1, len(head))
+    sizes = lengths.astype(np.int64) + 2
+    if not every(sizes - heads[:, -1] == len(head)):
+        return None
+    heads[:, 1] = heads[:, -1] = 0
+    return sizes if heads.tobytes() == head * len(cursors) else None
+
+
+def _measure_any(data: Buffer, cursors: Ints, ends: Ints, key_field: bytes) -> Ints:
+    """Return the sizes of entries that all have this key, and then one value."""
+    bodies, entry_ends = read_bounds(data, cursors)
+    key_ends = bodies + len(key_field)
+    is_usual = (data.take(cursors) == FIELD_1) & (key_ends < _within(entry_ends, ends))
+    is_usual &= data.take(bodies - 1) != 0  # the last byte of a padded length
+    if not every(is_usual) or not _all_start_with(data, bodies, key_field + bytes([FIELD_2])):
+        raise _NotAlike
+    if not every(read_bounds(data, key_ends)[1] == entry_ends):
+        raise _NotAlike
+    sizes: Ints = entry_ends - cursors
+    return sizes
 
 
 def _follow(data: Buffer, cursors: Ints, ends: Ints, wanted: Set[str] | None) -> Stored:
