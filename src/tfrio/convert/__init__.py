@@ -5,8 +5,9 @@ convert("digits.npz", "{split}.tfrecord", shuffle=0, split={"train": 0.9, "test"
 
 from tfrio.convert._cifar import read_cifar
 from tfrio.convert._conversion import convert
+from tfrio.convert._events import read_events
 from tfrio.convert._idx import read_idx
 from tfrio.convert._jsonl import jsonl_lines
 from tfrio.convert._tfrecord import arrow_batches
 
-__all__ = ["arrow_batches", "convert", "jsonl_lines", "read_cifar", "read_idx"]
+__all__ = ["arrow_batches", "convert", "jsonl_lines", "read_cifar", "read_events", "read_idx"]

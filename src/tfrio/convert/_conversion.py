@@ -58,7 +58,7 @@ from tfrio.convert._tfrecord import (
     write_table,
 )
 from tfrio.convert._views import has_records, with_stored_parts
-from tfrio.schema._fields import Image, leaf_of
+from tfrio.schema._fields import Image, find_message, leaf_of
 
 
 def convert(
@@ -172,7 +172,9 @@ def convert(
         progress=progress,
         storage_options=storage_options,
     )
-    source = _formats.source_format(sources, from_format)
+    has_message = isinstance(schema, Mapping) and find_message(schema) is not None
+    wants_table = _formats.is_table(dest, to_format) and not has_message
+    source = _formats.source_format(sources, from_format, wants_table)
     is_laid_out = bool(shards or max_bytes or split) or options.compression != "auto"
     may_be_images = bool(image or label) or (source is TFRECORD and not is_laid_out)
     target = _formats.dest_format(dest, to_format, may_be_images)

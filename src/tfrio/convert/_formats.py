@@ -195,10 +195,18 @@ _ROWS = [
         write_options=(*_SHARDS, "image", "label"),
         copies_payloads=True,
     ),
+    Format(
+        "tensorboard",
+        r"tfevents",
+        "_events.read",
+        read_options=("float32",),
+        reads_folder=True,
+    ),
 ]
 
 FORMATS = {format.name: format for format in _ROWS}
 TFRECORD = FORMATS["tfrecord"]
+TENSORBOARD = FORMATS["tensorboard"]
 READABLE = tuple(format.name for format in _ROWS if format.reader or format is TFRECORD)
 WRITABLE = tuple(format.name for format in _ROWS if format.writer)
 
@@ -216,12 +224,15 @@ def load(function: str | None) -> Callable[..., Any]:
     return found
 
 
-def source_format(sources: list[Any], asked: str | None) -> Format:
-    """The format that was asked for, or else the one that the sources' own names give."""
+def source_format(sources: list[Any], asked: str | None, wants_table: bool = False) -> Format:
+    """The format that was asked for, or else the one that the sources' own names give.
+
+    TensorBoard's logs are TFRecord files, and are read for their scalars only if `wants_table`.
+    """
     if asked:
         format = _asked_for(asked, READABLE, "from_format=")
     else:
-        found = sorted({_format_of(source).name for source in sources})
+        found = sorted({_format_of(source, wants_table).name for source in sources})
         if len(found) != 1:
             raise Misuse(f"give sources of one format, not {' and '.join(found) or 'none'}")
         format = FORMATS[found[0]]
@@ -254,6 +265,14 @@ def dest_format(dest: Any, asked: str | None, may_be_images: bool) -> Format:
     return TFRECORD
 
 
+def is_table(dest: Any, asked: str | None) -> bool:
+    """Return whether a destination is in one of the formats that hold named columns."""
+    tables = ("csv", "jsonl", "npz", "parquet")
+    if asked:
+        return asked in tables
+    return is_path(dest) and any(FORMATS[name].matches(os.fspath(dest)) for name in tables)
+
+
 def _asked_for(name: str, choices: tuple[str, ...], option: str) -> Format:
     if name not in choices:
         advice = f"{{}} is one of {', '.join(choices)}"
@@ -261,23 +280,33 @@ def _asked_for(name: str, choices: tuple[str, ...], option: str) -> Format:
     return FORMATS[name]
 
 
-def _format_of(source: Any) -> Format:
+def _format_of(source: Any, wants_table: bool) -> Format:
     """TFRecord files can have any name, so a name that says nothing means TFRecord."""
     path = os.path.expanduser(source) if is_path(source) else ""
-    return _folder_format(path) if os.path.isdir(path) else _file_format(path) or TFRECORD
+    if os.path.isdir(path):
+        return _folder_format(path, wants_table)
+    return _file_format(path, wants_table) or TFRECORD
 
 
-def _file_format(path: str) -> Format | None:
+def _file_format(path: str, wants_table: bool) -> Format | None:
     """By the file's own name. CIFAR shares `train`, `test` and `.tar`, so those are looked into."""
     name = os.path.basename(path)
     found = [format for format in _ROWS if format.matches(name)]
+    if TENSORBOARD in found and not wants_table:
+        found.remove(TENSORBOARD)
     if name.lower() in ("train", "test") or found == [FORMATS["webdataset"]]:
         is_cifar = os.path.isfile(path) and load("_cifar.is_cifar")(path)
         found = [FORMATS["cifar"]] if is_cifar else [f for f in found if f.name != "cifar"]
     return next((format for format in found if format is not TFRECORD), found[0] if found else None)
 
 
-def _folder_format(folder: str) -> Format:
+def _is_checkpoint(path: str) -> bool:
+    """Return whether a file is part of a TensorFlow checkpoint, which is named as shards are."""
+    shard = re.fullmatch(r"(.*)\.data-\d+-of-\d+", path)
+    return shard is not None and os.path.exists(f"{shard[1]}.index")
+
+
+def _folder_format(folder: str, wants_table: bool) -> Format:
     """A folder with TFRecord files in it is TFRecord. Any other must hold just one format.
 
     `.json` files are taken for metadata.
@@ -286,7 +315,9 @@ def _folder_format(folder: str) -> Format:
     def formats_of(paths: Any) -> dict[str, str]:
         """One file of each format."""
         data = (p for p in paths if not is_hidden(os.path.basename(p)) and not p.endswith(".json"))
-        formats = {path: _file_format(path) for path in data}
+        formats = {
+            path: _file_format(path, wants_table) for path in data if not _is_checkpoint(path)
+        }
         return {format.name: path for path, format in formats.items() if format}
 
     own = (entry.path for entry in os.scandir(folder) if entry.is_file())
