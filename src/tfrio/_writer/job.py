@@ -222,16 +222,23 @@ class Job:
         """Raise if this description does not agree with the dataset that is appended to."""
         self._merge(description)
 
+    def _is_described_by_encoder(self, description: Description) -> bool:
+        """Return whether the schema is the encoder's. Copies, even of no records, bring theirs."""
+        if self._has_copies:
+            return False
+        return self.encoder.count > 0 or not description.schema
+
     def _merge(self, description: Description) -> Description:
-        """Return the description of the whole dataset, from that of the copied records."""
-        old = self._old
-        if not self._has_copies and (self.records or self.records_before or not description.schema):
-            # The encoder's schema has grown from the old one.
+        """Return the description of the whole dataset, from that of this job's input."""
+        is_encoded = self._is_described_by_encoder(description)
+        if is_encoded:
             schema = None if self._has_opaque else self.encoder.schema or None
-            old, description = old.with_schema(schema), description.with_schema(schema)
-        if self._old is _NOTHING:
+            description = description.with_schema(schema)
+        old = self._old
+        if old is _NOTHING:
             return description
-        if not self.records_before:
+        # The old fields add nothing if the encoder's grew from them, or if they describe no record.
+        if is_encoded or not self.records_before:
             old = old.with_schema(description.schema)
         merged = old.merge(description)
         try:

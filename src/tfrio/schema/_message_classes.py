@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import copyreg
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeGuard
 
 if TYPE_CHECKING:
@@ -41,14 +42,13 @@ def is_message_class(value: object) -> TypeGuard[MessageClass]:
 
 
 def make_portable(cls: MessageClass) -> MessageClass | Recipe:
-    """Return what pickle can send for a class, and let pickle send the class's messages too."""
-    if getattr(sys.modules.get(cls.__module__), cls.__qualname__, None) is cls:
+    """Return what pickle can send for a class. It can then send the messages and their parts."""
+    if _is_importable(cls):
         return cls
     files: dict[str, bytes] = {}
     _add_file(files, cls.DESCRIPTOR.file)
     recipe = Recipe(cls.DESCRIPTOR.full_name, tuple(files.values()))
-    _classes.setdefault(recipe, cls)
-    copyreg.pickle(cls, lambda message: (_parse, (recipe, message.SerializePartialToString())))
+    _register(cls, recipe)
     return recipe
 
 
@@ -62,11 +62,30 @@ def load_class(portable: MessageClass | Recipe) -> MessageClass:
         pool = descriptor_pool.DescriptorPool()
         for file in portable.files:
             pool.AddSerializedFile(file)
-        _classes[portable] = message_factory.GetMessageClass(
-            pool.FindMessageTypeByName(portable.name)
-        )
-        make_portable(_classes[portable])
+        descriptor = pool.FindMessageTypeByName(portable.name)
+        _register(message_factory.GetMessageClass(descriptor), portable)
     return _classes[portable]
+
+
+def _is_importable(cls: MessageClass) -> bool:
+    return getattr(sys.modules.get(cls.__module__), cls.__qualname__, None) is cls
+
+
+def _register(cls: MessageClass, recipe: Recipe) -> None:
+    """Tell pickle how to send the messages of a class, and of each class within it."""
+    from google.protobuf.message_factory import GetMessageClass
+
+    def reduce(message: ProtoMessage) -> tuple[Callable[..., ProtoMessage], tuple[Recipe, bytes]]:
+        return _parse, (recipe, message.SerializePartialToString())
+
+    _classes.setdefault(recipe, cls)
+    if cls in copyreg.dispatch_table or _is_importable(cls):
+        return
+    copyreg.pickle(cls, reduce)
+    for field in cls.DESCRIPTOR.fields:
+        part = field.message_type
+        if part is not None:
+            _register(GetMessageClass(part), Recipe(part.full_name, recipe.files))
 
 
 def _add_file(files: dict[str, bytes], file: FileDescriptor) -> None:

@@ -27,6 +27,7 @@ from tfrio.schema._fields import (
     leaf_of,
     replace_leaf,
 )
+from tfrio.schema._message_classes import is_message_class
 from tfrio.schema._widening import widen_shape
 
 # In the order that they are tried: a bool is an int, and a datetime is a date.
@@ -165,7 +166,10 @@ def _field_of_types(types: set[type], shape: Shape) -> Leaf:
             dtypes.append(np.dtype(python_dtypes[0]))
         else:
             names = " and ".join(sorted(cls.__name__ for cls in types))
-            raise SchemaError(f"cannot store a value of type {names}")
+            cause = f"cannot store a value of type {names}"
+            if any(map(is_message_class, types)):
+                cause += ": to store it as the whole record, declare it as tfrio.Message(cls)"
+            raise SchemaError(cause)
     # Ints fit any float field, so only the floats among the values choose its dtype.
     dtypes = [dtype for dtype in dtypes if dtype.kind not in "biu"] or dtypes
     if len({dtype.kind if dtype.kind in "Mm" else "" for dtype in dtypes}) > 1:
