@@ -234,7 +234,7 @@ def strings_of(value: Any) -> Values:
 def one_string(value: Any) -> bytes:
     values = strings_of(value)
     if values.ndim:
-        raise InvalidArgumentError(f"expected one string, found the shape {values.shape}")
+        raise InvalidArgumentError(f"use one string at a time, not the shape {values.shape}")
     return as_bytes(values[()])
 
 

@@ -87,8 +87,9 @@ def extract_jpeg_shape(
 ) -> Tensor:
     """The height, width and channels of a JPEG, from its header."""
     file = _file_in(("JPEG",), contents)
-    with value_errors():
-        return tensor(np.array(images.encoded_shape(file), as_dtype(output_type)))
+    with value_errors(), images.open_image(file) as image:
+        shape = image.height, image.width, len(image.getbands())  # four for CMYK
+    return tensor(np.array(shape, as_dtype(output_type)))
 
 
 def decode_bmp(contents: Any, channels: int = 0, name: str | None = None) -> Tensor:
@@ -142,6 +143,8 @@ def _pixels(file: bytes, channels: int, dtype: np.dtype[Any]) -> Values:
         raise ValueError(f"for this {format}, use channels in {allowed}, not {channels}")
     if format == "GIF":
         channels = 3
+    if format == "JPEG" and channels == 1 and extract_jpeg_shape(file)[-1] == 4:
+        raise ValueError("for a CMYK JPEG, use channels=3")
     if format == "BMP":
         _check_bmp(file, channels)
     if format == "PNG" and channels == 1 and _gamma_of(file) != 1:

@@ -13,7 +13,7 @@ from tfrio._example.decode.decoder import load_steps, naming
 from tfrio._example.feature_lists import Lists, StepLists, Wanted
 from tfrio._example.parse import parse
 from tfrio._example.tensors import decode_tensor, encode_tensor
-from tfrio._row_errors import BadRows, blaming, reject
+from tfrio._row_errors import BadRows, map_bad_rows, reject
 from tfrio._wire.block import Block
 from tfrio._wire.ranges import Spans, owners
 from tfrio.compat import _specs
@@ -149,7 +149,7 @@ def _steps_column(spec: Any, found: list[StepLists]) -> Column:
     for partition in found[1:]:
         is_uneven = partition.offsets[1:] - partition.offsets[:-1] != offsets[1:] - offsets[:-1]
         reject(is_uneven, lambda _: SchemaError("its partitions have another number of steps"))
-    with blaming(lambda steps: owners(offsets, steps)):
+    with map_bad_rows(lambda steps: owners(offsets, steps)):
         return ragged_of_offsets(_specs.column_of(spec, [lists.steps for lists in found]), offsets)
 
 

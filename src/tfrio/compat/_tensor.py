@@ -140,7 +140,8 @@ def _equality(function: Callable[[Values, Values], Any], if_unlike: bool) -> Any
     def compare(self: Tensor, other: Any) -> Any:
         if other is None:
             return if_unlike
-        theirs = array(other, self.dtype)
+        is_infinity = type(other) is float and np.isinf(other)  # numpy 1's assertions ask this
+        theirs = np.asarray(other) if is_infinity else array(other, self.dtype)
         try:
             return tensor(function(np.asarray(self), theirs))
         except ValueError:

@@ -120,8 +120,8 @@ def _position(function: Callable[..., Any]) -> Callable[..., Any]:
     return operation(apply)
 
 
-abs, negative, sign, square = (_unary(f, "iufc") for f in (np.abs, np.negative, np.sign, np.square))
-round = _unary(np.round, "iuf")
+abs, negative, square = (_unary(f, "iufc") for f in (np.abs, np.negative, np.square))
+round, sign = _unary(np.round, "iuf"), _unary(np.sign, "iuf")
 sqrt, exp, log, log1p = map(_unary, (np.sqrt, np.exp, np.log, np.log1p))
 sin, cos, tan, tanh = map(_unary, (np.sin, np.cos, np.tan, np.tanh))
 asin, acos, atan = map(_unary, (np.arcsin, np.arccos, np.arctan))

@@ -313,6 +313,7 @@ ENCODED = {
     "ALPHA_WEBP": _encode(_WITH_ALPHA, "WEBP", lossless=True),
     "JPEG": _encode(PHOTO, "JPEG", quality=95),
     "GREY_JPEG": _encode(PHOTO[..., 0], "JPEG"),
+    "CMYK_JPEG": _encode(PHOTO, "JPEG", "CMYK"),
     "JUNK": b"junk",
 }
 CHOICES["encoded"] = list(ENCODED)
