@@ -17,9 +17,7 @@ protobuf library, which keeps the last of a repeated key and drops fields that a
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 
@@ -27,6 +25,7 @@ from tfrio._example.encode.serialise import Part, chain, headed, strings, too_la
 from tfrio._example.feature_lists import FeatureKey, TooSparse, Wanted
 from tfrio._example.parse import reference, template
 from tfrio._example.parse.entries import find_entries
+from tfrio._example.parse.mapped import Entries, MappedPayloads
 from tfrio._example.proto_bytes import key_order
 from tfrio._limits import MAX_RECORD_BYTES
 from tfrio._row_errors import BadRows, map_bad_rows, reject
@@ -37,48 +36,29 @@ from tfrio._wire.ranges import (
     Buffer,
     Ints,
     Spans,
-    Values,
     copy_ranges,
     every,
     new_buffer,
     offsets_from_lengths,
 )
 
-# Each feature's whole entry in each record. Its size is 0 where the record lacks the feature.
-Entries: TypeAlias = dict[FeatureKey, Spans]
-
 # Each decline costs another pass over the block, so they are bounded.
 _MAX_DECLINES = 16
 
 
-@dataclass(slots=True)
-class MappedBlock(Block):
-    """A block whose features' entries have been found, so that nobody looks for them again.
-
-    Attributes:
-        frames: Its records as they go into a file, if they have been made that way.
-    """
-
-    entries: Entries
-    frames: Frames | None = None
-
-    def __getitem__(self, rows: slice | Values) -> MappedBlock:
-        entries = {key: spans[rows] for key, spans in self.entries.items()}
-        return MappedBlock(self.payloads[rows], self.origins[:, rows], entries)
-
-
-def entries_of(block: Block) -> Entries:
-    """Return the entries of the features that any of a block's records has."""
-    if not isinstance(block, MappedBlock):
-        return read_entries(block.payloads, Wanted())
-    return {key: spans for key, spans in block.entries.items() if np.count_nonzero(spans.sizes)}
-
-
 def frames_of(block: Block) -> Frames:
     """Return a block's records, framed."""
-    if isinstance(block, MappedBlock) and block.frames is not None:
-        return block.frames
-    return Frames.around(block.payloads)
+    payloads = block.payloads
+    if isinstance(payloads, MappedPayloads) and payloads.frames is not None:
+        return payloads.frames
+    return Frames.around(payloads)
+
+
+def map_entries(payloads: Spans) -> MappedPayloads:
+    """Return the payloads with their entries. Rejects those that are not Examples."""
+    if isinstance(payloads, MappedPayloads):
+        return payloads
+    return MappedPayloads(payloads, read_entries(payloads, Wanted()).copy)
 
 
 def select_features(payloads: Spans, wanted: Wanted) -> Frames:

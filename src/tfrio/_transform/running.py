@@ -56,8 +56,10 @@ def run_transform(
     rules = Rules(schema, declared, columns is not None, float32, threads)
     paths = {number: file.path for number, file in reader.list_files().items()}
     step = Step(fn, batch_size, decoding, rules, paths)
-    # An in-place write stores each batch at once. With no schema, each has its own features.
-    may_group = options.atomic and schema is not None and not decoding.new_decoder().expands
+    # An in-place write stores each batch at once. With no schema and no `columns`, each batch has
+    # its own features.
+    has_fixed_features = schema is not None or decoding.columns is not None
+    may_group = options.atomic and has_fixed_features and not decoding.new_decoder().expands
     output = _Output(copy, schema, class_names)
     warned = set()
     present: set[str] = set()

@@ -18,20 +18,20 @@ from tfrio._example.decode.schemaless import names_of
 from tfrio._example.encode.encoder import Encoder
 from tfrio._example.feature_lists import FeatureKey, Wanted, key_of
 from tfrio._example.parse import parse
+from tfrio._example.parse.mapped import Entries, MappedPayloads
 from tfrio._example.resolve_encodings import resolve_encodings
 from tfrio._example.splice import (
-    Entries,
-    entries_of,
     has_kind,
     join_entries,
+    map_entries,
     merge_rows,
     read_entries,
     rename_entries,
 )
 from tfrio._transform.fields import Fields, Guesses, infer_fields, inherit_field, remove_named_sizes
 from tfrio._transform.rows import check_positions, find_values, is_same, match_rows
-from tfrio._wire.block import Block, Frames
-from tfrio._wire.ranges import Ints
+from tfrio._wire.block import Frames
+from tfrio._wire.ranges import Ints, Spans
 from tfrio._writer.tables import as_columns
 from tfrio.schema._fields import Field, Image, Schema, leaf_of
 
@@ -76,9 +76,8 @@ class _Origin(NamedTuple):
 class Splicer:
     """Builds the output records for one batch, whose decoded columns are `batch`."""
 
-    def __init__(self, block: Block, batch: Batch, rules: Rules) -> None:
-        self._block = block
-        self._payloads = payloads = block.payloads
+    def __init__(self, payloads: Spans, batch: Batch, rules: Rules) -> None:
+        self._payloads = payloads
         self._batch = batch
         self._rules = rules
         self._schema = resolve_encodings(rules.schema or {}, payloads)
@@ -86,7 +85,7 @@ class Splicer:
 
     @cached_property
     def _entries(self) -> Entries:
-        return entries_of(self._block)
+        return map_entries(self._payloads).entries
 
     @cached_property
     def _labels(self) -> dict[str, FeatureKey]:
@@ -106,8 +105,9 @@ class Splicer:
         """Return these records, whole."""
         if not len(rows):
             return None
-        frames = Frames.around(self._payloads[rows])
-        return Records(frames, Fields(self._schema, self._infer_rest(frames, {}), {}))
+        payloads = self._payloads[rows]
+        guessed = self._infer_rest(payloads, {})
+        return Records(Frames.around(payloads), Fields(self._schema, guessed, {}))
 
     def splice(self, table: object) -> Records | None:
         """Return the records of the function's new batch."""
@@ -131,10 +131,13 @@ class Splicer:
         self._keep_sizes(columns, origins, entries, kept)
         changed = {name: column for name, column in columns.items() if name not in origins}
         encoded, fields = self._encode(changed, columns, count)
-        frames = join_entries(entries | encoded, count)
+        entries |= encoded
+        frames = join_entries(entries, count)
 
         known = kept | _refit(kept, fields.known.keys(), frames) | fields.known
-        guessed = self._infer_rest(frames, known | fields.only_empty)
+        guessed = self._infer_rest(
+            MappedPayloads(frames.payloads, entries.copy), known | fields.only_empty
+        )
         dropped = self._batch.keys() - columns.keys()
         return Records(frames, Fields(known, guessed, fields.only_empty), changed.keys() | dropped)
 
@@ -142,11 +145,11 @@ class Splicer:
         unmoved = {name for name, origin in origins.items() if origin.rows is self._all_rows}
         return bool(columns) and unmoved == columns.keys() == self._batch.keys()
 
-    def _infer_rest(self, frames: Frames, described: Schema) -> Guesses:
+    def _infer_rest(self, payloads: Spans, described: Schema) -> Guesses:
         """Return fields for what passes through from a source with no schema."""
         if self._rules.schema is not None:
             return {}
-        fields = infer_fields(parse(frames.payloads, Wanted()))
+        fields = infer_fields(parse(payloads, Wanted()))
         return {name: field for name, field in fields.items() if name not in described}
 
     def _find_origins(self, columns: Batch, is_paired: bool) -> dict[str, _Origin]:

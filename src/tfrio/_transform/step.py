@@ -6,21 +6,23 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple, TypeGuard
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
-from tfrio._columns import Batch, copy_of, has_present_rows
+from tfrio._columns import Batch, copy_of, has_present_rows, join
 from tfrio._example.decode.images import image_threads
 from tfrio._example.feature_lists import TooSparse
+from tfrio._example.splice import map_entries
 from tfrio._read.decoding import Decoding
 from tfrio._row_errors import BadRows
 from tfrio._transform.splicing import Records, Rules, Splicer
 from tfrio._warnings import printable
 from tfrio._wire.block import Block
-from tfrio._wire.ranges import Ints
+from tfrio._wire.ranges import Ints, Spans
 from tfrio._writer.tables import is_arrow, is_table
 from tfrio.errors import LimitError, UsageError
+from tfrio.ragged import Ragged
 
 
 class Result(NamedTuple):
@@ -53,6 +55,7 @@ class Step:
     def __call__(self, block: Block) -> Result:
         with warnings.catch_warnings(record=True) as caught:
             try:
+                block = Block(self._map(block), block.origins)
                 columns = self._decode(block)
                 outputs = list(self._transform(block, columns))
             except TooSparse:
@@ -63,6 +66,13 @@ class Step:
             present = {name for name, column in columns.items() if has_present_rows(column)}
         told = [(warning.category, str(warning.message)) for warning in caught]
         return Result(outputs, len(block), present, told)
+
+    def _map(self, block: Block) -> Spans:
+        """Return the payloads with their entries, which decoding and splicing then share."""
+        try:
+            return map_entries(block.payloads)
+        except BadRows:
+            return block.payloads  # decoding will say which record is wrong
 
     def _decode(self, block: Block) -> Batch:
         decoder = self.decoding.new_decoder()
@@ -110,7 +120,7 @@ class Step:
 
             returned = pa.table(returned)
         with self._name_batch(block, rows.start):
-            splicer = Splicer(block[rows], _cut(columns, rows), self.rules)
+            splicer = Splicer(block.payloads[rows], _cut(columns, rows), self.rules)
             try:
                 if is_table(returned):
                     records = splicer.splice(returned)
@@ -138,19 +148,26 @@ def _cut(columns: Batch, rows: slice) -> Batch:
 
 
 def _is_dense(returned: object, count: int) -> TypeGuard[Batch]:
-    """Return whether it is a dict of plain arrays that each have `count` rows."""
+    """Return whether it is a dict of plain arrays, or lists of them, with `count` rows each."""
     if type(returned) is not dict:
         return False
-    arrays = returned.values()
-    return all(type(array) is np.ndarray and array.shape[:1] == (count,) for array in arrays)
+    columns = returned.values()
+    is_plain = all(type(_get_values(column)) is np.ndarray for column in columns)
+    return is_plain and all(_get_values(c).ndim and len(c) == count for c in columns)
+
+
+def _get_values(column: Any) -> Any:
+    return column.values if isinstance(column, Ragged) else column
 
 
 def _list_types(columns: Batch) -> list[object]:
-    return [(name, column.dtype, column.shape[1:]) for name, column in columns.items()]
+    values = map(_get_values, columns.values())
+    named = zip(columns.items(), values, strict=True)
+    return [(name, type(column), found.dtype, found.shape[1:]) for (name, column), found in named]
 
 
 def _join(batches: list[Batch]) -> Batch:
-    return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+    return {name: join([batch[name] for batch in batches]) for name in batches[0]}
 
 
 def _choose_rows(returned: object, count: int) -> Ints:

@@ -102,16 +102,19 @@ class Frames:
 
     Attributes:
         bounds: The n+1 offsets of the records in `data`.
+        is_sealed: Whether the lengths and checksums are there. They are written when first needed,
+            so records that are only taken apart again never pay for them.
     """
 
     data: Buffer
     bounds: Ints
+    is_sealed: bool = True
 
     @classmethod
     def allocate(cls, sizes: Ints) -> Frames:
-        """Room for payloads of these sizes. Fill `payloads`, then call `seal`."""
+        """Room for payloads of these sizes. Fill `payloads` before anything else."""
         bounds = offsets_from_lengths(sizes + FRAME_BYTES)
-        return cls(new_buffer(int(bounds[-1])), bounds)
+        return cls(new_buffer(int(bounds[-1])), bounds, is_sealed=False)
 
     @classmethod
     def around(cls, payloads: Spans) -> Frames:
@@ -127,20 +130,23 @@ class Frames:
 
     @property
     def content(self) -> memoryview:
-        return self.data.data[self.bounds[0] : self.bounds[-1]]
+        return self.seal().data.data[self.bounds[0] : self.bounds[-1]]
 
     @property
     def checksums(self) -> Values:
         """The payloads' stored checksums."""
-        return windows(self.data, "<u4")[self.bounds[1:] - FOOTER_BYTES]
+        return windows(self.seal().data, "<u4")[self.bounds[1:] - FOOTER_BYTES]
 
     def seal(self) -> Frames:
-        """Write the lengths and checksums."""
+        """Write the lengths and checksums, unless they are there."""
+        if self.is_sealed:
+            return self
         payloads = self.payloads
         words = windows(self.data, "<u4")
         windows(self.data, "<i8")[self.bounds[:-1]] = payloads.sizes
         words[self.bounds[:-1] + 8] = length_checksums(payloads.sizes)
         words[self.bounds[1:] - FOOTER_BYTES] = payload_checksums(payloads)
+        self.is_sealed = True
         return self
 
     def __len__(self) -> int:
@@ -148,7 +154,7 @@ class Frames:
 
     def cut(self, start: int, stop: int) -> Frames:
         """Records `start` to `stop`, not copied."""
-        return Frames(self.data, self.bounds[start : stop + 1])
+        return Frames(self.seal().data, self.bounds[start : stop + 1])
 
 
 class _Sliceable(Protocol):

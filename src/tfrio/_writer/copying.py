@@ -28,8 +28,9 @@ from tfrio._example.feature_lists import (
     with_encoding,
 )
 from tfrio._example.parse import parse
+from tfrio._example.parse.mapped import Entries, MappedPayloads
 from tfrio._example.resolve_encodings import resolve_encodings
-from tfrio._example.splice import Entries, MappedBlock, join_entries, read_entries
+from tfrio._example.splice import join_entries, map_entries, read_entries
 from tfrio._hints import hinted
 from tfrio._read.loop import Function
 from tfrio._read.plan import Run
@@ -125,7 +126,8 @@ class Copy:
                 edit: _Edit = piece.columns["edit"]
                 self._note(edit, piece.block.payloads)
                 payloads = piece.block.payloads if edit.frames is None else edit.frames.payloads
-                yield MappedBlock(payloads, piece.block.origins, edit.entries, edit.frames)
+                mapped = MappedPayloads(payloads, edit.entries.copy, edit.frames)
+                yield Block(mapped, piece.block.origins)
         if not start:
             self._check_spelling()
 
@@ -192,7 +194,8 @@ class Copy:
 
     def _edit(self, payloads: Spans) -> DecodedColumns:
         """Return an `_Edit`, as the one "column" of a piece."""
-        entries = read_entries(payloads, Wanted())
+        payloads = map_entries(payloads)
+        entries = payloads.entries
         extra = {feature for feature in entries.keys() - self._listed if self._keeps(feature)}
         others = parse(payloads, _want(extra)) if extra and self._describes else None
         kept = {feature: entries[feature] for feature in entries.keys() & (self._listed | extra)}

@@ -22,6 +22,7 @@ from tfrio._example.feature_lists import (
     common_kind,
 )
 from tfrio._example.parse import reference, vectorised
+from tfrio._example.parse.mapped import MappedPayloads
 from tfrio._row_errors import BadRows, map_bad_rows
 from tfrio._wire.ranges import Ints, Spans, expand_ranges, offsets_from_lengths
 
@@ -50,6 +51,10 @@ def parse(payloads: Spans, wanted: Wanted) -> Stored:
     usual = np.arange(count)
     parts = []
     is_vectorised = not is_tiny(payloads) and not os.environ.get("TFRIO_REFERENCE")
+    if is_vectorised and isinstance(payloads, MappedPayloads):
+        mapped = payloads.parse(wanted)
+        if mapped is not None:
+            return mapped
     for _ in range(_MAX_DECLINES if is_vectorised else 0):
         try:
             stored = vectorised.parse(payloads if len(usual) == count else payloads[usual], wanted)

@@ -44,7 +44,7 @@ def parse(payloads: Spans, wanted: Wanted) -> Stored:
         table = find_entries(data, lists_starts, ends, wanted.feature_lists)
         stored.other_keys = table.other_keys
         for key, *spans in zip(table.keys, table.starts.T, table.ends.T, strict=True):
-            stored.feature_lists[key] = _read_steps(data, *spans)
+            stored.feature_lists[key] = read_steps(data, *spans)
     elif alike := template.parse(data, context_starts, ends, wanted):
         return alike
 
@@ -54,7 +54,8 @@ def parse(payloads: Spans, wanted: Wanted) -> Stored:
     return stored
 
 
-def _read_steps(data: Buffer, starts: Ints, ends: Ints) -> StepLists:
+def read_steps(data: Buffer, starts: Ints, ends: Ints) -> StepLists:
+    """Read one feature list, from where its value is in each record."""
     steps = walk(data, enter_only(data, starts, ends, FIELD_2), ends)
     lists = Lists.missing(0)
     if len(steps.fields):
