@@ -202,9 +202,11 @@ def test_a_log_without_scalars_gives_an_empty_table():
     assert read_csv("out.csv") == [["run", "step", "wall_time", "tag", "value"]]
 
 
-def test_a_folder_without_logs_is_an_error():
+def test_a_folder_or_list_without_logs_is_an_error():
     with pytest.raises(FileNotFoundError, match="tfevents"):
         read_events(".")
+    with pytest.raises(tfrio.UsageError, match="empty"):
+        read_events([])
 
 
 @pytest.mark.posix

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 import tfrio
-from tfrio import Array, Error, Text, TruncatedError
+from tfrio import Array, Error, Text, TruncatedError, UsageError
 from tfrio._columns import Batch
 from tfrio._read.progress import progress_bar
 from tfrio._records.data_file import ChangedError
@@ -63,6 +63,8 @@ def read_events(
         The arrays `run` and `tag` (of `str`), `step` (int64), `wall_time` and `value` (float64).
     """
     sources = list(source) if isinstance(source, list | tuple) else [source]
+    if not sources:
+        raise UsageError("the list of logs is empty")
     named = list_named_paths(os.path.expanduser(path) for path in sources if is_path(path))
     with tempfile.TemporaryDirectory() as scratch:
         options = ConvertOptions(
