@@ -4,6 +4,7 @@ Each object is a rectangle in a shade of grey that no other has. So the pixels a
 box is on its object, in the right image, whatever happened to names, ids and EXIF tags on the way.
 """
 
+import csv
 import io
 import json
 import warnings
@@ -112,6 +113,22 @@ def write_yolo(folder, photos, upright):
         tree(folder, {f"labels/{photo.split}/{stem}.txt": rows})
 
 
+def write_boxes(folder, photos, upright):
+    """The rows are in the order of their classes, and a photo with no objects has only a name."""
+    for split in {photo.split for photo in photos}:
+        rows = []
+        for photo in (photo for photo in photos if photo.split == split):
+            (width, height), found = find_objects(photo.content, upright)
+            tree(folder, {f"{split}/{photo.name}": photo.content})
+            for shade, edges in found.items():
+                rows.append([photo.objects[shade], photo.name, height, width, *edges])
+            if not found:
+                rows.append(["", photo.name, *[""] * 6])
+        lines = sorted(",".join(map(str, row)) for row in rows)
+        header = "Class,FileName,Height,Width,XMin,YMin,XMax,YMax"
+        tree(folder, {f"{split}_labels.csv": "\n".join([header, *lines])})
+
+
 def write_records(folder, photos, _):
     """The records have class names, and no ids."""
     for split in {photo.split for photo in photos}:
@@ -167,6 +184,19 @@ def read_voc(out, split):
         yield image.read_bytes(), [False, True], found
 
 
+def read_boxes(out, split):
+    rows = list(csv.DictReader((out / split / "_annotations.csv").read_text().splitlines()))
+    for image in (out / split).iterdir():
+        if image.suffix in (".csv", ".pbtxt"):
+            continue
+        found = []
+        for row in (row for row in rows if row["filename"] == image.name):
+            sides = np.array([int(row["width"]), int(row["height"])] * 2)
+            edges = np.array([float(row[key[-4:]]) for key in EDGES]) / sides
+            found.append((row["class"], row["class"], edges))
+        yield image.read_bytes(), [False, True], found
+
+
 def read_yolo(out, split):
     import yaml
 
@@ -181,7 +211,9 @@ def read_yolo(out, split):
 
 
 WRITERS = {"coco": write_coco, "voc": write_voc, "yolo": write_yolo, "tfrecord": write_records}
+WRITERS["boxes"] = write_boxes
 READERS = {"coco": read_coco, "voc": read_voc, "yolo": read_yolo, "tfrecord": read_records}
+READERS["boxes"] = read_boxes
 
 
 def assert_boxes_are_on_their_objects(photos, format, out):
@@ -203,7 +235,9 @@ def assert_boxes_are_on_their_objects(photos, format, out):
 def check_conversion(photos, source, target, upright):
     """Convert from one format to another, and from there to records."""
     with TemporaryDirectory() as name, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "renamed|cleared the EXIF|.* has no place for")
+        warnings.filterwarnings(
+            "ignore", "renamed|cleared the EXIF|.* has no place for|.* have no row"
+        )
         first, second, third = (Path(name) / folder for folder in "xyz")
         first.mkdir()
         WRITERS[source](first, photos, upright)

@@ -3,6 +3,7 @@
 import gzip
 import json
 import re
+import sys
 from functools import partial
 
 import pytest
@@ -486,3 +487,15 @@ def test_coco_tells_of_ids_that_it_cannot_keep(tmp_path, path):
     tfrio.write(path, [record() | {"image/source_id": "f00d"}])
     with pytest.warns(UserWarning, match="no place for 1 features: image/source_id"):
         convert(path, tmp_path / "out", to_format="coco")
+
+
+def test_dropped_polygons_name_the_option(tmp_path):
+    files = {"x.json": coco(segmentation=[[4, 2, 24, 2, 24, 10]]), "a.jpg": JPEG}
+    with pytest.warns(UserWarning, match="polygons or masks of 1 .* masks=True"):
+        convert_files(tmp_path, tmp_path / "a.record", "coco", files)
+
+
+def test_masks_name_their_extra(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pycocotools", None)
+    with pytest.raises(ImportError, match=r"tfrio\[masks\]"):
+        convert_files(tmp_path, tmp_path / "a.record", "coco", {"x.json": coco()}, masks=True)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tests.convert.detection_sets import WRITERS, check_conversion, photo_sets
 
 
-@pytest.mark.parametrize("target", ["coco", "voc", "tfrecord"])
+@pytest.mark.parametrize("target", ["coco", "voc", "boxes", "tfrecord"])
 @pytest.mark.parametrize("source", WRITERS)
 @settings(max_examples=8)
 @given(photos=photo_sets(), upright=st.booleans())

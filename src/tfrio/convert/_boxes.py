@@ -15,6 +15,7 @@ EDGES = [f"image/object/bbox/{edge}" for edge in ("xmin", "ymin", "xmax", "ymax"
 TEXT, LABEL = "image/object/class/text", "image/object/class/label"
 CROWD, DIFFICULT = "image/object/is_crowd", "image/object/difficult"
 TRUNCATED, AREA, VIEW = "image/object/truncated", "image/object/area", "image/object/view"
+MASK = "image/object/mask"
 SOURCE_ID = "image/source_id"
 
 CLIPPED = "clipped {} boxes that reach outside their images"
@@ -34,6 +35,8 @@ class Box(NamedTuple):
         area: In square pixels. With None, the area of the box is used.
         view: Pascal VOC's `pose`.
         dropped: What the source holds for it that records do not, such as "polygons".
+        mask: Its "segmentation" as COCO has it, or only True if masks were not asked for.
+        line: Where it is in its file, from 1, if that is a CSV.
     """
 
     edges: Sequence[float]
@@ -45,6 +48,8 @@ class Box(NamedTuple):
     area: float | None = None
     view: str = ""
     dropped: Sequence[str] = ()
+    mask: object = None
+    line: int | None = None
 
 
 def clip_edges(edges: Sequence[float], size: Size) -> tuple[list[float], bool]:

@@ -22,29 +22,29 @@ from typing import IO, Any, NamedTuple
 from tfrio import Dataset
 from tfrio._warnings import warn
 from tfrio.convert._annotation_files import parse_flag, parse_number, read_text, skip_or_raise
-from tfrio.convert._boxes import AREA, CROWD, DIFFICULT, TRUNCATED, Box
+from tfrio.convert._boxes import AREA, CROWD, DIFFICULT, MASK, TRUNCATED, Box
 from tfrio.convert._class_ids import merge_classes, renumber
-from tfrio.convert._detection_reading import Annotated, build_table
+from tfrio.convert._detection_reading import Annotated, build_table, drop_copies
 from tfrio.convert._detection_writing import Export, Labelled, Layout, WrittenSplit
 from tfrio.convert._files import Input, files_under
-from tfrio.convert._image_finder import ImageFinder, allow_dataset_folders, split_path
+from tfrio.convert._image_finder import ImageFinder, allow_dataset_folders, name_image
 from tfrio.convert._images_reading import is_image_name, valid_text
 from tfrio.convert._label_map import Classes
-from tfrio.convert._source_splits import assign_splits, split_of_path
+from tfrio.convert._masks import import_pycocotools, pack_polygons
 from tfrio.convert._table import ConvertOptions, Table, Tally
 from tfrio.errors import FormatError, LimitError
 
 _ANNOTATIONS = "annotations.json"
-_LAYOUT = Layout("COCO", "images", (CROWD, DIFFICULT, TRUNCATED, AREA))
+_LAYOUT = Layout("COCO", "images", (CROWD, DIFFICULT, TRUNCATED, AREA, MASK))
 # How an export starts. Its boxes fit the stored pixels, also where version 0.2 left an EXIF tag.
 _START = '{"info": {}, "licenses": []'  # pycocotools needs "info" to score results
 _MAX_BYTES = 1 << 32  # COCO's own largest file has about a ninth of this
 # The official download has these beside `instances_*.json`, about the same images.
 _OTHER_TASKS = re.compile(r"captions_|person_keypoints_|panoptic_|stuff_")
 _KEPT = {"id", "image_id", "category_id", "bbox", "area", "iscrowd", "difficult", "truncated"}
+_KEPT |= {"segmentation"}  # `build_table` counts those that are not asked for
 # What warnings call an annotation's other keys. Any that is not listed is among its "attributes".
 _DROPPED = {
-    "segmentation": "polygons or masks",
     "keypoints": "keypoints",
     "num_keypoints": "keypoints",
     "caption": "captions",
@@ -65,6 +65,8 @@ class _Document(NamedTuple):
 
 
 def read(inputs: list[Input], options: ConvertOptions) -> Table:
+    if options.masks:
+        import_pycocotools()
     options, tally = allow_dataset_folders(inputs, options), Tally()
     documents = []
     for source in inputs:
@@ -83,7 +85,7 @@ def read(inputs: list[Input], options: ConvertOptions) -> Table:
         class_lists.append(dict(categories.values()))
         with _reporting_malformed(document.file):
             images += _list_images(document, categories)
-    images = _drop_copies(images)
+    images = drop_copies(images)
     return build_table(images, merge_classes(class_lists), inputs[0].name, options, tally)
 
 
@@ -120,15 +122,16 @@ def _read_files(source: Input, options: ConvertOptions) -> Iterator[tuple[Input,
 
 
 def _parse_json(file: Input, options: ConvertOptions) -> object:
-    def drop_outlines(entry: _Entry) -> _Entry:
-        """Polygons are most of a file. To save memory, keep only whether there was one."""
+    def shrink_outlines(entry: _Entry) -> _Entry:
+        """Polygons are most of a file. Unless they are needed, keep only whether there was one."""
         if "segmentation" in entry:
-            entry["segmentation"] = bool(entry["segmentation"])
+            shrink = pack_polygons if options.masks else bool
+            entry["segmentation"] = shrink(entry["segmentation"])
         return entry
 
     text = read_text(file, options, _MAX_BYTES)
     try:
-        return json.loads(text, object_hook=drop_outlines)
+        return json.loads(text, object_hook=shrink_outlines)
     except RecursionError:
         raise LimitError("the JSON nests too deeply", path=file.name) from None
     except ValueError as error:
@@ -183,16 +186,11 @@ def _list_images(document: _Document, categories: _Categories) -> Iterator[Annot
         if path is None:
             finder.report_missing(name, origin)
             continue
-        parts = split_path(name)
-        if names.setdefault(path, parts) != parts:
-            other = "/".join(names[path])
-            raise FormatError(f"both {other!r:.200} and {name!r:.200} lead to {path}", path=origin)
-        is_exact = path.endswith(os.sep + os.sep.join(parts))
-        name = "/".join(parts) if is_exact else os.path.basename(path)
+        name = name_image(name, path, names, origin)
         width = parse_number(image.get("width") or 0, f"the width of {name}", origin)
         height = parse_number(image.get("height") or 0, f"the height of {name}", origin)
         read_boxes = partial(_read_boxes, annotations[image_id], categories, name, origin)
-        split = places.split or split_of_path(path, finder.root)
+        split = finder.find_split(path, places)
         yield Annotated(path, name, origin, read_boxes, split, image_id, (width, height), exif=exif)
 
 
@@ -219,31 +217,12 @@ def _group_annotations(document: _Document) -> dict[str, list[_Entry]]:
         elif not entry.get("bbox"):
             cause = f'an annotation of the image {image_id:.60} has no "bbox"'
             skip_or_raise("annotations with no box", cause, origin, finder.options, finder.tally)
+        elif finder.options.masks and not entry.get("segmentation"):
+            cause = f'an annotation of the image {image_id:.60} has no "segmentation"'
+            skip_or_raise("annotations with no mask", cause, origin, finder.options, finder.tally)
         else:
             groups[image_id].append(entry)
     return groups
-
-
-def _drop_copies(images: list[Annotated]) -> list[Annotated]:
-    """Keep an image that several files list once, in one split. They have to agree on its boxes."""
-
-    def summarise(image: Annotated) -> list[tuple[str, list[float]]]:
-        return sorted((box.name, list(box.edges)) for box in image.read_boxes())
-
-    firsts: dict[str, Annotated] = {}
-    members: dict[str, list[str]] = {}
-    kept = []
-    for image in images:
-        if image.split is not None:
-            members.setdefault(image.split, []).append(image.path)
-        first = firsts.setdefault(image.path, image)
-        if first.origin == image.origin:
-            kept.append(image)
-        elif first.name != image.name or summarise(first) != summarise(image):
-            cause = f"it and {first.origin} both describe {image.path}, and differ"
-            raise FormatError(f"{cause}; convert one file at a time", path=image.origin)
-    splits = assign_splits(members)
-    return [image._replace(split=splits.get(image.path)) for image in kept]
 
 
 def _read_boxes(
@@ -273,6 +252,7 @@ def _read_boxes(
             parse_flag(entry.get("truncated"), what, origin),
             None if area is None else parse_number(area, what, origin),
             dropped=sorted({_DROPPED.get(key, "attributes") for key in others}),
+            mask=entry.get("segmentation"),
         )
         boxes.append(box)
     return boxes
@@ -281,6 +261,8 @@ def _read_boxes(
 def write(
     splits: Mapping[str | None, Dataset], folder: str, options: ConvertOptions
 ) -> dict[str | None, int]:
+    if options.masks:
+        import_pycocotools()
     export = Export(splits, folder, options, _LAYOUT)
     for split in export.splits.values():
         _write_json(export, split)
@@ -330,7 +312,7 @@ def _list_annotations(images: Iterable[Labelled], image_ids: list[int]) -> Itera
                 "bbox": [round(value, 3) for value in (left, top, right - left, bottom - top)],
                 "area": round(box.area or 0, 3),
                 "iscrowd": int(box.is_crowd),
-                "segmentation": [],
+                "segmentation": box.mask or [],
             }
             if box.is_difficult or box.is_truncated:
                 entry["attributes"] = {"difficult": box.is_difficult, "truncated": box.is_truncated}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tfrio._hints import hinted
 from tfrio._warnings import warn
-from tfrio.convert import _exif, _label_map
+from tfrio.convert import _exif, _label_map, _masks
 from tfrio.convert._boxes import (
     AREA,
     CLIPPED,
@@ -16,6 +16,7 @@ from tfrio.convert._boxes import (
     DIFFICULT,
     EDGES,
     LABEL,
+    MASK,
     SOURCE_ID,
     TEXT,
     TRUNCATED,
@@ -29,16 +30,15 @@ from tfrio.convert._class_ids import Numbering
 from tfrio.convert._images_reading import (
     IMAGE_FIELDS,
     ImageFile,
-    image_batches,
     valid_text,
     with_images,
 )
 from tfrio.convert._label_map import MOST_LISTED, Classes, format_label_map, read_given_label_map
 from tfrio.convert._links import check_links
-from tfrio.convert._source_splits import UNLISTED
-from tfrio.convert._table import ConvertOptions, Table, Tally
-from tfrio.errors import FormatError, UsageError
-from tfrio.schema import Array, Text
+from tfrio.convert._source_splits import UNLISTED, assign_splits
+from tfrio.convert._table import ConvertOptions, Table, Tally, batches_of
+from tfrio.errors import FormatError, LimitError, UsageError
+from tfrio.schema import Array, Bytes, Text
 from tfrio.schema._fields import Schema
 
 _FIELDS: Schema = {
@@ -60,6 +60,7 @@ class Annotated(NamedTuple):
         stated_size: The width and height that the annotation gives, with 0 for none.
         in_pixels: False if the edges are fractions of the image's size, as in YOLO.
         exif: The value for `exif=` that the annotation's format or origin implies, if any.
+        line: The first line of a CSV that names it.
     """
 
     path: str
@@ -71,6 +72,29 @@ class Annotated(NamedTuple):
     stated_size: Size = (0, 0)
     in_pixels: bool = True
     exif: str | None = None
+    line: int | None = None
+
+
+def drop_copies(images: list[Annotated]) -> list[Annotated]:
+    """Keep an image that several files list once, in one split. They have to agree on its boxes."""
+
+    def summarise(image: Annotated) -> list[tuple[str, list[float], str]]:
+        return sorted((box.name, list(box.edges), repr(box.mask)) for box in image.read_boxes())
+
+    firsts: dict[str, Annotated] = {}
+    members: dict[str, list[str]] = {}
+    kept = []
+    for image in images:
+        if image.split is not None:
+            members.setdefault(image.split, []).append(image.path)
+        first = firsts.setdefault(image.path, image)
+        if first.origin == image.origin:
+            kept.append(image)
+        elif first.name != image.name or summarise(first) != summarise(image):
+            cause = f"it and {first.origin} both describe {image.path}, and differ"
+            raise FormatError(f"{cause}; convert one file at a time", path=image.origin)
+    splits = assign_splits(members)
+    return [image._replace(split=splits.get(image.path)) for image in kept]
 
 
 def build_table(
@@ -91,7 +115,7 @@ def build_table(
         check_links(annotated.path, options)
     if options.on_error != "raise":
         images = [annotated for annotated in images if _is_sound(annotated, options, tally)]
-    numbers = _survey_boxes(images, tally)
+    numbers = _survey_boxes(images, options, tally)
     if images and not numbers:
         warn(f"none of the images of {origin} has a box")
     label_map = read_given_label_map(options)
@@ -108,6 +132,8 @@ def build_table(
     fields = dict(_FIELDS)
     if has_views:
         fields[VIEW] = Text((None,))
+    if options.masks:
+        fields[MASK] = Bytes((None,))
     if len(parts) > 1:
         fields["split"] = Text()
     schema = {name: fields[name] for name in options.chosen(fields, origin)}
@@ -120,7 +146,7 @@ def build_table(
     return Table(
         schema,
         len(images),
-        image_batches(_read_examples(images, numbering, options), schema),
+        batches_of(_read_examples(images, numbering, options), schema),
         parts={} if set(parts) <= {UNLISTED} else dict(parts),
         class_names=class_names,
         beside={_label_map.FILE_NAME: text},
@@ -131,31 +157,41 @@ def _is_sound(annotated: Annotated, options: ConvertOptions, tally: Tally) -> bo
     """Try one image and its boxes, since a table's length has to be known before its rows."""
     try:
         [(_, image)] = with_images([annotated.path], str)
-        _place_boxes(annotated, image, options, Tally())
+        _place_objects(annotated, image, options, Tally())
     except FormatError as error:
         tally.add("skipped {} images that are damaged or have bad boxes", str(error))
         return False
     return True
 
 
-def _survey_boxes(images: list[Annotated], tally: Tally) -> dict[str, int | None]:
+def _survey_boxes(
+    images: list[Annotated], options: ConvertOptions, tally: Tally
+) -> dict[str, int | None]:
     """Return the source's own id for each class that a box has, and count what boxes lose."""
     numbers = {}
+    unused_masks: Counter[str] = Counter()
     for annotated in images:
         for box in annotated.read_boxes():
             numbers[box.name] = box.number
             for what in box.dropped:
                 tally.add(f"the {what} of {{}} objects are not carried over", annotated.origin)
+            if box.mask and not options.masks:
+                unused_masks[annotated.origin] += 1
+    if unused_masks:
+        cause = f"the polygons or masks of {unused_masks.total()} objects are not carried over"
+        first = next(iter(unused_masks))
+        warn(hinted(f"{cause}, first in {first}", "pass {} to keep them", "masks=True"))
     return numbers
 
 
 def _read_examples(
     images: list[Annotated], numbering: Numbering, options: ConvertOptions
-) -> Iterator[dict[str, object]]:
+) -> Iterator[tuple[dict[str, object], int]]:
+    """Yield each image's example, and about how many bytes it takes."""
     tally = Tally()
     for annotated, image in with_images(images, lambda annotated: annotated.path):
-        boxes = _place_boxes(annotated, image, options, tally)
-        yield image.features(annotated.name) | {
+        boxes, masks = _place_objects(annotated, image, options, tally)
+        example = image.features(annotated.name) | {
             SOURCE_ID: valid_text(annotated.source_id),
             "split": annotated.split or UNLISTED,
             **{key: [box.edges[at] for box in boxes] for at, key in enumerate(EDGES)},
@@ -166,31 +202,43 @@ def _read_examples(
             TRUNCATED: [int(box.is_truncated) for box in boxes],
             AREA: [box.area for box in boxes],
             VIEW: [box.view for box in boxes],
+            MASK: masks,
         }
+        yield example, len(image.content) + sum(map(len, masks)) + 4096
     tally.warn()
 
 
-def _place_boxes(
+def _place_objects(
     annotated: Annotated, image: ImageFile, options: ConvertOptions, tally: Tally
-) -> list[Box]:
-    """Return an image's boxes, with their edges as fractions of its stored pixels."""
+) -> tuple[list[Box], list[bytes]]:
+    """Return an image's boxes as fractions of its stored pixels, and their masks if asked."""
     boxes = annotated.read_boxes()
-    placed = []
+    placed, masks = [], []
+    line = annotated.line
     try:
         orientation = _choose_orientation(annotated, image, bool(boxes), options)
         size = (1, 1)
         if annotated.in_pixels:
             size = _exif.turn_size(image.width, image.height, orientation)
+        if options.masks:
+            _masks.check_size(len(boxes), *size)
         for box in boxes:
+            line = box.line
             edges, was_moved = clip_edges(box.edges, size)
             if was_moved:
-                tally.add(CLIPPED, f"{annotated.origin} ({annotated.name})")
+                place = annotated.name if line is None else f"line {line}"
+                tally.add(CLIPPED, f"{annotated.origin} ({place})")
             edges = _exif.turn_to_stored(edges, orientation)
-            area = measure_area(edges, image.width, image.height) if box.area is None else box.area
-            placed.append(box._replace(edges=edges, area=area))
-    except FormatError as error:
-        raise FormatError(f"{annotated.path}: {error.args[0]}", path=annotated.origin) from None
-    return placed
+            area = measure_area(edges, image.width, image.height)
+            if options.masks:
+                pixels = _masks.draw(box.mask, *size)
+                masks.append(_masks.encode_png(_exif.turn_pixels_to_stored(pixels, orientation)))
+                area = float(pixels.sum())
+            placed.append(box._replace(edges=edges, area=area if box.area is None else box.area))
+    except (FormatError, LimitError) as error:
+        place = annotated.path if line is None else f"line {line}: {annotated.path}"
+        raise type(error)(f"{place}: {error.args[0]}", path=annotated.origin) from None
+    return placed, masks
 
 
 def _choose_orientation(
@@ -214,7 +262,7 @@ def _choose_orientation(
     choice = options.exif or annotated.exif
     if choice is not None:
         return orientation if choice == "apply" else _exif.UPRIGHT
-    cause = "an EXIF tag turns the image, and its listed size fits it either way up"
+    cause = "an EXIF tag turns the image, and its annotation fits it either way up"
     advice = 'set {} to "apply" if the boxes were drawn on the turned image, or else to "ignore"'
     raise UsageError(hinted(cause, advice, "exif="), path=annotated.path)
 

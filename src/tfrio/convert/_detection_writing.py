@@ -14,7 +14,7 @@ from tfrio import Dataset
 from tfrio._hints import hinted
 from tfrio._survey.pictures import Example, flat_values
 from tfrio._warnings import warn
-from tfrio.convert import _exif
+from tfrio.convert import _exif, _masks
 from tfrio.convert._boxes import (
     AREA,
     CLIPPED,
@@ -22,6 +22,7 @@ from tfrio.convert._boxes import (
     DIFFICULT,
     EDGES,
     LABEL,
+    MASK,
     SOURCE_ID,
     TEXT,
     TRUNCATED,
@@ -39,7 +40,7 @@ from tfrio.convert._images_writing import Exported, ImageExport
 from tfrio.convert._label_map import Classes, read_given_label_map
 from tfrio.convert._links import check_links
 from tfrio.convert._table import ConvertOptions, Tally
-from tfrio.errors import Error, SchemaError
+from tfrio.errors import Error, LimitError, SchemaError
 from tfrio.schema import Bytes
 
 _BOX_KEYS = (*EDGES, TEXT, LABEL, CROWD, DIFFICULT, TRUNCATED, AREA, VIEW)
@@ -50,7 +51,7 @@ class Layout(NamedTuple):
 
     Attributes:
         name: The format, for messages.
-        images: The subfolder for the images.
+        images: The subfolder for the images, or "" for none.
         kept: Which of the features beyond boxes and classes the format has a place for.
         is_upright: The format's boxes are in the image as EXIF turns it. The readers of other
             formats disagree about that, so their images have the tag cleared.
@@ -115,6 +116,7 @@ class Export:
     ) -> None:
         self.tally = Tally()
         self._options, self._layout = options, layout
+        self._writes_masks = options.masks and MASK in layout.kept
         self._seen: set[tuple[int | None, str]] = set()
         label_map = read_given_label_map(options)
         self._finder = None
@@ -155,6 +157,10 @@ class Export:
             kept = list(_BOX_KEYS)  # `_make_box` has counted the losses among these
             if not split.loses_source_ids:
                 kept.append(SOURCE_ID)
+            if MASK in self._layout.kept and MASK in split.images.schema:
+                kept.append(MASK)
+                if not self._options.masks:
+                    warn(hinted(f"{MASK} is not carried over", "pass {} to keep it", "masks=True"))
             split.images.warn_of_losses(self._layout.name, kept)
         return {name: split.images.count for name, split in self.splits.items()}
 
@@ -173,7 +179,7 @@ class Export:
         images = _BoxedImages(dataset, self._options, self._finder)
         if images.key and not images.schema.keys() >= set(EDGES):
             raise SchemaError(f"the records have no boxes, which are {', '.join(EDGES)}")
-        os.mkdir(os.path.join(folder, self._layout.images))
+        os.makedirs(os.path.join(folder, self._layout.images), exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=self._options.scratch, delete=False) as lines:
             split = WrittenSplit(folder, lines.name, images)
             for record in images:
@@ -187,15 +193,21 @@ class Export:
     def _write_image(self, record: Exported, folder: str, path: str) -> Labelled:
         name, content = path.rpartition("/")[2], record.image.content
         size = record.image.width, record.image.height
-        try:
-            boxes = [self._make_box(values, size, name) for values in _group_by_box(record.example)]
-        except Error as error:
-            message = f"{name}: {error.args[0]}"
-            raise SchemaError(message, record=record.number, feature=error.feature) from None
         orientation = _exif.read_orientation(content)
         upright_size = _exif.turn_size(*size, orientation)
         # Other programs copy the size and the boxes from annotations of the upright image.
-        if upright_size != size and _get_stated_size(record.example) == list(upright_size):
+        is_turned = upright_size != size and _get_stated_size(record.example) == list(upright_size)
+        drawn_as = orientation if is_turned else _exif.UPRIGHT
+        try:
+            objects = _group_by_box(record.example)
+            if self._writes_masks:
+                _add_masks(objects, record.example, size, drawn_as)
+            boxes = [self._make_box(values, size, name) for values in objects]
+        except Error as error:
+            kind = LimitError if isinstance(error, LimitError) else SchemaError
+            message = f"{name}: {error.args[0]}"
+            raise kind(message, record=record.number, feature=error.feature) from None
+        if is_turned:
             boxes = [b._replace(edges=_exif.turn_to_stored(b.edges, orientation)) for b in boxes]
         if self._layout.is_upright:
             boxes = [b._replace(edges=_exif.turn_upright(b.edges, orientation)) for b in boxes]
@@ -226,7 +238,8 @@ class Export:
             if is_set and key not in self._layout.kept:
                 message = f"{self._layout.name} has no place for the {key} of {{}} boxes"
                 self.tally.add(message, file_name)
-        return Box(edges, name, number, has[CROWD], has[DIFFICULT], has[TRUNCATED], area, view)
+        flags = has[CROWD], has[DIFFICULT], has[TRUNCATED]
+        return Box(edges, name, number, *flags, area, view, mask=values.get(MASK))
 
 
 class _BoxedImages(ImageExport):
@@ -288,6 +301,25 @@ def _has_source_id(example: Example, file_name: str) -> bool:
     name = _get_text(example, FILENAME) or file_name
     repeats = ("", name.lstrip("0"), name.rpartition(".")[0].lstrip("0"))
     return _get_text(example, SOURCE_ID).lstrip("0") not in repeats
+
+
+def _add_masks(
+    objects: list[dict[str, Any]], example: Example, size: tuple[int, int], orientation: int
+) -> None:
+    """Give each of a record's objects its mask as RLE, and the mask's area if it has no other."""
+    masks = flat_values(example.get(MASK))
+    if len(masks) != len(objects):
+        cause = f"it has {len(masks)} values for {len(objects)} boxes, which each need a PNG mask"
+        raise SchemaError(cause, feature=MASK)
+    _masks.check_size(len(masks), *size)
+    for values, content in zip(objects, masks, strict=True):
+        try:
+            pixels = _masks.decode_png(content, *_exif.turn_size(*size, orientation))
+        except Error as error:
+            error.feature = MASK
+            raise
+        values[MASK] = _masks.encode_rle(_exif.turn_pixels_to_stored(pixels, orientation))
+        values.setdefault(AREA, float(pixels.sum()))
 
 
 def _group_by_box(example: Example) -> list[dict[str, Any]]:

@@ -16,6 +16,7 @@ import zlib
 from collections.abc import Sequence
 
 from tfrio._example.images import open_image
+from tfrio._wire.ranges import Values
 
 UPRIGHT = 1
 
@@ -51,6 +52,15 @@ def turn_upright(edges: Sequence[float], orientation: int) -> list[float]:
 def turn_to_stored(edges: Sequence[float], orientation: int) -> list[float]:
     """Move edges, which run from 0 to 1, from the upright image to the stored pixels."""
     return turn_upright(edges, _UNDONE_BY.get(orientation, orientation))
+
+
+def turn_pixels_to_stored(pixels: Values, orientation: int) -> Values:
+    """Move a mask from the upright image to the stored pixels, by undoing the table's steps."""
+    if orientation in _MIRRORS_Y:
+        pixels = pixels[::-1]
+    if orientation in _MIRRORS_X:
+        pixels = pixels[:, ::-1]
+    return pixels.T if orientation in _SWAPS_SIDES else pixels
 
 
 def read_orientation(content: bytes) -> int:

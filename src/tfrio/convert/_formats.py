@@ -177,6 +177,28 @@ _ROWS = [
         for name, own in {"coco": ("masks",), "voc": (), "yolo": ()}.items()
     ),
     Format(
+        "boxes",
+        reader="_box_csv.read",
+        writer="_box_csv.write",
+        writes=Writes.FOLDERS,
+        read_options=(
+            "images",
+            "label_map",
+            "float32",
+            "encoding",
+            "exif",
+            "delimiter",
+            "decimal",
+            "header_line",
+            "missing",
+            "quoting",
+        ),
+        write_options=("label_map", "image", "images"),
+        belongs="_box_csv.belongs",
+        reads_folder=True,
+        has_parts=True,
+    ),
+    Format(
         "webdataset",
         r"\.(tar|tar\.gz|tgz)$",
         "_webdataset.read",

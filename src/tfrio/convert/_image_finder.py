@@ -60,6 +60,20 @@ def split_path(name: str) -> list[str]:
     return parts
 
 
+def name_image(name: str, path: str, earlier: dict[str, list[str]], origin: str) -> str:
+    """Return the name in records of the image at `path`, which an annotation calls `name`.
+
+    Args:
+        earlier: What the same file has called each image so far. Two names may not share one.
+    """
+    parts = split_path(name)
+    if earlier.setdefault(path, parts) != parts:
+        other = "/".join(earlier[path])
+        raise FormatError(f"both {other!r:.200} and {name!r:.200} lead to {path}", path=origin)
+    is_exact = path.endswith(os.sep + os.sep.join(parts))
+    return "/".join(parts) if is_exact else os.path.basename(path)
+
+
 def allow_dataset_folders(inputs: Sequence[Input], options: ConvertOptions) -> ConvertOptions:
     """Return options by which links may lead anywhere within each source's whole dataset."""
     tops = [_find_top(_find_folder(source)) for source in inputs if not source.is_copy]
@@ -217,6 +231,10 @@ class ImageFinder:
             return self.root
         parts = split_path(os.path.relpath(folder, self.root))
         return os.path.join(self.root, *[part for part in parts if not split_of_folder(part)][:1])
+
+    def find_split(self, image: str, places: Places) -> str | None:
+        """Return the split of an image's annotation file, or else of the image's folder."""
+        return places.split or split_of_path(image, self.root)
 
     def report_missing(self, name: str, origin: str) -> None:
         """Raise the error for an image that was not found, or count it if the user skips those."""

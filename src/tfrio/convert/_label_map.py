@@ -13,6 +13,7 @@ from __future__ import annotations
 
 import io
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -21,6 +22,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, te
 
 from tfrio._storage import PathLike
 from tfrio.convert._files import decode_text
+from tfrio.convert._links import check_links
 from tfrio.convert._table import ConvertOptions
 from tfrio.errors import FormatError, LimitError
 
@@ -83,6 +85,18 @@ class LabelMap:
 def read_given_label_map(options: ConvertOptions) -> LabelMap | None:
     """Return the label map that the user gave, if any."""
     return None if options.label_map is None else LabelMap.read(options.label_map)
+
+
+def read_own_label_maps(paths: Iterable[str], options: ConvertOptions) -> list[Classes]:
+    """Return the classes of each label map among a source's files, unless the user gave one."""
+    if options.label_map is not None:
+        return []
+    class_lists = []
+    for path in paths:
+        if os.path.basename(path) == FILE_NAME and os.path.isfile(path) and os.path.getsize(path):
+            check_links(path, options)
+            class_lists.append(LabelMap.read(path).classes)
+    return class_lists
 
 
 def format_label_map(classes: Classes) -> bytes:

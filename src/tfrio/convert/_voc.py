@@ -50,8 +50,8 @@ from tfrio.convert._image_finder import (
     split_path,
 )
 from tfrio.convert._images_reading import is_image_name
-from tfrio.convert._label_map import FILE_NAME, Classes, LabelMap, format_label_map
-from tfrio.convert._links import check_links, is_inside
+from tfrio.convert._label_map import FILE_NAME, Classes, format_label_map, read_own_label_maps
+from tfrio.convert._links import is_inside
 from tfrio.convert._source_splits import assign_splits
 from tfrio.convert._table import ConvertOptions, Table, Tally
 from tfrio.errors import FormatError, SchemaError
@@ -80,17 +80,9 @@ def read(inputs: list[Input], options: ConvertOptions) -> Table:
     class_lists: list[Classes] = []
     for finder, files in groups.values():
         images += _list_images(files, finder, is_whole)
-        if options.label_map is None:
-            class_lists += _read_label_maps(files, options)
+        class_lists += read_own_label_maps(files, options)
     classes = merge_classes(class_lists)
     return build_table(images, classes, inputs[0].name, options, tally, has_views=True)
-
-
-def _read_label_maps(files: list[str], options: ConvertOptions) -> Iterator[Classes]:
-    for path in files:
-        if os.path.basename(path) == FILE_NAME and os.path.getsize(path):
-            check_links(path, options)
-            yield LabelMap.read(path).classes
 
 
 def _list_images(files: list[str], finder: ImageFinder, is_whole: bool) -> Iterator[Annotated]:
