@@ -17,7 +17,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import repeat
 from operator import is_
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard, overload
 
 import numpy as np
 
@@ -32,8 +32,14 @@ from tfrio._wire.ranges import offsets_from_lengths as offsets_from_lengths
 from tfrio._wire.ranges import owners as owners
 from tfrio.ragged import Ragged
 
-Column: TypeAlias = Any
+Column: TypeAlias = Values | Ragged
 Batch: TypeAlias = dict[str, Column]
+# A writer also takes a list with one value for each row.
+GivenColumn: TypeAlias = Column | list[Any]
+GivenBatch: TypeAlias = Mapping[str, GivenColumn]
+# A batch in the public API. Users know each feature's type from their schema. A type checker does
+# not, and with a union it would make them narrow every column before they could use it.
+UserBatch: TypeAlias = dict[str, Any]
 
 
 # Building a Ragged from parts that are known to agree. Unlike `Ragged(...)`, these check nothing.
@@ -71,7 +77,7 @@ def known_width(rows: Ragged) -> int | None:
 # Missing rows.
 
 
-def is_masked(column: Column) -> bool:
+def is_masked(column: object) -> TypeGuard[np.ma.MaskedArray[Any, Any]]:
     """Whether it is a masked array, asked without importing `numpy.ma`."""
     return (
         type(column) is not np.ndarray
@@ -80,7 +86,7 @@ def is_masked(column: Column) -> bool:
     )
 
 
-def row_mask(column: Column) -> Values:
+def row_mask(column: Values) -> Values:
     """A masked array's mask, as (rows, values in a row)."""
     return np.ma.getmaskarray(column).reshape(len(column), column[:1].size)
 
@@ -131,6 +137,10 @@ def _is_sparse(present: int, rows: int) -> bool:
     return 8 * present < rows
 
 
+@overload
+def present_rows(column: Ragged) -> Ragged: ...
+@overload
+def present_rows(column: Values) -> Values: ...
 def present_rows(column: Column) -> Column:
     """The column without its missing rows, and without a mask. A `Ragged` shares its values."""
     is_missing = missing_rows(column)
@@ -138,10 +148,14 @@ def present_rows(column: Column) -> Column:
         if is_missing is None:
             return column
         return ragged_of_counts(column.values, np.diff(column._present()[1]))
-    values = column.data if is_masked(column) else column
+    values: Values = column.data if is_masked(column) else column
     return values if is_missing is None else values[~is_missing]
 
 
+@overload
+def insert_missing(present: Ragged, is_missing: Flags) -> Ragged: ...
+@overload
+def insert_missing(present: Values, is_missing: Flags) -> Values: ...
 def insert_missing(present: Column, is_missing: Flags) -> Column:
     """The inverse of `present_rows`: one row for each flag, taken in turn from `present`.
 
@@ -190,20 +204,22 @@ def _mask_in_place(column: Values, is_missing: Flags) -> Column:
 # Columns to rows.
 
 
-def rows_of(column: Column) -> Iterable[Any]:
+def rows_of(column: GivenColumn) -> Iterable[Any]:
     """Each row's value, with None for a missing one."""
+    values: Values
     if is_masked(column):
         values = column.data
     elif type(column) is np.ndarray and column.ndim > 1:
         values = column
     else:
-        return column  # type: ignore[no-any-return]
-    if (is_missing := missing_rows(column)) is None:
-        return values  # type: ignore[no-any-return]
+        return column
+    is_missing = missing_rows(column)
+    if is_missing is None:
+        return values
     return [None if gone else row for row, gone in zip(values, is_missing.tolist(), strict=True)]
 
 
-def examples_of(batch: Mapping[str, Column], count: int) -> Iterator[dict[str, Any]]:
+def examples_of(batch: GivenBatch, count: int) -> Iterator[dict[str, Any]]:
     """The `count` rows of a batch, as dicts."""
     return dicts_of(list(batch), [rows_of(column) for column in batch.values()], count)
 
@@ -225,7 +241,8 @@ def split(column: Column, start: int, size: int, count: int) -> Iterable[Column]
         return ()
     if type(column) is np.ndarray:
         return column[start : start + count * size].reshape(count, size, *column.shape[1:])
-    if isinstance(column, Ragged) and (width := column._width) is not None:
+    if isinstance(column, Ragged) and column._width is not None:
+        width = column._width
         values = split(column.values, start * width, size * width, count)
         return map(Ragged._even, values, repeat(size), repeat(width))
     if isinstance(column, Ragged) and column._sparse:
@@ -239,15 +256,20 @@ def split(column: Column, start: int, size: int, count: int) -> Iterable[Column]
 
 def join(columns: Sequence[Column]) -> Column:
     """The columns' rows in turn. The dtype comes from the columns that are not empty."""
+    ragged = [column for column in columns if isinstance(column, Ragged)]
+    if len(ragged) == len(columns):
+        return _join_ragged(ragged)
+    arrays = [_as_objects(c) if isinstance(c, Ragged) else c for c in columns]
+    filled = [array for array in arrays if len(array)] or arrays[:1]
+    if not any(map(is_masked, arrays)):
+        return np.concatenate(filled)
+    # np.ma.concatenate would shrink a mask with no flag set to a scalar.
+    mask = np.concatenate([np.ma.getmaskarray(array) for array in filled])
+    return np.ma.MaskedArray(np.concatenate([np.ma.getdata(array) for array in filled]), mask)
+
+
+def _join_ragged(columns: Sequence[Ragged]) -> Ragged:
     first = columns[0]
-    if not all(isinstance(column, Ragged) for column in columns):
-        columns = [_as_objects(c) if isinstance(c, Ragged) else c for c in columns]
-        filled = [column for column in columns if len(column)] or columns[:1]
-        if not any(map(is_masked, columns)):
-            return np.concatenate(filled)
-        # np.ma.concatenate would shrink a mask with no flag set to a scalar.
-        mask = np.concatenate([np.ma.getmaskarray(column) for column in filled])
-        return np.ma.MaskedArray(np.concatenate([np.ma.getdata(c) for c in filled]), mask)
     values = join([column.values for column in columns])
     if first._width is not None and all(column._width == first._width for column in columns):
         return Ragged._even(values, sum(map(len, columns)), first._width)
@@ -293,7 +315,7 @@ def copy_of(column: Column) -> Column:
     return object_array([copy_of(item) for item in column.flat]).reshape(column.shape)
 
 
-def bytes_in(column: Column) -> int:
+def bytes_in(column: GivenColumn) -> int:
     """About how much memory the numbers in a column take, those of arrays within it included."""
     if isinstance(column, Ragged):
         return bytes_in(column.values)

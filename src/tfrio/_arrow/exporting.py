@@ -76,7 +76,7 @@ def _array(column: Column, arrow: ArrowType) -> ArrowArray:
         return _flattened_rows(column, arrow)  # their whole shape is in another feature
     # A 1-D column of strings needs no mask: Arrow turns each None into a null.
     is_missing = None if column.dtype == object and column.ndim == 1 else missing_rows(column)
-    values = column.data if is_masked(column) else column
+    values: Values = column.data if is_masked(column) else column
     if not is_list(arrow):
         return _scalars(values, is_missing, arrow)
 

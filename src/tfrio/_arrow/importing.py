@@ -156,12 +156,14 @@ def _scalars(array: ArrowArray, leaf: Leaf, has_nat: bool) -> Column:
         array = array.cast(_type_for_decimals(leaf))
     if not isinstance(implied_field(array.type), Array):
         array.validate(full=True)  # a string that is not UTF-8
-        return array.to_numpy(zero_copy_only=False)
+        strings: Values = array.to_numpy(zero_copy_only=False)
+        return strings
 
     dtype = dtype_of(array.type)
     if isinstance(leaf, Array) and leaf.dtype.kind in "Mm" and dtype == np.int64:
         dtype = leaf.dtype
     is_missing = nulls_in(array)
+    values: Values
     if dtype.kind in "Mm":
         array = array.view(f"int{array.type.bit_width}").cast(pa.int64())
         values = array.fill_null(np.iinfo(np.int64).min).to_numpy().view(dtype)

@@ -18,7 +18,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from tfrio._columns import Batch
+from tfrio._columns import UserBatch
 from tfrio._limits import parse_json
 from tfrio._read.batches import Cursor
 from tfrio._read.combining import Combination
@@ -30,7 +30,7 @@ from tfrio.errors import FormatError, UsageError
 STATE_VERSION = 1
 
 
-class Batches(Iterator[Batch]):
+class Batches(Iterator[UserBatch]):
     """The iterator that `Dataset.batches` returns."""
 
     def __init__(
@@ -43,7 +43,7 @@ class Batches(Iterator[Batch]):
         self._cursor = cursor_at(start)
         self._batches = reader.batches(size, start, drop_remainder)
 
-    def __next__(self) -> Batch:
+    def __next__(self) -> UserBatch:
         batch, self._cursor = next(self._batches)
         return batch
 

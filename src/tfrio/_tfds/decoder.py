@@ -102,14 +102,16 @@ def _clip(feature: Feature, frames: Values) -> Values:
 def assemble(feature: Feature, columns: DecodedColumns) -> Column:
     """A feature's column, from those of its keys. Rejects records that do not decode."""
     parts = parts_of(feature)
-    column = columns[parts.values]
+    column: Column = columns[parts.values]
     if feature.encoding != "none":
-        column = _decoded(feature, column, columns[parts.shapes] if parts.shapes else None)
+        shapes = columns[parts.shapes] if parts.shapes else None
+        column = _decoded(feature, columns[parts.values], shapes)
     elif feature.dtype == "uint64" and isinstance(column, Ragged):
         column = with_values(column, column.values.view(np.uint64))
-    elif feature.dtype == "uint64":
+    elif feature.dtype == "uint64" and isinstance(column, np.ndarray):
         column = _unsigned(column)
     for key in reversed(parts.row_lengths):
+        assert isinstance(column, Ragged)
         column = nested(column, columns[key])
     return column
 
@@ -138,6 +140,7 @@ def _decoded(feature: Feature, encoded: Ragged, shapes: Ragged | None) -> Column
     if not feature.lengths:
         return insert_missing(items, ~encoded.valid) if feature.optional else items
     if expected is not None and is_fixed(feature.shape) and not feature.optional:
+        assert isinstance(items, np.ndarray)
         return items.reshape(len(counts), expected, *feature.shape)
     return with_values(encoded, items)
 

@@ -9,16 +9,17 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tfrio._columns import Batch, rows_of
+from tfrio._columns import GivenBatch, rows_of
 from tfrio._dataset import Dataset
 from tfrio._example.encode.encoder import Chunker
 from tfrio._example.encode.from_values import BYTES_TYPES
 from tfrio._example.encode.infer import with_float32
+from tfrio._example.splice import frames_of
 from tfrio._read.decoding import Decoding
 from tfrio._read.reader import Reader
 from tfrio._read.resume import Batches, take_rest
 from tfrio._threads import default_threads
-from tfrio._wire.block import BLOCK_BYTES, Block, Frames, regrouped
+from tfrio._wire.block import BLOCK_BYTES, Block, regrouped
 from tfrio._wire.framing import FRAME_BYTES
 from tfrio._writer import huggingface
 from tfrio._writer.copying import Copy
@@ -121,7 +122,7 @@ def _from_reader(
         for block in regrouped(blocks, multiple, Block.join):
             if len(block) >= multiple:
                 advance(len(block))
-                job.add_copies(Frames.around(block.payloads), copy.describe)
+                job.add_copies(frames_of(block), copy.describe)
 
     def count_rest(total: int | None) -> int | None:
         return None if total is None else max(total - start, 0) // multiple * multiple
@@ -178,7 +179,7 @@ def _feed_payloads(records: Iterable[Any], job: Job, advance: Advance) -> None:
             job.add_payloads(Block.of(waiting).payloads)
 
 
-def _feed_columns(columns: Batch, count: int, job: Job, advance: Advance) -> None:
+def _feed_columns(columns: GivenBatch, count: int, job: Job, advance: Advance) -> None:
     try:
         if job.message:
             for value in rows_of(job.message.take_value(columns)):

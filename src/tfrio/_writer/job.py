@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from tfrio._columns import Column, rows_of
+from tfrio._columns import GivenBatch, rows_of
 from tfrio._example.encode.encoder import Chunker, Encoder
 from tfrio._example.encode.writer_schema import appending_schemas
 from tfrio._example.feature_lists import is_plain
@@ -182,7 +182,7 @@ class Job:
         if is_in_place and description != self._flushed:  # so that a kill leaves the schema
             self.flush(description)
 
-    def add_columns(self, columns: Mapping[str, Column], count: int) -> None:
+    def add_columns(self, columns: GivenBatch, count: int) -> None:
         """Add all of the rows or none. They are all encoded before any is written."""
         self.drain()
         if self.message:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tfrio._columns import Batch, Column
+from tfrio._columns import GivenBatch, GivenColumn
 from tfrio._dataset import Dataset
 from tfrio._example.encode.from_values import BYTES_TYPES
 from tfrio._example.encode.nested import flattened
@@ -15,6 +15,7 @@ from tfrio._example.images import is_pillow_image
 from tfrio._example.proto_bytes import serialise_message
 from tfrio._warnings import warn
 from tfrio._wire.block import BLOCK_BYTES
+from tfrio._wire.ranges import Values
 from tfrio._writer.job import Job
 from tfrio.errors import Error, SchemaError
 from tfrio.ragged import Ragged
@@ -95,7 +96,7 @@ def is_table(data: Any) -> bool:
     return isinstance(data, Mapping) or (_is_from("pandas", data) and hasattr(data, "columns"))
 
 
-def as_columns(table: Any, declared: Container[str]) -> tuple[Batch, int]:
+def as_columns(table: Any, declared: Container[str]) -> tuple[GivenBatch, int]:
     """Columns of one length, and that length. A lone scalar repeats down its column."""
     if not is_table(table):
         raise TypeError(f"expected a mapping from names to columns, not {type(table).__name__}")
@@ -115,9 +116,8 @@ def as_columns(table: Any, declared: Container[str]) -> tuple[Batch, int]:
         found = ", ".join(f"{name!r} has {length}" for length, name in lengths.items())
         raise SchemaError(f"the columns differ in their number of rows: {found}")
     count = next(iter(lengths), int(bool(columns)))
-    return {
-        name: _repeated(given[name], count) if c is None else c for name, c in columns.items()
-    }, count
+    filled = {n: _repeated(given[n], count) if c is None else c for n, c in columns.items()}
+    return filled, count
 
 
 def _own_columns(name: str, value: Any) -> Iterable[tuple[str, Any]]:
@@ -137,15 +137,13 @@ def _own_columns(name: str, value: Any) -> Iterable[tuple[str, Any]]:
     return [(name, value)]
 
 
-def _repeated(value: Any, count: int) -> Column:
-    return (
-        np.broadcast_to(value, count)
-        if isinstance(value, np.number | np.bool_)
-        else [value] * count
-    )
+def _repeated(value: Any, count: int) -> GivenColumn:
+    if isinstance(value, np.number | np.bool_):
+        return np.broadcast_to(value, count)
+    return [value] * count
 
 
-def _as_column(name: str, value: Any, is_declared: bool) -> Column | None:
+def _as_column(name: str, value: Any, is_declared: bool) -> GivenColumn | None:
     """The value as a column, or None if it is a scalar."""
     if isinstance(value, (str, *BYTES_TYPES)) or is_pillow_image(value):
         return None
@@ -195,22 +193,28 @@ def _frame_columns(frame: Any) -> dict[str, Any]:
     return {name: series for name, (_, series) in zip(names, frame.items(), strict=True)}
 
 
-def _series_column(series: Any) -> Column:
+def _series_column(series: Any) -> Values | list[None]:
+    """Return a pandas Series as an array that marks its missing rows, or as a list of None."""
     dtype = series.dtype
+    values: Values
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
-        return series.to_numpy()
+        return np.asarray(series.to_numpy())
     is_missing = np.asarray(series.isna())
     if dtype.name == "category":
         if not len(dtype.categories):
             return [None] * len(series)
-        values = _series_column(dtype.categories)[np.asarray(series.array.codes)]
+        values = np.asanyarray(_series_column(dtype.categories)).take(
+            np.asarray(series.array.codes)
+        )
     elif getattr(dtype, "tz", None):
-        return series.to_numpy(f"datetime64[{dtype.unit}]")  # in UTC
+        return np.asarray(series.to_numpy(f"datetime64[{dtype.unit}]"))  # in UTC
     elif dtype.kind in "biuf":
         hidden = np.nan if dtype.kind == "f" else 0
-        values = series.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(hidden))
+        values = np.asarray(
+            series.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(hidden))
+        )
     else:
-        values = series.to_numpy(object, copy=True)
+        values = np.asarray(series.to_numpy(object, copy=True))
     if values.dtype != object:
         return np.ma.MaskedArray(values, is_missing) if is_missing.any() else values
     values[is_missing] = None

@@ -341,7 +341,7 @@ def checked_schema(schema: Mapping[str, Any]) -> Schema:
     return dict(schema)
 
 
-def find_message(schema: Schema | None) -> tuple[str, Message] | None:
+def find_message(schema: Mapping[str, Field] | None) -> tuple[str, Message] | None:
     """Return the name and the field of a schema's `Message`, if it has one."""
     for name, field in (schema or {}).items():
         return (name, field) if isinstance(field, Message) else None

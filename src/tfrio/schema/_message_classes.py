@@ -9,10 +9,9 @@ from __future__ import annotations
 import copyreg
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeGuard
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeGuard
 
 if TYPE_CHECKING:
-    from google.protobuf.descriptor import FileDescriptor
     from google.protobuf.message import Message as ProtoMessage
 
 MessageClass: TypeAlias = "type[ProtoMessage]"
@@ -83,12 +82,12 @@ def _register(cls: MessageClass, recipe: Recipe) -> None:
         return
     copyreg.pickle(cls, reduce)
     for field in cls.DESCRIPTOR.fields:
-        part = field.message_type
+        part: Any = field.message_type  # each backend has its own class of descriptor
         if part is not None:
             _register(GetMessageClass(part), Recipe(part.full_name, recipe.files))
 
 
-def _add_file(files: dict[str, bytes], file: FileDescriptor) -> None:
+def _add_file(files: dict[str, bytes], file: Any) -> None:
     if file.name not in files:
         for imported in file.dependencies:
             _add_file(files, imported)

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -21,6 +21,9 @@ from tfrio.errors import UsageError
 from tfrio.schema._message_classes import is_message
 from tfrio.torch._padding import Padding
 from tfrio.torch._sending import LightDict, LightList, send_lightly
+
+# A column on its way to PyTorch. A transform's values may already be a tensor, or stay a list.
+Gathered: TypeAlias = Column | torch.Tensor | list[Any]
 
 _ANY_RAGGED = tfrio.Ragged(np.zeros(0, np.int64), [0])
 
@@ -88,7 +91,7 @@ class ExampleMaker:
         return example
 
 
-def batch_of(columns: Mapping[str, Column], padding: Padding | None) -> dict[str, Any]:
+def batch_of(columns: Mapping[str, Gathered], padding: Padding | None) -> dict[str, Any]:
     """A view's batch, for PyTorch."""
     if padding:
         columns = padding.applied(columns)
@@ -121,7 +124,7 @@ def _collate_features(examples: Sequence[Any]) -> dict[str, Any]:
         names = dict.fromkeys(chain.from_iterable(examples))
     models, padding = examples[0].models, examples[0].padding
     is_uniform = all(getattr(example, "models", None) is models for example in examples)
-    columns = {}
+    columns: dict[str, Gathered] = {}
     for name in names:
         values = [example.get(name) for example in examples]
         model = models.get(name) if is_uniform else _common_model(name, examples)
@@ -142,10 +145,10 @@ def _common_model(name: str, examples: Sequence[Any]) -> Column | None:
     return model
 
 
-def _column_like(model: Column, values: Sequence[Any]) -> Column:
+def _column_like(model: Column, values: Sequence[Any]) -> Gathered:
     """The column that the view itself would give, as long as the values still fit it."""
     is_ragged = isinstance(model, tfrio.Ragged)
-    if not is_ragged and model.dtype == object:
+    if isinstance(model, np.ndarray) and model.dtype == object:
         return [_converted(value) for value in values]
     first = next((value for value in values if value is not None), None)
     if not isinstance(first, np.ndarray | np.generic | tfrio.Ragged | None):
@@ -153,7 +156,7 @@ def _column_like(model: Column, values: Sequence[Any]) -> Column:
     if is_ragged and not isinstance(first, np.generic):
         return _with_missing(values, lambda rows: _ragged(rows) if rows else model)
     if is_masked(model):
-        return _with_missing(values, lambda rows: np.array(rows) if rows else model.data)
+        return _with_missing(values, lambda rows: np.array(rows) if rows else np.asarray(model))
     try:
         column = np.array(values)
     except ValueError:
@@ -161,7 +164,7 @@ def _column_like(model: Column, values: Sequence[Any]) -> Column:
     return _column_by_values(values) if column.dtype == object else column
 
 
-def _column_by_values(values: Sequence[Any]) -> Column:
+def _column_by_values(values: Sequence[Any]) -> Gathered:
     """The column of values that a transform made: stacked if their shapes agree."""
     present = [value for value in values if value is not None]
     is_whole = len(present) == len(values)
@@ -195,7 +198,7 @@ def _ragged(rows: list[Any]) -> tfrio.Ragged:
     return ragged_of_counts(join(rows), np.fromiter(map(len, rows), np.int64, len(rows)))
 
 
-def _converted(column: Column) -> Any:
+def _converted(column: object) -> Any:
     """A plain array as a tensor, or as a list if it holds objects. Times become their counts."""
     if type(column) is not np.ndarray:
         return column

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 import tfrio
-from tfrio._columns import Column, is_masked
+from tfrio._columns import is_masked
 from tfrio._row_errors import with_nearest_keys
 from tfrio.errors import UsageError
 from tfrio.schema._fields import Schema
@@ -37,7 +37,7 @@ class Padding:
                 raise UsageError(f"{message}: name the parts of a tuple by their places, from 0")
             raise UsageError(with_nearest_keys(message, str(name), map(str, names)))
 
-    def applied(self, columns: Mapping[Any, Column]) -> dict[Any, Column]:
+    def applied(self, columns: Mapping[Any, Any]) -> dict[Any, Any]:
         """The columns, with an array or a tensor for each that is to be padded."""
         self.check_names(columns)
         padded = dict(columns)

@@ -60,8 +60,9 @@ from tfrio.schema._fields import (
     stored_key,
 )
 
-# Decoded columns. Each decoder chooses the keys; `batch` and `examples` turn them into names.
-DecodedColumns: TypeAlias = dict[Any, Column]
+# What a decoder, or any other work on payloads, makes of one piece. Each chooses its own keys and
+# values, and only it reads them: `batch` and `examples` turn a decoder's into named columns.
+DecodedColumns: TypeAlias = dict[Any, Any]
 # Takes the keys that a decoder wants, its `load`, and the payloads to parse and load.
 Guard: TypeAlias = Callable[[Wanted, Callable[[Stored], DecodedColumns], Spans], DecodedColumns]
 
@@ -139,7 +140,7 @@ class SchemaDecoder:
             return self._guard(self.wanted, self.load, payloads)
         return self.load(parse(payloads, self.wanted))
 
-    def load(self, stored: Stored) -> DecodedColumns:
+    def load(self, stored: Stored) -> Batch:
         """The columns of records that are already parsed."""
         sizes: Sizes = {}
         columns = {}

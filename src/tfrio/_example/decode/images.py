@@ -65,7 +65,7 @@ def load_images(field: Image, rows: Ragged, sizes: Sizes) -> Column:
     return object_array(list(with_values(rows, images)))
 
 
-def _decode(field: Image, shape: Shape, files: Spans, sizes: Sizes) -> Column:
+def _decode(field: Image, shape: Shape, files: Spans, sizes: Sizes) -> Values:
     """One array for all the images if their shape is fixed, and otherwise an object array."""
     dims: Any = shape
     done, pixels = _small_pngs(field, shape, files) or (np.zeros(len(files), np.bool_), None)

@@ -14,7 +14,9 @@ from tfrio.schema._fields import Array, Field, Image, Steps
 
 def with_defaults(column: Column, is_missing: Flags, field: Field) -> Column:
     """Missing rows as the field's default."""
+    default: Column
     if isinstance(field, Steps):
+        assert isinstance(column, Ragged)
         steps = [_one_row(column.values, field.field, step) for step in field.default]
         default = Ragged._even(join([column.values[:0], *steps]), 1, len(steps))
     else:

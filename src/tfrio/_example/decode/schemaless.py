@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from tfrio._columns import (
     ragged_of_counts,
     with_values,
 )
-from tfrio._example.decode.decoder import DecodedColumns, naming
+from tfrio._example.decode.decoder import naming
 from tfrio._example.feature_lists import (
     BYTES,
     FLOAT,
@@ -92,6 +92,11 @@ def wanted_of(columns: Sequence[str] | None) -> Wanted:
     return Wanted(keys, keys)
 
 
+T = TypeVar("T")
+# What `SchemalessDecoder` makes of one piece of records.
+KeyedRows: TypeAlias = dict[FeatureKey, Ragged]
+
+
 class SchemalessDecoder:
     """Decodes every feature, or those in `columns`, to a `Ragged` of int64, float32 or bytes.
 
@@ -112,7 +117,7 @@ class SchemalessDecoder:
         self._wanted = wanted_of(columns)
         self._other_keys: set[str] = set()  # for the message about a column that no record has
 
-    def decode(self, payloads: Spans) -> DecodedColumns:
+    def decode(self, payloads: Spans) -> KeyedRows:
         stored = parse(payloads, self._wanted)
         if len(self._other_keys) < _MOST_OTHER_KEYS:
             self._other_keys |= stored.other_keys
@@ -140,7 +145,7 @@ class SchemalessDecoder:
             return with_values(lists.rows, lists.rows.values.objects())
         return lists.rows
 
-    def accept(self, decoded: DecodedColumns) -> None:
+    def accept(self, decoded: KeyedRows) -> None:
         kinds = {
             feature_key: kind_of(feature_key, column) for feature_key, column in decoded.items()
         }
@@ -157,7 +162,7 @@ class SchemalessDecoder:
             }
         )
 
-    def _named(self, decoded: DecodedColumns) -> Batch:
+    def _named(self, decoded: Mapping[FeatureKey, T]) -> dict[str, T]:
         batch = {
             name: decoded[feature_key]
             for feature_key, name in _remembered_names(tuple(decoded)).items()
@@ -166,17 +171,17 @@ class SchemalessDecoder:
             batch if self._columns is None else {n: batch[n] for n in self._columns if n in batch}
         )
 
-    def batch(self, decoded: DecodedColumns, count: int) -> Batch:
+    def batch(self, decoded: KeyedRows, count: int) -> Batch:
         present = {
             feature_key: c for feature_key, c in decoded.items() if not count or has_present_rows(c)
         }
         if self._columns is None:
             return self._named(present)
         # A name in `columns` is in every batch, even if all its rows are missing.
-        batch = self._named(present if _shares_a_key(decoded) else decoded)
-        return {n: batch[n] if n in batch else Lists.missing(count).rows for n in self._columns}
+        named = self._named(present if _shares_a_key(decoded) else decoded)
+        return {n: named[n] if n in named else Lists.missing(count).rows for n in self._columns}
 
-    def examples(self, decoded: DecodedColumns, count: int) -> Iterator[dict[str, Any]]:
+    def examples(self, decoded: KeyedRows, count: int) -> Iterator[dict[str, Any]]:
         if _shares_a_key(decoded):  # an example's names depend only on its own keys
             return map(self._named, _present_values(decoded, count))
         batch = self._named(decoded)
@@ -184,7 +189,7 @@ class SchemalessDecoder:
             return dicts_of(list(batch), list(batch.values()), count)
         return iter(_present_values(batch, count))
 
-    def whole(self, decoded: DecodedColumns) -> Batch:
+    def whole(self, decoded: KeyedRows) -> Batch:
         unseen = self.unseen_columns()
         if unseen:
             raise self._unseen_error(unseen[0])
@@ -216,7 +221,7 @@ def no_such_column(name: str, keys: Iterable[str], records: str = "no record") -
     return SchemaError(message, feature=name)
 
 
-def _present_values(columns: DecodedColumns, count: int) -> list[dict[Any, Any]]:
+def _present_values(columns: Mapping[Any, Ragged], count: int) -> list[dict[Any, Any]]:
     """For each record, a dict of the values that it has. Missing values take no time."""
     examples: list[dict[Any, Any]] = [{} for _ in range(count)]
     for feature_key, column in columns.items():

@@ -100,7 +100,8 @@ def shaped(items: Ragged, shape: Shape, sizes: Sizes, unit_bytes: int = 0) -> Co
     if is_fixed(shape):
         if items._width != math.prod(dims):
             reject(items.lengths != math.prod(dims), misfit)
-        return items.values.reshape(len(items), *dims)
+        values: Values = items.values
+        return values.reshape(len(items), *dims)
 
     if shape[0] is None and is_fixed(shape[1:]):
         if len(shape) == 1:

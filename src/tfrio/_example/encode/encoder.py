@@ -9,12 +9,13 @@ from __future__ import annotations
 import mmap
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
 from tfrio._columns import (
-    Column,
+    GivenBatch,
+    GivenColumn,
     bytes_in,
     examples_of,
     is_masked,
@@ -43,7 +44,7 @@ from tfrio._example.parse import parse
 from tfrio._limits import MAX_RECORD_BYTES
 from tfrio._row_errors import BadRows
 from tfrio._wire.block import BLOCK_BYTES, MOST_BLOCK_BYTES, Block, Frames, block_bytes_for, rows_in
-from tfrio._wire.ranges import Flags, Spans
+from tfrio._wire.ranges import Flags, Spans, Values
 from tfrio.errors import Error, SchemaError
 from tfrio.ragged import Ragged
 from tfrio.schema._fields import Bytes, Image, Schema, Steps, Text, leaf_of, named_sizes, stored_key
@@ -188,7 +189,7 @@ class Encoder:
             self.count, self._sized, self._waiting, self._waiting_bytes = count, sized, [], 0
             raise
 
-    def encode(self, columns: Mapping[str, Column], count: int, first: int) -> Frames:
+    def encode(self, columns: GivenBatch, count: int, first: int) -> Frames:
         """Encode `count` rows, which errors number from `first`. No example may be waiting."""
         with self.all_or_nothing():
             if self._sized:
@@ -215,7 +216,7 @@ class Encoder:
         if self._sized or any(named_sizes(leaf_of(field).shape) for field in fields.values()):
             self._sized = sizes.fields_naming_sizes(self.schema)
 
-    def declare_from(self, columns: Mapping[str, Column]) -> None:
+    def declare_from(self, columns: GivenBatch) -> None:
         """Infer fields from the columns' dtypes and shapes, without encoding any row."""
         for name, column in columns.items():
             if isinstance(column, list):
@@ -223,7 +224,7 @@ class Encoder:
             else:
                 self._slots.widened_for(name, column)
 
-    def look_past_empty_lists(self, columns: Mapping[str, Column]) -> None:
+    def look_past_empty_lists(self, columns: GivenBatch) -> None:
         """Infer the field of each column that starts with empty lists from its first real value.
 
         Otherwise the first block could be written before the column's type is known.
@@ -312,7 +313,7 @@ class Encoder:
         return serialise(stored)
 
 
-def _find_value_after_empty_lists(column: Column) -> Any:
+def _find_value_after_empty_lists(column: GivenColumn) -> Any:
     """Return the first value that has a type, if an empty list comes before it. Otherwise None."""
     if not nested.is_list(column):
         return None
@@ -337,9 +338,9 @@ def _locate(error: Any, feature: Any, record: int) -> Any:
 Content: TypeAlias = Lists | StepLists | list[Cell]
 
 
-def store_whole(slots: Slots, name: str, column: Column) -> Content:
+def store_whole(slots: Slots, name: str, column: GivenColumn) -> Content:
     """A column's feature lists, or else its cells. Rejects the first row that does not fit."""
-    if _spans_in(column) is not None:
+    if isinstance(column, Ragged) and _spans_in(column) is not None:
         _note_missing(slots, name, missing_rows(column))
         return Lists(BYTES, column)
     if from_columns.is_numeric(column):
@@ -357,21 +358,22 @@ def store_whole(slots: Slots, name: str, column: Column) -> Content:
     return _cells(slots, name, column)
 
 
-def _spans_in(column: Column) -> Spans | None:
+def _spans_in(column: GivenColumn) -> Spans | None:
     """The strings of a column that holds them as they are stored. See `Encoder.takes_spans`."""
-    return (
-        column.values if isinstance(column, Ragged) and isinstance(column.values, Spans) else None
-    )
+    if isinstance(column, Ragged) and isinstance(column.values, Spans):
+        return column.values
+    return None
 
 
-def _known_bytes(column: Column) -> int:
+def _known_bytes(column: GivenColumn) -> int:
     spans = _spans_in(column)
     return bytes_in(column) if spans is None else int(spans.sizes.sum())
 
 
-def _is_flat_strings(column: Column) -> bool:
-    is_array = isinstance(column, np.ndarray) and not is_masked(column)
-    return is_array and column.dtype.kind in "OSUT" and column.ndim == 1
+def _is_flat_strings(column: GivenColumn) -> TypeGuard[Values]:
+    if not isinstance(column, np.ndarray) or is_masked(column):
+        return False
+    return column.dtype.kind in "OSUT" and column.ndim == 1
 
 
 def _ragged_strings(slots: Slots, name: str, column: Ragged) -> Lists | StepLists | None:
@@ -398,7 +400,7 @@ def _ragged_strings(slots: Slots, name: str, column: Ragged) -> Lists | StepList
     return Lists(BYTES, with_values(column, spans))
 
 
-def _cells(slots: Slots, name: str, column: Column) -> list[Cell]:
+def _cells(slots: Slots, name: str, column: GivenColumn) -> list[Cell]:
     values: list[Any] = column.tolist() if _is_flat_strings(column) else list(rows_of(column))
     cells: list[Cell] = []
     try:
@@ -439,7 +441,7 @@ _MANY_COLUMNS = 256
 class Chunker:
     """Encodes long columns about a block at a time, estimating a row's size from the last block."""
 
-    def __init__(self, encoder: Encoder, columns: Mapping[str, Column], count: int) -> None:
+    def __init__(self, encoder: Encoder, columns: GivenBatch, count: int) -> None:
         self._encoder = encoder
         self._columns = columns
         self._first_record = encoder.count
@@ -493,7 +495,7 @@ class Chunker:
             yield self._encoder.encode_examples(examples[at : at + step], first)
 
 
-def _is_sparse(columns: Mapping[str, Column], count: int) -> bool:
+def _is_sparse(columns: GivenBatch, count: int) -> bool:
     """Whether so few of the columns have a value in each row that going row by row is quicker."""
     if len(columns) < _MANY_COLUMNS or any(_spans_in(c) is not None for c in columns.values()):
         return False
@@ -503,7 +505,7 @@ def _is_sparse(columns: Mapping[str, Column], count: int) -> bool:
     return sum(present) * _MANY_COLUMNS < len(columns) * count
 
 
-def _release_pages(column: Column) -> None:
+def _release_pages(column: GivenColumn) -> None:
     """Free the pages that were read from a memory-mapped array, so that memory stays flat."""
     # A copy-on-write map would lose its changes.
     if (

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import TypeGuard
 
 import numpy as np
 
@@ -33,7 +34,7 @@ from tfrio.schema._casting import PART_MASKED, cast
 from tfrio.schema._fields import Array, Field, Steps, fits_shape
 
 
-def is_numeric(column: Column) -> bool:
+def is_numeric(column: object) -> TypeGuard[Column]:
     """Whether it is an array of numbers, or a `Ragged` of any depth over one."""
     while isinstance(column, Ragged):
         column = column.values
@@ -71,8 +72,11 @@ def leaves_out_nat(field: Array) -> bool:
 def store_column(field: Field, column: Column) -> Lists | StepLists:
     """The feature lists of a column that `is_vectorisable`. Rejects rows that do not fit."""
     if isinstance(field, Steps):
-        with map_bad_rows(lambda steps: owners(column.offsets, steps)):
-            if (is_missing := missing_in(column.values)) is not None:
+        assert isinstance(column, Ragged)
+        offsets = column.offsets
+        with map_bad_rows(lambda steps: owners(offsets, steps)):
+            is_missing = missing_in(column.values)
+            if is_missing is not None:
                 reject(
                     is_missing & (not field.field.optional),
                     lambda _: SchemaError("a step is missing"),
@@ -81,7 +85,11 @@ def store_column(field: Field, column: Column) -> Lists | StepLists:
         assert isinstance(steps, Lists)
         return StepLists(steps, column.offsets, column.valid)
     assert isinstance(field, Array)
-    if leaves_out_nat(field) and column.dtype.kind == field.dtype.kind:
+    if (
+        leaves_out_nat(field)
+        and isinstance(column, np.ndarray)
+        and column.dtype.kind == field.dtype.kind
+    ):
         times = np.ma.getdata(column)
         column = mark_missing(times, np.isnat(times) | np.ma.getmaskarray(column))
     is_missing = missing_in(column)
