@@ -45,6 +45,8 @@ from tfrio.schema._fields import (
     stored_key,
 )
 
+STEPS = "steps"  # the feature that holds an RLDS episode's steps
+
 _PACKAGE = "tensorflow_datasets.core.features."
 
 
@@ -57,6 +59,7 @@ class Layout:
             if the schema still has that feature's fields, unchanged.
         stored_keys: The keys of one record, which show whether an undecoded leaf is still there.
         converted: The features that are stored in another dtype than the schema's.
+        has_steps: Make the features under `steps/` a `Dataset`, as RLDS needs.
 
     Attributes:
         changed: The fields that `stored` needs, since TFDS cannot read them as they are.
@@ -72,8 +75,11 @@ class Layout:
         original: Any,
         stored_keys: Collection[str],
         converted: Collection[str],
+        has_steps: bool = False,
     ) -> None:
         root, kept = _kept(original, schema, stored_keys)
+        if has_steps:
+            root, kept = _with_steps_dataset(root, kept, schema)
         rest = {name: schema[name] for name in schema if not _is_part_of(name, kept)}
         # tfrio writes all the steps of a raw array as one value, and TFDS wants one for each step.
         self._rewritten = {
@@ -270,6 +276,33 @@ def _node(python_class: str, kind: str, content: Any) -> Any:
     return {"pythonClassName": _PACKAGE + python_class, kind: content}
 
 
+def _with_steps_dataset(
+    root: Any, kept: list[Feature | Unknown], schema: Schema
+) -> tuple[Any, list[Feature | Unknown]]:
+    """Return a tree whose "steps" is a `Dataset`, and the features that it still describes."""
+    names = [name for name in schema if name.startswith(f"{STEPS}/")]
+    if not names:
+        raise SchemaError(f"RLDS needs features under {STEPS}/, such as {STEPS}/action")
+    for name in names:
+        if not _has_rows(schema[name]):
+            cause = "it is one value for a whole episode, and RLDS needs one for each step"
+            raise SchemaError(f"{cause}; move it out of {STEPS}/, or declare a list", feature=name)
+    if "featuresDict" not in root:
+        root, kept = _dict_node(), []
+    children = root["featuresDict"]["features"]
+    steps = children.get(STEPS, {}).get("sequence")
+    if steps is None:
+        steps = {"feature": _dict_node(), "length": "-1"}
+        kept = [feature for feature in kept if feature.name.partition("/")[0] != STEPS]
+    children[STEPS] = _node("dataset_feature.Dataset", "sequence", steps)
+    return root, kept
+
+
+def _has_rows(field: Field) -> bool:
+    own_rank = 3 if isinstance(field, Image) else 0
+    return isinstance(field, Steps) or len(leaf_of(field).shape) > own_rank
+
+
 def _place_for(root: Any, name: str, field: Field) -> tuple[Any, tuple[str, ...], bool]:
     """Return the dict that a feature goes in, the keys to it, and whether it is in a sequence.
 
@@ -277,8 +310,7 @@ def _place_for(root: Any, name: str, field: Field) -> tuple[Any, tuple[str, ...]
     feature's first dimension is the step. If "a" is a leaf, the key stays "a/b".
     """
     children, is_step = root["featuresDict"]["features"], False
-    own_rank = 3 if isinstance(field, Image) else 0
-    has_rows = isinstance(field, Steps) or len(leaf_of(field).shape) > own_rank
+    has_rows = _has_rows(field)
     parts = name.split("/")
     depth = 0
     while depth < len(parts) - 1 and all(parts):

@@ -60,6 +60,7 @@ class Format:
             format has such a file. `overwrite` replaces no folder that holds any other.
         shared_files: The files that go beside the splits' folders, if those share one parent.
         archives: A regular expression for the names of archives that it reads as they are.
+        members: For a format without `files`, a regular expression for its files in a folder.
         suffix: For a file that `convert` names itself, if it is not the format's name.
     """
 
@@ -78,10 +79,16 @@ class Format:
     belongs: str | None = None
     shared_files: tuple[str, ...] = ()
     archives: str | None = None
+    members: str | None = None
     suffix: str | None = None
 
     def matches(self, file_name: str) -> bool:
         return bool(self.files and re.search(self.files, file_name, re.IGNORECASE))
+
+    def is_member(self, file_name: str) -> bool:
+        """Return whether to read this file of a folder that is known to have this format."""
+        pattern = self.members or self.files
+        return bool(pattern and re.search(pattern, file_name, re.IGNORECASE))
 
     @property
     def writes_folder(self) -> bool:
@@ -148,10 +155,18 @@ _ROWS = [
         Writes.FOLDERS,
         belongs="_images_reading.is_image_name",
         has_parts=True,
-        read_options=("float32", "resize"),
+        read_options=("float32", "resize", "label_map"),
         write_options=("image", "label"),
         reads_folder=True,
     ),
+    Format(
+        "files",
+        reader="_whole_files.read",
+        read_options=("label_map",),
+        reads_folder=True,
+        has_parts=True,
+    ),
+    Format("text", reader="_text.read", read_options=("encoding",), members=r"\.te?xt(\.gz)?$"),
     Format(
         "cifar",
         r"^cifar-100?-python\.(tar|tar\.gz|tgz)$|^(data_batch_\d+|test_batch|train|test)$",
@@ -209,13 +224,16 @@ _ROWS = [
         archives=_TAR,
         suffix="tar",
     ),
-    Format(
-        "tfds",  # read as tfrecord
-        writer="_tfds.write",
-        writes=Writes.FOLDER_OF_SPLITS,
-        belongs="_tfds.belongs",
-        write_options=(*_SHARDS, "image", "label"),
-        copies_payloads=True,
+    *(
+        Format(
+            name,  # read as tfrecord
+            writer=writer,
+            writes=Writes.FOLDER_OF_SPLITS,
+            belongs="_tfds.belongs",
+            write_options=(*_SHARDS, "image", "label"),
+            copies_payloads=True,
+        )
+        for name, writer in {"tfds": "_tfds.write", "rlds": "_tfds.write_episodes"}.items()
     ),
     Format(
         "tensorboard",

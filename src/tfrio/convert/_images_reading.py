@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import os
 import re
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
@@ -16,13 +15,13 @@ from tfrio._columns import Batch
 from tfrio._example.images import check_decodable, encode_image, load_image, open_image
 from tfrio._hints import hinted
 from tfrio._limits import MAX_RECORD_BYTES
-from tfrio._storage.names import is_hidden
 from tfrio._threads import default_threads, map_ahead
 from tfrio._warnings import printable, warn
-from tfrio.convert._files import Input, files_under
+from tfrio.convert._class_folders import ClassFolders
+from tfrio.convert._class_folders import valid_text as valid_text
+from tfrio.convert._files import Input
 from tfrio.convert._formats import FORMATS
-from tfrio.convert._links import check_links
-from tfrio.convert._splits import SPLIT_FEATURE, split_in_name
+from tfrio.convert._splits import SPLIT_FEATURE
 from tfrio.convert._table import ConvertOptions, Table, batches_of, in_chunks
 from tfrio.schema._fields import Schema
 
@@ -65,141 +64,47 @@ class ImageFile(NamedTuple):
         return {ENCODED: self.content, FORMAT: self.format, FILENAME: valid_text(name), **sizes}
 
 
-class _Entry(NamedTuple):
-    """One file of a folder. `name` is its path within the folder of its class, if it has one."""
-
-    path: str
-    label: str | None
-    name: str
-    split: str | None
-
-
-class _Root(NamedTuple):
-    """A folder of class folders, which may be one split of a source; or a single image."""
-
-    path: str
-    name: str
-    split: str | None = None
-
-
 def read(inputs: list[Input], options: ConvertOptions) -> Table:
-    """Labels number the class folders from 0 in `sorted` order, as Keras and torchvision do."""
-    roots = _find_roots(inputs)
-    sizes: Counter[str | None] = Counter()
-    loose = shallow = 0
+    """Give each image with its size and format, and its class if it is in a class folder."""
     passed_over: list[str] = []
-    for entry in _list_entries(roots):
-        if is_image_name(entry.path):
-            check_links(entry.path, options)
-            sizes[entry.split] += 1
-            if entry.label is None:
-                loose += 1
-            elif "/" not in entry.name:
-                shallow += 1
-        elif _OTHER_IMAGE.search(entry.path) and options.on_error == "raise":
+
+    def pass_over(path: str) -> None:
+        if _OTHER_IMAGE.search(path) and options.on_error == "raise":
             cause = f"this image is not {IMAGE_KINDS}"
             advice = "save it as one of those, or leave such files out with {}"
             flag = advice.format("--skip-damaged")
-            message = hinted(cause, advice, 'on_error="skip"', command=flag)
-            raise FormatError(message, path=entry.path)
-        else:
-            passed_over.append(entry.path)
-    count = sizes.total()
-    if not count:
+            raise FormatError(hinted(cause, advice, 'on_error="skip"', command=flag), path=path)
+        passed_over.append(path)
+
+    folders = ClassFolders(inputs, is_image_name, options, pass_over)
+    if not folders.count:
         raise FormatError(f"it holds no images ({IMAGE_KINDS})", path=inputs[0].name)
     if passed_over:
         warn(f"passed over files not named as images: {len(passed_over)}, such as {passed_over[0]}")
 
-    parts = {name: size for name, size in sizes.items() if name is not None}
     fields = dict(IMAGE_FIELDS)
-    if loose < count:
-        fields[CLASS_LABEL] = Array("int64", optional=loose > 0)
-        fields[CLASS_TEXT] = Text(optional=loose > 0)
-    if len(parts) > 1:
+    if folders.has_labels:
+        fields[CLASS_LABEL] = Array("int64", optional=folders.has_loose_files)
+        fields[CLASS_TEXT] = Text(optional=folders.has_loose_files)
+    if len(folders.parts) > 1:
         fields[SPLIT_FEATURE] = Text()
     schema = {name: fields[name] for name in options.chosen(fields, inputs[0].name)}
-    # A folder with no images still takes a number, so that train and test agree.
-    classes = sorted({name for root in roots for name in _list_folders(root.path)})
-    if loose < count and not shallow:
-        _check_deep_classes(classes, inputs[0].name)
-    numbers = {label: number for number, label in enumerate(classes)}
 
     def examples() -> Iterator[dict[str, Any]]:
-        entries = (entry for entry in _list_entries(roots) if is_image_name(entry.path))
         lost_profiles = 0
-        for entry, image in with_images(entries, lambda entry: entry.path, options.resize):
+        for entry, image in with_images(folders, lambda entry: entry.path, options.resize):
             lost_profiles += image.lost_profile
             example = image.features(entry.name) | {SPLIT_FEATURE: entry.split}
             if entry.label is not None:
-                example |= {CLASS_LABEL: numbers[entry.label], CLASS_TEXT: valid_text(entry.label)}
+                example[CLASS_LABEL] = folders.ids[entry.label]
+                example[CLASS_TEXT] = valid_text(entry.label)
             yield example
         if lost_profiles:
             warn(f"resizing dropped the colour profiles of {lost_profiles} images")
 
-    names = {CLASS_LABEL: list(map(valid_text, classes))} if CLASS_LABEL in schema else {}
-    return Table(schema, count, image_batches(examples(), schema), parts, class_names=names)
-
-
-def _check_deep_classes(classes: list[str], path: str) -> None:
-    """Tell of class folders that hold only other folders, which may be the real classes."""
-    cause = f"the classes are {', '.join(classes[:5])}, whose images all lie deeper"
-    if len(set(filter(None, map(split_in_name, classes)))) > 1:
-        raise FormatError(f"{cause}; give the folders of the splits as the sources", path=path)
-    warn(f"{cause}; if the classes are below those, convert each one's folder")
-
-
-def _find_roots(inputs: list[Input]) -> list[_Root]:
-    """Return the inputs, or the folders in the only one. They are splits if all are named so."""
-    roots = [_Root(source.path, source.name) for source in inputs]
-    if len(roots) > 1:
-        return _name_splits(roots) or roots
-    top = roots[0].path
-    paths = [os.path.join(top, name) for name in _list_folders(top)]
-    splits = _name_splits([_Root(path, path) for path in paths])
-    if not splits or (len(splits) == 1 and not _list_folders(splits[0].path)):
-        return roots  # one folder with no classes in it is the class "train"
-    for name in filter(is_image_name, sorted(os.listdir(top))):
-        if not is_hidden(name):
-            cause = f"it has a folder for each split, and {name} is in none"
-            raise FormatError(f"{cause}; move that, or give the folders as sources", path=top)
-    return splits
-
-
-def _name_splits(roots: list[_Root]) -> list[_Root]:
-    """Return the folders with their splits, if each names a different one. Otherwise []."""
-    names = [split_in_name(os.path.basename(os.path.abspath(root.path))) for root in roots]
-    are_folders = all(os.path.isdir(root.path) for root in roots)
-    if not are_folders or None in names or len(set(names)) < len(names):
-        return []
-    return [root._replace(split=name) for root, name in zip(roots, names, strict=True)]
-
-
-def _list_folders(path: str) -> list[str]:
-    if not os.path.isdir(path):
-        return []
-    entries = list(os.scandir(path))
-    return sorted(entry.name for entry in entries if entry.is_dir() and not is_hidden(entry.name))
-
-
-def _list_entries(roots: list[_Root]) -> Iterator[_Entry]:
-    for root in roots:
-        if not os.path.isdir(root.path):
-            yield _Entry(root.path, None, os.path.basename(root.name), None)
-            continue
-        for path in files_under(root.path):
-            top, *rest = os.path.relpath(path, root.path).split(os.sep)
-            if rest:
-                yield _Entry(path, top, "/".join(rest), root.split)
-            else:
-                yield _Entry(path, None, top, root.split)
-
-
-def valid_text(name: str) -> str:
-    """A file's name, with escapes for any bytes of it that are not valid Unicode."""
-    try:
-        return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
-    except UnicodeEncodeError:
-        return name.encode(errors="backslashreplace").decode()
+    names = {CLASS_LABEL: folders.class_names} if CLASS_LABEL in schema else {}
+    batches = image_batches(examples(), schema)
+    return Table(schema, folders.count, batches, folders.parts, class_names=names)
 
 
 def with_images(
@@ -228,13 +133,10 @@ def _image_file(path: str, size: tuple[int, int] | None) -> ImageFile:
     with open(path, "rb") as file:
         content = file.read()
     try:
+        if size:
+            return resize_image(content, size)
         with open_image(content) as image:
             format = format_of(image)
-            if size:
-                format = "jpeg" if format == "jpeg" else "png"
-                has_profile = bool(image.info.get("icc_profile")) and not _has_palette(image)
-                resized = _resized(image, content, size, format)
-                return ImageFile(resized, format, *size, lost_profile=has_profile)
             width, height = image.size
             image.draft(None, (1, 1))  # decode at the smallest scale, which still finds damage
             load_image(image, content)
@@ -254,8 +156,25 @@ def _has_palette(image: Any) -> bool:
     return bool(image.format == "PNG" and image.mode == "P")
 
 
-def _resized(image: Any, content: bytes, size: tuple[int, int], format: str) -> bytes:
-    """The new file. It has no orientation tag, so the pixels are turned upright first."""
+def resize_image(
+    content: bytes, size: tuple[int, int], turns: bool = True, blends: bool = True
+) -> ImageFile:
+    """Return an encoded image at another size: a JPEG as a JPEG, and any other as a PNG.
+
+    Args:
+        turns: Apply the EXIF rotation first, since the new file has no such tag.
+        blends: False takes the nearest pixel, as a mask needs.
+    """
+    with open_image(content) as image:
+        format = "jpeg" if format_of(image) == "jpeg" else "png"
+        has_profile = bool(image.info.get("icc_profile")) and not _has_palette(image)
+        resized = _encode_at_size(image, content, size, format, turns, blends)
+    return ImageFile(resized, format, *size, lost_profile=has_profile)
+
+
+def _encode_at_size(
+    image: Any, content: bytes, size: tuple[int, int], format: str, turns: bool, blends: bool
+) -> bytes:
     from PIL import Image, ImageOps
 
     check_decodable(image, content, (None, None), np.dtype(np.uint16))
@@ -264,16 +183,18 @@ def _resized(image: Any, content: bytes, size: tuple[int, int], format: str) -> 
     tags = image.getexif().tobytes()
     image = load_image(image, content)
     image.info["exif"] = tags  # loading a CMYK image drops them
-    image = ImageOps.exif_transpose(image)
+    if turns:
+        image = ImageOps.exif_transpose(image)
+    method = Image.Resampling.BILINEAR if blends else Image.Resampling.NEAREST
     if keeps_palette:  # the indices may be a mask's class ids, which must not be blended
         file = io.BytesIO()
         image.resize(size, Image.Resampling.NEAREST).save(file, "PNG")
         return file.getvalue()
     if image.mode.startswith("I"):
-        pixels = np.array(image.convert("F").resize(size, Image.Resampling.BILINEAR))
+        pixels = np.array(image.convert("F").resize(size, method))
         return encode_image(pixels.round().astype(np.uint16)[..., np.newaxis], format)
     mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
     if image.has_transparency_data:
         mode += "A"
-    smooth = image.convert(mode).resize(size, Image.Resampling.BILINEAR)
+    smooth = image.convert(mode).resize(size, method)
     return encode_image(np.atleast_3d(smooth), format)

@@ -47,7 +47,7 @@ _RECORDS_SEARCHED = 36  # for an image: as many as `tfrio show` draws
 
 
 def write(splits: Splits, folder: str, options: ConvertOptions) -> dict[str | None, int]:
-    """Returns the number of images in each split.
+    """Returns the number of records that were written in each split.
 
     Every split gets a folder for every class, since readers number the folders that they find.
     """
@@ -58,8 +58,8 @@ def write(splits: Splits, folder: str, options: ConvertOptions) -> dict[str | No
     roots = {name: os.path.join(folder, options.split_folders[name]) for name in splits}
     exports = {}
     for name, dataset in splits.items():
-        export = exports[name] = ImageExport(dataset, replace(options, image=image_key or None))
-        for record in export:
+        export = exports[name] = _FrameExport(dataset, replace(options, image=image_key or None))
+        for record in export.split_frames(label_key):
             place = classes.folder_of(record.example, label_key)
             os.makedirs(os.path.join(roots[name], place), exist_ok=True)
             put(roots[name], export.file_name(record, place), record.image.content)
@@ -156,11 +156,17 @@ def _is_pixels(field: Any) -> bool:
 
 
 class Exported(NamedTuple):
-    """A record that has an image. `number` is its position in the dataset."""
+    """A record that has an image.
+
+    Attributes:
+        number: Its position in the dataset.
+        frame: Which of its images this is, if it has several.
+    """
 
     number: int
     example: dict[str, Any]
     image: ImageFile
+    frame: int | None = None
 
 
 class ImageExport:
@@ -214,6 +220,8 @@ class ImageExport:
         if not is_image_name(suffix):
             stem, suffix = name, suffix_of(record.image.format)
         prefix = f"{place}/" if place else ""
+        if record.frame is not None:
+            stem, own = f"{stem}_{record.frame:05d}", None
         stem = self._names.claim(prefix + stem, record.number, "" if by_stem else suffix)
         self._renamed += own is not None and prefix + own not in (stem, stem + suffix)
         return stem + suffix
@@ -228,6 +236,42 @@ class ImageExport:
         rest = [name for name in others if not _IN_THE_FILE.fullmatch(name)]
         if rest:
             warn(f"{kind} has no place for {len(rest)} features: {', '.join(sorted(rest)[:10])}")
+
+
+class _FrameExport(ImageExport):
+    """An export that also takes records with a list of images, such as a video's frames."""
+
+    def image_of(self, number: int, example: dict[str, Any]) -> ImageFile | None:
+        frames = _list_frames(example, self.key)
+        self._images = [image_file(example | {self.key: frame}, self.key) for frame in frames]
+        return next(filter(None, self._images), None)
+
+    def split_frames(self, label_key: str | None) -> Iterator[Exported]:
+        """Yield each image. If there are as many labels as frames, each frame has its own."""
+        for record in self:
+            if len(self._images) == 1:
+                yield record
+                continue
+            labels = flat_values(record.example.get(label_key or ""))
+            for frame, image in enumerate(self._images):
+                example = record.example
+                if label_key and len(labels) == len(self._images):
+                    example = example | {label_key: labels[frame]}
+                if image is not None:
+                    yield Exported(record.number, example, image, frame)
+
+
+def _list_frames(example: dict[str, Any], key: str) -> list[Any]:
+    """Return a feature's encoded images, the frames of its 4-D pixels, or else just its value."""
+    value = example[key]
+    if isinstance(value, np.ndarray) and value.ndim == 4:
+        return list(value)
+    values = flat_values(value)
+    if values.dtype == object and len(values) > 1:
+        first = next(filter(None, values), None)
+        if isinstance(picture_of({key: first}, key), bytes):
+            return list(values)
+    return [value]
 
 
 def suffix_of(format: str) -> str:

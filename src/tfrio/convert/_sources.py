@@ -30,7 +30,7 @@ from tfrio.schema._fields import Schema
 def find_table_inputs(
     sources: Sequence[Source], format: Format, options: ConvertOptions
 ) -> list[Input]:
-    is_member = None if format.reads_folder else format.matches
+    is_member = None if format.reads_folder else format.is_member
     return find_inputs(sources, is_member, options)
 
 

@@ -16,7 +16,7 @@ import tfrio
 from tfrio import Bytes, Dataset, Image, SchemaError
 from tfrio._example.resolve_encodings import resolve_encodings
 from tfrio._tfds.folder import FEATURES, INFO, LABELS
-from tfrio._tfds.writing import Layout, info_file
+from tfrio._tfds.writing import STEPS, Layout, info_file
 from tfrio._warnings import warn
 from tfrio.convert._folders import put
 from tfrio.convert._images_writing import find_image, find_label
@@ -31,15 +31,25 @@ _SPLIT = re.compile(r"(?!all$)[\w-]+")
 _SHARD = re.compile(r"[^/]+\.tfrecord-[0-9]+-of-[0-9]+")
 
 
-def write(
+def write_episodes(
     splits: Mapping[str | None, Dataset], folder: str, options: ConvertOptions
+) -> dict[str | None, int]:
+    """Write RLDS, in which the features under `steps/` are a TFDS `Dataset`."""
+    return write(splits, folder, options, has_steps=True)
+
+
+def write(
+    splits: Mapping[str | None, Dataset],
+    folder: str,
+    options: ConvertOptions,
+    has_steps: bool = False,
 ) -> dict[str | None, int]:
     """Data that is not split becomes "train". The dataset is named after the folder."""
     for split in splits:
         if not _SPLIT.fullmatch(split or "train"):
             raise Misuse(f"TFDS does not allow a split called {split!r}")
     name, version = _name_and_version(options.dest)
-    layout, pair = _layout(list(splits.values()), options)
+    layout, pair = _layout(list(splits.values()), options, has_steps)
     shards = {}
     for split, dataset in splits.items():
         path = os.path.join(folder, f"{name}-{split or 'train'}.tfrecord")
@@ -64,7 +74,9 @@ def _name_and_version(folder: str) -> tuple[str, str]:
     return name if name[:1].isalpha() else f"dataset_{name}".strip("_"), version
 
 
-def _layout(datasets: list[Dataset], options: ConvertOptions) -> tuple[Layout, list[str]]:
+def _layout(
+    datasets: list[Dataset], options: ConvertOptions, has_steps: bool
+) -> tuple[Layout, list[str]]:
     """Return one set of features for all splits, and the image and label if there are both."""
     filled = [described(dataset) for dataset in datasets if dataset.take(1).count()]
     if not filled:
@@ -82,12 +94,26 @@ def _layout(datasets: list[Dataset], options: ConvertOptions) -> tuple[Layout, l
         schema |= _images_among(schema, filled)
     keys = next(iter(with_schema(first.take(1), None)), {}) if original else {}
     converted = {name for dataset in filled for name in dataset._reader.decoding.stored or ()}
-    layout = Layout(schema, first.class_names, original, keys, converted)
+    layout = Layout(schema, first.class_names, original, keys, converted, has_steps)
+    if has_steps:
+        for dataset in filled:
+            _check_step_counts(with_schema(dataset, undecoded(schema)))
 
     first = with_schema(first, schema)
     image = find_image(first, options)
     pair = [image, find_label(first, options, image)]
     return layout, [key for key in pair if key] if all(k and "/" not in k for k in pair) else []
+
+
+def _check_step_counts(episodes: Dataset) -> None:
+    """Refuse an episode whose features differ in their numbers of steps, as TFDS would later."""
+    names = [name for name in episodes.schema or {} if name.startswith(f"{STEPS}/")]
+    for number, episode in enumerate(episodes):
+        counts = {name: 0 if episode[name] is None else len(episode[name]) for name in names}
+        for name, count in counts.items():
+            if count != counts[names[0]]:
+                cause = f"it has {count} steps, but {names[0]!r} has {counts[names[0]]}"
+                raise SchemaError(f"{cause}; RLDS needs them equal", record=number, feature=name)
 
 
 def _images_among(schema: Schema, datasets: list[Dataset]) -> Schema:
