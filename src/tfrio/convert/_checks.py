@@ -27,6 +27,8 @@ def _check_options_apply(options: ConvertOptions, source: Format, target: Format
         is_unset = value is None or value is False or value in ([], "auto")
         if is_unset or not (readers or writers) or source.name in readers or target.name in writers:
             continue
+        if name == "image" and source is TFRECORD and options.resize:
+            continue
         if name == "compression":
             raise Misuse(f"{target.name} does not take {value} compression")
         uses = []
@@ -66,14 +68,19 @@ def _check_values(options: ConvertOptions) -> None:
 
 
 def _check_destination(dest: Dest, target: Format, options: ConvertOptions) -> None:
-    limits = [name for name in ("shards", "max_bytes") if getattr(options, name) is not None]
+    limits = [
+        name
+        for name in ("shards", "max_records", "max_bytes")
+        if getattr(options, name) is not None
+    ]
     for name in limits:
         whole_number(name, getattr(options, name), 1)
         if not is_path(dest):
             raise Misuse(hinted("a stream is one file", "{} is for writing to a path", f"{name}="))
-    if len(limits) > 1:
+    if len(limits) > 1 and "shards" in limits:
         advice = "give {} or {} but not both"
-        raise Misuse(hinted("two options set the shards' sizes", advice, "shards=", "max_bytes="))
+        cause = "two options set the shards' sizes"
+        raise Misuse(hinted(cause, advice, "shards=", f"{limits[1]}="))
     if target is not TFRECORD and options.compression not in ("auto", "gzip", None):
         raise Misuse(f"{target.name} does not take {options.compression} compression")
     is_local = is_path(dest) and locate(dest, options.storage_options)[0].is_local

@@ -2,7 +2,7 @@
 
 other format -> Table -+-> TFRecord, if nothing more is asked
                        +-> a temporary file -+
-TFRecord ------------------------------------+-> Dataset -> shuffle -> splits -> any format
+TFRecord ------------------------------------+-> Dataset -> `_arrange` -> any format
 """
 
 from __future__ import annotations
@@ -23,10 +23,12 @@ from tfrio._storage import PathLike, StorageOptions, checked_compression, locate
 from tfrio._warnings import warn
 from tfrio.convert import _formats
 from tfrio.convert._checks import check_arguments
+from tfrio.convert._choosing import Choice
 from tfrio.convert._destinations import PLACEHOLDER, Destinations, display_name, has_placeholder
 from tfrio.convert._files import Dest, Input, is_folder, is_path
 from tfrio.convert._formats import TFRECORD, Format, Writes
 from tfrio.convert._links import list_named_paths
+from tfrio.convert._resizing import resize_records
 from tfrio.convert._scratch import Scratch, open_scratch
 from tfrio.convert._sources import (
     RecordSource,
@@ -40,7 +42,7 @@ from tfrio.convert._splits import (
     SPLIT_FEATURE,
     TRAIN,
     Splits,
-    check_shares,
+    check_division,
     cut,
     divide,
     drop_split_feature,
@@ -50,7 +52,7 @@ from tfrio.convert._splits import (
     share_class_names,
     split_in_name,
 )
-from tfrio.convert._table import ConvertOptions, Misuse, Table
+from tfrio.convert._table import ConvertOptions, Misuse, Table, is_under
 from tfrio.convert._tfrecord import (
     describe_alike,
     mention_auto_schema,
@@ -70,9 +72,15 @@ def convert(
     columns: Iterable[str] | None = None,
     schema: SchemaLike = None,
     float32: bool = False,
+    where: str | Iterable[str] = (),
+    drop_duplicates: str | Iterable[str] | None = None,
     shuffle: int | None = None,
+    limit: int | None = None,
     split: Mapping[str, float] | None = None,
+    group: str | None = None,
+    stratify: str | None = None,
     shards: int | None = None,
+    max_records: int | None = None,
     max_bytes: int | None = None,
     compression: str | None = "auto",
     resize: tuple[int, int] | None = None,
@@ -104,18 +112,25 @@ def convert(
         src: A path, glob, folder, URL or binary file object, or a list of these; or a `Dataset`.
         dest: A path, URL or binary file object. Nothing appears until all is written.
         from_format, to_format: "tfrecord", "npz", "npy", "parquet", "jsonl", "csv", "images",
-            "coco", "voc", "yolo" or "webdataset"; to read also "cifar" or "idx"; to write also
-            "tfds". By default they go by name.
+            "coco", "voc", "yolo", "boxes" or "webdataset"; to read also "text", "files", "cifar",
+            "idx" or "tensorboard"; to write also "tfds" or "rlds". By default they go by name.
         columns: Keep only these features.
         schema: Fields for some or all of a source's columns. For a TFRecord source, the schema to
             decode it with, or "auto" to infer one from its contents.
         float32: Store float64 columns as the float32 lists that TensorFlow code expects.
-        shuffle: A seed. The shuffle is global, and comes before the split.
+        where: Conditions such as "age>=40" or "label=cat", which a record must all meet.
+        drop_duplicates: Keep the first record with each value of these features, or with "*" of
+            all that are written.
+        shuffle: A seed for a global shuffle.
+        limit: Keep at most this many records. The order is `where`, `drop_duplicates`, `shuffle`,
+            `limit` and `split`, within each of the source's own splits.
         split: Shares that add up to 1, as in `{"train": 0.9, "test": 0.1}`. Each name replaces
             `{split}` in `dest`; without that, `a.tfrecord` gives `a-train.tfrecord`. Of a source
             with splits of its own, only train is divided.
-        shards, max_bytes, compression: As for `tfrio.write`.
-        resize: Re-encode a folder's images at this width and height.
+        group, stratify: A feature, with which `Dataset.random_split` makes the split. Its seed is
+            that of `shuffle`, or 0.
+        shards, max_records, max_bytes, compression: As for `tfrio.write`.
+        resize: Re-encode the images of a folder or of records at this width and height.
         encoding: Of a text source. UTF-8 by default.
         delimiter: Between CSV cells. By default it is the header's on reading, and a comma on
             writing.
@@ -131,7 +146,7 @@ def convert(
         progress: Show a progress bar on stderr.
         storage_options: For fsspec, when `src` or `dest` is a URL.
         images: The folder of the files that annotations or `embed` columns name.
-        label_map: A `label_map.pbtxt` that fixes the class ids of a detection set.
+        label_map: A `label_map.pbtxt` that fixes the class ids of a detection set or a folder.
         exif: Whether boxes were drawn on the image as its EXIF tag turns it, where the annotations
             leave that open.
         masks: Also convert COCO's polygons and RLE, as `image/object/mask`.
@@ -166,6 +181,7 @@ def convert(
         label=label,
         tfds_split=tfds_split,
         shards=shards,
+        max_records=max_records,
         max_bytes=max_bytes,
         compression=checked_compression(compression),
         overwrite=overwrite,
@@ -175,24 +191,27 @@ def convert(
     has_message = isinstance(schema, Mapping) and find_message(schema) is not None
     wants_table = _formats.is_table(dest, to_format) and not has_message
     source = _formats.source_format(sources, from_format, wants_table)
-    is_laid_out = bool(shards or max_bytes or split) or options.compression != "auto"
+    is_laid_out = bool(shards or max_records or max_bytes or split) or options.compression != "auto"
     may_be_images = bool(image or label) or (source is TFRECORD and not is_laid_out)
     target = _formats.dest_format(dest, to_format, may_be_images)
     check_arguments(dest, source, target, options)
-    if split is not None:
-        check_shares(split)
+    choice = Choice(
+        _strings(where), None if drop_duplicates is None else _strings(drop_duplicates), limit
+    )
+    check_division(split, group, stratify)
     seed = None if shuffle is None else whole_number("shuffle", shuffle)
-    if seed is None and split and source.name == "images":  # they come class by class
+    if seed is None and split and source.name in ("images", "files"):  # they come class by class
         seed = 0
 
     with open_scratch(display_name(sources[0]), progress) as scratch:
         options = replace(options, scratch=scratch.folder)
-        job = _Conversion(dest, target, options, seed, split, scratch)
+        job = _Conversion(dest, target, options, choice, seed, split, group, stratify, scratch)
         if source is not TFRECORD:
             return job.from_table(sources, source, schema)
         open_options = {"manifest": manifest, "max_record_bytes": max_record_bytes}
         job.check_early(may_have_splits=True)
-        return job.from_records(RecordSource(sources, schema, options, open_options), schema)
+        records = RecordSource(sources, schema, job.source_options, open_options)
+        return job.from_records(records, schema)
 
 
 @dataclass
@@ -202,9 +221,22 @@ class _Conversion:
     dest: Dest
     target: Format
     options: ConvertOptions
+    choice: Choice
     seed: int | None
     shares: Mapping[str, float] | None
+    group: str | None
+    stratify: str | None
     scratch: Scratch
+
+    @property
+    def source_options(self) -> ConvertOptions:
+        """The options for reading, whose `columns` include the features that others name."""
+        columns = self.options.columns
+        if columns is None:
+            return self.options
+        named = filter(None, [*self.choice.features, self.group, self.stratify])
+        others = [name for name in named if not any(is_under(name, kept) for kept in columns)]
+        return replace(self.options, columns=[*columns, *dict.fromkeys(others)])
 
     # The steps
 
@@ -216,14 +248,16 @@ class _Conversion:
         destinations = self._plan(splits)
         splits = {name: self._prepare(dataset, is_auto(schema)) for name, dataset in splits.items()}
         _refuse_if_all_skipped(opened, splits)
-        written = destinations.write(self._arrange(splits))
+        written = destinations.write(self._arrange(splits, self.options.resize))
         if self.target.writes is Writes.FILE and not self.target.uses_auto_types:
             mention_auto_schema(next(iter(splits.values())))
         return written
 
     def from_table(self, sources: list[Any], format: Format, schema: SchemaLike) -> dict[str, int]:
         self.check_early(may_have_splits=format.has_parts)
-        options = replace(self.options, schema=declared_fields(schema, self.options))
+        options = replace(self.source_options, schema=declared_fields(schema, self.options))
+        if self._looks_for_splits and not format.has_parts:
+            options = replace(options, spare_columns=[SPLIT_FEATURE])
         inputs = find_table_inputs(sources, format, options)
         if self._looks_for_splits:
             inputs = sort_by_split(inputs)
@@ -235,25 +269,60 @@ class _Conversion:
             return self._plan(splits, table.beside).write(self._arrange(splits))
 
         destinations = self._plan(sizes, table.beside)
-        if self.target is TFRECORD and not self._is_reordered and len(sizes) <= 1:
+        is_changed = self._is_reordered or self.choice.reads_values or self.choice.limit
+        is_changed = is_changed or self._list_unwanted(table.schema)
+        if self.target is TFRECORD and not is_changed and len(sizes) <= 1:
             origin = self.scratch.origin
             return destinations.write_one(lambda dest: write_table(table, dest, origin, options))
         dataset = self.scratch.hold(table)
         return destinations.write(self._arrange(cut(dataset, sizes) if sizes else {None: dataset}))
 
-    def _arrange(self, splits: Splits) -> Splits:
-        """Give the source's splits one schema, shuffle each, and divide by the shares."""
+    def _arrange(self, splits: Splits, size: tuple[int, int] | None = None) -> Splits:
+        """Choose, shuffle and divide the records, and give their images `size` if there is one."""
+        has_own_splits = None not in splits
         if self.target.writes_folder and "label_map" not in self.target.write_options:
             splits = share_class_names(splits)  # detection formats number their classes anew
+        splits = self.choice.keep_matching(splits)
+        splits = self.choice.keep_distinct(splits, self.options.columns)
+        if self.seed is None:  # the records past the limit then need not be read at all
+            splits = self.choice.keep_first(splits)
         if not self.target.copies_payloads:
             splits = describe_alike(splits, self.target)
-        if None not in splits and self.target.writes is Writes.FOLDERS:
-            splits = {name: drop_split_feature(dataset) for name, dataset in splits.items()}
+        if self._is_reordered:
+            splits = {name: self.scratch.make_rereadable(splits[name], True) for name in splits}
         if self.seed is not None:
             splits = {name: dataset.shuffle(self.seed) for name, dataset in splits.items()}
+            splits = self.choice.keep_first(splits)
+        if size:
+            splits = resize_records(splits, size, self.options, self.scratch)
         if self.shares:
-            splits = divide(splits, self.shares)
+            splits = divide(splits, self.shares, self.seed or 0, self.group, self.stratify)
+        splits = {name: self._keep_columns(dataset) for name, dataset in splits.items()}
+        if has_own_splits and self.target.writes is Writes.FOLDERS:
+            splits = {name: drop_split_feature(dataset) for name, dataset in splits.items()}
         return splits
+
+    def _list_unwanted(self, names: Iterable[str]) -> list[str]:
+        """Return the features that are not among the user's `columns`."""
+        columns = self.options.columns
+        if columns is None:
+            return []
+        return [name for name in names if not any(is_under(name, kept) for kept in columns)]
+
+    def _keep_columns(self, dataset: Dataset) -> Dataset:
+        """Return the records without the features that were read only to choose or divide them."""
+        reader = dataset._reader
+        names = list(dataset.schema or reader.decoding.columns or ())
+        read_for_options = [SPLIT_FEATURE, *(self.source_options.columns or ())]
+        spare = self._list_unwanted(read_for_options)
+        unwanted = self._list_unwanted(n for n in names if any(is_under(n, s) for s in spare))
+        kept = [name for name in names if name not in unwanted]
+        if kept == names:
+            return dataset
+        dataset = Dataset(reader.with_decoding(reader.decoding.select(kept)))
+        if self.target.copies_payloads and self.target is not TFRECORD:
+            return self.scratch.save(dataset, keeps_undescribed=True)
+        return dataset
 
     # Whether the source's own splits are kept apart
 
@@ -285,10 +354,7 @@ class _Conversion:
     def _separate_by_feature(self, whole: Dataset) -> Splits:
         if whole._reader.skips or not whole._reader.can_reread:  # damage is then reported once
             whole = self.scratch.copy_payloads(whole)
-        own = separate_by_feature(whole)
-        if not own:
-            return {None: whole}
-        return {name: self.scratch.make_rereadable(own[name], self._is_reordered) for name in own}
+        return separate_by_feature(whole) or {None: whole}
 
     def _choose_parts(self, table: Table, inputs: list[Input]) -> dict[str, int]:
         """Return the sizes of the table's own splits, or {} if they are not kept apart."""
@@ -330,9 +396,10 @@ class _Conversion:
     def _prepare(self, dataset: Dataset, infers: bool) -> Dataset:
         """Return records that can be read as often, and in whatever order, as is needed."""
         must_save = dataset._reader.skips or self._differs_from_stored(dataset)
-        is_read_once = self.target is TFRECORD and not (self._is_reordered or self.options.shards)
+        is_read_again = self._is_reordered or self.choice.reads_values or self.options.shards
+        is_read_once = self.target is TFRECORD and not is_read_again
         if infers or not (must_save or is_read_once):
-            dataset = self.scratch.make_rereadable(dataset, self._is_reordered and not must_save)
+            dataset = self.scratch.make_rereadable(dataset)
         if infers:
             dataset = Dataset(with_auto_schema(dataset._reader))
         if must_save:
@@ -344,6 +411,8 @@ class _Conversion:
         if self.target is TFRECORD:  # its writer saves any view
             return False
         reader = dataset._reader
+        if reader.decoding.is_message:
+            return False
         fields = map(leaf_of, (dataset.schema or {}).values())
         if any(isinstance(field, Image) and field.resize for field in fields):
             return True

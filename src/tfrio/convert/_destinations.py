@@ -241,7 +241,9 @@ def _make_output(dest: Dest, format: Format, options: ConvertOptions) -> Output 
     if format is TFRECORD:
         return RecordSet(store, path)
     folder, name = store.split(path)
-    is_sharded = options.shards or options.max_bytes or _SHARD_NUMBER.search(name)
+    is_sharded = (
+        options.shards or options.max_records or options.max_bytes or _SHARD_NUMBER.search(name)
+    )
     if format.writes is Writes.FILES and is_sharded:
         return NumberedFiles(store, store.join(folder, _name_shards(name)))
     return Output(store, path)

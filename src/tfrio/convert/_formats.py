@@ -95,7 +95,7 @@ class Format:
         return self.writes in (Writes.FOLDERS, Writes.FOLDER_OF_SPLITS)
 
 
-_SHARDS = ("shards", "max_bytes")
+_SHARDS = ("shards", "max_records", "max_bytes")
 _TAR = r"\.(tar(\.(gz|bz2|xz))?|tgz)$"
 _TABLE = ("float32", "embed", "images")
 _TEXT = (*_TABLE, "encoding")
@@ -107,7 +107,7 @@ _ROWS = [
         r"\.tfr|\.rec|-of-\d+(\.gz)?$",
         writer="_tfrecord.write",
         writes=Writes.FILES,
-        read_options=("tfds_split",),
+        read_options=("tfds_split", "resize"),
         write_options=(*_SHARDS, "compression"),
         copies_payloads=True,
     ),

@@ -95,7 +95,7 @@ def _opened(source: Input) -> Iterator[Any]:
 def _columns(file: Any, options: ConvertOptions) -> list[str]:
     """The file's columns that hold the wanted features. A struct `a` holds `a/b`."""
     names: list[str] = file.schema_arrow.names
-    asked = options.columns or ()
+    asked = [*options.columns, *options.spare_columns] if options.columns else []
     wanted = [name for name in names if any(is_under(c, name) or is_under(name, c) for c in asked)]
     return wanted or names
 

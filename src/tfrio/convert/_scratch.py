@@ -31,7 +31,7 @@ class Scratch:
 
     def hold(self, table: Table) -> Dataset:
         """Return a table's rows as records."""
-        path = self._make_path()
+        path = self.make_path()
         write_table(table, path, self.origin, ConvertOptions(progress=self.progress))
         return tfrio.open(path)
 
@@ -47,7 +47,7 @@ class Scratch:
 
     def copy_payloads(self, dataset: Dataset) -> Dataset:
         """Return a dataset that decodes as this one does, over a copy of its intact payloads."""
-        path = self._make_path()
+        path = self.make_path()
         tfrio.write(path, with_schema(dataset, None), progress=self.progress)
         plan = tfrio.open(path)._reader.plan
         return Dataset(replace(dataset._reader, plan=plan, missing=()))
@@ -62,14 +62,14 @@ class Scratch:
         names = reader.decoding.columns if view.schema is None else list(view.schema)
         if not keeps_undescribed and reader.decoding.columns is None:
             view = Dataset(reader.with_decoding(reader.decoding.select(names)))
-        path = self._make_path()
+        path = self.make_path()
         tfrio.write(path, view, progress=self.progress)
         saved = with_stored_parts(tfrio.open(path))._reader
         if keeps_undescribed:
             return Dataset(saved)
         return Dataset(saved.with_decoding(saved.decoding.select(names)))
 
-    def _make_path(self) -> str:
+    def make_path(self) -> str:
         return os.path.join(tempfile.mkdtemp(dir=self.folder), "copy.tfrecord")
 
 

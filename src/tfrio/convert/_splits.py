@@ -44,7 +44,23 @@ def name_file_splits(paths: Sequence[str]) -> list[str]:
     return [name or UNLISTED for name in names]
 
 
-def check_shares(shares: Mapping[str, float]) -> None:
+def check_division(
+    shares: Mapping[str, float] | None, group: str | None, stratify: str | None
+) -> None:
+    """Refuse bad values of `split`, `group` and `stratify`."""
+    if group is not None and stratify is not None:
+        cause = "whole groups cannot keep each class's shares"
+        raise Misuse(hinted(cause, "give {} or {} but not both", "group=", "stratify="))
+    for option, feature in {"group=": group, "stratify=": stratify}.items():
+        if feature is not None and shares is None:
+            raise Misuse(hinted("nothing is being divided", "{} goes with {}", option, "split="))
+        if feature is not None and not (feature and isinstance(feature, str)):
+            raise Misuse(hinted(f"{feature!r} is not a name", "{} takes one feature", option))
+    if shares is not None:
+        _check_shares(shares)
+
+
+def _check_shares(shares: Mapping[str, float]) -> None:
     for name, share in shares.items():
         if not SPLIT_NAME.fullmatch(name) or not 0 <= share <= 1:
             raise Misuse(f"a split is a plain name and a share from 0 to 1, not {name}={share}")
@@ -79,10 +95,15 @@ def name_splits(
     return [*shares, *(name for name in own if name != divided)]
 
 
-def divide(splits: Splits, shares: Mapping[str, float]) -> Splits:
-    """Cut the source, or its train split, to the shares. Each is within one record of its own."""
+def divide(
+    splits: Splits, shares: Mapping[str, float], seed: int, group: str | None, stratify: str | None
+) -> Splits:
+    """Divide the source, or its train split: at random by a feature, or else in order."""
     others = dict(splits)
     whole = others.pop(choose_divided(splits, shares))
+    if group or stratify:
+        parts = whole.random_split(shares, seed=seed, group=group, stratify=stratify)
+        return {name: parts[name] for name in shares} | others
     count = whole.count()
     totals = [Fraction(0), *accumulate(Fraction(str(share)) for share in shares.values())]
     bounds = [round(total * count / totals[-1]) for total in totals]

@@ -37,6 +37,7 @@ class ConvertOptions:
 
     Attributes:
         schema: The fields that the user declared for a source that is not TFRecord.
+        spare_columns: Columns to read as well as `columns`, if the source has them.
         partition_keys: The columns that folder names give. `convert` adds them after the reader.
         named_paths: The local files and folders that the user named, for `check_links`.
         scratch: A folder for temporary files, which is removed when the conversion ends.
@@ -68,11 +69,13 @@ class ConvertOptions:
     label: str | None = None
     tfds_split: str | None = None
     shards: int | None = None
+    max_records: int | None = None
     max_bytes: int | None = None
     compression: str | None = "auto"
     overwrite: bool = False
     progress: bool = False
     storage_options: StorageOptions = None
+    spare_columns: Sequence[str] = ()
     partition_keys: Sequence[str] = ()
     named_paths: Sequence[str] = ()
     scratch: str | None = None
@@ -97,6 +100,7 @@ class ConvertOptions:
                     cause = with_nearest_keys("there is no such column", wanted, names)
                 raise SchemaError(cause, path=path, feature=wanted)
             chosen += found
+        chosen += [name for name in self.spare_columns if name in names]
         if self.partition_keys and not chosen:
             return list(names)[:1]  # to count the rows by
         return list(dict.fromkeys(chosen))

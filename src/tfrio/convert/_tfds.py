@@ -145,9 +145,9 @@ def _write_shards(
     dataset: Dataset, path: str, layout: Layout, options: ConvertOptions
 ) -> list[tuple[int, int]]:
     """Write one split, and return the number of records and of bytes in each shard."""
-    sizes = (
-        {"max_bytes": options.max_bytes} if options.max_bytes else {"shards": options.shards or 1}
-    )
+    sizes: dict[str, int | None] = {"shards": options.shards or 1}
+    if options.max_records or options.max_bytes:
+        sizes = {"max_records": options.max_records, "max_bytes": options.max_bytes}
     records: Any = with_schema(dataset, None)
     if layout.changed:
         needed = {n: f for n, f in (dataset.schema or {}).items() if n in _sizes(layout.changed)}

@@ -65,6 +65,7 @@ def write_table(table: Table, dest: Dest, origin: str, options: ConvertOptions) 
 def _write_options(options: ConvertOptions) -> WriteOptions:
     return WriteOptions(
         compression=options.compression,
+        max_records=options.max_records,
         max_bytes=options.max_bytes,
         storage_options=options.storage_options,
     )

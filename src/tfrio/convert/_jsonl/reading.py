@@ -127,7 +127,7 @@ def _surveyed_chunks(
 
 
 def _is_wanted(name: str, options: ConvertOptions) -> bool:
-    if options.columns is None:
+    if options.columns is None or name in options.spare_columns:
         return True
     return any(is_under(name, wanted) or is_under(wanted, name) for wanted in options.columns)
 

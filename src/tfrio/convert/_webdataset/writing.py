@@ -58,8 +58,8 @@ def write(dataset: Dataset, dest: Dest, options: ConvertOptions) -> int:
     if not shards.has_placeholder:
         fill_file(dest, partial(_fill, samples), is_gzipped, options.storage_options)
         return namer.finish()
-    if options.max_bytes:
-        runs = _by_size(samples, options.max_bytes)
+    if options.max_records or options.max_bytes:
+        runs = _by_size(samples, options)
     else:
         runs = (islice(samples, n) for n in even_sizes(dataset.count(), options.shards or 1))
     for number, run in enumerate(runs):
@@ -68,18 +68,20 @@ def write(dataset: Dataset, dest: Dest, options: ConvertOptions) -> int:
     return namer.finish()
 
 
-def _by_size(samples: Iterator[Sample], most: int) -> Iterator[Iterator[Sample]]:
-    """Runs of samples that each make a tar file of at most `most` bytes, or are one sample."""
-    number = size = 0
+def _by_size(samples: Iterator[Sample], options: ConvertOptions) -> Iterator[Iterator[Sample]]:
+    """Return runs of samples that keep to `max_records` and `max_bytes`, or are one sample."""
+    number = size = count = 0
 
     def shard_of(sample: Sample) -> int:
-        nonlocal number, size
+        nonlocal number, size, count
         own = sum(
             len(_header(*member)) + len(member[1]) + len(_padding(member[1])) for member in sample
         )
-        if size and size + own + len(_END) > most:
-            number, size = number + 1, 0
+        is_too_large = options.max_bytes and size + own + len(_END) > options.max_bytes
+        if count and (is_too_large or count == options.max_records):
+            number, size, count = number + 1, 0, 0
         size += own
+        count += 1
         return number
 
     runs = (run for _, run in groupby(samples, shard_of))
