@@ -152,7 +152,7 @@ def test_no_split_is_written_if_one_exists(run, tmp_path):
         ("b --split a", "train=0.9"),
         ("- --split a=1", "not a stream"),
         ("{split}.csv", "--split"),
-        ("b --resize 8", "--resize does not apply"),
+        ("b --encoding ascii", "--encoding does not apply"),
         ("b.npz --compression gzip", "does not take"),
         ("b.npz.gz", "--to"),
         ("x.csv b", "one format"),

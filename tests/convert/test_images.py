@@ -170,8 +170,7 @@ def test_the_export_finds_what_show_finds(tmp_path, path, stored):
     ("value", "cause"),
     [
         (np.ones((4, 4), "f4") / 3, "float32 pixels"),
-        (np.ones((2, 4, 4, 3), "u1"), "several images"),
-        ([picture(), picture()], "several images"),
+        (np.ones((6, 8, 8), "u1"), "several images"),
     ],
 )
 def test_the_export_names_an_image_that_it_cannot_write(tmp_path, path, value, cause):

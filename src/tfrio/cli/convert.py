@@ -22,6 +22,7 @@ from tfrio.cli._options import (
     overwrite_option,
     schema_option,
     skip_option,
+    where_option,
 )
 from tfrio.cli._reporting import flags_of, with_flags
 from tfrio.cli._terminal import counted, remark, shows_progress, standard_output
@@ -86,70 +87,123 @@ def _showing_tips() -> Iterator[None]:
         TIPS.setLevel(level)
 
 
-@click.command()
+def _names(text: str) -> list[str]:
+    return text.split(",")
+
+
+_COUNT = click.IntRange(min=1)
+
+# The headings of the help, each with the name of its first option.
+_HEADINGS = {
+    "from_format": "Formats and features",
+    "where": "Choosing records, in this order",
+    "split": "Splitting",
+    "shards": "Writing",
+    "resize": "Images and other files",
+    "encoding": "Text and CSV",
+    "tfds_split": "Reading",
+}
+
+
+class _GroupedCommand(click.Command):
+    """A command whose help lists its options under `_HEADINGS`."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        groups: dict[str, list[tuple[str, str]]] = {}
+        heading = ""
+        for option in self.get_params(ctx):
+            heading = _HEADINGS.get(str(option.name), heading)
+            record = option.get_help_record(ctx)
+            if record and isinstance(option, click.Option):
+                groups.setdefault(heading, []).append((record[0], option.help or ""))
+        width = max(len(flag) for rows in groups.values() for flag, _ in rows)
+        for heading, rows in groups.items():
+            with formatter.section(heading):
+                formatter.write_dl([(flag.ljust(width), text) for flag, text in rows])
+
+
+@click.command(cls=_GroupedCommand)
 @click.argument("src", nargs=-1, required=True)
 @click.argument("dest")
 @click.option(
     "--from",
     "from_format",
     type=click.Choice(READABLE),
-    help="SRC's format, if its name does not tell.",
+    metavar="FORMAT",
+    help=f"SRC's format, if its name does not tell: {', '.join(READABLE)}.",
 )
-@click.option("--to", "to_format", type=click.Choice(WRITABLE), help="Likewise for DEST.")
+@click.option(
+    "--to",
+    "to_format",
+    type=click.Choice(WRITABLE),
+    metavar="FORMAT",
+    help=f"DEST's format: {', '.join(WRITABLE)}.",
+)
 @columns_option
 @schema_option
 @click.option("--float32", is_flag=True, help="Narrow float64 to TensorFlow's float lists.")
+@where_option
+@click.option(
+    "--drop-duplicates",
+    type=_names,
+    metavar="A,B",
+    help="Keep the first with each value. '*' compares all.",
+)
 @click.option("--shuffle", type=click.IntRange(min=0), metavar="SEED", help="Shuffle globally.")
+@click.option("--limit", type=_COUNT, metavar="N", help="Keep at most N records.")
 @click.option(
     "--split",
     type=_split,
     metavar="NAME=SHARE,...",
-    help="Divide, after any shuffle. Each name goes where DEST has {split}, or before its suffix.",
+    help="Divide what is kept. Each name goes where DEST has {split}, or before its suffix.",
 )
-@click.option("--shards", type=click.IntRange(min=1), metavar="N", help="Write N even files.")
+@click.option("--group", metavar="KEY", help="Keep records with one value in one split.")
+@click.option("--stratify", metavar="KEY", help="Divide each class by the shares.")
+@click.option("--shards", type=_COUNT, metavar="N", help="Write N even files.")
+@click.option("--max-records", type=_COUNT, metavar="N", help="Or files of at most N records.")
 @click.option("--max-bytes", type=_size, metavar="SIZE", help="Or files of at most, say, 100MB.")
 @click.option(
     "--compression",
     type=click.Choice(["auto", "gzip", "zlib", "none"], case_sensitive=False),
     default="auto",
-    help="Of DEST. By default it goes by the suffix.",
+    metavar="KIND",
+    help="gzip, zlib or none. By default, by DEST's suffix.",
 )
-@click.option("--resize", type=_width_and_height, metavar="WxH", help="Images: scale to this size.")
-@click.option("--encoding", metavar="NAME", help="Of SRC's text, if it is not UTF-8.")
-@click.option("--delimiter", type=_delimiter, metavar="CHAR", help='CSV: such as ";" or tab.')
-@click.option("--decimal", type=click.Choice([".", ","]), help="CSV: the decimal mark.")
-@click.option(
-    "--header-line",
-    type=click.IntRange(min=0),
-    metavar="N",
-    help="CSV: the header's line, or 0 for none.",
-)
-@click.option("--missing", multiple=True, metavar="TEXT", help="CSV: a cell such as NA is empty.")
-@click.option(
-    "--quoting",
-    type=click.Choice(["standard", "none"]),
-    help="CSV: whether quote marks enclose cells, or are plain text.",
-)
-@click.option("--follow-links", is_flag=True, help="Read through links that leave SRC's folder.")
+@overwrite_option
+@click.option("--resize", type=_width_and_height, metavar="WxH", help="Scale images to this size.")
+@click.option("--image", metavar="KEY", help="The feature with the images to export or resize.")
+@click.option("--label", metavar="KEY", help="The feature that holds their classes.")
+@click.option("--label-map", metavar="FILE", help="A label_map.pbtxt that fixes the class ids.")
 @click.option(
     "--embed", multiple=True, metavar="COLUMN", help="Store the files that this column names."
 )
 @click.option("--images", metavar="DIR", help="Where the files of annotations or --embed are.")
 @click.option(
-    "--label-map", metavar="FILE", help="Detection: a label_map.pbtxt that fixes the ids."
-)
-@click.option(
     "--exif",
     type=click.Choice(["apply", "ignore"]),
-    help="Detection: whether boxes were drawn on images as EXIF turns them.",
+    help="Whether boxes were drawn after EXIF's rotation.",
 )
-@click.option("--masks", is_flag=True, help="COCO: convert the objects' masks too.")
-@click.option("--image", metavar="KEY", help="The feature that holds the images to export.")
-@click.option("--label", metavar="KEY", help="The feature that holds their classes.")
+@click.option("--masks", is_flag=True, help="Convert COCO's masks too.")
+@click.option("--encoding", metavar="NAME", help="Of SRC's text, if it is not UTF-8.")
+@click.option("--delimiter", type=_delimiter, metavar="CHAR", help='Such as ";" or tab.')
+@click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark.")
+@click.option(
+    "--header-line",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="The header's line, or 0 for none.",
+)
+@click.option("--missing", multiple=True, metavar="TEXT", help="A cell such as NA is empty.")
+@click.option(
+    "--quoting",
+    type=click.Choice(["standard", "none"]),
+    metavar="standard|none",
+    help="Whether quote marks enclose cells, or are text.",
+)
 @click.option("--tfds-split", metavar="NAME", help="Which split of a TFDS folder to read.")
+@click.option("--follow-links", is_flag=True, help="Read through links that leave SRC's folder.")
 @skip_option
 @file_options
-@overwrite_option
 def convert(src: tuple[str, ...], dest: str, **options: Any) -> None:
     """Convert a dataset to TFRecord, or from it.
 
@@ -159,8 +213,9 @@ def convert(src: tuple[str, ...], dest: str, **options: Any) -> None:
     \b
     Examples:
       tfrio convert digits.npz digits.tfrecord --shards 4
-      tfrio convert photos/ {split}.tfrecord --shuffle 0 --split train=0.9,test=0.1
-      tfrio convert annotations.json train.record --from coco --images images/
+      tfrio convert photos/ {split}.tfrecord --split train=0.9,test=0.1
+      tfrio convert 'raw/*' few.tfrecord --where label=cat --limit 1000
+      tfrio convert boxes.json train.record --from coco --images images/
       tfrio convert train.tfrecord train.parquet --columns id,label
       tfrio convert 'parts/*.gz' all.tfrecord --max-bytes 200MB
       tfrio cat a.tfrecord | tfrio convert --from jsonl - b.tfrecord

@@ -65,7 +65,7 @@ class Choice:
         return kept
 
     def keep_distinct(self, splits: Splits, columns: Sequence[str] | None) -> Splits:
-        """Return the first of each set of duplicates. "*" stands for the `columns` to be written."""
+        """Return the first of each set of duplicates. "*" stands for the written `columns`."""
         if self.distinct is None:
             return splits
         names = columns if self.distinct == EVERY_FEATURE else self.distinct

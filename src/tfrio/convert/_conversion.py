@@ -312,7 +312,7 @@ class _Conversion:
     def _keep_columns(self, dataset: Dataset) -> Dataset:
         """Return the records without the features that were read only to choose or divide them."""
         reader = dataset._reader
-        names = list(dataset.schema or reader.decoding.columns or ())
+        names = list(dataset.schema or self.source_options.columns or ())
         read_for_options = [SPLIT_FEATURE, *(self.source_options.columns or ())]
         spare = self._list_unwanted(read_for_options)
         unwanted = self._list_unwanted(n for n in names if any(is_under(n, s) for s in spare))

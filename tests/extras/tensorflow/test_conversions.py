@@ -192,3 +192,30 @@ def test_a_changed_raw_feature_of_the_steps_has_one_value_for_each(tmp_path, pat
     assert isinstance(features["steps"], tfds.features.Dataset)
     [episode] = examples(tmp_path / "out", "train")
     assert episode["steps/state"] == (source[0]["steps/state"] * 2).tolist()
+
+
+def test_tfds_loops_over_the_steps_of_rlds(tmp_path, path):
+    def make_steps(count):
+        return {
+            "action": np.arange(2 * count, dtype="f4").reshape(count, 2),
+            "is_last": np.arange(count) == count - 1,
+            "instruction": ["lift"] * count,
+            "observation": {
+                "image": np.full((count, 4, 6, 3), count, "u1"),
+                "state": np.full((count, 3), 0.1),
+            },
+        }
+
+    episodes = [{"id": count, "steps": make_steps(count)} for count in (3, 1, 5)]
+    tfrio.write(path, episodes, {"steps/observation/image": tfrio.Image((None, 4, 6, 3))})
+    convert(path, tmp_path / "robot", to_format="rlds")
+    found = tfds.builder_from_directory(tmp_path / "robot").as_dataset("train")
+    for episode, expected in zip(found, episodes, strict=True):
+        assert isinstance(episode["steps"], tf.data.Dataset)
+        steps = list(episode["steps"].as_numpy_iterator())
+        assert len(steps) == episode["id"].numpy() == expected["id"]
+        assert {step["instruction"] for step in steps} == {b"lift"}
+        for name in ("action", "is_last"):
+            assert np.array_equal([step[name] for step in steps], expected["steps"][name])
+        for name, values in expected["steps"]["observation"].items():
+            assert np.array_equal([step["observation"][name] for step in steps], values)
