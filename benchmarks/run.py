@@ -10,6 +10,7 @@ from pathlib import Path
 
 import calls
 import chart
+import events
 import growth
 import jobs
 import photos
@@ -29,6 +30,7 @@ GROUPS = {
         calls.calls,
         calls.features,
         jobs.jobs,
+        events.events,
         growth.growth,
     )
 }

@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfrio._read.plan import Effort, Plan, Run, digest, skip_records
+from tfrio._read.plan import Effort, Plan, Run, digest, read_ahead, skip_records
 from tfrio._read.views import Range, fetch_by_group
 from tfrio._records.data_file import DataFile, Mark, make_copies
 from tfrio._records.fetch import Request, fetch, fetch_one
 from tfrio._records.framer import Loss
 from tfrio._records.index import Locator
-from tfrio._threads import ahead, default_threads
+from tfrio._threads import default_threads
 from tfrio._wire.block import Block
 from tfrio._wire.ranges import Ints, offsets_from_lengths
 from tfrio.errors import Error
@@ -44,7 +44,8 @@ class FileRange(NamedTuple):
 
     def expression(self) -> str:
         rows = f"[{self.start.record}:{self.stop.record if self.stop else ''}]"
-        return repr(self.data.path) + rows * bool(self.start.offset or self.stop)
+        is_whole = not self.start.offset and not self.stop
+        return repr(self.data.path) if is_whole else repr(self.data.path) + rows
 
 
 class Root(Plan):
@@ -300,7 +301,7 @@ def _list_in_words(names: list[str]) -> str:
 
 
 def _read_pieces(pieces: Sequence[FileRange], run: Run) -> Iterator[Block]:
-    """The pieces' blocks. A thread reads, inflates and checks one block ahead of the caller."""
+    """Yield the pieces' blocks. A thread reads, inflates and checks one block ahead."""
 
     def read() -> Generator[Block | Loss, None, None]:
         for data, number, start, stop in pieces:
@@ -308,9 +309,4 @@ def _read_pieces(pieces: Sequence[FileRange], run: Run) -> Iterator[Block]:
                 start, stop.offset if stop else None, number=number, pace=run.pace
             )
 
-    is_threaded = run.threads > 1 and all(p.data.file.source.allows_threads for p in pieces)
-    for item in ahead(read()) if is_threaded else read():
-        if isinstance(item, Loss):
-            run.losses.report(item)
-        else:
-            yield item
+    return read_ahead(read(), run, [piece.data for piece in pieces])

@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
@@ -21,6 +21,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from tfrio._records.framer import Loss
 from tfrio._records.window import Pace
+from tfrio._threads import ahead
 from tfrio._warnings import warn
 from tfrio._wire.block import Block
 from tfrio._wire.ranges import Ints
@@ -251,3 +252,15 @@ class HeldLosses(Losses):
         if not self.skips:
             raise loss.error
         self.held.append(loss)
+
+
+def read_ahead(
+    items: Generator[Block | Loss, None, None], run: Run, files: Iterable[DataFile]
+) -> Iterator[Block]:
+    """Yield the blocks and report the losses, while a thread makes the next one."""
+    is_threaded = run.threads > 1 and all(data.file.source.allows_threads for data in files)
+    for item in ahead(items) if is_threaded else items:
+        if isinstance(item, Loss):
+            run.losses.report(item)
+        else:
+            yield item

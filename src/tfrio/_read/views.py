@@ -3,22 +3,37 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from tfrio._read.permutation import key_of, permute, permute_one
-from tfrio._read.plan import ENDLESS, Effort, EpochEffect, Plan, Run, skip_records
+from tfrio._read.plan import (
+    ENDLESS,
+    Effort,
+    EpochEffect,
+    HeldLosses,
+    Plan,
+    Run,
+    read_ahead,
+    skip_records,
+)
 from tfrio._records.data_file import DataFile
+from tfrio._records.framer import Loss
 from tfrio._warnings import warn
-from tfrio._wire.block import Block
+from tfrio._wire.block import Block, rows_in
 from tfrio._wire.ranges import Ints
 from tfrio.errors import Error, UsageError
 
 _FIRST_FETCH = 256  # records. Later fetches are sized by how many bytes these took.
-_FILES_FOR_A_BLOCK = 64
+_GROWTH = 16  # of one fetch over the last, so that the first batches come quickly
+# The more records are fetched at once, the closer together they lie in the files, and the fewer
+# reads they take. Up to three such windows are in memory. Measured by the "shuffle" benchmark.
+_WINDOW_BLOCKS = 8
+_MOST_WINDOW_BYTES = 30 << 20
+_INDEX_BYTES = 96  # about what the positions and offsets of one record take
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,26 +101,35 @@ class View(Plan):
 
 
 def fetched_blocks(plan: Plan, run: Run, start: int) -> Iterator[Block]:
-    """A plan's blocks by random access, which reads no record that the plan leaves out."""
+    """Yield a plan's blocks by random access, which reads no record that the plan leaves out."""
+    return read_ahead(_fetch_windows(plan, run, start), run, plan.data_files().values())
+
+
+def _fetch_windows(plan: Plan, run: Run, start: int) -> Generator[Block | Loss, None, None]:
+    """Yield windows of records that grow to `_WINDOW_BLOCKS` blocks, and the losses among them."""
+    held = HeldLosses(run.losses.skips)
+    own_run = replace(run, losses=held)
+    most_bytes = min(_WINDOW_BLOCKS * run.pace.block_bytes, _MOST_WINDOW_BYTES)
     end, size = plan.full_length(), run.pace.batch_size
-    count = max(_FIRST_FETCH // size, 1) * size
-    # Every fetch opens most of the files, so with many files fewer and larger fetches are quicker.
-    blocks_at_once = min(1 + len(plan.data_files()) // _FILES_FOR_A_BLOCK, 3)
+    count = rows_in(_FIRST_FETCH, 1, size)
     while start < end:
         positions = np.arange(start, min(start + count, end), dtype=np.int64)
         fetched_bytes = 0
-        for block in _fetched_in_parts(plan, run, positions):
-            fetched_bytes += int(block.payloads.sizes.sum()) + 64 * len(block)
+        for block in _fetch_in_parts(plan, own_run, positions, 3 * most_bytes // 2):
+            fetched_bytes += int(block.payloads.sizes.sum()) + _INDEX_BYTES * len(block)
+            yield from held.held
+            held.held.clear()
             yield block
         start += len(positions)
-        wanted_bytes = blocks_at_once * run.pace.block_bytes
-        count = max(round(wanted_bytes * len(positions) / fetched_bytes / size), 1) * size
+        count = rows_in(
+            min(_GROWTH * fetched_bytes, most_bytes), fetched_bytes / len(positions), size
+        )
 
 
-def _fetched_in_parts(plan: Plan, run: Run, positions: Ints) -> Iterator[Block]:
-    """Halves a fetch that is too large, or that meets damage, so the records before it come."""
+def _fetch_in_parts(plan: Plan, run: Run, positions: Ints, most_bytes: int) -> Iterator[Block]:
+    """Halve a fetch that is too large, or that meets damage, so that the records before it come."""
     try:
-        block = plan.fetch(run, positions, 4 * run.pace.block_bytes)
+        block = plan.fetch(run, positions, most_bytes)
     except Error:
         if len(positions) == 1:
             raise
@@ -114,7 +138,7 @@ def _fetched_in_parts(plan: Plan, run: Run, positions: Ints) -> Iterator[Block]:
         yield block
         return
     for half in np.array_split(positions, 2):
-        yield from _fetched_in_parts(plan, run, half)
+        yield from _fetch_in_parts(plan, run, half, most_bytes)
 
 
 def stream_positions(plan: Plan, run: Run, positions: Ints) -> Iterator[Block]:

@@ -27,7 +27,7 @@ from tfrio._writer.copying import Copy
 from tfrio._writer.outputs import WriteOptions
 from tfrio._writer.write import writing
 from tfrio.schema._description import ClassNames, Description
-from tfrio.schema._fields import Image, Schema, leaf_of
+from tfrio.schema._fields import Image, Schema, find_message, leaf_of
 
 # Batches that one step may decode and encode together, to share the cost of each numpy call.
 # Measured by the "add-column" benchmark.
@@ -92,8 +92,8 @@ def run_transform(
 def _find_copied_fields(reader: Reader, copy: Copy) -> Schema | None:
     """Return the view's fields, as they read the copy. Its images have been resized already."""
     schema = reader.decoding.schema
-    if schema is None:
-        return None
+    if schema is None or reader.decoding.is_message:
+        return schema
     copied = copy.describe().schema or schema
     return {n: copied[n] if isinstance(leaf_of(f), Image) else f for n, f in schema.items()}
 
@@ -102,6 +102,8 @@ def _choose_decoding(
     reader: Reader, schema: Schema | None, columns: Sequence[str] | None
 ) -> Decoding:
     """Return the decoding of what the function sees, which must be part of the view."""
+    if reader.decoding.is_message:
+        return reader.decoding.select(columns)
     if schema is not None:
         names = schema if columns is None else select_names(columns, schema)
         return Decoding((reader.decoding.fields or {}) | schema, tuple(names))
@@ -137,7 +139,8 @@ class _Output:
     def __init__(self, copy: Copy, schema: Schema | None, class_names: ClassNames) -> None:
         self._copy = copy
         self._view_names = set(schema or ())
-        self._schema = OutputSchema(schema)
+        self._is_message = find_message(schema) is not None
+        self._schema = OutputSchema(None if self._is_message else schema)
         self._class_names = class_names
         self._changed: set[str] = set()
         self.is_started = False
@@ -151,8 +154,8 @@ class _Output:
         if not self.is_started:
             return Description(class_names=self._class_names)
         source = self._copy.describe()
-        schema = self._schema.schema()
-        if schema is not None and source.schema is not None:
+        schema = source.schema if self._is_message else self._schema.schema()
+        if not self._is_message and schema is not None and source.schema is not None:
             schema = self._add_others(schema, source.schema)
         kept = {n: classes for n, classes in source.class_names.items() if n not in self._changed}
         return Description(schema, kept | self._class_names, source.tfds_features)

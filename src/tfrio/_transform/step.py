@@ -16,9 +16,10 @@ from tfrio._example.feature_lists import TooSparse
 from tfrio._example.splice import map_entries
 from tfrio._read.decoding import Decoding
 from tfrio._row_errors import BadRows
+from tfrio._transform.fields import Fields
 from tfrio._transform.splicing import Records, Rules, Splicer
 from tfrio._warnings import printable
-from tfrio._wire.block import Block
+from tfrio._wire.block import Block, Frames
 from tfrio._wire.ranges import Ints, Spans
 from tfrio._writer.tables import is_arrow, is_table
 from tfrio.errors import LimitError, UsageError
@@ -69,6 +70,8 @@ class Step:
 
     def _map(self, block: Block) -> Spans:
         """Return the payloads with their entries, which decoding and splicing then share."""
+        if self.decoding.is_message:
+            return block.payloads
         try:
             return map_entries(block.payloads)
         except BadRows:
@@ -120,6 +123,8 @@ class Step:
 
             returned = pa.table(returned)
         with self._name_batch(block, rows.start):
+            if self.decoding.is_message:
+                return _copy_messages(block.payloads[rows], returned)
             splicer = Splicer(block.payloads[rows], _cut(columns, rows), self.rules)
             try:
                 if is_table(returned):
@@ -141,6 +146,17 @@ class Step:
             if isinstance(error, StopIteration):  # it would look like the end of the data
                 raise RuntimeError("fn raised StopIteration") from error
             raise
+
+
+def _copy_messages(payloads: Spans, returned: object) -> list[Records]:
+    """Return the records that the function chose from a batch of whole messages."""
+    if is_table(returned):
+        raise UsageError(
+            "with a Message field, fn returns a mask, an index array or None: to change the "
+            "messages, or to make Examples of them, give tfrio.write() a generator"
+        )
+    rows = _choose_rows(returned, len(payloads))
+    return [Records(Frames.around(payloads[rows]), Fields({}, {}, {}))] if len(rows) else []
 
 
 def _cut(columns: Batch, rows: slice) -> Batch:

@@ -84,7 +84,8 @@ class Copy:
         self._reader = reader
         self._drops = decoding.columns is not None
         self._written = reader.description.schema or {}
-        own = decoding.schema
+        # A `Message` is copied whole, so whatever described the source describes the copy.
+        own = reader.description.schema if decoding.is_message else decoding.schema
         if declared and self._drops:
             kept = set(_list_keys(own)) if own else set(decoding.columns or ())
             declared = {n: f for n, f in declared.items() if stored_key(n, f) in kept}
