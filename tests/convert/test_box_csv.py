@@ -49,6 +49,12 @@ def test_rows_are_grouped_and_names_stay_text(read):
     assert classes == {"007.jpg": ["01", "1.0"], "7.jpg": ["1"], "8.jpg": []}
 
 
+def test_classes_that_look_alike_are_mentioned(read):
+    with pytest.warns(UserWarning, match="both 'cat' and 'Cat'"):
+        found = read({"x.csv": HEADER + ROW + ROW.replace("cat", "Cat"), "a.jpg": JPEG})
+    assert [box[:2] for box in found["a.jpg"]] == [("cat", 2), ("Cat", 1)]
+
+
 def test_a_roboflow_folder_keeps_its_splits_and_its_background_images(tmp_path):
     files = {"train/_annotations.csv": HEADER + ROW.replace("cat", "dog"), "train/a.jpg": JPEG}
     files |= {"valid/_annotations.csv": HEADER + ROW, "valid/a.jpg": JPEG}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Collection, Sequence
 
 from tfrio._warnings import warn
@@ -28,6 +29,16 @@ def renumber(ids: Collection[int]) -> dict[int, int]:
         if all(1 <= number + shift <= MAX_ID for number in ids):
             return {number: number + shift for number in ids}
     return {number: place for place, number in enumerate(sorted(ids), 1)}
+
+
+def warn_of_lookalikes(names: Collection[str], origin: str) -> None:
+    """Tell of two classes whose names differ only in letter case or in Unicode form."""
+    firsts: dict[str, str] = {}
+    for name in names:
+        first = firsts.setdefault(unicodedata.normalize("NFKC", name).casefold(), name)
+        if first != name:
+            warn(f"{origin} has both {first!a:.60} and {name!a:.60}, which are two classes")
+            return
 
 
 class Numbering:

@@ -26,7 +26,7 @@ from tfrio.convert._boxes import (
     clip_edges,
     measure_area,
 )
-from tfrio.convert._class_ids import Numbering
+from tfrio.convert._class_ids import Numbering, warn_of_lookalikes
 from tfrio.convert._images_reading import (
     IMAGE_FIELDS,
     ImageFile,
@@ -119,6 +119,8 @@ def build_table(
     if images and not numbers:
         warn(f"none of the images of {origin} has a box")
     label_map = read_given_label_map(options)
+    if not classes and label_map is None:  # each name was typed with its box
+        warn_of_lookalikes(numbers, origin)
     if not classes:
         classes = {number: name for name, number in numbers.items() if number}
     numbering = Numbering(classes, numbers, label_map)
