@@ -124,7 +124,7 @@ def test_a_log_cut_anywhere_ends_at_its_last_whole_record():
 
 def test_a_log_may_grow_while_it_is_converted(monkeypatch):
     more = write_log("more", make_losses(2)).read_bytes()
-    write_log(NAME, make_losses(20_000))
+    write_log(NAME, [make_event(1, {"tag": "a" * 1000, "simple_value": 1})] * 600)  # two blocks
     parse = _events_scalars.ScalarParser.parse
 
     def append_and_parse(parser, payloads):
@@ -133,7 +133,7 @@ def test_a_log_may_grow_while_it_is_converted(monkeypatch):
         return parse(parser, payloads)
 
     monkeypatch.setattr(_events_scalars.ScalarParser, "parse", append_and_parse)
-    assert convert(NAME, "out.npz") == {"out.npz": 20_000}
+    assert convert(NAME, "out.npz") == {"out.npz": 600}
 
 
 def test_damage_names_the_file_and_record_and_writes_nothing():

@@ -188,7 +188,7 @@ def convert(
         progress=progress,
         storage_options=storage_options,
     )
-    has_message = isinstance(schema, Mapping) and find_message(schema) is not None
+    has_message = isinstance(schema, Mapping) and find_message(dict(schema)) is not None
     wants_table = _formats.is_table(dest, to_format) and not has_message
     source = _formats.source_format(sources, from_format, wants_table)
     is_laid_out = bool(shards or max_records or max_bytes or split) or options.compression != "auto"

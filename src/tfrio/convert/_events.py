@@ -7,9 +7,9 @@ import os
 import pickle
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import PurePath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -48,7 +48,7 @@ class _Log(NamedTuple):
 
 
 def read_events(
-    source: Source | Sequence[Source],
+    source: Source | list[Any] | tuple[Source, ...],
     *,
     follow_links: bool = False,
     storage_options: StorageOptions = None,
