@@ -48,18 +48,18 @@ def test_the_steps_add_a_view(tmp_path):
 def test_the_steps_add_a_converter(tmp_path):
     _, _, (_, module), (_, row) = blocks_of(ROOT / "CONTRIBUTING.md")
     converters = shutil.copytree(PACKAGE, tmp_path / "tfrio") / "convert"
-    (converters / "_lines.py").write_text(module, "utf-8")
+    (converters / "_hex.py").write_text(module, "utf-8")
     table = (converters / "_formats.py").read_text("utf-8")
     (converters / "_formats.py").write_text(table.replace("_ROWS = [", f"_ROWS = [{row}"), "utf-8")
-    (tmp_path / "in.lines").write_bytes(b"a\nbc\n")
+    (tmp_path / "in.hex").write_bytes(b"0a\nbcde\n")
     for arguments in (
-        ["in.lines", "a.tfrecord", "--shards=2"],
-        ["a.tfrecord", "out", "--to=lines"],
+        ["in.hex", "a.tfrecord", "--shards=2"],
+        ["a.tfrecord", "out", "--to=hex"],
     ):
         command = [sys.executable, "-m", "tfrio", "convert", *arguments]
         done = subprocess.run(command, cwd=tmp_path, input=b"", capture_output=True)
         assert done.returncode == 0, done.stderr
-    assert (tmp_path / "out").read_bytes() == b"a\nbc\n"
+    assert (tmp_path / "out").read_bytes() == b"0a\nbcde\n"
 
 
 def test_the_files_that_they_name_exist():
@@ -69,4 +69,4 @@ def test_the_files_that_they_name_exist():
     for page in ("CONTRIBUTING.md", "docs/design.md"):
         names = re.findall(r"`(?:src/)?([\w/]+\.py)`", (ROOT / page).read_text("utf-8"))
         absent = {name for name in names if not any(p.endswith(f"/{name}") for p in paths)}
-        assert names and absent <= {"_lines.py"}
+        assert names and absent <= {"_hex.py"}

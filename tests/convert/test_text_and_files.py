@@ -10,6 +10,7 @@ import pytest
 import tfrio
 from tests.convert.samples import picture
 from tfrio.convert import convert
+from tfrio.proto import Event
 
 LINES = ["one, two", "", '"three"\t ', "f\u00fcnf\u2028\x0csechs"]
 
@@ -131,3 +132,10 @@ def test_what_is_not_an_episode_is_refused(episode, cause):
     with pytest.raises(tfrio.SchemaError, match=cause):
         convert("a.tfrecord", "robot", to_format="rlds")
     assert not Path("robot").exists()
+
+
+def test_messages_are_exported_in_their_json_mapping():
+    schema = {"event": tfrio.Message(Event)}
+    tfrio.write("a.tfrecord", [{"event": Event(step=n, wall_time=0.5)} for n in (1, 2)], schema)
+    convert("a.tfrecord", "a.jsonl", schema=schema, limit=1)
+    assert json.loads(Path("a.jsonl").read_text()) == {"step": "1", "wallTime": 0.5}

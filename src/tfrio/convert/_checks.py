@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 from tfrio._hints import hinted
 from tfrio._limits import MAX_IMAGE_PIXELS
 from tfrio._row_errors import whole_number
@@ -86,4 +88,7 @@ def _check_destination(dest: Dest, target: Format, options: ConvertOptions) -> N
     is_local = is_path(dest) and locate(dest, options.storage_options)[0].is_local
     if target.writes_folder and not is_local:
         raise Misuse(f"the format {target.name} is written to a local folder")
+    if target.name == "boxes" and is_path(dest) and os.fspath(dest).lower().endswith(".csv"):
+        cause = "the format boxes is a folder with the images and _annotations.csv"
+        raise Misuse(f"{cause}, so give a folder as the destination")
     load(target.writer)  # its extra may be missing

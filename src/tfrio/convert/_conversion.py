@@ -22,6 +22,7 @@ from tfrio._row_errors import whole_number
 from tfrio._storage import PathLike, StorageOptions, checked_compression, locate
 from tfrio._warnings import warn
 from tfrio.convert import _formats
+from tfrio.convert._box_columns import mention_boxes
 from tfrio.convert._checks import check_arguments
 from tfrio.convert._choosing import Choice
 from tfrio.convert._destinations import PLACEHOLDER, Destinations, display_name, has_placeholder
@@ -262,6 +263,9 @@ class _Conversion:
         if self._looks_for_splits:
             inputs = sort_by_split(inputs)
         table = read_table(sources, inputs, format, options)
+        is_unasked_csv = format.name == "csv" and options.from_format is None
+        if is_unasked_csv and not options.embed and not self.target.uses_auto_types:
+            mention_boxes(table.schema, inputs[0].name)
         table = with_fields(table, options, warns=self.target.copies_payloads)
         sizes = self._choose_parts(table, inputs)
         if not sizes and self._looks_for_splits and SPLIT_FEATURE in table.schema:

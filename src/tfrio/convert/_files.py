@@ -211,6 +211,10 @@ def find_inputs(
                 check_links(path, options)
                 file = Input(path, path)
             else:
+                found_info = store.info(path)
+                if found_info and found_info.kind == "folder":
+                    advice = "copy it to a local one, or give a glob of its files"
+                    raise UsageError(f"{path} is a remote folder; {advice}")
                 with store.open(path, 0, None) as reader:
                     file = _copied(path, _Readable(reader.readinto), options.scratch)
             inputs.append(replace(file, partitions=found[path]))

@@ -366,7 +366,10 @@ def _folder_format(folder: str, wants_table: bool) -> Format:
     found = formats_of(files_under(folder))
     if len(found) > 1:
         listed = " and ".join(f"{n} ({os.path.relpath(found[n], folder)})" for n in sorted(found))
-        raise Misuse(hinted(f"{folder} holds {listed}", "choose one with {}", "from_format="))
+        advice = "choose one with {}"
+        if {"csv", "images"} <= found.keys():
+            advice += ", which is boxes if the CSV has a row for each box"
+        raise Misuse(hinted(f"{folder} holds {listed}", advice, "from_format="))
     if not found:
         names = [name for name in sorted(os.listdir(folder)) if not is_hidden(name)]
         if names and all(map(_ARCHIVE.search, names)):

@@ -20,3 +20,11 @@ def test_splits_of_shards_are_replaced_whole(tmp_path, path, suffix):
     convert(f"{folder}/*.{suffix}", tmp_path / "back")
     assert tfrio.read(tmp_path / "back")["cls"].tolist() == [1] * 4
     assert not [name for name in fsspec.filesystem("memory").find(folder) if "/." in name]
+
+
+@pytest.mark.parametrize("format", ["files", "images", "tensorboard"])
+def test_a_remote_folder_is_not_taken_for_an_empty_file(tmp_path, format):
+    folder = f"memory://{tmp_path.name}/in"
+    tfrio.write(f"{folder}/a.tfrecord", {"id": [1]})
+    with pytest.raises(tfrio.UsageError, match="is a remote folder"):
+        convert(folder, tmp_path / "b.tfrecord", from_format=format)

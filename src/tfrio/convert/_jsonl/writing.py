@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import IO, Any
 
-from tfrio import Dataset
+from tfrio import Dataset, FormatError
 from tfrio._columns import dicts_of
 from tfrio._example.feature_lists import Wanted
 from tfrio._example.parse import parse
@@ -23,8 +23,12 @@ def jsonl_lines(dataset: Dataset) -> Iterator[str]:
 
     The values are those that iterating gives, but images stay encoded. Nothing is lost, and
     `convert` reads the lines back. Control characters are escaped, so they are safe to print.
-    Records of some other message come as `{"$payload": {"$base64": ...}}`.
+    With a `Message` field, a record comes in protobuf's JSON mapping. Otherwise, records of some
+    other message come as `{"$payload": {"$base64": ...}}`.
     """
+    if dataset._reader.decoding.is_message:
+        yield from _map_messages(dataset)
+        return
     reader = with_stored_parts(dataset._reader)
     schema, columns = reader.decoding.schema, reader.decoding.columns
     shown: set[str] = set()
@@ -49,6 +53,25 @@ def jsonl_lines(dataset: Dataset) -> Iterator[str]:
             ]
             for row in dicts_of(list(batch), values, stop - start):
                 yield dumps(row if schema else {n: v for n, v in row.items() if v is not None})
+
+
+def _map_messages(dataset: Dataset) -> Iterator[str]:
+    """Yield a line for each record of a dataset whose one field is a `Message`."""
+    from google.protobuf import json_format
+    from google.protobuf.message import DecodeError
+
+    for number, example in enumerate(dataset):
+        [message] = example.values()
+        if isinstance(message, bytes):
+            yield dumps({PAYLOAD: tagged_bytes(message)})
+            continue
+        try:
+            mapped = json_format.MessageToDict(
+                message, descriptor_pool=message.DESCRIPTOR.file.pool
+            )
+        except (json_format.Error, DecodeError, TypeError, ValueError) as error:
+            raise FormatError(f"it has no JSON form ({error!s:.200})", record=number) from None
+        yield dumps(mapped)
 
 
 def _is_example(block: Block) -> bool:
