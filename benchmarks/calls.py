@@ -121,6 +121,7 @@ def features(data, clock, chosen):
         "parquet": _parquet,
         "text": tables.text_tables,
         "pandas": tables.data_frame,
+        "arrow": tables.to_arrow,
         "index": random_access.single_records,
         "import": _import,
     }

@@ -1,5 +1,7 @@
 """What training and data-prep jobs do: shuffle, load through PyTorch, transform."""
 
+import os
+import tempfile
 import warnings
 from collections import deque
 from functools import partial
@@ -42,8 +44,8 @@ def _add_column(data, name, clock):
     [column, *_] = [n for n, f in workload.schema.items() if f == tfrio.Array("int64")]
     ours, theirs = data.folder / f"added-{name}", data.folder / f"looped-{name}"
 
-    def add(batch):
-        return batch | {"new": batch[column] + 1}
+    def add(batch):  # a real file has no manifest, so its column is a Ragged
+        return batch | {"new": np.asarray(batch[column]).reshape(-1) + 1}
 
     ways = [
         partial(tfrio.transform, workload.path, ours, add, columns=[column]),
@@ -51,11 +53,36 @@ def _add_column(data, name, clock):
     ]
     peers.start_tensorflow()
     seconds, peer_seconds = clock.race(ways, removing(ours, theirs))
-    expected = digest([add(workload.columns)])
+    expected = digest(map(add, tfrio.open(workload.path, workload.schema).batches(1024)))
     schema = workload.schema | {"new": tfrio.Array("int64")}
     for path in (ours, theirs):
         assert digest(tfrio.open(path, schema).batches(1024)) == expected
+        path.unlink()
     return seconds, "TensorFlow's record loop", peer_seconds
+
+
+def _shuffled(path, clock):
+    """The dataset is opened once, as in training, so the scan of its headers is not timed."""
+    view = tfrio.open(path)
+    ways = [partial(view.shuffle(0).batches, 1024), partial(view.batches, 1024)]
+    sums = [
+        sum(int(np.sum(v, dtype=np.uint64)) for b in way() for v in _integers(b)) for way in ways
+    ]
+    assert sums[0] == sums[1]
+    ours, in_order = clock.race([lambda way=way: deque(way(), 0) for way in ways])
+    return ours, "our batches in order", in_order
+
+
+def _integers(batch):
+    return [column for column in batch.values() if column.dtype == np.int64]
+
+
+def _shuffled_gigabytes(data, name, clock):
+    source = tfrio.open(data.get(name).path)
+    times = max(round(3e9 * data.scale**2 / os.path.getsize(source.files[0])), 1)
+    with tempfile.TemporaryDirectory(dir=data.folder) as folder:
+        tfrio.write(f"{folder}/large", source.repeat(times), shards=16)
+        return _shuffled(f"{folder}/large", clock)
 
 
 def _filtered(workload, clock):
@@ -115,6 +142,12 @@ def jobs(data, clock, chosen):
         add(f"DataLoader, 2 workers, `{name}`, our `batch_size`", batched, "tfrecord", theirs)
         add(f"DataLoader, 2 workers, `{name}`, its `batch_size`", by_example, "tfrecord", theirs)
 
+    for name in ("raw", "table", "small") if chosen(["shuffle"]) else ():
+        add(f"Global shuffle, `{name}`", *_shuffled(data.get(name).path, clock))
+
+    for name in ("raw", "table") if chosen(["large-shuffle"]) else ():
+        add(f"Global shuffle, 3 GB of `{name}`", *_shuffled_gigabytes(data, name, clock))
+
     for name in ("raw", "table") if chosen(["shuffle"]) else ():
         workload = data.get(name)
         view = tfrio.open(workload.path)
@@ -124,6 +157,7 @@ def jobs(data, clock, chosen):
         add(f"Global shuffle, `{name}`", whole, "TensorFlow's `shuffle(10000)`", min(theirs))
         add(f"`buffer=10000`, `{name}`", buffered, "TensorFlow's `shuffle(10000)`", min(theirs))
 
-    for name in ("raw", "table", "small") if chosen(["add-column"]) else ():
+    real = ["taxi"] if data.corpus else []
+    for name in ("raw", "table", "small", *real) if chosen(["add-column"]) else ():
         add(f"`transform` adds a column to `{name}`", *_add_column(data, name, clock))
     return table

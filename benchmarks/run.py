@@ -1,6 +1,7 @@
 """Run tfrio and its peers on the same files, check that their outputs agree, and print the ratios.
 
 pip install ".[tensorflow,torch,arrow,fast]" -r benchmarks/requirements.txt
+pip install --no-deps tfx-bsl
 python benchmarks/run.py --corpus FOLDER
 """
 
@@ -14,6 +15,7 @@ import events
 import growth
 import jobs
 import photos
+import preparing
 import throughput
 from measure import Clock, apart
 from workloads import Data
@@ -30,6 +32,7 @@ GROUPS = {
         calls.calls,
         calls.features,
         jobs.jobs,
+        preparing.preparing,
         events.events,
         growth.growth,
     )

@@ -1,11 +1,14 @@
 """Text tables to TFRecord, and a foreign file to a DataFrame."""
 
+import sys
 import warnings
 from functools import partial
+from importlib.metadata import distribution, packages_distributions
+from importlib.util import module_from_spec, spec_from_file_location
 
 import numpy as np
 import peers
-from measure import digest, removing
+from measure import apart, digest, removing
 
 import tfrio
 from tfrio.convert import convert
@@ -81,3 +84,38 @@ def data_frame(data, clock):
         pandas.testing.assert_frame_equal(ways[0](), ways[1](), check_like=True)
         ours, theirs = clock.race(ways)
         yield "`to_pandas()`, `adult`", ours, "TensorFlow and pandas", theirs
+
+
+def _race_to_arrow(path, clock):
+    """tfx-bsl's decoder is given payloads that are in memory already, and we read the file."""
+    import pyarrow
+
+    # Its package needs Beam and one version of TensorFlow, but its extension needs neither.
+    file = distribution("tfx-bsl").locate_file("tfx_bsl/cc/tfx_bsl_extension.so")
+    spec = spec_from_file_location("tfx_bsl_extension", file)
+    extension = module_from_spec(spec)
+    spec.loader.exec_module(extension)
+    decoder = extension.coders.ExamplesToRecordBatchDecoder()
+    payloads = list(tfrio.open(path).records())
+
+    def ours():
+        return pyarrow.table(tfrio.open(path))
+
+    def theirs():
+        starts = range(0, len(payloads), 1024)
+        return [decoder.DecodeBatch(payloads[start : start + 1024]) for start in starts]
+
+    table, batches = ours(), theirs()
+    for name in table.column_names:
+        values = pyarrow.chunked_array([batch[name].flatten() for batch in batches])
+        assert table[name].to_pylist() == values.to_pylist()
+    return clock.race([ours, theirs])
+
+
+def to_arrow(data, clock):
+    if not packages_distributions().get("tfx_bsl"):
+        print("tfx-bsl is absent: pip install --no-deps tfx-bsl", file=sys.stderr)
+        return
+    for name in ("table", "small"):
+        ours, theirs = apart(_race_to_arrow, data.get(name).path, clock)
+        yield f"To Arrow, `{name}`", ours, "tfx-bsl's C++ decoder", theirs

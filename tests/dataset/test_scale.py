@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import tfrio
+from tfrio._read import views
 
 MIB = 1 << 20
 RESIDENT_PEAK = """
@@ -50,11 +51,17 @@ def large(tmp_path_factory):
     ],
     ids=["batches", "shuffle", "buffer"],
 )
-def test_streaming_memory_is_the_same_at_ten_times_the_data(large, stream):
+def test_streaming_memory_is_the_same_at_ten_times_the_data(large, stream, monkeypatch):
+    monkeypatch.setattr(views, "_WINDOW_BLOCKS", 1)  # so that the smaller data fills a window too
     dataset = tfrio.open(large, threads=1)
     small, whole = (peak_of(lambda d=d: deque(stream(d), 0)) for d in (dataset.take(5120), dataset))
     assert whole < small + 2 * MIB
     assert whole < 50 * MIB
+
+
+def test_the_windows_of_a_global_shuffle_take_under_150_mb(large):
+    shuffled = tfrio.open(large, threads=2).shuffle(0)
+    assert peak_of(lambda: deque(shuffled.batches(256), 0)) < 150e6
 
 
 @pytest.mark.posix  # it reads /proc

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from tfrio._columns import Batch
+from tfrio._columns import UserBatch
 from tfrio._dataset import Dataset, open
 from tfrio._records.schemas import SchemaLike, given_schema
 from tfrio._row_errors import whole_number
@@ -26,7 +26,7 @@ from tfrio.schema._description import check_class_names
 def transform(
     source: Any,
     dest: Any,
-    fn: Callable[[Batch], Any],
+    fn: Callable[[UserBatch], Any],
     *,
     columns: Iterable[str] | None = None,
     batch_size: int = 1024,

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tfrio._columns import Column, missing_rows, present_rows, rows_of
+from tfrio._columns import GivenColumn, missing_rows, present_rows, rows_of
 from tfrio._example.decode.schemaless import length_range, schema_of_stored, tight_shape
 from tfrio._example.feature_lists import MIXED, Stored, with_encoding
 from tfrio._example.images import is_pillow_image
@@ -68,7 +68,7 @@ def infer_fields(stored: Stored) -> Guesses:
     return fields
 
 
-def inherit_field(old: Field, column: Column) -> Field | None:
+def inherit_field(old: Field, column: GivenColumn) -> Field | None:
     """Return the field for a changed column: its old one where the new values are of that sort.
 
     An image stays an image at any size. None leaves the field to be inferred.

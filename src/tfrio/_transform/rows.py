@@ -10,11 +10,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Mapping
 from itertools import repeat
+from typing import Any, TypeGuard
 
 import numpy as np
 
-from tfrio._columns import Batch, Column, rows_of
-from tfrio._wire.ranges import Ints
+from tfrio._columns import Batch, GivenBatch, GivenColumn, rows_of
+from tfrio._wire.ranges import Ints, Values
 from tfrio.errors import Error, UsageError
 from tfrio.ragged import Ragged
 
@@ -25,7 +26,7 @@ _RULE = (
 )
 
 
-def check_positions(table: object, columns: Batch, batch: Batch, count: int) -> None:
+def check_positions(table: object, columns: GivenBatch, batch: Batch, count: int) -> None:
     """Raise unless row i of `table`, whose `columns` these are, can be row i of the batch."""
     for column in columns.values():
         if len(column) != count:
@@ -39,7 +40,7 @@ def check_positions(table: object, columns: Batch, batch: Batch, count: int) -> 
             raise UsageError(f"fn returned the old values in another order. {_RULE}", feature=name)
 
 
-def _is_reordered(old: Column, new: Column) -> bool:
+def _is_reordered(old: GivenColumn, new: GivenColumn) -> bool:
     if is_same(old, new):
         return False
     old, new = _make_comparable(old, new)
@@ -50,7 +51,7 @@ def _is_reordered(old: Column, new: Column) -> bool:
     return old_keys != new_keys and Counter(old_keys) == Counter(new_keys)
 
 
-def _make_comparable(old: Column, new: Column) -> tuple[Column, Column]:
+def _make_comparable(old: GivenColumn, new: GivenColumn) -> tuple[GivenColumn, GivenColumn]:
     """Return equally long rows of one shape and dtype, since a trip through lists changes those."""
     try:
         old_rows, new_rows = (np.asarray(column).reshape(len(column), -1) for column in (old, new))
@@ -64,7 +65,7 @@ def _make_comparable(old: Column, new: Column) -> tuple[Column, Column]:
     return old, new
 
 
-def match_rows(columns: Batch, batch: Batch) -> dict[str, Ints]:
+def match_rows(columns: GivenBatch, batch: Batch) -> dict[str, Ints]:
     """Return the row of the batch that each row comes from, for the columns that only moved.
 
     Those are the columns that hold only old values, provided that the values of each row also stood
@@ -92,7 +93,7 @@ def match_rows(columns: Batch, batch: Batch) -> dict[str, Ints]:
     return dict.fromkeys(names, np.array(new_rows, np.int64))
 
 
-def find_values(column: Column, among: Column) -> Ints:
+def find_values(column: GivenColumn, among: GivenColumn) -> Ints:
     """Return the row of `among` that equals each row, or -1. A row's own number comes first."""
     old, new = row_keys(among), row_keys(column)
     places = {key: row for row, key in enumerate(old)}
@@ -103,7 +104,7 @@ def find_values(column: Column, among: Column) -> Ints:
     return np.array(found, np.int64)
 
 
-def is_same(one: Column, other: Column) -> bool:
+def is_same(one: GivenColumn, other: GivenColumn) -> bool:
     """Return whether every row has the same dtype, shape and bits."""
     if len(one) != len(other):
         return False
@@ -119,7 +120,7 @@ def is_same(one: Column, other: Column) -> bool:
     return row_keys(one) == row_keys(other)
 
 
-def row_keys(column: Column) -> list[Hashable]:
+def row_keys(column: GivenColumn) -> list[Hashable]:
     """Return a hashable value for each row. Two are equal exactly when their rows are."""
     if _is_plain(column) and column.size:
         rows = np.ascontiguousarray(column).reshape(len(column), -1)
@@ -128,11 +129,11 @@ def row_keys(column: Column) -> list[Hashable]:
     return [_make_key(row) for row in rows_of(column)]
 
 
-def _is_plain(column: Column) -> bool:
+def _is_plain(column: object) -> TypeGuard[Values]:
     return type(column) is np.ndarray and column.dtype.kind in "biufcMm"
 
 
-def _make_key(value: Column) -> Hashable:
+def _make_key(value: Any) -> Hashable:
     if isinstance(value, bytes | str | None):
         return value
     if isinstance(value, np.generic | int | float):
@@ -140,5 +141,5 @@ def _make_key(value: Column) -> Hashable:
     if _is_plain(value):
         return (value.dtype.str, value.shape), value.tobytes()
     if isinstance(value, Ragged | list | tuple) or (isinstance(value, np.ndarray) and value.ndim):
-        return tuple(row_keys(value))
+        return tuple(row_keys(list(value) if isinstance(value, tuple) else value))
     return object()

@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from tfrio._columns import Batch
+from tfrio._columns import UserBatch
 from tfrio._example.decode.schemaless import no_such_column
 from tfrio._example.feature_lists import key_of
 from tfrio._read.columns import select_names
@@ -37,7 +37,7 @@ _MOST_BATCHES = 16
 def run_transform(
     reader: Reader,
     dest: Any,
-    fn: Callable[[Batch], object],
+    fn: Callable[[UserBatch], object],
     options: WriteOptions,
     *,
     columns: Sequence[str] | None,

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfrio._columns import Batch, Column, rows_of
+from tfrio._columns import Batch, GivenBatch, GivenColumn, rows_of
 from tfrio._example.decode.decoder import SchemaDecoder
 from tfrio._example.decode.schemaless import names_of
 from tfrio._example.encode.encoder import Encoder
@@ -141,7 +141,7 @@ class Splicer:
         dropped = self._batch.keys() - columns.keys()
         return Records(frames, Fields(known, guessed, fields.only_empty), changed.keys() | dropped)
 
-    def _is_untouched(self, columns: Batch, origins: dict[str, _Origin]) -> bool:
+    def _is_untouched(self, columns: GivenBatch, origins: dict[str, _Origin]) -> bool:
         unmoved = {name for name, origin in origins.items() if origin.rows is self._all_rows}
         return bool(columns) and unmoved == columns.keys() == self._batch.keys()
 
@@ -152,7 +152,7 @@ class Splicer:
         fields = infer_fields(parse(payloads, Wanted()))
         return {name: field for name, field in fields.items() if name not in described}
 
-    def _find_origins(self, columns: Batch, is_paired: bool) -> dict[str, _Origin]:
+    def _find_origins(self, columns: GivenBatch, is_paired: bool) -> dict[str, _Origin]:
         """Return the origin of each column that can be copied. The others must be encoded."""
         shared = {name: column for name, column in columns.items() if name in self._batch}
         rows = {
@@ -168,7 +168,7 @@ class Splicer:
                 origins[name] = origin
         return origins
 
-    def _find_images(self, name: str, column: Column) -> _Origin | None:
+    def _find_images(self, name: str, column: GivenColumn) -> _Origin | None:
         """Look for each image among the old ones, since encoding it again may lose detail.
 
         A column with a new name may come from any column of images.
@@ -184,7 +184,7 @@ class Splicer:
         return None
 
     def _copy_column(
-        self, name: str, column: Column, origin: _Origin, entries: Entries, kept: Schema
+        self, name: str, column: GivenColumn, origin: _Origin, entries: Entries, kept: Schema
     ) -> None:
         """Add a column that has an origin to `entries`, and its field to `kept`."""
         label = self._labels.get(origin.name, FeatureKey(origin.name, False))
@@ -212,7 +212,7 @@ class Splicer:
         entries[label] = merge_rows(parts, len(origin.rows))
 
     def _keep_sizes(
-        self, columns: Batch, origins: dict[str, _Origin], entries: Entries, kept: Schema
+        self, columns: GivenBatch, origins: dict[str, _Origin], entries: Entries, kept: Schema
     ) -> None:
         """Keep the features that a kept feature's shape names, even if `fn` left them out."""
         left_out = self._batch.keys() - columns.keys()
@@ -227,7 +227,9 @@ class Splicer:
                 if label in self._entries:
                     entries[label] = self._entries[label][rows]
 
-    def _encode(self, changed: Batch, columns: Batch, count: int) -> tuple[Entries, Fields]:
+    def _encode(
+        self, changed: GivenBatch, columns: GivenBatch, count: int
+    ) -> tuple[Entries, Fields]:
         fields = Fields({}, {}, {})
         if not changed:
             return {}, fields
@@ -243,7 +245,7 @@ class Splicer:
         sizes = {name: column for name, column in columns.items() if name in size_names}
         declared |= {n: self._schema[n] for n in sizes if n in self._schema and n not in changed}
         encoder = Encoder(declared, {}, self._rules.threads, float32=self._rules.float32)
-        entries = read_entries(encoder.encode(changed | sizes, count, 0).payloads, Wanted())
+        entries = read_entries(encoder.encode({**changed, **sizes}, count, 0).payloads, Wanted())
         entries = _drop_kindless(entries)
         for name, field in encoder.schema.items():
             if name in declared or key_of(name, field) in entries:
@@ -262,7 +264,7 @@ def _drop_kindless(entries: Entries) -> Entries:
     }
 
 
-def _may_have_moved(shared: Batch, unchanged: Set[str], batch: Batch) -> bool:
+def _may_have_moved(shared: GivenBatch, unchanged: Set[str], batch: Batch) -> bool:
     """Return whether a column that differs holds only old values. It saves comparing the rest."""
     differing = shared.keys() - unchanged
     return any((find_values(shared[name], batch[name]) >= 0).all() for name in differing)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
-from tfrio._columns import Batch, copy_of, has_present_rows, join
+from tfrio._columns import Batch, UserBatch, copy_of, has_present_rows, join
 from tfrio._example.decode.images import image_threads
 from tfrio._example.feature_lists import TooSparse
 from tfrio._example.splice import map_entries
@@ -47,7 +47,7 @@ class Step:
         paths: Each file's path, under its number in a block's origins.
     """
 
-    fn: Callable[[Batch], object]
+    fn: Callable[[UserBatch], object]
     batch_size: int
     decoding: Decoding
     rules: Rules
@@ -64,7 +64,9 @@ class Step:
                 raise LimitError(message) from None
         present = set()
         if self.rules.schema is None:
-            present = {name for name, column in columns.items() if has_present_rows(column)}
+            present = {
+                n for n, c in columns.items() if isinstance(c, Ragged) and has_present_rows(c)
+            }
         told = [(warning.category, str(warning.message)) for warning in caught]
         return Result(outputs, len(block), present, told)
 

@@ -100,11 +100,15 @@ def _decode(field: Image, shape: Shape, files: Spans, sizes: Sizes) -> Values:
             column[row] = found if len(row_shape) == 3 else found[..., 0]
 
     rows = np.flatnonzero(~done)
-    remaining = iter(list(zip(rows.tolist(), files[rows].views(), strict=True)))
+    remaining = deque(zip(rows.tolist(), files[rows].views(), strict=True))
     errors: dict[int, Error] = {}
 
     def decode_remaining(_: int) -> None:
-        for row, file in remaining:  # each thread takes the next when it is free
+        while True:
+            try:
+                row, file = remaining.popleft()  # each thread takes the next when it is free
+            except IndexError:
+                return
             try:
                 decode_one(row, file)
             except Error as error:
