@@ -115,3 +115,10 @@ def test_formulas_stay_text_and_come_back_with_their_ids(tmp_path):
     assert not any(cell.startswith(tuple("=+-@\t")) for row in rows for cell in row)
     convert(tmp_path / "out", tmp_path / "b.record", from_format="boxes")
     assert boxes(tmp_path / "b.record") == boxes(tmp_path / "a.record")
+
+
+def test_without_the_format_it_is_a_table_and_says_so(tmp_path):
+    tree(tmp_path, {"_annotations.csv": HEADER + ROW + ROW, "a.jpg": JPEG})
+    with pytest.warns(UserWarning, match='from_format="boxes"'):
+        convert(tmp_path / "_annotations.csv", tmp_path / "a.record")
+    assert len(tfrio.open(tmp_path / "a.record")) == 2

@@ -1,5 +1,7 @@
 """A real export from Roboflow goes to each detection format and back."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
@@ -8,11 +10,12 @@ from tests.convert.detection import EDGES, OBJECT
 from tfrio.convert import convert
 
 
-@pytest.mark.parametrize("format", ["coco", "voc", "yolo"])
+@pytest.mark.parametrize("format", ["coco", "voc", "yolo", "boxes"])
 def test_the_chess_set_keeps_its_images_classes_and_boxes(corpus, tmp_path, path, format):
     source = corpus / "od-roboflow-chess.tfrecord"
     convert(source, tmp_path / "out", to_format=format)
-    convert(tmp_path / "out", path, from_format=format)
+    with pytest.warns(match="1 images have no row") if format == "boxes" else nullcontext():
+        convert(tmp_path / "out", path, from_format=format)
     before, after = (
         {example["image/filename"][0]: example for example in tfrio.open(each, manifest=False)}
         for each in (source, path)
