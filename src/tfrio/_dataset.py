@@ -24,6 +24,7 @@ from tfrio._read.plan import ENDLESS, Effort, OnError, Plan, check_on_error, dig
 from tfrio._read.reader import Reader
 from tfrio._read.resume import Batches
 from tfrio._read.selection import Select, select
+from tfrio._read.summary import summarise
 from tfrio._read.views import Range, Repeat, Shard, Shuffle
 from tfrio._records.data_file import ReadOptions
 from tfrio._records.schemas import SchemaLike
@@ -155,6 +156,15 @@ class Dataset:
         """Return every example as one dict of columns: by the schema, or as `infer_schema` says."""
         self._reader.check_ends("read()")
         return self._reader.read()
+
+    def describe(self) -> dict[str, Any]:
+        """Read every record, and return what `tfrio inspect --json` prints, as a dict.
+
+        Under "features", numbers have a `range`, `mean` and `std`. Integers and text also have
+        `counts`, if there are at most 1,000 distinct values.
+        """
+        self._reader.check_ends("describe()")
+        return summarise(self._reader)
 
     def to_pandas(self) -> Any:
         """Return every example as a pandas DataFrame. It needs pandas and the `arrow` extra.

@@ -35,7 +35,8 @@ class Report:
 
     Attributes:
         records: The number of intact records.
-        damage: Every damaged stretch of a file, and every disagreement with a manifest.
+        damage: Every damaged stretch of a file, every disagreement with a manifest, and every
+            record that `verify` could not decode by its `schema`.
     """
 
     records: int
@@ -53,6 +54,7 @@ class Report:
 def verify(
     source: Any,
     *,
+    schema: SchemaLike = None,
     split: str | None = None,
     compression: str | None = "auto",
     manifest: bool = True,
@@ -60,7 +62,10 @@ def verify(
     storage_options: StorageOptions = None,
     progress: bool = False,
 ) -> Report:
-    """Check every record's checksums, and the files against their manifest. Nothing is decoded.
+    """Check every record's checksums, and the files against their manifest.
+
+    With `schema`, every record is also decoded, and one that cannot be is reported as damage.
+    "auto" is the manifest's schema, or else an inferred one.
 
     `progress` shows a bar on stderr. The other arguments are as for `open`.
     """
@@ -68,6 +73,7 @@ def verify(
     open_source = partial(
         open_dataset,
         source,
+        schema,
         split=split,
         compression=compression,
         max_record_bytes=max_record_bytes,
@@ -75,7 +81,10 @@ def verify(
     )
     reader = _open_whatever_there_is(open_source, manifest, damage.append)
     reader = replace(reader, progress=Progress(progress))
-    return Report(sum(map(len, reader.blocks())), damage)
+    if schema is None:
+        return Report(sum(map(len, reader.blocks())), damage)
+    pieces = reader.map(reader.decoding.new_decoder())
+    return Report(sum(len(piece.positions) for piece in pieces), damage)
 
 
 def repair(

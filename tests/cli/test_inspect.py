@@ -38,10 +38,10 @@ def test_the_table(tmp_path):
         f"size         {len(content)} bytes",
         f"records      2 (Example), {len(records[0])} to {len(records[1])} bytes each",
         "",
-        "feature  kind   length  missing  range               content",
-        "f        float  2       50.0%    0.1 (1 not finite)",
-        "n        int64  1 to 2  0%       -2 to 5",
-        'word     bytes  1       50.0%                        text, 3 B, e.g. "cat"',
+        "feature  kind   length  missing  range               mean   std    content",
+        "f        float  2       50.0%    0.1 (1 not finite)  0.1    0",
+        "n        int64  1 to 2  0%       -2 to 5             1.333  2.867",
+        'word     bytes  1       50.0%                                      text, 3 B, e.g. "cat"',
     ]
 
 

@@ -48,6 +48,6 @@ def test_head_shortens_and_says_by_how_much(path):
 def test_head_describes_other_messages(path):
     path.write_bytes(framed(b"\x28\x01", b"plain words"))
     assert [line["$payload"] for line in lines("head", path)] == [
-        "<protobuf fields 5, 2 bytes>",
+        {"5": 1},
         "plain words",
     ]

@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 
 import tfrio
+from tests.cli.running import run
 from tests.damage.files import compressed, contents, flipped, ids_in, manifest_of, outcome, shard_of
 from tests.damage.flips_and_cuts import whole_records_in
 from tests.support import framed
+from tfrio._example.images import encode_image
 
 
 @pytest.mark.parametrize("records", [0, 3])
@@ -109,3 +111,19 @@ def test_repair_makes_nothing_of_a_foreign_file(path):
     with pytest.raises(tfrio.FormatError, match="HTML"):
         tfrio.repair(io.BytesIO(b"<html>Not Found</html>"), path)
     assert not contents(path.parent)
+
+
+@pytest.mark.parametrize("manifest", [True, False])
+def test_a_schema_finds_each_cut_jpeg(path, manifest):
+    jpeg = encode_image(np.random.default_rng(0).integers(0, 256, (32, 32, 3), np.uint8), "jpeg")
+    images = [jpeg, jpeg[:-200], jpeg[:-200], jpeg]
+    schema = {"image": tfrio.Image(format="jpeg")}
+    tfrio.write(path, [{"image": image} for image in images], schema, manifest=manifest)
+    assert tfrio.verify(path).ok
+    report = tfrio.verify(path, schema="auto")
+    assert report.records == 2
+    assert [damage.reason[:25] for damage in report.damage] == [
+        f"record {n}: feature 'image'" for n in (1, 2)
+    ]
+    assert tfrio.verify(path, schema=schema) == report
+    assert "record 2" in run("verify", path, "--schema", code=1).stdout

@@ -109,21 +109,6 @@ def look_of(value: bytes) -> Look:
     return Look("binary", value[:_BINARY_SHOWN].hex() + "..." * (len(value) > _BINARY_SHOWN))
 
 
-def look_of_payload(payload: bytes) -> Look:
-    """What a record that is not an Example looks like. Most often it is some other message."""
-    from google.protobuf.empty_pb2 import Empty
-    from google.protobuf.message import DecodeError
-    from google.protobuf.unknown_fields import UnknownFieldSet
-
-    look = look_of(payload)
-    if look.name == "binary":
-        with suppress(DecodeError):
-            fields = UnknownFieldSet(Empty.FromString(payload))
-            numbers = {fields[n].field_number for n in range(len(fields))}
-            return Look("protobuf", f"fields {', '.join(map(str, sorted(numbers)[:10]))}")
-    return look
-
-
 # Every value of a feature, for a schema
 
 

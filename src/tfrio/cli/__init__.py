@@ -4,6 +4,7 @@ import click
 
 import tfrio
 from tfrio.cli import convert
+from tfrio.cli._diff import diff
 from tfrio.cli._inspect import inspect
 from tfrio.cli._lines import cat, head
 from tfrio.cli._reporting import ReportingGroup
@@ -16,7 +17,19 @@ __all__ = ["main"]
 
 @click.group(
     cls=ReportingGroup,
-    commands=[inspect, schema, count, head, cat, show, convert.convert, verify, repair, index],
+    commands=[
+        inspect,
+        schema,
+        count,
+        head,
+        cat,
+        show,
+        diff,
+        convert.convert,
+        verify,
+        repair,
+        index,
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(tfrio.__version__, prog_name="tfrio", message="%(prog)s %(version)s")
@@ -33,5 +46,5 @@ def main() -> None:
       tfrio convert digits.npz digits.tfrecord --shards 4
       tfrio verify data/
 
-    Exit codes: 0 success, 1 an error or damage found, 2 misuse, 3 a repair that lost something.
+    Exit codes: 0 success, 1 an error, damage or a difference, 2 misuse, 3 a repair that lost data.
     """

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Callable, Sequence
+from functools import reduce
+from importlib import import_module
 from typing import Any, TypeVar
 
 import click
@@ -99,6 +102,30 @@ where_option = click.option(
     metavar="'NAME<VALUE'",
     callback=_check_conditions,
     help="Only records that meet this: = != < <= > >=. Repeat for 'and'.",
+)
+
+
+def _import_message(ctx: click.Context, flag: click.Parameter, text: str | None) -> Any:
+    """Return the `tfrio.Message` of the class that `module:Class` names."""
+    if text is None:
+        return None
+    module, _, name = text.partition(":")
+    if not all(part.isidentifier() for part in [*module.split("."), *name.split(".")]):
+        raise click.BadParameter("write module:Class, as in tfrio.proto:Event")
+    sys.path.append(os.getcwd())  # last, so that no file here hides an installed module
+    try:
+        return tfrio.Message(reduce(getattr, name.split("."), import_module(module)))
+    except (ImportError, AttributeError, TypeError, tfrio.SchemaError) as error:
+        raise click.BadParameter(f"{text}: {error}") from None
+    finally:
+        sys.path.pop()
+
+
+message_option = click.option(
+    "--message",
+    metavar="MODULE:CLASS",
+    callback=_import_message,
+    help="Parse each record with this protobuf class, and use protobuf's JSON mapping.",
 )
 
 

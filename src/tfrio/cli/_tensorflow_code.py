@@ -11,8 +11,11 @@ import json
 from collections.abc import Iterator
 from itertools import groupby
 
+import numpy as np
+
 import tfrio
 from tfrio._warnings import printable
+from tfrio._wire.ranges import Values
 from tfrio.schema._fields import (
     Array,
     Field,
@@ -28,6 +31,17 @@ from tfrio.schema._fields import (
 )
 
 _RAW_STAND_INS = {"tf.uint32": "tf.int32", "tf.uint64": "tf.int64"}  # which `decode_raw` lacks
+_HAS_KEY = """\
+def has_key(record, part, key):
+    # The parsers give an empty list for a missing feature too, so this looks at the keys.
+    # A map's entries, and an entry's key, are field 1, so both can be read as a BytesList.
+    def read(messages, kind, field):
+        return tf.io.decode_proto(messages, f"tensorflow.{kind}", [field], [tf.string])[1][0]
+
+    entries = tf.strings.reduce_join(read(record, "SequenceExample", part))
+    keys = read(read(entries, "BytesList", "value"), "BytesList", "value")
+    return tf.reduce_any(tf.equal(keys, key))
+"""
 
 
 def quoted(text: str) -> str:
@@ -50,9 +64,11 @@ def parser_lines(schema: Schema) -> Iterator[str]:
     yield from _dict_lines("features", features)
     if feature_lists:
         yield from _dict_lines("feature_lists", feature_lists)
+    if any(map(_needs_key_test, schema.values())):
+        yield from ["", "", *_HAS_KEY.splitlines()]
     yield from ["", "", "def parse(record):"]
-    if any(map(_may_be_empty, schema.values())):
-        yield "    # A feature that a record lacks is an empty tensor."
+    if any(field.optional and field.default is None for field in schema.values()):
+        yield "    # An optional feature that a record lacks is an empty tensor."
     if feature_lists:
         yield "    stored, steps = tf.io.parse_single_sequence_example("
         yield from ["        record, features, feature_lists", "    )"]
@@ -179,6 +195,86 @@ def _dtype(leaf: Leaf) -> str:
 
 
 def _expression(name: str, fields: Schema) -> str:
+    field, leaf = fields[name], leaf_of(fields[name])
+    if not _has_default_in_code(field):
+        return _expression_or_empty(name, fields)
+    key = quoted(stored_key(name, field))
+    is_present = f"tf.size(stored[{key}]) > 0"
+    if _needs_key_test(field):
+        part = "feature_lists" if isinstance(field, Steps) else "context"
+        is_present = f'has_key(record, "{part}", {key})'
+    if isinstance(field, Steps) or _is_raw_list(leaf):
+        present = _expression_or_empty(name, fields)
+    elif _is_image_list(leaf) or (_is_list(leaf) and leaf.shape):
+        present = _decoded(f"stored[{key}]", leaf, fields)
+    else:
+        present = _decoded(f"stored[{key}][0]", leaf, fields)
+    return f"tf.cond({is_present}, lambda: {present}, lambda: {_default(field)})"
+
+
+def _has_default_in_code(field: Field) -> bool:
+    """Whether `parse` gives its default. It cannot where the values stay encoded."""
+    leaf = leaf_of(field)
+    if field.default is None or _has_plain_default(field):
+        return False
+    if isinstance(leaf, Array) and _dtype(leaf) == "tf.string":
+        return False
+    if isinstance(field, Steps):
+        is_decoded = _are_steps_even(leaf) and is_fixed(leaf.shape) and not _is_image_list(leaf)
+        return len(field.default) > 0 and (is_decoded or _is_list(leaf))
+    return not _is_image_list(leaf) or is_fixed(leaf.shape[1:])
+
+
+def _needs_key_test(field: Field) -> bool:
+    """Whether it has a default, and may also be present with no values."""
+    is_varying = isinstance(field, Steps) or not is_fixed(_stored_shape(leaf_of(field)))
+    return is_varying and _has_default_in_code(field)
+
+
+def _default(field: Field) -> str:
+    leaf = leaf_of(field)
+    if not isinstance(field, Steps):
+        value = _constant(_as_array(field.default, leaf), leaf)
+        if np.ndim(field.default) or not leaf.shape:
+            return value
+        return f"tf.fill({_least_shape(leaf)}, {value})"
+    steps = [_fill(step, leaf) for step in field.default]
+    if _are_steps_even(leaf):
+        return _constant(np.stack(steps), leaf)
+    values = _constant(np.concatenate([step.reshape(-1) for step in steps]), leaf)
+    return f"tf.RaggedTensor.from_row_lengths({values}, {[step.size for step in steps]})"
+
+
+def _least_shape(leaf: Leaf) -> list[int]:
+    """The shape that a scalar default fills."""
+    return [size if isinstance(size, int) else 1 for size in leaf.shape]
+
+
+def _as_array(default: object, leaf: Leaf) -> Values:
+    return np.array(default, leaf.dtype if isinstance(leaf, Array | Image) else object)
+
+
+def _fill(default: object, leaf: Leaf) -> Values:
+    values = _as_array(default, leaf)
+    return values if values.ndim else np.broadcast_to(values, _least_shape(leaf))
+
+
+def _constant(values: Values, leaf: Leaf) -> str:
+    if values.dtype.kind in "Mm":
+        values = values.astype(np.int64)
+    elif values.dtype.char == "g":
+        values = values.astype(np.float64)
+    items = ", ".join(map(_literal, values.reshape(-1).tolist()))
+    return f"tf.constant([{items}], {_dtype(leaf)}, {list(values.shape)})"
+
+
+def _literal(value: object) -> str:
+    if isinstance(value, float | complex) and not np.isfinite(value):
+        return f'{type(value).__name__}("{value}")'
+    return ascii(value)
+
+
+def _expression_or_empty(name: str, fields: Schema) -> str:
     field, leaf = fields[name], leaf_of(fields[name])
     key = quoted(stored_key(name, field))
     if isinstance(field, Steps):

@@ -47,16 +47,25 @@ def count(**open_options: Any) -> None:
 
 @click.command()
 @source_argument
+@click.option(
+    "--schema",
+    is_flag=False,
+    flag_value="auto",
+    metavar="[FILE|auto]",
+    help="Also decode every record: by this schema, or by the manifest's or an inferred one.",
+)
 @tfds_split_option
 @file_options
 def verify(**open_options: Any) -> None:
     """Check every checksum, and the files against their manifest.
 
-    Prints each damaged stretch, and exits with 1 if there is any.
+    Prints each damaged stretch, and exits with 1 if there is any. With --schema it also lists the
+    records that do not decode, such as one with a cut JPEG.
 
     \b
     Examples:
       tfrio verify train.tfrecord
+      tfrio verify photos.tfrecord --schema auto
       tfrio verify data/ && echo intact
     """
     report = tfrio.verify(**open_options, progress=shows_progress())

@@ -87,6 +87,39 @@ def test_every_kind_of_field(path, tmp_path):
     assert_agree(parsed_by_generated_code(tmp_path, path), list(tfrio.open(path)))
 
 
+def test_a_missing_feature_is_its_default(path, tmp_path):
+    grid, pixels = np.arange(6).reshape(2, 3), np.arange(48, dtype=np.uint8).reshape(4, 4, 3)
+    fields = {
+        "pair": (Array("int32", 2, default=[7, 8]), [1, 2]),
+        "filled": (Array("float32", (2, 3), default=0.1), grid),
+        "raw": (Array("uint8", (2, 3), default=grid + 1), grid),
+        "raw scalar": (Array("float64", default=0.1), 2.0),
+        "nan": (Array("float32", default=np.nan), 2.0),
+        "huge": (Array("uint64", default=2**64 - 1), 2),
+        "flags": (Array("bool", 2, default=True), [False, True]),
+        "complex": (Array("complex64", default=1 - 2j), 1j),
+        "time": (Array("datetime64[s]", default=np.datetime64(9, "s")), np.datetime64(5, "s")),
+        "tensor": (Array("float32", (None, None), default=[[1.5]]), grid),
+        "empty list": (Array("int64", (None,), default=[4, 5]), []),
+        "empty raw": (Array("int16", (None,), default=3), []),
+        "no rows": (Array("int64", (None, 3), default=[]), grid),
+        "words": (Text(2, default=['é"', "\n"]), ["a", "b"]),
+        "image": (Image((4, 4, 3), default=9), pixels),
+        "frames": (Image((None, 4, 4, 3), default=9), np.stack([pixels] * 2)),
+        "steps": (Steps(Array("uint8", 3), default=[1, [2, 3, 4]]), grid),
+        "no steps": (Steps(Array("int32"), default=[1]), []),
+        "ragged steps": (Steps(Array("int32", (None,)), default=[[1], [2, 3]]), [[4]]),
+    }
+    record = {name: value for name, (_, value) in fields.items()}
+    schema = {name: field for name, (field, _) in fields.items()}
+    tfrio.write(path, [record], schema)
+    (bare := tmp_path / "bare").write_bytes(path.read_bytes() + framed(example()))
+    (declared := tmp_path / "schema.json").write_text(tfrio.schema.to_json(tfrio.open(path).schema))
+    found = list(parsed_by_generated_code(tmp_path, bare, "--schema", declared))
+    assert_agree(found, list(tfrio.open(bare, declared)))
+    assert found[1]["nan"].shape == ()
+
+
 def test_a_raw_array_with_a_value_for_each_row(path, tmp_path):
     rows = tfrio.open(BytesIO(framed(example(x=[b"ab", b"cd"]))), {"x": Array("uint8", (None, 2))})
     tfrio.write(path, rows)
