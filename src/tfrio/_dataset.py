@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
-from tfrio._columns import Batch
+from tfrio._columns import UserBatch
 from tfrio._hints import hinted
 from tfrio._limits import MAX_RECORD_BYTES
 from tfrio._read import splits
@@ -152,7 +152,7 @@ class Dataset:
         """
         return Batches(self._reader, whole_number("size", size, 1), drop_remainder, state)
 
-    def read(self) -> Batch:
+    def read(self) -> UserBatch:
         """Return every example as one dict of columns: by the schema, or as `infer_schema` says."""
         self._reader.check_ends("read()")
         return self._reader.read()
@@ -209,7 +209,7 @@ class Dataset:
         return self._view(Shuffle(self._plan, seed, epoch))
 
     def filter(
-        self, fn: Callable[[Batch], Any], *, columns: Iterable[str] | None = None
+        self, fn: Callable[[UserBatch], Any], *, columns: Iterable[str] | None = None
     ) -> Dataset:
         """Return a view of the records for which `fn` is true.
 
@@ -382,7 +382,7 @@ def read(
     threads: int | None = None,
     storage_options: StorageOptions = None,
     cache: PathLike | None = None,
-) -> Batch:
+) -> UserBatch:
     """Return every example of a source, as one dict of columns. The arguments are `open`'s."""
     return open(
         source,

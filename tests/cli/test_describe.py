@@ -37,7 +37,12 @@ def test_mean_and_deviation_are_sound(path, values, encoding):
 
 def test_counts_stop_at_a_thousand_values(path):
     n = np.arange(2002)
-    columns = {"few": n % 1000 * 7, "many": n % 1001, "float": n % 2.0, "bytes": [b"\xff"] * 2002}
+    columns = {
+        "few": n % 1000 * 7,
+        "many": n % 1001,
+        "float": np.ones(2002, "f4"),
+        "bytes": [b"\xff"] * 2002,
+    }
     columns |= {f"{name} words": list(map(str, columns[name])) for name in ("few", "many")}
     tfrio.write(path, columns, shards=3)
     features = tfrio.open(path).describe()["features"]

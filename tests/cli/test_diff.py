@@ -138,13 +138,15 @@ def test_the_count_agrees_with_plain_python(tmp_path_factory, pairs):
 
 @pytest.mark.slow
 def test_memory_does_not_grow_with_the_files(a, b):
-    for path, n in ((a, 1), (b, 2)):
-        with path.open("wb") as file:
-            file.writelines([framed(example(x=[bytes(100_000)], n=[n])) * 100] * 20)
-    tracemalloc.start()
-    try:
-        assert "2,000 of 2,000" in run("diff", a, b, code=1).stdout
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert peak < a.stat().st_size / 2
+    def measure_peak(hundreds):
+        for path, n in ((a, 1), (b, 2)):
+            with path.open("wb") as file:
+                file.writelines([framed(example(x=[bytes(100_000)], n=[n])) * 100] * hundreds)
+        tracemalloc.start()
+        try:
+            assert f"{hundreds * 100:,} records compared" in run("diff", a, b, code=1).stdout
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert measure_peak(30) < 1.5 * measure_peak(10)

@@ -31,6 +31,7 @@ from tfrio._survey.content import Look, look_of, tensor_in
 from tfrio._survey.inference import Extent, FeatureSurvey, Survey
 from tfrio._survey.nested import Explorer, Value, look_of_payload
 from tfrio._survey.statistics import Counts, Moments
+from tfrio._wire.block import Block
 from tfrio._wire.ranges import Flags, Spans, Values, offsets_from_lengths
 from tfrio.schema._fields import Array, Field, Schema, leaf_of
 
@@ -168,7 +169,7 @@ class _NestedField:
 
     def summary(self) -> dict[str, Any]:
         examples = Profile({}, {})
-        examples.add_payloads(Spans.of(self._examples))
+        examples.add_payloads(Block.of(self._examples).payloads)
         return {
             "most_repeats": self.most_repeats,
             **_describe_looks(self._sizes, self._looks),

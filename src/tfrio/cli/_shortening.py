@@ -13,7 +13,7 @@ from tfrio._example.decode.schemaless import SchemalessDecoder
 from tfrio._row_errors import BadRows
 from tfrio._survey.content import Look, look_of
 from tfrio._survey.nested import Explorer, Repeats, Value
-from tfrio._wire.ranges import Spans
+from tfrio._wire.block import Block
 from tfrio.cli._terminal import counted
 from tfrio.ragged import Ragged
 
@@ -73,7 +73,7 @@ def _shorten_field(value: Value) -> Any:
         return _describe_bytes(value.content, value.look)
     decoder = SchemalessDecoder(None)
     try:
-        [example] = decoder.examples(decoder.decode(Spans.of([value.content])), 1)
+        [example] = decoder.examples(decoder.decode(Block.of([value.content]).payloads), 1)
     except BadRows:  # a feature list whose steps differ in kind
         return _describe_bytes(value.content, value.look)
     return {"$example": shorten(example)}

@@ -242,7 +242,8 @@ def _default(field: Field) -> str:
     if _are_steps_even(leaf):
         return _constant(np.stack(steps), leaf)
     values = _constant(np.concatenate([step.reshape(-1) for step in steps]), leaf)
-    return f"tf.RaggedTensor.from_row_lengths({values}, {[step.size for step in steps]})"
+    lengths = f"tf.constant({[step.size for step in steps]}, tf.int32)"
+    return f"tf.RaggedTensor.from_row_lengths({values}, {lengths})"
 
 
 def _least_shape(leaf: Leaf) -> list[int]:
