@@ -89,3 +89,9 @@ def test_arrays_are_refused():
     tfrio.write("c.tfrecord", [row], {"depth": tfrio.Array("float32", ("height", "width"))})
     with pytest.raises(tfrio.UsageError, match="'depth'.*cannot be resized"):
         convert("c.tfrecord", "b.tfrecord", resize=(4, 4))
+
+
+def test_a_height_with_no_width_is_corrected():
+    tfrio.write("a.tfrecord", [{"photo": encode("jpeg"), "height": 20}])
+    convert("a.tfrecord", "b.tfrecord", resize=(8, 5))
+    assert tfrio.read("b.tfrecord")["height"].tolist() == [5]

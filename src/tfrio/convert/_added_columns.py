@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tfrio import Array, Bytes, FormatError, LimitError, SchemaError, Text
-from tfrio._columns import Batch, rows_of
+from tfrio._columns import GivenBatch, rows_of
 from tfrio._hints import hinted
 from tfrio._limits import MAX_RECORD_BYTES
 from tfrio._row_errors import with_nearest_keys
@@ -44,9 +44,9 @@ def with_partitions(table: Table, inputs: list[Input], options: ConvertOptions) 
         schema[key] = field
     chosen = replace(options, partition_keys=()).chosen(schema, inputs[0].name)
 
-    def batches() -> Iterator[tuple[Batch, int]]:
+    def batches() -> Iterator[tuple[GivenBatch, int]]:
         for number, batch, count in _numbered_batches(table):
-            batch = batch | {key: [values[key][number]] * count for key in keys}
+            batch = {**batch} | {key: [values[key][number]] * count for key in keys}
             yield {name: batch[name] for name in chosen if name in batch}, count
 
     return replace(table, schema={name: schema[name] for name in chosen}, batches=batches())
@@ -67,7 +67,7 @@ def with_embedded_files(table: Table, inputs: list[Input], options: ConvertOptio
         schema[name] = files if leaf is schema[name] else schema[name]._replace(field=files)
     readers = [_FileReader(source, options) for source in inputs]
 
-    def batches() -> Iterator[tuple[Batch, int]]:
+    def batches() -> Iterator[tuple[GivenBatch, int]]:
         first = 0
         for number, batch, count in _numbered_batches(table):
             names = [name for name in options.embed if name in batch]
@@ -86,7 +86,7 @@ def with_embedded_files(table: Table, inputs: list[Input], options: ConvertOptio
     return replace(table, schema=schema, batches=batches())
 
 
-def _numbered_batches(table: Table) -> Iterator[tuple[int, Batch, int]]:
+def _numbered_batches(table: Table) -> Iterator[tuple[int, GivenBatch, int]]:
     """Each batch, after the number of the input that it came from."""
     ends = np.cumsum(table.counts or [table.count], dtype=np.int64)
     start = 0

@@ -191,7 +191,7 @@ def _batch(file: IO[bytes], size: int, path: str) -> Batch:
     data = content.get("data")
     if not isinstance(data, np.ndarray) or (data.dtype, data.shape[1:]) != ("u1", (_IMAGE_BYTES,)):
         raise FormatError("not a CIFAR batch: it has no uint8 'data' of shape (n, 3072)", path=path)
-    batch = {"image": data.reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)}
+    batch: Batch = {"image": data.reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)}
     for key, name in _LABELS.items():
         if key in content:
             labels = _column(content, key, (int, np.integer), path)

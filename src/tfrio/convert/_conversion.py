@@ -273,8 +273,8 @@ class _Conversion:
             return self._plan(splits, table.beside).write(self._arrange(splits))
 
         destinations = self._plan(sizes, table.beside)
-        is_changed = self._is_reordered or self.choice.reads_values or self.choice.limit
-        is_changed = is_changed or self._list_unwanted(table.schema)
+        is_chosen = self.choice.reads_values or self.choice.limit is not None
+        is_changed = self._is_reordered or is_chosen or bool(self._list_unwanted(table.schema))
         if self.target is TFRECORD and not is_changed and len(sizes) <= 1:
             origin = self.scratch.origin
             return destinations.write_one(lambda dest: write_table(table, dest, origin, options))

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from tfrio import Array, Bytes, Error, FormatError, LimitError, Text
-from tfrio._columns import Batch
+from tfrio._columns import GivenBatch
 from tfrio._example.images import check_decodable, encode_image, load_image, open_image
 from tfrio._hints import hinted
 from tfrio._limits import MAX_RECORD_BYTES
@@ -122,7 +122,7 @@ def with_images(
 
 def image_batches(
     examples: Iterable[dict[str, Any]], schema: Schema
-) -> Iterator[tuple[Batch, int]]:
+) -> Iterator[tuple[GivenBatch, int]]:
     """Examples that each hold an encoded image, as the batches of a `Table`."""
     return batches_of(((example, len(example[ENCODED]) + 4096) for example in examples), schema)
 

@@ -36,7 +36,7 @@ _SORTS = {
 }
 
 
-def packed(values: list[Any]) -> Column | None:
+def packed(values: list[Any]) -> Column | Spans | None:
     """JSON values as an array, as `Spans` of UTF-8, or as a `Ragged` of either.
 
     That takes a fraction of the time and memory of the Python objects. It gives None unless all the
@@ -185,7 +185,7 @@ class ColumnSurvey:
             lists = (row for row in rows if isinstance(row, list))
             self.is_steps = any(len(set(map(len, row))) > 1 for row in lists)
 
-    def add_packed(self, column: Column) -> None:
+    def add_packed(self, column: Column | Spans) -> None:
         """As `add`, for values that `packed` has taken."""
         self.present += len(column)
         sizes: list[set[int]] = []

@@ -186,7 +186,7 @@ class _Resizer:
         for prefix in dict.fromkeys([*own, *_SHARED_PREFIXES]):
             names = [f"{prefix}height", f"{prefix}width"]
             sides = [_get_integers(lists, name) for name in names]
-            if prefix in own or [n for side in sides for n in side] in (old, old[::-1]):
+            if prefix in own or _hold_size(sides, old) or _hold_size(sides, old[::-1]):
                 self._refuse_tied_arrays(names)
                 for side, length in zip(sides, new, strict=True):
                     side[:] = [length] * len(side)
@@ -216,6 +216,12 @@ class _Resizer:
                 cause = "it takes its shape from the image's size, but an array cannot be resized"
                 advice = "first save a copy without it, with {}"
                 raise Misuse(hinted(f"{key!r}: {cause}", advice, "columns="))
+
+
+def _hold_size(sides: Sequence[Sequence[int]], size: Sequence[int]) -> bool:
+    """Return whether a height or a width is present, and each that is has this value."""
+    pairs = zip(sides, size, strict=True)
+    return any(sides) and all(list(side) in ([], [length]) for side, length in pairs)
 
 
 def _get_integers(lists: Lists, key: str) -> Any:

@@ -147,7 +147,7 @@ def separate_by_feature(dataset: Dataset) -> Splits:
 
 
 def _read_names(batch: Batch) -> list[str]:
-    return [(name or UNLISTED).lower() for name in batch[SPLIT_FEATURE].tolist()]
+    return [(name or UNLISTED).lower() for name in batch[SPLIT_FEATURE]]
 
 
 def _is_in_split(name: str, batch: Batch) -> list[bool]:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tfrio import Dataset, Ragged, SchemaError
-from tfrio._columns import Batch, Column, ragged_of_width, with_values
+from tfrio._columns import GivenBatch, GivenColumn, ragged_of_width, with_values
 from tfrio._read.plan import OnError
 from tfrio._row_errors import with_nearest_keys
 from tfrio._storage import PathLike, StorageOptions
@@ -129,7 +129,7 @@ class Table:
 
     schema: Schema
     count: int
-    batches: Iterable[tuple[Batch, int]]
+    batches: Iterable[tuple[GivenBatch, int]]
     parts: dict[str, int] = field(default_factory=dict)
     payloads: Iterable[bytes] = ()
     is_inferred: bool = False
@@ -160,7 +160,7 @@ def encoded_text(strings: Spans) -> Ragged:
     return ragged_of_width(strings, len(strings), 1)
 
 
-def decoded_text(column: Column, field: Field) -> Column:
+def decoded_text(column: GivenColumn, field: Field) -> GivenColumn:
     """A column from `encoded_text`, or a `Ragged` of `Spans`, as `str`. Others are unchanged."""
     if not (isinstance(column, Ragged) and isinstance(column.values, Spans)):
         return column
@@ -207,7 +207,7 @@ def in_chunks(rows: Iterable[tuple[Any, int]], limit: int) -> Iterator[list[Any]
 
 def batches_of(
     examples: Iterable[tuple[Mapping[str, Any], int]], schema: Schema
-) -> Iterator[tuple[Batch, int]]:
+) -> Iterator[tuple[GivenBatch, int]]:
     """The batches of a `Table`, from pairs of an example and its size in bytes."""
     for chunk in in_chunks(examples, CHUNK_BYTES):
         yield {name: [example.get(name) for example in chunk] for name in schema}, len(chunk)

@@ -7,20 +7,21 @@ from collections.abc import Iterator
 from functools import partial
 
 from tfrio import FormatError, Text
-from tfrio._columns import Batch
+from tfrio._columns import GivenBatch
 from tfrio._hints import hinted
 from tfrio.convert._files import Input
 from tfrio.convert._table import TEXT_CHUNK_BYTES, ConvertOptions, Table
+from tfrio.schema._fields import Schema
 
 TEXT = "text"
 
 
 def read(inputs: list[Input], options: ConvertOptions) -> Table:
     """Give each line without its ending. An empty line is a record too."""
-    schema = {name: Text() for name in options.chosen([TEXT], inputs[0].name)}
+    schema: Schema = {name: Text() for name in options.chosen([TEXT], inputs[0].name)}
     counts = [sum(map(len, _read_lines(source, options.encoding))) for source in inputs]
 
-    def batches() -> Iterator[tuple[Batch, int]]:
+    def batches() -> Iterator[tuple[GivenBatch, int]]:
         for source in inputs:
             for lines in _read_lines(source, options.encoding):
                 yield dict.fromkeys(schema, lines), len(lines)

@@ -47,9 +47,9 @@ def write_table(table: Table, dest: Dest, origin: str, options: ConvertOptions) 
     ):
         for columns, count in table.batches:
             others = columns.keys() - job.encoder.takes_spans
-            columns = columns | {n: decoded_text(columns[n], table.schema[n]) for n in others}
+            texts = {n: decoded_text(columns[n], table.schema[n]) for n in others}
             try:
-                job.add_columns(columns, count)
+                job.add_columns({**columns, **texts}, count)
             except Error as error:
                 error.path = error.path or origin
                 raise

@@ -79,7 +79,9 @@ def _find_single_valued(reader: Reader) -> set[str]:
     if not lists:
         return single
     for batch, _ in _with_fields(reader, lists).column_batches():
-        single -= {name for name, rows in batch.items() if (rows.lengths != rows.valid).any()}
+        for name, rows in batch.items():
+            if isinstance(rows, Ragged) and (rows.lengths != rows.valid).any():
+                single.discard(name)
     return single
 
 

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfrio import Array, Bytes, LimitError, Ragged, SchemaError, Steps, Text
-from tfrio._columns import Batch, Column, insert_missing
+from tfrio._columns import Column, GivenBatch, insert_missing
 from tfrio._example.decode.schemaless import STEPS_SUFFIX
 from tfrio._hints import hinted
 from tfrio._warnings import warn
@@ -152,7 +152,7 @@ def _surveyed(column: Keyed, survey: ColumnSurvey, is_declared: bool) -> _Presen
     try:
         if compact is None and not is_declared:
             survey.add(values)
-        elif not is_declared:
+        elif compact is not None and not is_declared:
             survey.add_packed(compact)
     except SchemaError:
         for row, value in zip(rows, values, strict=True):  # again, slowly, to find the row
@@ -198,7 +198,7 @@ def _waiting_chunks(path: str) -> Iterator[Chunk]:
 
 def _batches(
     chunks: Iterator[Chunk], schema: Schema, parents: dict[str, str]
-) -> Iterator[tuple[Batch, int]]:
+) -> Iterator[tuple[GivenBatch, int]]:
     step = max(_CELLS_AT_ONCE // max(len(schema), 1), 1)
     nothing = _PresentValues(np.zeros(0, np.int64), [])
     for found, count in chunks:
@@ -250,7 +250,10 @@ def _for_field(values: Any, field: Field) -> Column | None:
         return values if is_lists else encoded_text(items)
     if not isinstance(field, Array) or field.dtype.kind not in "biuf":
         return None
-    return values if not shape or shape[0] is None else items.reshape(len(values), *shape)
+    column: Column = values
+    if shape and shape[0] is not None:
+        column = items.reshape(len(values), *shape)
+    return column
 
 
 def _unpacked(values: Any) -> list[Any]:
