@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
-from typing import Any
 
 import numpy as np
 
@@ -232,7 +231,7 @@ class _Sample:
     def _read_start(self, files: Files, run: Run, most_bytes: int | None) -> Iterator[Block]:
         """Yield the files' blocks, until they hold more than `most_bytes`."""
         total = 0
-        blocks: Any = self._reader.with_plan(files).blocks(run)
+        blocks = self._reader.with_plan(files).blocks(run)
         with closing(blocks):
             for block in blocks:
                 yield block

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
@@ -47,9 +47,9 @@ class BufferShuffle(Shuffled):
         raise UsageError("a view that is shuffled through a buffer has no random access")
 
     def _streamed(self, run: Run, start: int) -> Iterator[Block]:
-        return skip_records(self._shuffled(run), start)
+        return skip_records(self._shuffle(run), start)
 
-    def _incoming(self, run: Run) -> Iterator[Block]:
+    def _read_incoming(self, run: Run) -> Iterator[Block]:
         files = self.parent.each_file() if isinstance(self.parent, Root) else []
         if len(files) < 2:
             # The buffer copies each block twice, so they are kept small.
@@ -57,11 +57,11 @@ class BufferShuffle(Shuffled):
             return
         order = shuffled_range(key_of(self.seed, self.epoch, 1), len(files))
         for group in np.array_split(order, -(-len(order) // _FILES_AT_ONCE)):
-            yield from _interleaved([files[place] for place in group], run)
+            yield from _interleave([files[place] for place in group], run)
 
-    def _shuffled(self, run: Run) -> Iterator[Block]:
+    def _shuffle(self, run: Run) -> Iterator[Block]:
         key = key_of(self.seed, self.epoch, 2)
-        incoming = self._incoming(run)
+        incoming = self._read_incoming(run)
         payloads, origins, rest = _fill(incoming, self.size)
         seen = 0
         for block in chain([rest] if rest else [], incoming):
@@ -76,11 +76,14 @@ class BufferShuffle(Shuffled):
 
 
 def _fill(blocks: Iterator[Block], size: int) -> tuple[Values, Ints, Block | None]:
-    """The first `size` payloads and their origins, and what is left of the last block used."""
+    """Return the first `size` payloads, their origins, and what is left of the last block."""
     payloads: list[bytes] = []
     origins = [np.zeros((3, 0), np.int64)]
     rest = None
-    while len(payloads) < size and (block := next(blocks, None)):
+    while len(payloads) < size:
+        block = next(blocks, None)
+        if not block:
+            break
         taken, rest = block[: size - len(payloads)], block[size - len(payloads) :]
         payloads += taken.payloads.tolist()
         origins.append(taken.origins)
@@ -99,20 +102,30 @@ def _exchange(payloads: Values, origins: Ints, block: Block, slots: Ints) -> Blo
 
     new_payloads = block.payloads.objects()
     out_payloads, out_origins = payloads[slots], origins[:, slots]
-    out_payloads[followers], out_origins[:, followers] = (
-        new_payloads[leaders],
-        block.origins[:, leaders],
-    )
+    out_payloads[followers] = new_payloads[leaders]
+    out_origins[:, followers] = block.origins[:, leaders]
     payloads[slots[last_in_slot]] = new_payloads[last_in_slot]
     origins[:, slots[last_in_slot]] = block.origins[:, last_in_slot]
     return Block.of(out_payloads.tolist(), out_origins)
 
 
-def _interleaved(files: list[Plan], run: Run) -> Iterator[Block]:
-    """One record from each file in turn, until all have ended."""
+def _refill(
+    heads: Iterable[tuple[Block | None, Iterator[Block]]],
+) -> list[tuple[Block, Iterator[Block]]]:
+    """Replace each empty block by the next of its stream, and drop the streams that have ended."""
+    filled = []
+    for rest, stream in heads:
+        block = rest or next(stream, None)
+        if block:
+            filled.append((block, stream))
+    return filled
+
+
+def _interleave(files: list[Plan], run: Run) -> Iterator[Block]:
+    """Yield one record from each file in turn, until all have ended."""
     share = BLOCK_BYTES // len(files)
     streams = [file.blocks(Run(run.losses, 1, Pace(1, share))) for file in files]
-    heads = [(block, stream) for stream in streams if (block := next(stream, None))]
+    heads = _refill((None, stream) for stream in streams)
     while heads:
         blocks = []
         # The files' blocks end at different records, so each step may be short. Join several.
@@ -123,5 +136,5 @@ def _interleaved(files: list[Plan], run: Run) -> Iterator[Block]:
             rows = np.arange(len(joined), dtype=np.int64)
             blocks.append(joined[rows.reshape(len(heads), rounds).T.ravel()])
             gathered += len(joined.payloads.data) + 16 * len(joined)
-            heads = [(b, s) for block, s in heads if (b := block[rounds:] or next(s, None))]
+            heads = _refill((block[rounds:], stream) for block, stream in heads)
         yield blocks[0] if len(blocks) == 1 else Block.join(blocks)

@@ -136,7 +136,9 @@ def _merge_decodings(decodings: list[Decoding], widens: bool) -> Decoding:
     sampled = [d.expected for d in decodings if d.expected and not d.expected.is_complete]
     keys = frozenset(key_of(name, field) for name, field in schema.items())
     expected = replace(sampled[0], keys=keys) if sampled else None
-    return Decoding((first.fields or {}) | schema, columns, first.stored, expected)
+    # `filter` and the like may name a feature that is not selected, of any of the datasets.
+    known = merge_all(Description(decoding.fields) for decoding in decodings).schema or {}
+    return Decoding(known | schema, columns, first.stored, expected)
 
 
 def _merge_schemas(schemas: list[Schema], widens: bool) -> Schema:

@@ -55,7 +55,7 @@ class Draws:
     seed: int
 
     def counts_before(self, round_number: int) -> list[int]:
-        """How many of the earlier rounds' draws went to each source.
+        """Return how many of the earlier rounds' draws went to each source.
 
         Each source takes its share, rounded, of what the sources before it have left. So no count
         ever falls from one round to the next.
@@ -67,27 +67,27 @@ class Draws:
         return counts
 
     def at(self, positions: Ints) -> tuple[Ints, Ints]:
-        """Each position's source, and its position in that source."""
+        """Return each position's source, and its position in that source."""
         rounds, within = np.divmod(positions, _ROUND)
         by_round = np.argsort(rounds, kind="stable")
         drawn = np.empty((2, len(positions)), np.int64)
         for rows in np.split(by_round, np.flatnonzero(np.diff(rounds[by_round])) + 1):
-            drawn[:, rows] = _round_of(self, int(rounds[rows[0]]))[:, within[rows]]
+            drawn[:, rows] = _draw_round(self, int(rounds[rows[0]]))[:, within[rows]]
         return drawn[0], drawn[1]
 
     def one_at(self, position: int) -> tuple[int, int]:
         """Return one position's source, and its position in that source."""
-        source, within = _round_of(self, position // _ROUND)[:, position % _ROUND].tolist()
+        source, within = _draw_round(self, position // _ROUND)[:, position % _ROUND].tolist()
         return source, within
 
     def counts_at(self, position: int) -> list[int]:
-        """How many of the draws before a position went to each source."""
+        """Return how many of the draws before a position went to each source."""
         number, within = divmod(position, _ROUND)
-        earlier = np.bincount(_round_of(self, number)[0, :within], minlength=len(self.weights))
+        earlier = np.bincount(_draw_round(self, number)[0, :within], minlength=len(self.weights))
         return [a + b for a, b in zip(self.counts_before(number), earlier.tolist(), strict=True)]
 
     def end(self, lengths: Sequence[int]) -> int:
-        """The first position that draws from a source with no record left."""
+        """Return the first position that draws from a source with no record left."""
 
         def has_run_out(number: int) -> bool:
             return any(map(int.__gt__, self.counts_before(number + 1), lengths))
@@ -95,13 +95,13 @@ class Draws:
         number = bisect_right(range(ENDLESS // _ROUND), False, key=has_run_out)
         if number == ENDLESS // _ROUND:
             return ENDLESS
-        sources, positions = _round_of(self, number)
+        sources, positions = _draw_round(self, number)
         return number * _ROUND + int((positions >= np.array(lengths, np.int64)[sources]).argmax())
 
 
 @lru_cache(32)
-def _round_of(draws: Draws, number: int) -> Ints:
-    """A (2, 1024) array: the source of each draw of a round, and its position in that source."""
+def _draw_round(draws: Draws, number: int) -> Ints:
+    """Return a (2, 1024) array: each draw's source, and its position in that source."""
     before = np.array(draws.counts_before(number), np.int64)
     counts = np.array(draws.counts_before(number + 1), np.int64) - before
     places = np.arange(_ROUND, dtype=np.int64)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tfrio._columns import Batch, is_masked
+from tfrio._columns import Batch, UserBatch, is_masked
 from tfrio._read.decoding import Decoding
 from tfrio._read.loop import DecodedBlock, DecodeLoop
 from tfrio._read.plan import ENDLESS, Effort, EpochEffect, HeldLosses, Plan, Run, skip_records
@@ -29,7 +29,7 @@ class Condition:
         skips: Whether `on_error` skips the records that cannot be decoded.
     """
 
-    fn: Callable[[Batch], Any]
+    fn: Callable[[UserBatch], Any]
     columns: Sequence[str] | None
     decoding: Decoding
     skips: bool

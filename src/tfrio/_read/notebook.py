@@ -1,6 +1,6 @@
 """What a notebook shows for a `Dataset`: its fields and its first few rows, as HTML.
 
-Text from the records, their keys and the files' names reaches the page only through `_text`.
+Text from the records, their keys and the files' names reaches the page only through `_escape`.
 A view such as `filter` may have to read far for its first rows, so rows are shown only where they
 are cheap to find.
 """
@@ -47,20 +47,22 @@ def render_html(reader: Reader, heading: str) -> str:
     try:
         body = _render_body(reader)
     except (Error, OSError) as error:
-        body = _note(f"The first records cannot be read: {error}")
+        body = _render_note(f"The first records cannot be read: {error}")
     # The classes stop a notebook from typesetting text between dollar signs as mathematics.
     return (
         '<div class="tex2jax_ignore mathjax_ignore" style="overflow-x: auto">'
-        f"<p><code>{_text(heading)}</code></p>{body}</div>"
+        f"<p><code>{_escape(heading)}</code></p>{body}</div>"
     )
 
 
 def _render_body(reader: Reader) -> str:
     schema = reader.decoding.schema
     if any(data.file.info.kind == "stream" for data in reader.plan.data_files().values()):
-        return _table(schema or {}, [], {}) + _note("No rows are shown: a pipe is read only once.")
+        return _render_table(schema or {}, [], {}) + _render_note(
+            "No rows are shown: a pipe is read only once."
+        )
     if not _has_cheap_start(reader.plan):
-        return _table(schema or {}, [], {}) + _note(
+        return _render_table(schema or {}, [], {}) + _render_note(
             f"Finding the first {_ROWS} rows would read over {_MOST_BYTES >> 20} MB. "
             f"take({_ROWS}).to_pandas() reads as far as it must."
         )
@@ -68,22 +70,30 @@ def _render_body(reader: Reader) -> str:
     remarks: list[str] = []
     blocks = _collect_until_failure(_read_head(head), remarks)
     if not blocks:
-        return _table(schema or {}, [], {}) + _note(" ".join(remarks) or "There are no records.")
+        return _render_table(schema or {}, [], {}) + _render_note(
+            " ".join(remarks) or "There are no records."
+        )
     if reader.decoding.is_message:
-        return _table(schema or {}, [], {}) + _other_messages(blocks) + _note(" ".join(remarks))
+        return (
+            _render_table(schema or {}, [], {})
+            + _render_payloads(blocks)
+            + _render_note(" ".join(remarks))
+        )
     if schema is None:
         try:
             survey = survey_records(head, content=True, blocks=blocks)
         except FormatError:
             remarks.insert(0, "These records are not Examples. tfrio.Message reads them.")
-            return _other_messages(blocks) + _note(" ".join(remarks))
+            return _render_payloads(blocks) + _render_note(" ".join(remarks))
         schema = survey.schema(optional_scalars=True, is_complete=False)
         head = head.with_decoding(Decoding(schema))
         remarks.append('There is no schema: these fields fit the rows shown. "auto" infers one.')
     head = head.with_decoding(head.decoding.with_encoded_images())
     rows = (row for examples, _ in head.example_pieces(blocks=blocks) for row in examples)
-    table = _table(schema, _collect_until_failure(rows, remarks), reader.description.class_names)
-    return table + "".join(map(_note, remarks))
+    table = _render_table(
+        schema, _collect_until_failure(rows, remarks), reader.description.class_names
+    )
+    return table + "".join(map(_render_note, remarks))
 
 
 def _has_cheap_start(plan: Plan) -> bool:
@@ -122,85 +132,96 @@ def _collect_until_failure(items: Iterable[T], remarks: list[str]) -> list[T]:
 # The HTML
 
 
-def _table(
+def _render_table(
     schema: Schema, examples: list[Example], class_names: Mapping[str, Sequence[str]]
 ) -> str:
-    """One line for each feature and one column for each record, since features are often many."""
+    """Return a line for each feature and a column for each record, as features are often many."""
     names = list(dict.fromkeys([*(name for example in examples for name in example), *schema]))
     if not names:
         return ""
-    lines = [_line("th", ["feature", "field", *map(str, range(len(examples)))])]
+    lines = [_render_line("th", ["feature", "field", *map(str, range(len(examples)))])]
     for name in names[:_MOST_FEATURES]:
         field = schema.get(name)
-        described = f"<code>{_text(repr(field), 2 * _MOST_CHARACTERS)}</code>" if field else ""
+        described = f"<code>{_escape(repr(field), 2 * _MOST_CHARACTERS)}</code>" if field else ""
         cells = [
-            _cell(example, name, isinstance(field, Steps), class_names.get(name, ()))
+            _render_cell(example, name, isinstance(field, Steps), class_names.get(name, ()))
             for example in examples
         ]
         cells = [f'<div style="{_VALUE_STYLE}">{cell}</div>' for cell in cells]
-        lines.append(_line("td", [f"<b>{_text(name, _MOST_CHARACTERS)}</b>", described, *cells]))
+        lines.append(
+            _render_line("td", [f"<b>{_escape(name, _MOST_CHARACTERS)}</b>", described, *cells])
+        )
     more = len(names) - _MOST_FEATURES
     table = f"<table>{''.join(lines)}</table>"
-    return table + _note(f"And {more:,} more features.") if more > 0 else table
+    return table + _render_note(f"And {more:,} more features.") if more > 0 else table
 
 
-def _other_messages(blocks: list[Block]) -> str:
+def _render_payloads(blocks: list[Block]) -> str:
     payloads = [payload for block in blocks for payload in block.payloads.tolist()]
     lines = [
-        _line("td", [str(number), _text(_described(payload, look_of_payload(payload)))])
+        _render_line(
+            "td", [str(number), _escape(_describe_bytes(payload, look_of_payload(payload)))]
+        )
         for number, payload in enumerate(payloads)
     ]
     return f"<table>{''.join(lines)}</table>"
 
 
-def _cell(example: Example, name: str, is_steps: bool, classes: Sequence[str]) -> str:
+def _render_cell(example: Example, name: str, is_steps: bool, classes: Sequence[str]) -> str:
     value = example.get(name)
     if value is None:
         return f'<i style="{_NOTE_STYLE}">missing</i>'
     values = flat_values(value)
     picture = picture_of(example, name)
     is_time_series = is_steps and values.dtype != object and getattr(value, "ndim", 0) == 2
-    if picture is not None and not is_time_series and (tag := _image_tag(picture)):
-        about = _word(picture, ()) if isinstance(picture, bytes) else str(_shape(value, picture))
+    tag = "" if picture is None or is_time_series else _render_image(picture)
+    if tag:
+        about = (
+            _describe_value(picture, ())
+            if isinstance(picture, bytes)
+            else str(_find_shape(value, picture))
+        )
         if isinstance(picture, bytes) and len(values) > 1:
             about = f"first of {len(values)}: {about}"
-        return f'{tag}<br><small style="{_NOTE_STYLE}">{_text(about)}</small>'
+        return f'{tag}<br><small style="{_NOTE_STYLE}">{_escape(about)}</small>'
     most = 1 if len(values) and isinstance(values[0], bytes) else _MOST_VALUES
-    words = ", ".join(_word(item, classes) for item in values[:most])
+    words = ", ".join(_describe_value(item, classes) for item in values[:most])
     if isinstance(value, bytes | str | np.generic):
-        return _text(words)
+        return _escape(words)
     is_cut = len(values) > most
     shape = value.shape if isinstance(value, np.ndarray) else f"{len(value)} lists"
     size = f' <small style="{_NOTE_STYLE}; white-space: nowrap">{shape}</small>'
     if is_cut:
-        return _text(f"[{words}, …]") + size
-    return _text(f"[{words}]") + ("" if shape == values.shape else size)
+        return _escape(f"[{words}, …]") + size
+    return _escape(f"[{words}]") + ("" if shape == values.shape else size)
 
 
-def _shape(value: Any, pixels: Any) -> tuple[int, ...]:
+def _find_shape(value: Any, pixels: Any) -> tuple[int, ...]:
     shape: tuple[int, ...] = (value if getattr(value, "ndim", 0) > 1 else pixels).shape
     return shape
 
 
-def _word(value: Any, classes: Sequence[str]) -> str:
+def _describe_value(value: Any, classes: Sequence[str]) -> str:
     if isinstance(value, bytes):
-        return _described(value, look_of(value))
+        return _describe_bytes(value, look_of(value))
     if isinstance(value, np.ndarray):
         return f"array {value.shape}"
     name = class_name(value, classes)
     return _cut(str(value) if name is value else f"{value} ({name})", _MOST_CHARACTERS)
 
 
-def _described(value: bytes, look: Look) -> str:
+def _describe_bytes(value: bytes, look: Look) -> str:
     kind = f"{look.name} {look.detail}".strip()
     return f"{kind}, 1 byte" if len(value) == 1 else f"{kind}, {len(value):,} bytes"
 
 
-def _image_tag(picture: Any) -> str:
-    """The thumbnail is encoded afresh, so none of the record's own bytes reach the browser."""
-    if (image := thumbnail(picture, _THUMBNAIL_SIDE)) is None:
+def _render_image(picture: Any) -> str:
+    """Encode a thumbnail afresh, so that none of the record's own bytes reach the browser."""
+    image = thumbnail(picture, _THUMBNAIL_SIDE)
+    if image is None:
         return ""
-    image.save(png := io.BytesIO(), "PNG")
+    png = io.BytesIO()
+    image.save(png, "PNG")
     scale = max(_THUMBNAIL_SIDE // 2 // max(image.size), 1)  # tiny pictures are enlarged
     return (
         f'<img src="data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}" alt="" '
@@ -208,16 +229,16 @@ def _image_tag(picture: Any) -> str:
     )
 
 
-def _line(tag: str, cells: Iterable[str]) -> str:
+def _render_line(tag: str, cells: Iterable[str]) -> str:
     content = "".join(f'<{tag} style="{_CELL_STYLE}">{cell}</{tag}>' for cell in cells)
     return f"<tr>{content}</tr>"
 
 
-def _note(text: str) -> str:
-    return text and f'<p style="{_NOTE_STYLE}">{_text(text)}</p>'
+def _render_note(text: str) -> str:
+    return text and f'<p style="{_NOTE_STYLE}">{_escape(text)}</p>'
 
 
-def _text(text: str, longest: int = 500) -> str:
+def _escape(text: str, longest: int = 500) -> str:
     return html.escape(printable(_cut(text, longest)))
 
 

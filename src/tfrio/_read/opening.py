@@ -65,8 +65,8 @@ def open_reader(
     if given is not None:
         decoding = Decoding(given).select(columns)
         if not decoding.is_message:
-            stored = _find_conversions(decoding.schema or {}, descriptions)
-            decoding = replace(decoding, stored=stored)
+            # Fields that are not selected count too, since `filter` may name them.
+            decoding = replace(decoding, stored=_find_conversions(given, descriptions))
     elif refusal or description.disputed_fields:
         decoding = Decoding(refusal=refusal or _find_refusal(description)).select(columns)
     else:

@@ -27,7 +27,7 @@ def scramble(words: Values) -> Values:
 
 @lru_cache(256)
 def key_of(*numbers: int) -> int:
-    """One 64-bit key from integers of any size."""
+    """Return one 64-bit key from integers of any size."""
     key = np.zeros(1, np.uint64)
     for number in numbers:
         for shift in range(0, max(number.bit_length(), 1), 64):
@@ -36,24 +36,24 @@ def key_of(*numbers: int) -> int:
 
 
 def random_bits(key: int, positions: Values) -> Values:
-    """A uint64 for each position. No two positions get the same one."""
+    """Return a uint64 for each position. No two positions get the same one."""
     return scramble(positions.astype(np.uint64) * np.uint64(_GOLDEN) + np.uint64(key))
 
 
 def choices(key: int, positions: Values, count: int) -> Ints:
-    """For each position, a number below `count`, which is at most 2**32."""
+    """Return for each position a number below `count`, which is at most 2**32."""
     high_bits = random_bits(key, positions) >> np.uint64(32)
     chosen: Ints = ((high_bits * np.uint64(count)) >> np.uint64(32)).view(np.int64)
     return chosen
 
 
 def shuffled_range(key: int, count: int) -> Ints:
-    """A whole permutation of `range(count)`."""
+    """Return a whole permutation of `range(count)`."""
     return np.argsort(random_bits(key, np.arange(count, dtype=np.int64)))
 
 
 def permute(key: int, positions: Ints, count: int) -> Ints:
-    """Where a permutation of `range(count)` sends each position."""
+    """Return where a permutation of `range(count)` sends each position."""
     return _network(key, count).send(positions)
 
 
@@ -83,7 +83,7 @@ class _FeistelNetwork:
         self._table_pairs = list(zip(views[::2], views[1::2], strict=True))
 
     def _amounts(self, turn: int, lines: Ints) -> Ints:
-        """How far one round rotates these rows or columns."""
+        """Return how far one round rotates these rows or columns."""
         if self._tables:
             return self._tables[turn].take(lines)
         return choices(self._keys[turn], lines, self._sides[turn % 2])

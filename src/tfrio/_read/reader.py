@@ -126,7 +126,7 @@ class Reader:
         """Begin a pass. Its blocks tend to end where batches of this size do, to save copying."""
         return Run(Losses(self.on_error), self.threads or default_threads(), Pace(batch_size))
 
-    def blocks(self, run: Run | None = None, start: int = 0) -> Iterator[Block]:
+    def blocks(self, run: Run | None = None, start: int = 0) -> Generator[Block, None, None]:
         """Yield the verified payloads from position `start` on. No block is empty."""
         run = run or self.start()
         files = [data.file for data in self.plan.data_files().values()]

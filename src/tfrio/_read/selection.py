@@ -15,7 +15,7 @@ from tfrio._read.plan import ENDLESS, Effort, EpochEffect, Plan, Run
 from tfrio._read.reader import Reader
 from tfrio._read.views import View, stream_positions
 from tfrio._wire.block import Block
-from tfrio._wire.ranges import Ints
+from tfrio._wire.ranges import Ints, Values
 from tfrio.errors import UsageError
 
 # Fetching a record costs a few times as much as streaming past it. So fewer than one record in
@@ -98,7 +98,7 @@ def select(reader: Reader, chosen: Any) -> Select:
     return view
 
 
-def _as_indices(chosen: Any) -> Any:
+def _as_indices(chosen: Any) -> Values:
     if is_masked(chosen) and chosen.dtype == np.bool_:
         chosen = chosen.filled(False)  # as in `filter`, a row with no value does not pass
     indices = np.asarray(chosen)

@@ -25,10 +25,11 @@ _COARSEST = 2
 
 
 def shard_by_file(plan: Plan, index: int, count: int, remainder: str) -> Plan:
-    """Every `count`th file. "drop" and "pad" even out the shards' numbers of records."""
+    """Return every `count`th file. "drop" and "pad" even out the shards' numbers of records."""
 
     def choose(root: Root) -> Plan:
-        if (files := len(root.each_file())) < count:
+        files = len(root.each_file())
+        if files < count:
             raise UsageError(
                 f'{count} shards by="file" need as many files, and there are {files}: '
                 'use by="record", or write more shards'
@@ -48,13 +49,13 @@ def shard_by_file(plan: Plan, index: int, count: int, remainder: str) -> Plan:
 
 
 def splits(plan: Plan, target_bytes: int) -> list[Plan]:
-    """Plans that hold each record once between them, in order, of about `target_bytes` each."""
+    """Return plans of about `target_bytes` each, which hold every record once, in order."""
     if isinstance(plan, Filter):  # each part tests its own records, so nothing is read here
         return [replace(plan, parent=part) for part in splits(plan.parent, target_bytes)]
     if isinstance(plan, Concat):
         return [part for source in plan.sources for part in splits(source, target_bytes)]
     if not isinstance(plan, Files):
-        return _ranges(plan, target_bytes)
+        return _cut_view(plan, target_bytes)
     groups: list[list[FileRange]] = [[]]
     size = 0
     for piece in (part for whole in plan.pieces for part in _cut(whole, target_bytes)):
@@ -66,8 +67,8 @@ def splits(plan: Plan, target_bytes: int) -> list[Plan]:
     return [Files(group) for group in groups]
 
 
-def _ranges(plan: Plan, target_bytes: int) -> list[Plan]:
-    """Cuts a view into ranges of positions. One with no random access stays whole."""
+def _cut_view(plan: Plan, target_bytes: int) -> list[Plan]:
+    """Cut a view into ranges of positions. One with no random access stays whole."""
     if plan.is_endless:
         raise UsageError("a view that repeats for ever cannot be split")
     if plan.why_not_indexable():
@@ -82,7 +83,7 @@ def _cut(piece: FileRange, target_bytes: int) -> Iterator[FileRange]:
     """Cut only where a record is known to start: a payload may itself hold framed records."""
     start = piece.start
     if piece.size > target_bytes and piece.data.can_seek and not piece.data.is_cached:
-        records, offsets = _known_starts(piece, target_bytes)
+        records, offsets = _find_starts(piece, target_bytes)
         end = start.offset + piece.size
         parts = -(-piece.size // target_bytes)
         aims = np.linspace(start.offset, end, min(parts, 4 * len(offsets)) + 1)[1:-1]
@@ -94,8 +95,8 @@ def _cut(piece: FileRange, target_bytes: int) -> Iterator[FileRange]:
     yield piece._replace(start=start)
 
 
-def _known_starts(piece: FileRange, target_bytes: int) -> Ints:
-    """Where records start, as (2, n) numbers and offsets: from the manifest, an index or a scan."""
+def _find_starts(piece: FileRange, target_bytes: int) -> Ints:
+    """Return (2, n) record numbers and offsets, from the manifest, an index or a scan."""
     data = copy(piece.data)
     data.options = data.options._replace(skips=False)
     listed = data.listed

@@ -23,23 +23,23 @@ from tfrio.schema._fields import Array, Bytes, Leaf, Schema, leaf_of
 _BATCH_ROWS = 100
 
 
-def class_names_of(dataset: Any) -> dict[str, list[str]]:
-    """The names of each `ClassLabel`, by feature."""
-    leaves = _leaves("", dataset.features or {})
-    return {name: list(leaf.names) for name, leaf in leaves if _is(leaf, "ClassLabel")}
+def find_class_names(dataset: Any) -> dict[str, list[str]]:
+    """Return the names of each `ClassLabel`, by feature."""
+    leaves = _walk_leaves("", dataset.features or {})
+    return {name: list(leaf.names) for name, leaf in leaves if _has_type(leaf, "ClassLabel")}
 
 
-def implied_fields(dataset: Any, declared: Schema) -> Schema:
+def imply_fields(dataset: Any, declared: Schema) -> Schema:
     """Return the fields for its numbers, strings and times, as for a table of the same types.
 
-    The rows of `examples_in` hold Python values, so the encoder needs these to keep their dtypes.
+    The rows of `read_examples` hold Python values, so the encoder needs these to keep their dtypes.
     """
     from tfrio._arrow import implied_schema
 
     features = _find_features(dataset)
     if not features:
         return {}
-    leaves = dict(_leaves("", features))
+    leaves = dict(_walk_leaves("", features))
     untyped = {name for name, leaf in leaves.items() if not _is_typed(leaf)}
     table = type(dataset.features)(features).arrow_schema
     fields = implied_schema(table, untyped | declared.keys())
@@ -49,7 +49,7 @@ def implied_fields(dataset: Any, declared: Schema) -> Schema:
     return {name: field for name, field in fields.items() if name in leaves}
 
 
-def examples_in(dataset: Any, declared: Schema) -> Iterator[Any]:
+def read_examples(dataset: Any, declared: Schema) -> Iterator[Any]:
     """Yield its rows. If its features do not describe them, they come as it gives them."""
     features = _find_features(dataset)
     if not features:
@@ -57,7 +57,7 @@ def examples_in(dataset: Any, declared: Schema) -> Iterator[Any]:
         return
     for table in dataset.with_format("arrow").iter(_BATCH_ROWS):
         for row in table.to_pylist():
-            yield _value("", features, row, declared)
+            yield _convert_value("", features, row, declared)
 
 
 def _find_features(dataset: Any) -> dict[str, Any]:
@@ -79,53 +79,57 @@ def _find_features(dataset: Any) -> dict[str, Any]:
 
 def _is_typed(leaf: Any) -> bool:
     """Return whether its values are stored as its Arrow type says, with nothing to decode."""
-    return _is(leaf, "Value") or _is(leaf, "ClassLabel") or hasattr(leaf, "shape")
+    return _has_type(leaf, "Value") or _has_type(leaf, "ClassLabel") or hasattr(leaf, "shape")
 
 
-def _is(feature: Any, name: str) -> bool:
+def _has_type(feature: Any, name: str) -> bool:
     return type(feature).__name__ == name
 
 
-def _item_feature(feature: Any) -> Any:
-    """What a list feature holds, or None if it is not a list."""
+def _find_item_feature(feature: Any) -> Any:
+    """Return what a list feature holds, or None if it is not a list."""
     return feature[0] if isinstance(feature, list) else getattr(feature, "feature", None)
 
 
-def _leaves(name: str, feature: Any) -> Iterator[tuple[str, Any]]:
+def _walk_leaves(name: str, feature: Any) -> Iterator[tuple[str, Any]]:
+    item = _find_item_feature(feature)
     if isinstance(feature, Mapping):
         for key, part in feature.items():
-            yield from _leaves(f"{name}/{key}" if name else key, part)
-    elif (item := _item_feature(feature)) is not None:
-        yield from _leaves(name, item)
+            yield from _walk_leaves(f"{name}/{key}" if name else key, part)
+    elif item is not None:
+        yield from _walk_leaves(name, item)
     else:
         yield name, feature
 
 
-def _value(name: str, feature: Any, value: Any, declared: Schema) -> Any:
+def _convert_value(name: str, feature: Any, value: Any, declared: Schema) -> Any:
     if isinstance(feature, Mapping):
         return {
-            key: _value(f"{name}/{key}" if name else key, part, value and value[key], declared)
+            key: _convert_value(
+                f"{name}/{key}" if name else key, part, value and value[key], declared
+            )
             for key, part in feature.items()
         }
-    if (item := _item_feature(feature)) is not None:
+    item = _find_item_feature(feature)
+    if item is not None:
         if isinstance(item, Mapping) and not isinstance(value, Mapping):
             # A list of dicts becomes a list for each key, which an empty list needs too.
             return {
-                key: _value(
+                key: _convert_value(
                     f"{name}/{key}", [part], value and [v and v[key] for v in value], declared
                 )
                 for key, part in item.items()
             }
-        is_plain = _is(item, "Value") or value is None or isinstance(value, Mapping)
-        return value if is_plain else [_value(name, item, one, declared) for one in value]
+        is_plain = _has_type(item, "Value") or value is None or isinstance(value, Mapping)
+        return value if is_plain else [_convert_value(name, item, one, declared) for one in value]
     if value is None:
         return None
-    if _is(feature, "Image"):
-        return _image(feature, value, leaf_of(declared[name]) if name in declared else None)
+    if _has_type(feature, "Image"):
+        return _convert_image(feature, value, leaf_of(declared[name]) if name in declared else None)
     return feature.decode_example(value) if getattr(feature, "decode", False) else value
 
 
-def _image(feature: Any, value: Mapping[str, Any], field: Leaf | None) -> Any:
+def _convert_image(feature: Any, value: Mapping[str, Any], field: Leaf | None) -> Any:
     """Return the image's file if the declared field, or an `Image`, can hold it. Else decode it."""
     file = value["bytes"]
     if file is None and os.path.isfile(value["path"] or ""):

@@ -30,10 +30,10 @@ from tfrio._writer.tables import (
     arrow_batches,
     as_columns,
     as_payload,
+    count_listed,
     is_arrow,
     is_huggingface,
     is_table,
-    records_in,
 )
 from tfrio.errors import Error, SchemaError
 from tfrio.schema._description import Description
@@ -67,7 +67,7 @@ def classify(data: Any, fields: Schema, options: WriteOptions, float32: bool) ->
     if isinstance(data, Batches):
         return _from_reader(*take_rest(data), fields, options, float32)
     if is_huggingface(data):
-        description = Description(class_names=huggingface.class_names_of(data))
+        description = Description(class_names=huggingface.find_class_names(data))
         length = len(data) if isinstance(data, Sized) else None
         return Input(fields, length, partial(_feed_huggingface, data, fields), lambda: description)
     if is_arrow(data):
@@ -82,7 +82,7 @@ def classify(data: Any, fields: Schema, options: WriteOptions, float32: bool) ->
             'data is a mapping of columns such as {"x": array}, a table, an iterable of examples '
             f"or a Dataset; not {type(data).__name__}"
         )
-    length = records_in(data) if isinstance(data, list | tuple) else None
+    length = count_listed(data) if isinstance(data, list | tuple) else None
     examples = Input(fields, length, partial(_feed_examples, data))
     if isinstance(data, Sized):
         return examples._replace(count_records=partial(len, data))
@@ -137,8 +137,9 @@ def _from_reader(
 
 
 def _feed_huggingface(dataset: Any, fields: Schema, job: Job, advance: Advance) -> None:
-    job.encoder.imply(huggingface.implied_fields(dataset, fields))
-    _feed_examples(huggingface.examples_in(dataset, fields), job, advance)
+    if not job.message:
+        job.encoder.imply(huggingface.imply_fields(dataset, fields))
+    _feed_examples(huggingface.read_examples(dataset, fields), job, advance)
 
 
 def _feed_examples(examples: Iterable[Any], job: Job, advance: Advance) -> None:

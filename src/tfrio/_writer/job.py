@@ -107,7 +107,7 @@ class Job:
             raise
 
     def locate(self, error: Error) -> Error:
-        """The error, with the destination as its path if it has none."""
+        """Return the error, with the destination as its path if it has none."""
         error.path = error.path or self.path
         return error
 
@@ -203,9 +203,11 @@ class Job:
     def drain(self) -> None:
         """Write the examples or payloads that are waiting."""
         with self.writing():
-            frames = (
-                Frames.around(Spans.of(self._payloads)) if self._payloads else self.encoder.drain()
-            )
+            frames: Frames | None
+            if self._payloads:
+                frames = Frames.around(Spans.of(self._payloads))
+            else:
+                frames = self.encoder.drain()
             self._payloads, self._payload_bytes = [], 0
             if frames is not None:
                 self.sharder.write(frames)
@@ -298,8 +300,9 @@ class Job:
 
 
 def even_sizes(records: int, shards: int) -> list[int]:
-    """Sizes that differ by one at most, the larger first."""
-    return [records // shards + (number < records % shards) for number in range(shards)]
+    """Return sizes that differ by one at most, the larger first."""
+    size, larger = divmod(records, shards)
+    return [size + 1] * larger + [size] * (shards - larger)
 
 
 class Sharder:
@@ -333,13 +336,14 @@ class Sharder:
 
     def write(self, frames: Frames) -> None:
         while len(frames):
-            if count := self._room_for(frames):
+            count = self._count_fitting(frames)
+            if count:
                 self.file.write(frames.cut(0, count))
                 frames = frames.cut(count, len(frames))
             else:
                 self.next_file()
 
-    def _room_for(self, frames: Frames) -> int:
+    def _count_fitting(self, frames: Frames) -> int:
         tally, count = self.file.tally, len(frames)
         limit = self.sizes[self._started - 1] if self.sizes else self._max_records
         if limit is not None:
@@ -347,7 +351,9 @@ class Sharder:
         if self._max_bytes is not None:
             end = frames.bounds[0] + self._max_bytes - tally.length
             fitting = int(np.searchsorted(frames.bounds[1:], end, side="right"))
-            count = min(count, max(fitting, not tally.records))  # one long record gets its own file
+            if not tally.records:
+                fitting = max(fitting, 1)  # one long record gets its own file
+            count = min(count, fitting)
         return count
 
     def finish(self) -> None:

@@ -53,15 +53,15 @@ class Output(ABC):
         file.close(sync=False)
 
     def flush(self, description: Description) -> None:  # noqa: B027
-        """Called once the open file has been flushed."""
+        """Record the state of the dataset, once the open file has been flushed."""
 
     @abstractmethod
     def commit(self, description: Description) -> None:
-        """Called once every file has ended."""
+        """Publish the dataset, once every file has ended."""
 
     @abstractmethod
     def abort(self) -> None:
-        """Never raises."""
+        """Give up the files. This never raises."""
 
     def lock(self) -> AbstractContextManager[None]:
         """Keep other writers from publishing, so that `is_overtaken` holds until the commit."""
@@ -71,7 +71,7 @@ class Output(ABC):
         """Prepare for `set_aside`: files that have not been started must replace nothing."""
 
     def is_overtaken(self) -> bool:
-        """Whether another writer has changed the destination since this one began."""
+        """Return whether another writer has changed the destination since this one began."""
         return False
 
     def set_aside(self, description: Description) -> str | None:
@@ -142,7 +142,7 @@ class _DatasetOutput(Output):
     def lock(self) -> AbstractContextManager[None]:
         return self._destination.lock()
 
-    def _hidden_name(self) -> str:
+    def _make_hidden_name(self) -> str:
         self._hidden.append(self._destination.staging_name())
         return self._hidden[-1]
 
@@ -152,7 +152,7 @@ class _DatasetOutput(Output):
         self._files[name] = RecordFile(sink, self._layout.compression, True, tally)
         return self._files[name]
 
-    def _written(self) -> list[Staged]:
+    def _list_written(self) -> list[Staged]:
         return [self._destination.staged(n, f.compression, f.tally) for n, f in self._files.items()]
 
     def _publish(self, files: list[Staged], description: Description) -> None:
@@ -170,7 +170,7 @@ class _DatasetOutput(Output):
         name = self._destination.staging_name().removesuffix(".tmp") + ".unclosed"
         aside = Destination(self._store, self._destination.path_of(name))
         aside.permissions = self._destination.permissions
-        files = self._written()
+        files = self._list_written()
         aside.publish(files, len(files) > 1, description, self._layout.keeps_manifest)
         return aside.path
 
@@ -185,12 +185,13 @@ class StagedOutput(_DatasetOutput):
         self._destination.remove_orphans()
 
     def new_file(self) -> RecordFile:
-        name = self._hidden_name()
+        name = self._make_hidden_name()
         sink = self._destination.create(name)
         old, existing = self._continued, self._layout.existing
         # TensorFlow reads only the first of several zlib streams, so one is compressed afresh.
-        is_copied = bool(old and existing and existing.tallies[-1].records)
-        is_copied &= not (old and (old.compression == "zlib" or old.file.info.is_inflated))
+        is_copied = False
+        if old and existing and existing.tallies[-1].records:
+            is_copied = old.compression != "zlib" and not old.file.info.is_inflated
         file = self._start(name, sink, continues=is_copied)
         if old and is_copied:
             chunk = memoryview(bytearray(BLOCK_BYTES))
@@ -207,7 +208,7 @@ class StagedOutput(_DatasetOutput):
         file.close(sync=bool(self._old))
 
     def commit(self, description: Description) -> None:
-        files = self._written()
+        files = self._list_written()
         with self._destination.lock_to_append() if self._layout.is_append else self.lock():
             if self._layout.is_append and self.is_overtaken():
                 raise ChangedError(
@@ -222,17 +223,17 @@ class StagedOutput(_DatasetOutput):
             self._store.delete(self._destination.path_of(files.pop().name))
         of = len(self._kept) + len(files)
         files = [
-            *(self._renamable(file, ShardName(n, of)) for n, file in enumerate(self._kept)),
+            *(self._copy_if_renamed(file, ShardName(n, of)) for n, file in enumerate(self._kept)),
             *files,
         ]
         self._hidden = []  # from here on, publishing decides what to delete after an error
         self._publish(files, description)
 
-    def _renamable(self, file: Staged, shard: ShardName) -> Staged:
-        """A kept shard whose name changes is staged as a copy, so the old set stays whole."""
+    def _copy_if_renamed(self, file: Staged, shard: ShardName) -> Staged:
+        """Stage a copy of a kept shard if its name changes, so that the old set stays whole."""
         if self._destination.set_name.file_name(shard) == file.name:
             return file
-        name = self._hidden_name()
+        name = self._make_hidden_name()
         self._store.copy(self._destination.path_of(file.name), self._destination.path_of(name))
         return Staged(name, file.entry)
 
@@ -261,17 +262,17 @@ class InPlaceOutput(_DatasetOutput):
 
     def new_file(self) -> RecordFile:
         if not self.is_live:
-            name = self._hidden_name()
+            name = self._make_hidden_name()
             return self._start(name, self._destination.create(name))
         if not self._files:
             if self._layout.is_append:
                 self._appending.enter_context(self._destination.lock_to_append())
             with self.lock():
                 self._prepare()
-                return self._next_file()
-        return self._next_file()
+                return self._start_next_file()
+        return self._start_next_file()
 
-    def _next_file(self) -> RecordFile:
+    def _start_next_file(self) -> RecordFile:
         shard = ShardName(
             len(self._kept) + len(self._files), 0 if self._layout.is_sharded else None
         )
@@ -290,7 +291,7 @@ class InPlaceOutput(_DatasetOutput):
         """Delete the manifest, or mark it as open, before the files that it lists change."""
         existing = self._layout.existing
         if self._layout.is_append and self.is_overtaken():
-            raise self._replaced_error()
+            raise self._make_replaced_error()
         if existing is None:
             self._remove_old_data()
             return
@@ -332,14 +333,14 @@ class InPlaceOutput(_DatasetOutput):
         if self._layout.keeps_manifest and self._store.is_local:
             with self.lock():
                 if self.is_overtaken():
-                    raise self._replaced_error()
-                self._open_manifest(self._kept + self._written(), description)
+                    raise self._make_replaced_error()
+                self._open_manifest(self._kept + self._list_written(), description)
 
     def commit(self, description: Description) -> None:
         with self._appending, self.lock():
             if self.is_overtaken():
-                raise self._replaced_error()
-            self._publish(self._kept + self._written(), description)
+                raise self._make_replaced_error()
+            self._publish(self._kept + self._list_written(), description)
 
     def abort(self) -> None:
         with self._appending:
@@ -348,7 +349,7 @@ class InPlaceOutput(_DatasetOutput):
     def hide_files(self) -> None:
         self.is_live = bool(self._files)
 
-    def _replaced_error(self) -> ChangedError:
+    def _make_replaced_error(self) -> ChangedError:
         message = "another writer changed the dataset while this one wrote it in place"
         return ChangedError(message, path=self._destination.path)
 
@@ -401,7 +402,8 @@ def open_output(dest: Any, options: WriteOptions, is_sharded: bool) -> Opened:
     store, path = locate(dest, options.storage_options)
     is_auto = options.compression == "auto"
     compression = compression_by_suffix(path) if is_auto else options.compression
-    if (info := store.info(path)) and info.kind == "stream":
+    info = store.info(path)
+    if info and info.kind == "stream":
         _check_suits_a_stream(path, options, is_sharded)
         return Opened(path, ObjectOutput(open(path, "wb"), compression, is_ours=True))
 
@@ -414,7 +416,7 @@ def open_output(dest: Any, options: WriteOptions, is_sharded: bool) -> Opened:
         with destination.lock_to_append():
             destination.settle()
             version = destination.version()
-            found = _found_at(destination, options.storage_options, options.manifest)
+            found = _find_existing(destination, options.storage_options, options.manifest)
     else:
         destination.check_lock_is_free()
         found, version = None, destination.version()
@@ -433,7 +435,7 @@ def _check_suits_a_stream(path: str, options: WriteOptions, is_sharded: bool) ->
 
 
 def _follow_existing(layout: ShardLayout, existing: Existing, options: WriteOptions) -> None:
-    """An append keeps the sharding and the compression of the dataset that is there."""
+    """Make an append keep the sharding and the compression of the dataset that is there."""
     destination, layout.existing = layout.destination, existing
     last = existing.files[-1]
     asks_for_shards = layout.is_sharded  # by its options, or by a placeholder in its name
@@ -463,12 +465,12 @@ class Existing:
         """Check what is there, changing no record. Raises if its tail is cut or damaged."""
         with destination.lock_to_append():
             destination.settle()
-            found = _found_at(destination, storage_options, use_manifest)
+            found = _find_existing(destination, storage_options, use_manifest)
         return cls.of(found) if found else None
 
     @classmethod
     def of(cls, found: Found) -> Existing:
-        tallies = [_checked_tally(data, data is found.files[-1]) for data in found.files]
+        tallies = [_check_and_tally(data, data is found.files[-1]) for data in found.files]
         merged = merge_all(found.descriptions)
         merged.check("the files' manifests", "write the dataset again")
         return cls(found.files, tallies, merged)
@@ -478,7 +480,7 @@ class Existing:
         return sum(tally.records for tally in self.tallies)
 
     def as_staged(self, destination: Destination) -> list[Staged]:
-        """Its files as they stand, ready to be listed again."""
+        """Return its files as they stand, ready to be listed again."""
         staged = []
         for data, tally in zip(self.files, self.tallies, strict=True):
             name = destination.store.split(data.path)[1]
@@ -489,10 +491,11 @@ class Existing:
         return staged
 
 
-def _found_at(
+def _find_existing(
     destination: Destination, storage_options: StorageOptions, use_manifest: bool
 ) -> Found | None:
-    if not (old := destination.old_files()):
+    old = destination.old_files()
+    if not old:
         return None
     found = find(
         destination.path, ReadOptions(max_record_bytes=2**62), use_manifest, storage_options
@@ -505,7 +508,8 @@ def _check_is_one_dataset(destination: Destination, old: list[str], files: list[
     """Refuse where publishing would delete a file, or leave another manifest untrue."""
     manifest = destination.manifest_name
     names = {destination.store.split(data.path)[1] for data in files}
-    if strays := set(old) - names:
+    strays = set(old) - names
+    if strays:
         message = "it is named like the dataset's files, but is not one: move it, then append"
         raise UsageError(message, path=destination.path_of(min(strays)))
     if files[0].entry and destination.set_name.name in names and not destination.file(manifest):
@@ -513,9 +517,10 @@ def _check_is_one_dataset(destination: Destination, old: list[str], files: list[
         raise UsageError(message, path=destination.path)
 
 
-def _checked_tally(data: DataFile, is_last: bool) -> Tally:
-    """A manifest saves reading all but the tail. Without one, the whole file is read."""
-    if (listed := data.listed) and (data.can_seek or not is_last):
+def _check_and_tally(data: DataFile, is_last: bool) -> Tally:
+    """Check a file and return its tally. A manifest saves reading all but the tail."""
+    listed = data.listed
+    if listed and (data.can_seek or not is_last):
         if is_last and listed.marks:
             deque(data.blocks(Mark(*listed.marks[-1])), 0)
         return listed

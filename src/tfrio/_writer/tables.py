@@ -29,7 +29,7 @@ def _is_from(package: str, value: Any) -> bool:
 
 
 def is_arrow(data: Any) -> bool:
-    """Whether it is an Arrow table, record batch or stream of them, from pyarrow or elsewhere."""
+    """Return whether it is an Arrow table, record batch or stream, from pyarrow or elsewhere."""
     if not hasattr(data, "__arrow_c_stream__") or isinstance(data, Dataset) or is_huggingface(data):
         return False  # a Dataset's records are copied as they are, not converted
     has_columns = hasattr(data, "schema") or hasattr(data, "columns")
@@ -37,42 +37,39 @@ def is_arrow(data: Any) -> bool:
 
 
 def is_huggingface(data: Any) -> bool:
-    """Whether it is a `Dataset` or `IterableDataset` of the `datasets` package."""
+    """Return whether it is a `Dataset` or `IterableDataset` of the `datasets` package."""
     return _is_from("datasets", data) and hasattr(data, "features")
 
 
-def records_in(items: Sequence[Any]) -> int:
-    """How many records a list holds, where an Arrow batch counts for each of its rows."""
-    if items and is_arrow(items[0]):
+def count_listed(items: Sequence[Any]) -> int:
+    """Return how many records a list holds. An Arrow batch counts for each of its rows."""
+    if any(hasattr(cls, "__arrow_c_stream__") for cls in set(map(type, items))):
         return sum(item.num_rows if hasattr(item, "num_rows") else 1 for item in items)
     return len(items)
 
 
 def arrow_batches(data: Any) -> Iterator[Any]:
-    """An Arrow table or stream in parts of a few blocks. An empty one gives one, for its schema."""
+    """Yield a table or stream in parts of a few blocks. An empty one gives one, for its schema."""
     from tfrio._arrow import bytes_in, pa
 
     is_empty = True
-    is_whole = isinstance(data, pa.Table | pa.RecordBatch)
-    stream = (
-        data
-        if is_whole or isinstance(data, pa.RecordBatchReader)
-        else pa.RecordBatchReader.from_stream(data)
-    )
-    for table in [data] if is_whole else stream:
+    if not isinstance(data, pa.Table | pa.RecordBatch | pa.RecordBatchReader):
+        data = pa.RecordBatchReader.from_stream(data)
+    tables = data if isinstance(data, pa.RecordBatchReader) else [data]
+    for table in tables:
         rows = max(table.num_rows * _ARROW_BYTES // max(bytes_in(table), 1), 1)
         for start in range(0, table.num_rows, rows):
             is_empty = False
             yield table.slice(start, rows)
     if is_empty:
-        yield pa.Table.from_batches([], stream.schema)
+        yield pa.Table.from_batches([], data.schema)
 
 
 def add_table(job: Job, table: Any) -> None:
     """Add the rows of anything that `Writer.write_batch` takes: all of them, or none."""
     encoder = job.encoder
     try:
-        if not is_arrow(table):
+        if job.message or not is_arrow(table):
             job.add_columns(*as_columns(table, encoder.declared))
             return
         from tfrio._arrow import from_arrow, implied_schema, pa
@@ -88,7 +85,7 @@ def add_table(job: Job, table: Any) -> None:
 
 
 def is_table(data: Any) -> bool:
-    """Whether `as_columns` takes it. Anything else that is written is a series of examples."""
+    """Return whether `as_columns` takes it. Any other data is a series of examples."""
     if is_arrow(data):
         return hasattr(data, "num_rows")
     if isinstance(data, np.ndarray):
@@ -97,7 +94,7 @@ def is_table(data: Any) -> bool:
 
 
 def as_columns(table: Any, declared: Container[str]) -> tuple[GivenBatch, int]:
-    """Columns of one length, and that length. A lone scalar repeats down its column."""
+    """Return columns of one length, and that length. A lone scalar repeats down its column."""
     if not is_table(table):
         raise TypeError(f"expected a mapping from names to columns, not {type(table).__name__}")
     if isinstance(table, np.ndarray):
@@ -107,24 +104,27 @@ def as_columns(table: Any, declared: Container[str]) -> tuple[GivenBatch, int]:
 
         return from_arrow(table, {}), table.num_rows
     elif not isinstance(table, Mapping):
-        table = _frame_columns(table)
+        table = _split_frame(table)
 
-    given = flattened(pair for name, value in table.items() for pair in _own_columns(name, value))
+    given = flattened(
+        pair for name, value in table.items() for pair in _convert_column(name, value)
+    )
     columns = {name: _as_column(name, value, name in declared) for name, value in given.items()}
     lengths = {len(column): name for name, column in columns.items() if column is not None}
     if len(lengths) > 1:
         found = ", ".join(f"{name!r} has {length}" for length, name in lengths.items())
         raise SchemaError(f"the columns differ in their number of rows: {found}")
-    count = next(iter(lengths), int(bool(columns)))
-    filled = {n: _repeated(given[n], count) if c is None else c for n, c in columns.items()}
+    count_of_scalars = 1 if columns else 0
+    count = next(iter(lengths), count_of_scalars)
+    filled = {n: _repeat_scalar(given[n], count) if c is None else c for n, c in columns.items()}
     return filled, count
 
 
-def _own_columns(name: str, value: Any) -> Iterable[tuple[str, Any]]:
-    """A column from Arrow or pandas as our own. A struct or a dict of columns gives several."""
+def _convert_column(name: str, value: Any) -> Iterable[tuple[str, Any]]:
+    """Convert a column of Arrow or pandas. A struct or a dict of columns gives several."""
     if isinstance(value, Mapping):
         parts = flattened([(name, value)]).items()
-        return [pair for part, column in parts for pair in _own_columns(part, column)]
+        return [pair for part, column in parts for pair in _convert_column(part, column)]
     is_arrow_series = hasattr(getattr(value, "dtype", None), "pyarrow_dtype")
     if is_arrow_series or (hasattr(value, "null_count") and _is_from("pyarrow", value)):
         from tfrio._arrow import from_arrow, pa
@@ -133,18 +133,18 @@ def _own_columns(name: str, value: Any) -> Iterable[tuple[str, Any]]:
             pa.table({name: pa.array(value) if is_arrow_series else value}), {}
         ).items()
     if _is_from("pandas", value) and hasattr(value, "isna"):
-        return [(name, _series_column(value))]
+        return [(name, _convert_series(value))]
     return [(name, value)]
 
 
-def _repeated(value: Any, count: int) -> GivenColumn:
+def _repeat_scalar(value: Any, count: int) -> GivenColumn:
     if isinstance(value, np.number | np.bool_):
         return np.broadcast_to(value, count)
     return [value] * count
 
 
 def _as_column(name: str, value: Any, is_declared: bool) -> GivenColumn | None:
-    """The value as a column, or None if it is a scalar."""
+    """Return the value as a column, or None if it is a scalar."""
     if isinstance(value, (str, *BYTES_TYPES)) or is_pillow_image(value):
         return None
     if isinstance(value, Ragged):
@@ -159,7 +159,7 @@ def _as_column(name: str, value: Any, is_declared: bool) -> GivenColumn | None:
             raise
         return array if array.ndim else None
     if isinstance(value, Sequence):
-        return list(value) if is_declared else _with_floats_first(list(value))
+        return list(value) if is_declared else _promote_first_to_float(list(value))
     if hasattr(value, "__iter__"):
         raise SchemaError(
             f"a column is an array, a list or a Ragged, not a {type(value).__name__}", feature=name
@@ -167,20 +167,17 @@ def _as_column(name: str, value: Any, is_declared: bool) -> GivenColumn | None:
     return None
 
 
-def _with_floats_first(values: list[Any]) -> list[Any]:
+def _promote_first_to_float(values: list[Any]) -> list[Any]:
     """Make `[1, 2.5]` a column of floats. The field is inferred from the first value."""
     first = next((row for row, value in enumerate(values) if value is not None), 0)
-    if (
-        values
-        and type(values[first]) is int
-        and abs(values[first]) < 2**53
-        and float in map(type, values)
-    ):
+    if not values or type(values[first]) is not int:
+        return values
+    if abs(values[first]) < 2**53 and float in map(type, values):
         values[first] = float(values[first])
     return values
 
 
-def _frame_columns(frame: Any) -> dict[str, Any]:
+def _split_frame(frame: Any) -> dict[str, Any]:
     if any(name is not None for name in frame.index.names):  # a named index is data too
         frame = frame.reset_index()
     elif len(frame) and frame.index.inferred_type != "integer":
@@ -193,7 +190,7 @@ def _frame_columns(frame: Any) -> dict[str, Any]:
     return {name: series for name, (_, series) in zip(names, frame.items(), strict=True)}
 
 
-def _series_column(series: Any) -> Values | list[None]:
+def _convert_series(series: Any) -> Values | list[None]:
     """Return a pandas Series as an array that marks its missing rows, or as a list of None."""
     dtype = series.dtype
     values: Values
@@ -203,7 +200,7 @@ def _series_column(series: Any) -> Values | list[None]:
     if dtype.name == "category":
         if not len(dtype.categories):
             return [None] * len(series)
-        values = np.asanyarray(_series_column(dtype.categories)).take(
+        values = np.asanyarray(_convert_series(dtype.categories)).take(
             np.asarray(series.array.codes)
         )
     elif getattr(dtype, "tz", None):
@@ -222,7 +219,7 @@ def _series_column(series: Any) -> Values | list[None]:
 
 
 def as_payload(example: Any) -> bytes:
-    """The payload of a record that is given as bytes or as a protobuf message."""
+    """Return the payload of a record that is given as bytes or as a protobuf message."""
     if isinstance(example, BYTES_TYPES):
         return bytes(example)
     if not hasattr(example, "SerializeToString"):

@@ -136,7 +136,8 @@ weakref.finalize(Writer, int).detach()
 def warn_of_suffix(dest: Any) -> None:
     """Warn if the name of the destination suggests a format that only `convert` writes."""
     name = os.fsdecode(dest) if isinstance(dest, str | os.PathLike) else ""
-    if found := _OTHER_SUFFIXES.search(name):
+    found = _OTHER_SUFFIXES.search(name)
+    if found:
         warn(
             f"{name} is written as TFRecord, although its name ends in {found[0]}; "
             "tfrio.convert writes other formats"

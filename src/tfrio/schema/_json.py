@@ -78,7 +78,7 @@ def from_document(document: Any, *, ignore_unknown: bool = False) -> Schema:
 
 def _field_document(field: Field) -> dict[str, Any]:
     if isinstance(field, Message):
-        raise SchemaError(f"JSON cannot hold {field!r}: give it in the program, as schema=")
+        raise SchemaError(f"JSON cannot hold {field!r}, so no manifest does: give it to open()")
     document: dict[str, Any] = {"type": type(field).__name__.lower()}
     for name, value in vars(field).items():
         if value is not None and value is not False:

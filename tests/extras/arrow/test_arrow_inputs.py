@@ -207,3 +207,8 @@ def test_text_must_be_utf8_both_ways(path, column):
 def test_strings_beside_a_shape_that_names_features(path):
     tfrio.write(path, pa.table({"x": ["a"], "row": [[1, 2]]}), {"row": Array("int8", ("n",))})
     assert (values_of(path), values_of(path, "n")) == (["a"], [2])
+
+
+def test_a_list_may_start_with_an_example_and_go_on_with_a_batch(path):
+    tfrio.write(path, [{"x": 1}, pa.record_batch({"x": [2, 3]})], shards=2)
+    assert tfrio.read(path)["x"].tolist() == [1, 2, 3]

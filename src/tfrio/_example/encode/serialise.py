@@ -177,7 +177,7 @@ def serialise(stored: Stored) -> Frames:
     reject(record.sizes >= MAX_RECORD_BYTES, lambda i: too_large(int(record.sizes[i])))
     frames = Frames.allocate(record.sizes)
     record.store(frames.data, frames.payloads.starts)
-    return frames.seal()
+    return frames
 
 
 def too_large(size: int) -> LimitError:
