@@ -220,7 +220,8 @@ def column_of(spec: Any, lists: list[Lists]) -> Column:
 
 def _any_number(dtype: Any, dims: tuple[Any, ...], lists: Lists) -> Ragged:
     """Here a missing feature is an empty one."""
-    rows: Ragged = load(field(dtype, (None, *dims), optional=True), lists, {})
+    rows = load(field(dtype, (None, *dims), optional=True), lists, {})
+    assert isinstance(rows, Ragged)
     return rows if missing_rows(rows) is None else ragged_of_counts(rows.values, rows.lengths)
 
 
