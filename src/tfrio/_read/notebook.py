@@ -21,7 +21,8 @@ from tfrio._read.files import Root
 from tfrio._read.plan import Effort, Plan
 from tfrio._read.reader import Reader
 from tfrio._read.views import Range, Repeat, fetched_blocks
-from tfrio._survey.content import Look, look_of, look_of_payload
+from tfrio._survey.content import Look, look_of
+from tfrio._survey.nested import look_of_payload
 from tfrio._survey.pictures import Example, class_name, flat_values, picture_of, thumbnail
 from tfrio._warnings import printable
 from tfrio._wire.block import Block
@@ -158,12 +159,8 @@ def _render_table(
 
 def _render_payloads(blocks: list[Block]) -> str:
     payloads = [payload for block in blocks for payload in block.payloads.tolist()]
-    lines = [
-        _render_line(
-            "td", [str(number), _escape(_describe_bytes(payload, look_of_payload(payload)))]
-        )
-        for number, payload in enumerate(payloads)
-    ]
+    words = [_describe_bytes(payload, look_of_payload(payload)) for payload in payloads]
+    lines = [_render_line("td", [str(row), _escape(text)]) for row, text in enumerate(words)]
     return f"<table>{''.join(lines)}</table>"
 
 
