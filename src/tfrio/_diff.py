@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfrio._columns import Column, present_rows, rows_of, valid_rows
+from tfrio._columns import Column, insert_missing, present_rows, rows_of, valid_rows
 from tfrio._example.decode.schemaless import SchemalessDecoder
 from tfrio._example.feature_lists import TooSparse, key_of
 from tfrio._read.columns import may_select, select_names
@@ -114,7 +114,7 @@ class _Side:
 
     def decode(self, block: Block) -> dict[_Key, Column]:
         stored = SchemalessDecoder(None).decode(block.payloads)
-        columns = {
+        columns: dict[_Key, Column] = {
             _Key(feature.key, feature.is_steps, False): column
             for feature, column in stored.items()
             if feature not in self._described
@@ -175,8 +175,8 @@ class _Comparer:
             first, second = self._select(first), self._select(second)
         if is_opaque.any():
             key = _Key(PAYLOAD, True, True)
-            first[key] = np.where(is_opaque, one.payloads.objects(), None)
-            second[key] = np.where(is_opaque, other.payloads.objects(), None)
+            first[key] = insert_missing(one.payloads[is_opaque].objects(), ~is_opaque)
+            second[key] = insert_missing(other.payloads[is_opaque].objects(), ~is_opaque)
         self._tally(first, second, positions)
 
     def _select(self, columns: dict[_Key, Column]) -> dict[_Key, Column]:
@@ -238,8 +238,7 @@ def _compare_present(one: Column, other: Column) -> Flags:
     if not one.size:
         return np.zeros(count, np.bool_)
     is_equal = _are_equal_values(one.reshape(-1), other.reshape(-1))
-    differs: Flags = ~is_equal.reshape(count, -1).all(axis=1)
-    return differs
+    return np.asarray(~is_equal.reshape(count, -1).all(axis=1))
 
 
 def _holds_arrays(column: Column) -> bool:

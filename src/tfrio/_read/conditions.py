@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -167,7 +167,7 @@ def _find_scalars(name: str, column: Column) -> tuple[Flags, Values]:
     return has_value, np.asarray(present_rows(column)).reshape(-1)
 
 
-def _apply(comparison: Comparison, values: Values, other: object) -> Flags:
+def _apply(comparison: Comparison, values: Values, other: Any) -> Flags:
     return np.asarray(_OPERATORS[comparison.sign](values, other), np.bool_)
 
 

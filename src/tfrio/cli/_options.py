@@ -114,7 +114,8 @@ def _import_message(ctx: click.Context, flag: click.Parameter, text: str | None)
         raise click.BadParameter("write module:Class, as in tfrio.proto:Event")
     sys.path.append(os.getcwd())  # last, so that no file here hides an installed module
     try:
-        return tfrio.Message(reduce(getattr, name.split("."), import_module(module)))
+        cls: Any = reduce(getattr, name.split("."), import_module(module))
+        return tfrio.Message(cls)
     except (ImportError, AttributeError, TypeError, tfrio.SchemaError) as error:
         raise click.BadParameter(f"{text}: {error}") from None
     finally:

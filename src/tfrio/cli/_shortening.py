@@ -38,8 +38,10 @@ def shorten(value: Any) -> Any:
             return _take_first_items(value)
         case str() if len(value) > _ROOM:
             return f"{value[:_ROOM]}... {len(value) - _ROOM:,} more"
-        case np.datetime64() | np.timedelta64() | np.complexfloating() | np.longdouble():
+        case np.datetime64() | np.timedelta64() | np.complexfloating():
             return str(value)
+        case np.floating():
+            return shorten(float(value))
         case np.generic():
             return shorten(value.item())
         case float() if not math.isfinite(value):
