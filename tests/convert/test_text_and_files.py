@@ -6,9 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 import tfrio
 from tests.convert.samples import picture
+from tfrio.cli import main
 from tfrio.convert import convert
 from tfrio.proto import Event
 
@@ -137,5 +139,15 @@ def test_what_is_not_an_episode_is_refused(episode, cause):
 def test_messages_are_exported_in_their_json_mapping():
     schema = {"event": tfrio.Message(Event)}
     tfrio.write("a.tfrecord", [{"event": Event(step=n, wall_time=0.5)} for n in (1, 2)], schema)
-    convert("a.tfrecord", "a.jsonl", schema=schema, limit=1)
+    line = "convert a.tfrecord a.jsonl --message tfrio.proto:Event --limit 1"
+    assert CliRunner().invoke(main, line).exit_code == 0
     assert json.loads(Path("a.jsonl").read_text()) == {"step": "1", "wallTime": 0.5}
+
+
+def test_a_message_that_does_not_parse_can_be_skipped():
+    payloads = [Event(step=1).SerializeToString(), b"\xff", Event(step=2).SerializeToString()]
+    tfrio.write("a.tfrecord", payloads)
+    lost = []
+    convert("a.tfrecord", "a.jsonl", schema={"event": tfrio.Message(Event)}, on_error=lost.append)
+    assert Path("a.jsonl").read_text().splitlines() == ['{"step": "1"}', '{"step": "2"}']
+    assert len(lost) == 1

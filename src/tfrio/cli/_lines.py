@@ -9,7 +9,6 @@ from typing import Any
 import click
 
 import tfrio
-from tfrio._read.message_json import map_messages
 from tfrio.cli._options import (
     columns_option,
     message_option,
@@ -20,6 +19,7 @@ from tfrio.cli._options import (
 )
 from tfrio.cli._shortening import shorten
 from tfrio.cli._terminal import standard_output
+from tfrio.convert import jsonl_lines
 from tfrio.convert._command import dumps
 
 
@@ -39,7 +39,7 @@ def cat(**open_options: Any) -> None:
       tfrio cat train.tfrecord > train.jsonl
       tfrio cat train.tfrecord --columns label | sort | uniq -c
     """
-    _print(_make_lines(_open(**open_options)))
+    _print(jsonl_lines(_open(**open_options)))
 
 
 @click.command()
@@ -67,7 +67,7 @@ def head(records: int, **open_options: Any) -> None:
       tfrio head -n 1 train.tfrecord | jq
       tfrio head lists.tfrecord --message tfrio.proto:ExampleListWithContext
     """
-    examples = map(json.loads, _make_lines(_open(**open_options).take(records)))
+    examples = map(json.loads, jsonl_lines(_open(**open_options).take(records)))
     _print(dumps(shorten(example)) for example in examples)
 
 
@@ -77,14 +77,6 @@ def _open(message: tfrio.Message | None, **options: Any) -> tfrio.Dataset:
             raise click.UsageError("--message does not go with --schema, --columns or --where")
         options["schema"] = {"message": message}
     return open_where(**options)
-
-
-def _make_lines(dataset: tfrio.Dataset) -> Iterable[str]:
-    from tfrio.convert import jsonl_lines
-
-    if dataset._reader.decoding.is_message:
-        return map(dumps, map_messages(dataset._reader))
-    return jsonl_lines(dataset)
 
 
 def _print(lines: Iterable[str]) -> None:

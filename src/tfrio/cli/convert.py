@@ -19,6 +19,7 @@ from tfrio.cli._options import (
     as_source,
     columns_option,
     file_options,
+    message_option,
     overwrite_option,
     schema_option,
     skip_option,
@@ -141,6 +142,7 @@ class _GroupedCommand(click.Command):
 )
 @columns_option
 @schema_option
+@message_option
 @click.option("--float32", is_flag=True, help="Narrow float64 to TensorFlow's float lists.")
 @where_option
 @click.option(
@@ -204,7 +206,7 @@ class _GroupedCommand(click.Command):
 @click.option("--follow-links", is_flag=True, help="Read through links that leave SRC's folder.")
 @skip_option
 @file_options
-def convert(src: tuple[str, ...], dest: str, **options: Any) -> None:
+def convert(src: tuple[str, ...], dest: str, message: tfrio.Message | None, **options: Any) -> None:
     """Convert a dataset to TFRecord, or from it.
 
     Formats go by name. A folder holds images as class/file.jpg, and - is a pipe. TFRecord to
@@ -220,6 +222,10 @@ def convert(src: tuple[str, ...], dest: str, **options: Any) -> None:
       tfrio convert 'parts/*.gz' all.tfrecord --max-bytes 200MB
       tfrio cat a.tfrecord | tfrio convert --from jsonl - b.tfrecord
     """
+    if message is not None:
+        if options["schema"] or options["columns"] or options["where"]:
+            raise click.UsageError("--message does not go with --schema, --columns or --where")
+        options["schema"] = {"message": message}
     is_compressed = options["compression"] not in ("auto", "none")
     is_text = options["to_format"] in ("jsonl", "csv") and not is_compressed
     is_shown = dest == "-" and is_text  # a bar would get in the way of the text

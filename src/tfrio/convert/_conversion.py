@@ -29,7 +29,6 @@ from tfrio.convert._destinations import PLACEHOLDER, Destinations, display_name,
 from tfrio.convert._files import Dest, Input, is_folder, is_path
 from tfrio.convert._formats import TFRECORD, Format, Writes
 from tfrio.convert._links import list_named_paths
-from tfrio.convert._resizing import resize_records
 from tfrio.convert._scratch import Scratch, open_scratch
 from tfrio.convert._sources import (
     RecordSource,
@@ -298,6 +297,8 @@ class _Conversion:
             splits = {name: dataset.shuffle(self.seed) for name, dataset in splits.items()}
             splits = self.choice.keep_first(splits)
         if size:
+            from tfrio.convert._resizing import resize_records  # it loads protobuf
+
             splits = resize_records(splits, size, self.options, self.scratch)
         if self.shares:
             splits = divide(splits, self.shares, self.seed or 0, self.group, self.stratify)

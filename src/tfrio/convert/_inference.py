@@ -197,8 +197,11 @@ class ColumnSurvey:
             for size in found:
                 self._add_size(depth, size)
         self._add_rank(len(sizes))
-        kind = "text" if isinstance(column, Spans) else column.dtype.kind
-        self._add_sort(_SORTS[{"text": str, "b": bool}.get(kind, int)])
+        if isinstance(column, Spans):
+            self._add_sort(_SORTS[str])
+            return
+        kind = column.dtype.kind
+        self._add_sort(_SORTS[bool if kind == "b" else int])
         if kind == "i":
             self.numbers.add_ints(column.reshape(-1))
         elif kind == "f":

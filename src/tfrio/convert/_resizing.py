@@ -8,6 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from google.protobuf.message import DecodeError
+
 import tfrio
 from tfrio import Array, Bytes, Dataset, Error, FormatError, Image, SchemaError
 from tfrio._example.images import open_image
@@ -18,6 +20,7 @@ from tfrio.convert._images_reading import ENCODED, ImageFile, resize_image
 from tfrio.convert._scratch import Scratch
 from tfrio.convert._splits import Splits
 from tfrio.convert._table import ConvertOptions, Misuse, in_chunks, is_under
+from tfrio.proto import SequenceExample
 from tfrio.schema._fields import Schema, leaf_of, named_sizes, replace_leaf, stored_key
 
 _TASK_BYTES = 1 << 18  # small records go to a thread several at a time
@@ -104,12 +107,8 @@ class _Resizer:
 
     def _resize_record(self, number: int, payload: bytes) -> tuple[bytes | None, list[bool]]:
         """Return the new payload, or None to skip it, and whether each image lost its profile."""
-        from google.protobuf.message import DecodeError
-
-        from tfrio.proto import SequenceExample  # an Example is one with no feature lists
-
         try:
-            message = SequenceExample.FromString(payload)
+            message = SequenceExample.FromString(payload)  # an Example has no feature lists
             lists = {key: [feature] for key, feature in message.context.feature.items()}
             for key, steps in message.feature_lists.feature_list.items():
                 lists.setdefault(key, []).extend(steps.feature)

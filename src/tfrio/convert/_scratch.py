@@ -59,10 +59,13 @@ class Scratch:
             keeps_undescribed: Also keep the features that a partial schema does not name.
         """
         reader = view._reader
+        path = self.make_path()
+        if reader.decoding.is_message:  # no manifest holds such a field
+            tfrio.write(path, view, progress=self.progress)
+            return tfrio.open(path, view.schema)
         names = reader.decoding.columns if view.schema is None else list(view.schema)
         if not keeps_undescribed and reader.decoding.columns is None:
             view = Dataset(reader.with_decoding(reader.decoding.select(names)))
-        path = self.make_path()
         tfrio.write(path, view, progress=self.progress)
         saved = with_stored_parts(tfrio.open(path))._reader
         if keeps_undescribed:

@@ -6,16 +6,17 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import IO, Any
 
-from tfrio import Dataset, FormatError
+from tfrio import Dataset
 from tfrio._columns import dicts_of
 from tfrio._example.feature_lists import Wanted
 from tfrio._example.parse import parse
 from tfrio._read.auto import with_stored_parts
+from tfrio._read.message_json import map_messages
 from tfrio._row_errors import BadRows
 from tfrio._wire.block import Block
 from tfrio.convert._json_values import PAYLOAD, dumps, has_values, json_column, tagged_bytes
 from tfrio.convert._table import ROWS_AT_ONCE, ConvertOptions, warn_of_class_names
-from tfrio.schema._fields import undecoded
+from tfrio.schema._fields import find_message, undecoded
 
 
 def jsonl_lines(dataset: Dataset) -> Iterator[str]:
@@ -26,8 +27,12 @@ def jsonl_lines(dataset: Dataset) -> Iterator[str]:
     With a `Message` field, a record comes in protobuf's JSON mapping. Otherwise, records of some
     other message come as `{"$payload": {"$base64": ...}}`.
     """
-    if dataset._reader.decoding.is_message:
-        yield from _map_messages(dataset)
+    message = find_message(dataset.schema)
+    if message is not None and message[1].cls is None:
+        yield from (dumps({PAYLOAD: tagged_bytes(payload)}) for payload in dataset.records())
+        return
+    if message is not None:
+        yield from map(dumps, map_messages(dataset._reader))
         return
     reader = with_stored_parts(dataset._reader)
     schema, columns = reader.decoding.schema, reader.decoding.columns
@@ -53,25 +58,6 @@ def jsonl_lines(dataset: Dataset) -> Iterator[str]:
             ]
             for row in dicts_of(list(batch), values, stop - start):
                 yield dumps(row if schema else {n: v for n, v in row.items() if v is not None})
-
-
-def _map_messages(dataset: Dataset) -> Iterator[str]:
-    """Yield a line for each record of a dataset whose one field is a `Message`."""
-    from google.protobuf import json_format
-    from google.protobuf.message import DecodeError
-
-    for number, example in enumerate(dataset):
-        [message] = example.values()
-        if isinstance(message, bytes):
-            yield dumps({PAYLOAD: tagged_bytes(message)})
-            continue
-        try:
-            mapped = json_format.MessageToDict(
-                message, descriptor_pool=message.DESCRIPTOR.file.pool
-            )
-        except (json_format.Error, DecodeError, TypeError, ValueError) as error:
-            raise FormatError(f"it has no JSON form ({error!s:.200})", record=number) from None
-        yield dumps(mapped)
 
 
 def _is_example(block: Block) -> bool:
