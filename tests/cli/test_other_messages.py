@@ -56,7 +56,7 @@ def test_depth_and_work_are_bounded():
     for _ in range(2000):
         deep = field(3, deep)
     assert list(find_fields(deep))[-1] == ".".join("3" * 8)
-    assert head(b"\x28\x01" * 200_000)["$payload"].startswith("<binary")
+    assert head(b"\x28\x01" * 200_000)["$payload"].startswith("<unread")
 
 
 @given(st.binary(max_size=12))

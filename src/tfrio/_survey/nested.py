@@ -63,6 +63,8 @@ class Explorer:
         # The tag of field 1 is a line break, so a message that holds one string can pass for text.
         may_be_message = look.name == "binary" or (look.name == "text" and content[:1] == b"\n")
         found = self._split(memoryview(content)) if may_be_message else None
+        if may_be_message and not found and self.is_spent:
+            return Value(Look("unread"), content, {})
         if not found:
             return Value(look, content, {})
         if depth and found.keys() <= {1, 2} and _is_example(content):
