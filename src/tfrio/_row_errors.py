@@ -110,6 +110,3 @@ def import_extra(module: str, extra: str) -> ModuleType:
         raise ImportError(
             f"this needs {package}, from the extra tfrio[{extra}]: pip install {package}"
         ) from error
-
-
-blaming = map_bad_rows

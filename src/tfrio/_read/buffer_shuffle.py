@@ -62,20 +62,20 @@ class BufferShuffle(Shuffled):
     def _shuffle(self, run: Run) -> Iterator[Block]:
         key = key_of(self.seed, self.epoch, 2)
         incoming = self._read_incoming(run)
-        payloads, origins, rest = _fill(incoming, self.size)
+        payloads, origins, rest = fill_buffer(incoming, self.size)
         seen = 0
         for block in chain([rest] if rest else [], incoming):
             positions = np.arange(seen, seen + len(block), dtype=np.int64)
             slots = choices(key, positions, len(payloads))
             seen += len(block)
-            yield _exchange(payloads, origins, block, slots)
+            yield exchange(payloads, origins, block, slots)
         order = shuffled_range(key_of(self.seed, self.epoch, 3), len(payloads))
         for rows in np.array_split(order, sum(map(len, payloads)) // BLOCK_BYTES + 1):
             if len(rows):
                 yield Block.of(payloads[rows].tolist(), origins[:, rows])
 
 
-def _fill(blocks: Iterator[Block], size: int) -> tuple[Values, Ints, Block | None]:
+def fill_buffer(blocks: Iterator[Block], size: int) -> tuple[Values, Ints, Block | None]:
     """Return the first `size` payloads, their origins, and what is left of the last block."""
     payloads: list[bytes] = []
     origins = [np.zeros((3, 0), np.int64)]
@@ -90,7 +90,7 @@ def _fill(blocks: Iterator[Block], size: int) -> tuple[Values, Ints, Block | Non
     return object_array(payloads), np.concatenate(origins, axis=1), rest
 
 
-def _exchange(payloads: Values, origins: Ints, block: Block, slots: Ints) -> Block:
+def exchange(payloads: Values, origins: Ints, block: Block, slots: Ints) -> Block:
     """Put each record of the block in its slot of the buffer, and return those that come out.
 
     If two records of the block have the same slot, the later one replaces the earlier.

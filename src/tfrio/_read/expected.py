@@ -12,7 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tfrio._example.decode.decoder import DecodedColumns, naming
+from tfrio._example.decode.decoder import DecodedColumns, with_feature_name
 from tfrio._example.feature_lists import (
     NO_KIND,
     FeatureKey,
@@ -75,7 +75,7 @@ def _reject_new_feature(feature: FeatureKey, found: Lists | StepLists, count: in
     try:
         reject(is_present, lambda _: SchemaError("the schema does not have this feature"))
     except BadRows as bad:
-        raise naming(bad, feature.key) from None
+        raise with_feature_name(bad, feature.key) from None
 
 
 def _advise(bad: BadRows) -> BadRows:

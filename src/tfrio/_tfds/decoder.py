@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from tfrio._columns import Batch, Column, examples_of, insert_missing, with_values
-from tfrio._example.decode.decoder import DecodedColumns, SchemaDecoder, naming
+from tfrio._example.decode.decoder import DecodedColumns, SchemaDecoder, with_feature_name
 from tfrio._example.decode.schemaless import SchemalessDecoder
 from tfrio._example.decode.shapes import count_error, for_each, nested, stacked
 from tfrio._example.feature_lists import FeatureKey
@@ -63,7 +63,7 @@ class TfdsDecoder(SchemaDecoder):
             try:
                 column = assemble(feature, parts) if is_assembled(feature) else parts[feature.name]
             except BadRows as bad:
-                raise naming(bad, feature.name) from None
+                raise with_feature_name(bad, feature.name) from None
             if _has_unsized_frames(feature):
                 column = object_array([_clip(feature, frames) for frames in column])
             decoded[feature.name] = column

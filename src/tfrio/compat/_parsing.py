@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tfrio._columns import Column, ragged_of_offsets
-from tfrio._example.decode.decoder import load_steps, naming
+from tfrio._example.decode.decoder import load_steps, with_feature_name
 from tfrio._example.feature_lists import Lists, StepLists, Wanted
 from tfrio._example.parse import parse
 from tfrio._example.tensors import decode_tensor, encode_tensor
@@ -133,7 +133,7 @@ def _columns(context: Specs, lists: Specs, payloads: Spans) -> tuple[Results, Re
             steps = [stored.feature_lists.get(k) or StepLists.missing(stored.count) for k in own]
             feature_lists[name] = _steps_column(lists[name], steps)
     except BadRows as bad:
-        raise naming(bad, name) from None
+        raise with_feature_name(bad, name) from None
     return features, feature_lists
 
 

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from tfrio._read.buffer_shuffle import _exchange, _fill
+from tfrio._read.buffer_shuffle import exchange, fill_buffer
 from tfrio._wire.block import BLOCK_BYTES, Block
 from tfrio._wire.ranges import Ints
 
@@ -39,10 +39,10 @@ def shuffle_elements(items: Iterator[T], size: int, stream: np.random.Generator)
 def shuffle_blocks(
     blocks: Iterator[Block], size: int, stream: np.random.Generator
 ) -> Iterator[Block]:
-    payloads, origins, rest = _fill(blocks, size)
+    payloads, origins, rest = fill_buffer(blocks, size)
     last_order = stream.permutation(len(payloads))
     for block in chain([rest] if rest else [], blocks):
-        yield _exchange(payloads, origins, block, _draw_slots(stream, len(payloads), len(block)))
+        yield exchange(payloads, origins, block, _draw_slots(stream, len(payloads), len(block)))
     for rows in np.array_split(last_order, sum(map(len, payloads)) // BLOCK_BYTES + 1):
         if len(rows):
             yield Block.of(payloads[rows].tolist(), origins[:, rows])

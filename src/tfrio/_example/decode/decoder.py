@@ -162,7 +162,7 @@ class SchemaDecoder:
                     lists = stored.features.get(key) or _absent(stored, key, field, Lists)
                     columns[name] = load(leaf_of(field), lists, sizes, source)
         except BadRows as bad:
-            raise naming(bad, name) from None
+            raise with_feature_name(bad, name) from None
         return columns
 
     def _load_missing_row(self, name: str) -> Column:
@@ -187,7 +187,7 @@ class SchemaDecoder:
         pass
 
 
-def naming(bad: BadRows, feature: str) -> BadRows:
+def with_feature_name(bad: BadRows, feature: str) -> BadRows:
     """The same rows, with errors that name the feature."""
 
     def explain(i: int) -> Error:

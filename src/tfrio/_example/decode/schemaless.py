@@ -18,7 +18,7 @@ from tfrio._columns import (
     ragged_of_counts,
     with_values,
 )
-from tfrio._example.decode.decoder import naming
+from tfrio._example.decode.decoder import with_feature_name
 from tfrio._example.feature_lists import (
     BYTES,
     FLOAT,
@@ -253,7 +253,7 @@ def reject_other_kinds(feature_key: FeatureKey, kinds: Values, expected: int) ->
             ),
         )
     except BadRows as bad:
-        raise MixedKinds(bad.rows, naming(bad, feature_key.key).explain) from None
+        raise MixedKinds(bad.rows, with_feature_name(bad, feature_key.key).explain) from None
 
 
 def tight_shape(least: int, most: int) -> tuple[int | None, ...]:
