@@ -19,6 +19,11 @@ R = TypeVar("R")
 _END: Any = object()
 
 
+def has_gil() -> bool:
+    """Return whether only one thread runs Python at a time, as on all but free-threaded builds."""
+    return bool(getattr(sys, "_is_gil_enabled", lambda: True)())
+
+
 def default_threads() -> int:
     """One for each core that this process may use, up to 8."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
@@ -50,22 +55,6 @@ class Workers:
         done.set_result(job(*arguments))
         return done
 
-    def start(self, job: Callable[..., R], *arguments: Any) -> Future[R]:
-        """`submit` to an idle pool, and wait until the job has begun.
-
-        Without the wait, the caller may keep the GIL, and the job could not start its first read.
-        """
-        begun = threading.Lock()
-        begun.acquire()
-
-        def run() -> R:
-            begun.release()
-            return job(*arguments)
-
-        future = self.submit(run)
-        begun.acquire()
-        return future
-
     def close(self) -> None:
         """Drop the jobs that have not started. The threads end by themselves."""
         if self._is_finalizing():  # the threads have ended, and the pool's module may be gone
@@ -75,8 +64,8 @@ class Workers:
             self._pool.shutdown(wait=False, cancel_futures=True)
 
 
-def ahead(items: Generator[T, None, None]) -> Generator[T, None, None]:
-    """Make the next item on a thread while the caller works on this one.
+def ahead(items: Generator[T, None, None], depth: int) -> Generator[T, None, None]:
+    """Make up to `depth` items on a thread while the caller works on this one.
 
     The first item is made in the caller, so a short read starts no thread.
     """
@@ -85,9 +74,9 @@ def ahead(items: Generator[T, None, None]) -> Generator[T, None, None]:
         return
     yield item
     with closing(Workers(1)) as worker:
-        coming = worker.start(next, items, _END)
-        while (item := coming.result()) is not _END:
-            coming = worker.start(next, items, _END)
+        coming = deque(worker.submit(next, items, _END) for _ in range(depth))
+        while (item := coming.popleft().result()) is not _END:
+            coming.append(worker.submit(next, items, _END))
             yield item
 
 

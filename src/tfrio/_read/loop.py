@@ -22,7 +22,7 @@ from tfrio._read.plan import Plan, Run
 from tfrio._records.data_file import DataFile
 from tfrio._records.framer import Loss
 from tfrio._row_errors import BadRows
-from tfrio._threads import map_ahead
+from tfrio._threads import has_gil, map_ahead
 from tfrio._wire.block import MOST_BLOCK_BYTES, Block, regrouped, rows_in
 from tfrio._wire.delimited import count_features
 from tfrio._wire.framing import FRAME_BYTES
@@ -119,8 +119,8 @@ class DecodeLoop:
                 yield from self._accepted(piece)
 
     def _threads_for(self, sample: DecodedBlock) -> int:
-        """Threads pay only where the time goes in long calls that release the GIL."""
-        if self._decoder.expands:
+        """Under the GIL, threads pay only where the time goes in long calls that release it."""
+        if self._decoder.expands or self._run.threads == 1 or not has_gil():
             return self._run.threads
         columns, payloads = sample.columns.values(), sample.block.payloads
         size, entries = int(payloads.sizes.sum()), len(columns)
@@ -129,7 +129,7 @@ class DecodeLoop:
             entries = max(entries, count_features(payloads.data.data, start, end, _MOST_ENTRIES))
         has_many_entries = entries * len(payloads) * _DENSE_BYTES > size
         is_mostly_varints = sum(map(integer_bytes_in, columns)) > size
-        return min(self._run.threads, 2) if has_many_entries or is_mostly_varints else 1
+        return 2 if has_many_entries or is_mostly_varints else 1
 
     def _rows_for(self, row_bytes: float) -> int:
         """The most rows in a piece, if each takes `row_bytes` once it is decoded.
