@@ -6,7 +6,8 @@ from functools import partial
 import pytest
 
 import tfrio
-from tests.convert.detection import CAT, JPEG, boxes, convert_files, record, tree
+from tests.convert.detection import CAT, EDGES, JPEG, boxes, convert_files, record, tree
+from tests.convert.samples import picture
 from tfrio.convert import convert
 
 HEADER = "filename,width,height,class,xmin,ymin,xmax,ymax\n"
@@ -122,3 +123,52 @@ def test_without_the_format_it_is_a_table_and_says_so(tmp_path):
     with pytest.warns(UserWarning, match='from_format="boxes"'):
         convert(tmp_path / "_annotations.csv", tmp_path / "a.record")
     assert len(tfrio.open(tmp_path / "a.record")) == 2
+
+
+def read_back(path):
+    back = path.parent.parent / f"{path.stem}-back.record"
+    convert(path, back, from_format="boxes", overwrite=True)
+    return boxes(back)
+
+
+def list_contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_a_csv_destination_gets_its_images_beside_it(tmp_path):
+    empty = {"image/encoded": JPEG, "image/filename": "b.jpg"}
+    tfrio.write(tmp_path / "a.record", [record(label=[7]), empty | dict.fromkeys(EDGES, ())])
+    out = tree(tmp_path / "out", {"notes.txt": "mine", "a.jpg": JPEG})
+    written = convert(tmp_path / "a.record", out / "labels.csv", to_format="boxes")
+    assert written == {str(out / "labels.csv"): 2}
+    expected = {"notes.txt", "a.jpg", "b.jpg", "labels.csv", "label_map.pbtxt"}
+    assert list_contents(out).keys() == expected
+    assert read_back(out / "labels.csv") == {"a.jpg": [("cat", 7, *CAT[2:])], "b.jpg": []}
+
+
+def test_a_csv_destination_replaces_only_its_own_images_and_only_if_asked(tmp_path):
+    other = picture("JPEG", (80, 40))
+    tfrio.write(tmp_path / "a.record", [record()])
+    tfrio.write(tmp_path / "b.record", [record() | {"image/encoded": other}])
+    out = tmp_path / "out"
+    convert(tmp_path / "a.record", out / "a.csv", to_format="boxes")
+    before = list_contents(out)
+    with pytest.raises(FileExistsError, match=r"a\.csv"):
+        convert(tmp_path / "b.record", out / "a.csv", to_format="boxes")
+    with pytest.raises(tfrio.Error, match=r"a\.jpg.*new folder"):
+        convert(tmp_path / "b.record", out / "b.csv", to_format="boxes", overwrite=True)
+    assert list_contents(out) == before
+    convert(tmp_path / "b.record", out / "a.csv", to_format="boxes", overwrite=True)
+    assert list_contents(out).keys() == before.keys()
+    assert (out / "a.jpg").read_bytes() == other
+
+
+@pytest.mark.filterwarnings("ignore:renamed", "ignore:passed over")
+def test_splits_in_one_folder_do_not_share_images(tmp_path):
+    other = picture("JPEG", (80, 40))
+    tfrio.write(tmp_path / "a.record", [record(), record() | {"image/encoded": other}])
+    shares = {"train": 0.5, "test": 0.5}
+    convert(tmp_path / "a.record", tmp_path / "out/{split}.csv", to_format="boxes", split=shares)
+    assert read_back(tmp_path / "out/train.csv") == {"a.jpg": [CAT]}
+    assert read_back(tmp_path / "out/test.csv") == {"a-0.jpg": [CAT]}
+    assert (tmp_path / "out/a-0.jpg").read_bytes() == other

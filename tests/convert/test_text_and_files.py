@@ -1,6 +1,7 @@
 """Lines of text, folders of any files, the frames of videos, and RLDS."""
 
 import gzip
+import io
 import json
 from pathlib import Path
 
@@ -150,4 +151,19 @@ def test_a_message_that_does_not_parse_can_be_skipped():
     lost = []
     convert("a.tfrecord", "a.jsonl", schema={"event": tfrio.Message(Event)}, on_error=lost.append)
     assert Path("a.jsonl").read_text().splitlines() == ['{"step": "1"}', '{"step": "2"}']
+    assert len(lost) == 1
+
+
+@pytest.mark.parametrize("options", [{}, {"shuffle": 0, "shards": 2}, {"split": {"all": 1}}])
+@pytest.mark.parametrize("is_pipe", [False, True])
+def test_skipping_damage_keeps_records_that_are_not_examples(options, is_pipe):
+    payloads = [Event(step=n, wall_time=0.5).SerializeToString() for n in (1, 2, 3)]
+    tfrio.write("a.tfrecord", payloads, manifest=False)
+    content = bytearray(Path("a.tfrecord").read_bytes())
+    content[13] ^= 1
+    Path("a.tfrecord").write_bytes(content)
+    lost = []
+    source = io.BytesIO(content) if is_pipe else "a.tfrecord"
+    [written] = convert(source, "b.tfrecord", on_error=lost.append, **options)
+    assert sorted(tfrio.open(written).records()) == payloads[1:]
     assert len(lost) == 1

@@ -3,9 +3,10 @@
     filename,width,height,class,xmin,ymin,xmax,ymax
     a.jpg,640,480,cat,10,20,110,220
 
-A source is such a file, or a folder with one for each split. It is written as Roboflow does, as
-`_annotations.csv` among the images. There an image with no boxes has no row, because the usual
-`generate_tfrecord.py` fails on empty cells. A label map beside the file keeps the class ids.
+A source is such a file, or a folder with one for each split. It is written among the images, and
+a label map beside it keeps the class ids. In a folder it is called `_annotations.csv`, as Roboflow
+does. There an image with no boxes has no row, because the usual `generate_tfrecord.py` fails on
+empty cells. Under any other name such an image needs a row, since the folder may be shared.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ import csv
 import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -164,9 +165,7 @@ def _read_texts(
 
     def decode(cell: bytes) -> str:
         text = cell.decode().strip()
-        if text.startswith("'") and _NEEDS_APOSTROPHE.match(text):
-            return text[1:]
-        return "" if text in options.missing else text
+        return "" if text in options.missing else _remove_guard(text)
 
     for rows in file.rows():
         first, second = (map(decode, rows.column(place).tolist()) for place in places)
@@ -296,15 +295,33 @@ def write(
     splits: Mapping[str | None, Dataset], folder: str, options: ConvertOptions
 ) -> dict[str | None, int]:
     export = Export(splits, folder, options, _LAYOUT)
-    for split in export.splits.values():
-        path = os.path.join(split.folder, _ANNOTATIONS)
+    for name, split in export.splits.items():
+        path = options.split_files.get(name, os.path.join(split.folder, _ANNOTATIONS))
+        lists_all = os.path.basename(path) != _ANNOTATIONS
         with open(path, "x", encoding="utf-8", newline="") as file:
             writer = csv.writer(file)
             writer.writerow(COLUMNS)
             for image in export.read_images(split):
-                writer.writerows(_format_rows(image, export.tally))
-        put(split.folder, FILE_NAME, format_label_map(export.classes))
+                if image.boxes or lists_all:
+                    writer.writerows(_format_rows(image, export.tally))
+    for place in {split.folder for split in export.splits.values()}:
+        put(place, FILE_NAME, format_label_map(export.classes))
     return export.finish()
+
+
+def list_named_images(path: str) -> set[str]:
+    """Return the images that an earlier export to this file has put beside it."""
+    if not os.path.isfile(path):
+        return set()
+    with open(path, encoding="utf-8", errors="replace", newline="") as file, suppress(csv.Error):
+        names = {_remove_guard(row[0]) for row in csv.reader(file) if row}
+        return set(filter(is_image_name, names))
+    return set()
+
+
+def _remove_guard(text: str) -> str:
+    """Return a cell without the apostrophe that keeps a spreadsheet from running it."""
+    return text[1:] if text.startswith("'") and _NEEDS_APOSTROPHE.match(text) else text
 
 
 def belongs(path: str) -> bool:
@@ -320,6 +337,8 @@ def _format_rows(image: Labelled, tally: Tally) -> Iterator[list[object]]:
         tally.add(message, image.file_name)
         return f"'{text}"
 
+    if not image.boxes:
+        yield [guard(image.file_name), image.width, image.height, "", "", "", "", ""]
     for box in image.boxes:
         # The records hold float32, so further digits would be rounding noise.
         edges = [f"{round(edge, 3):.12g}" for edge in image.scale_to_pixels(box)]

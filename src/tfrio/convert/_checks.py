@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import os
-
 from tfrio._hints import hinted
 from tfrio._limits import MAX_IMAGE_PIXELS
 from tfrio._row_errors import whole_number
 from tfrio._storage import locate
 from tfrio.convert._files import Dest, is_path
-from tfrio.convert._formats import FORMATS, TFRECORD, Format, load
+from tfrio.convert._formats import FORMATS, TFRECORD, Format, Writes, is_table, load
 from tfrio.convert._table import ConvertOptions, Misuse
 
 _MAX_JPEG_SIDE = 65500
@@ -88,7 +86,7 @@ def _check_destination(dest: Dest, target: Format, options: ConvertOptions) -> N
     is_local = is_path(dest) and locate(dest, options.storage_options)[0].is_local
     if target.writes_folder and not is_local:
         raise Misuse(f"the format {target.name} is written to a local folder")
-    if target.name == "boxes" and is_path(dest) and os.fspath(dest).lower().endswith(".csv"):
-        cause = "the format boxes is a folder with the images and _annotations.csv"
-        raise Misuse(f"{cause}, so give a folder as the destination")
+    is_other_table = is_table(dest, None) and target.writes is not Writes.FILES_AMONG_IMAGES
+    if target.name == "boxes" and is_other_table:
+        raise Misuse("the format boxes is written to a .csv file or to a folder")
     load(target.writer)  # its extra may be missing

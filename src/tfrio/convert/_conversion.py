@@ -243,6 +243,8 @@ class _Conversion:
     def from_records(self, source: RecordSource, schema: SchemaLike) -> dict[str, int]:
         opened = self._open_splits(source)
         splits = {name: with_stored_parts(dataset) for name, dataset in opened.items()}
+        if not is_auto(schema):
+            splits = {name: self._skip_damage_only(dataset) for name, dataset in splits.items()}
         if None in splits and self._looks_for_splits and may_have_split_feature(splits[None]):
             splits = self._separate_by_feature(splits[None])
         destinations = self._plan(splits)
@@ -303,7 +305,7 @@ class _Conversion:
         if self.shares:
             splits = divide(splits, self.shares, self.seed or 0, self.group, self.stratify)
         splits = {name: self._keep_columns(dataset) for name, dataset in splits.items()}
-        if has_own_splits and self.target.writes is Writes.FOLDERS:
+        if has_own_splits and self.target.writes in (Writes.FOLDERS, Writes.FILES_AMONG_IMAGES):
             splits = {name: drop_split_feature(dataset) for name, dataset in splits.items()}
         return splits
 
@@ -397,6 +399,22 @@ class _Conversion:
         names = name_splits(own, self.shares)
         beside = beside if self.target is TFRECORD else None
         return Destinations(self.dest, names, self.target, self.options, beside)
+
+    def _skip_damage_only(self, dataset: Dataset) -> Dataset:
+        """Return all intact records, of any message, if the conversion reads no feature."""
+        reader = dataset._reader
+        if not reader.skips or self.target is not TFRECORD:
+            return dataset
+        is_decoded = dataset.schema is not None or reader.decoding.columns is not None
+        is_chosen = self.choice.reads_values or self.group or self.stratify
+        if is_decoded or is_chosen or self.options.resize:
+            return dataset
+        intact = self.scratch.copy_payloads(dataset, keeps_any=True)
+        if self._looks_for_splits:
+            first = next(iter(Dataset(intact._reader.without_reports()).take(1)), {})
+            if SPLIT_FEATURE in first:
+                return intact
+        return Dataset(replace(intact._reader, on_error="raise"))
 
     def _prepare(self, dataset: Dataset, infers: bool) -> Dataset:
         """Return records that can be read as often, and in whatever order, as is needed."""

@@ -24,6 +24,7 @@ from tfrio._warnings import warn
 from tfrio.convert._files import Dest, asks_for_gzip, fill_file, is_folder, is_path
 from tfrio.convert._formats import TFRECORD, Format, Writes, load
 from tfrio.convert._publishing import (
+    LooseFiles,
     NumberedFiles,
     Output,
     Plan,
@@ -86,13 +87,18 @@ class Destinations:
             store, folder = locate(display_name(dest))
             self._shared = [Output(store, store.join(folder, n)) for n in format.shared_files]
         self._beside = _place_side_files(beside or {}, list(self._outputs.values()), options)
-        outputs = [*self._outputs.values(), *self._shared, *self._beside]
+        self._images: dict[str, LooseFiles] = {}  # by folder
+        if format.writes is Writes.FILES_AMONG_IMAGES:
+            self._images = _place_images(list(self._outputs.values()))
+        outputs = [*self._outputs.values(), *self._shared, *self._beside, *self._images.values()]
         self._plan = Plan(outputs, options.overwrite)
 
     def write(self, splits: Splits) -> dict[str, int]:
         """Write and publish the splits. Returns the number of records at each destination."""
         with self._publishing():
-            if self._format.writes_folder:
+            if self._images:
+                counts = self._write_among_images(splits)
+            elif self._format.writes_folder:
                 counts = self._write_folders(splits)
             else:
                 counts = {name: self._write_split(name, splits[name]) for name in splits}
@@ -151,11 +157,27 @@ class Destinations:
         fill_file(self._staged(name), fill, is_gzipped, options.storage_options, shown)
         return progress.records
 
+    def _with_progress(self, splits: Splits) -> Splits:
+        shows = self._options.progress
+        return {name: with_progress(splits[name], Progress(shows)) for name in splits}
+
+    def _write_among_images(self, splits: Splits) -> Counts:
+        """Have the writer fill each split's file, and stage the images that go beside it."""
+        outputs = {name: self._outputs[self._dests[name]] for name in splits}
+        images = {name: self._images[output.folder] for name, output in outputs.items()}
+        options = replace(
+            self._options,
+            split_files={name: outputs[name].staged for name in splits},
+            split_folders={name: os.path.dirname(images[name].staged) for name in splits},
+        )
+        counts = dict(load(self._format.writer)(self._with_progress(splits), "", options))
+        for files in self._images.values():
+            files.drop_unchanged()
+        return counts
+
     def _write_folders(self, splits: Splits) -> Counts:
         """Have the writer fill a hidden copy of the folders' layout, and then stage each folder."""
-        splits = {
-            name: with_progress(splits[name], Progress(self._options.progress)) for name in splits
-        }
+        splits = self._with_progress(splits)
         first = next(iter(self._outputs.values()))
         paths = {name: locate(display_name(dest))[1] for name, dest in self._dests.items()}
         top = self._find_top_folder()
@@ -217,7 +239,7 @@ def _choose_dest(dest: Dest, split: str | None, format: Format) -> Dest:
             cause = f"the destination holds {PLACEHOLDER}, but the source has no splits"
             raise Misuse(hinted(cause, "give {} as well", "split="))
         return _choose_dest(path.replace(PLACEHOLDER, split), None, format)
-    if format.writes_folder:
+    if format.writes_folder and format.writes is not Writes.FILES_AMONG_IMAGES:
         if split is None or format.writes is Writes.FOLDER_OF_SPLITS:
             return path
         return os.path.join(path, split)
@@ -233,6 +255,8 @@ def _make_output(dest: Dest, format: Format, options: ConvertOptions) -> Output 
     if not is_path(dest):
         return None
     store, path = locate(dest, options.storage_options)
+    if format.writes is Writes.FILES_AMONG_IMAGES:
+        return Output(store, path)
     if format.writes_folder:
         return WholeFolder(store, path, format.name, load(format.belongs))
     info = store.info(path)
@@ -247,6 +271,21 @@ def _make_output(dest: Dest, format: Format, options: ConvertOptions) -> Output 
     if format.writes is Writes.FILES and is_sharded:
         return NumberedFiles(store, store.join(folder, _name_shards(name)))
     return Output(store, path)
+
+
+def _place_images(files: Sequence[Output]) -> dict[str, LooseFiles]:
+    """Return the images' output in each folder. It may replace those that the old files name."""
+    from tfrio.convert._box_csv import list_named_images  # these load protobuf
+    from tfrio.convert._label_map import FILE_NAME
+
+    named: dict[str, set[str]] = {}
+    for file in files:
+        named.setdefault(file.folder, set()).update(list_named_images(file.path))
+    store = files[0].store
+    return {
+        folder: LooseFiles(store, store.join(folder, FILE_NAME), names)
+        for folder, names in named.items()
+    }
 
 
 def _name_shards(name: str) -> str:

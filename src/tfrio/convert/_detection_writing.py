@@ -33,7 +33,7 @@ from tfrio.convert._boxes import (
 )
 from tfrio.convert._class_ids import Numbering, merge_classes, renumber
 from tfrio.convert._files import Input
-from tfrio.convert._folders import as_text, put
+from tfrio.convert._folders import DistinctNames, as_text, put
 from tfrio.convert._image_finder import ImageFinder
 from tfrio.convert._images_reading import ENCODED, FILENAME, HEIGHT, WIDTH, ImageFile, with_images
 from tfrio.convert._images_writing import Exported, ImageExport
@@ -118,6 +118,7 @@ class Export:
         self._options, self._layout = options, layout
         self._writes_masks = options.masks and MASK in layout.kept
         self._seen: set[tuple[int | None, str]] = set()
+        self._file_names: dict[str, DistinctNames] = {}  # by folder
         label_map = read_given_label_map(options)
         self._finder = None
         if options.images is not None:
@@ -177,6 +178,7 @@ class Export:
 
     def _write_images(self, dataset: Dataset, folder: str) -> WrittenSplit:
         images = _BoxedImages(dataset, self._options, self._finder)
+        images.names = self._file_names.setdefault(folder, images.names)
         if images.key and not images.schema.keys() >= set(EDGES):
             raise SchemaError(f"the records have no boxes, which are {', '.join(EDGES)}")
         os.makedirs(os.path.join(folder, self._layout.images), exist_ok=True)

@@ -13,7 +13,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from importlib import import_module
 from typing import Any
@@ -39,6 +39,9 @@ class Writes(Enum):
     FOLDER_OF_SPLITS = auto()
     """`write({name: dataset}, folder, options) -> {name: int}` puts all splits in one empty, hidden
     local folder."""
+    FILES_AMONG_IMAGES = auto()
+    """As for `FOLDERS`, but each split also has a file at `options.split_files`, and splits may
+    share a folder. What is in that folder is published beside the file."""
 
 
 @dataclass(frozen=True)
@@ -92,7 +95,7 @@ class Format:
 
     @property
     def writes_folder(self) -> bool:
-        return self.writes in (Writes.FOLDERS, Writes.FOLDER_OF_SPLITS)
+        return self.writes not in (Writes.FILE, Writes.FILES)
 
 
 _SHARDS = ("shards", "max_records", "max_bytes")
@@ -291,6 +294,8 @@ def _refuse_archive(path: str) -> None:
 
 def dest_format(dest: Any, asked: str | None, may_be_images: bool) -> Format:
     """The format that was asked for, or else the one that the destination's name gives."""
+    if asked == "boxes" and is_path(dest) and os.fspath(dest).lower().endswith(".csv"):
+        return replace(FORMATS["boxes"], writes=Writes.FILES_AMONG_IMAGES)
     if asked:
         return _asked_for(asked, WRITABLE, "to_format=")
     if is_folder(dest):

@@ -175,6 +175,7 @@ class ImageExport:
     Attributes:
         key: The feature that holds the images.
         count: The images so far.
+        names: The file names given out. Exports that fill one folder share them.
     """
 
     def __init__(self, dataset: Dataset, options: ConvertOptions) -> None:
@@ -188,7 +189,7 @@ class ImageExport:
             cause = "no feature holds images" + other_formats_in(first[0])
             raise SchemaError(hinted(cause, advice, "image=", "schema="))
         self._name_key = next((key for key in _NAME_KEYS if key in self.schema), "")
-        self._names = DistinctNames()
+        self.names = DistinctNames()
         self.count = self._imageless = self._renamed = 0
 
     def __iter__(self) -> Iterator[Exported]:
@@ -222,7 +223,7 @@ class ImageExport:
         prefix = f"{place}/" if place else ""
         if record.frame is not None:
             stem, own = f"{stem}_{record.frame:05d}", None
-        stem = self._names.claim(prefix + stem, record.number, "" if by_stem else suffix)
+        stem = self.names.claim(prefix + stem, record.number, "" if by_stem else suffix)
         self._renamed += own is not None and prefix + own not in (stem, stem + suffix)
         return stem + suffix
 

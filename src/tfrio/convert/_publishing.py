@@ -16,9 +16,10 @@ conversion with `overwrite` removes. One file or one set of records alone needs 
 from __future__ import annotations
 
 import errno
+import filecmp
 import os
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
 from tfrio._hints import hinted
@@ -211,6 +212,41 @@ class WholeFolder(Output):
         if os.path.isdir(target):  # an empty one, or what an earlier attempt has put aside
             shutil.rmtree(target)
         os.rename(path, target)
+
+
+class LooseFiles(Output):
+    """Files that go among others in a local folder. Their names are known once they are staged.
+
+    Args:
+        path: One of the files, which gives the output its hidden names.
+        replaceable: The names that `overwrite` may replace. Any other file may be part of another
+            dataset, or the user's own.
+    """
+
+    is_atomic = False
+
+    def __init__(self, store: Store, path: str, replaceable: Collection[str]) -> None:
+        super().__init__(store, path)
+        self._replaceable = {self.name, *replaceable}
+
+    def drop_unchanged(self) -> None:
+        """Unstage the files that the folder already has, byte for byte."""
+        for name in self.list_old():
+            staged = os.path.join(self._hidden, name)
+            with suppress(FileNotFoundError):  # a broken link
+                if filecmp.cmp(staged, self.path_of(name), shallow=False):
+                    os.remove(staged)
+
+    def list_old(self) -> list[str]:
+        staged = sorted(os.listdir(self._hidden)) if self._hidden else []
+        return [name for name in staged if os.path.lexists(self.path_of(name))]
+
+    def check(self, overwrite: bool) -> None:
+        for name in self.list_old():
+            if name not in self._replaceable or os.path.isdir(self.path_of(name)):
+                cause = "a different file of this name has to go here; write to a new folder"
+                raise UsageError(cause, path=self.path_of(name))
+        super().check(overwrite)
 
 
 def is_clutter(name: str) -> bool:

@@ -45,10 +45,16 @@ class Scratch:
             return self.copy_payloads(dataset)
         return dataset
 
-    def copy_payloads(self, dataset: Dataset) -> Dataset:
-        """Return a dataset that decodes as this one does, over a copy of its intact payloads."""
+    def copy_payloads(self, dataset: Dataset, keeps_any: bool = False) -> Dataset:
+        """Return a dataset that decodes as this one does, over a copy of its intact payloads.
+
+        Args:
+            keeps_any: When damage is skipped, keep the payloads that are not Examples too.
+        """
         path = self.make_path()
-        tfrio.write(path, with_schema(dataset, None), progress=self.progress)
+        is_raw = keeps_any or dataset._reader.decoding.is_message
+        schema = {"payload": tfrio.Message()} if is_raw else None
+        tfrio.write(path, with_schema(dataset, schema), progress=self.progress)
         plan = tfrio.open(path)._reader.plan
         return Dataset(replace(dataset._reader, plan=plan, missing=()))
 

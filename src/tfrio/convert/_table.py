@@ -43,6 +43,7 @@ class ConvertOptions:
         scratch: A folder for temporary files, which is removed when the conversion ends.
         split_folders: For `Writes.FOLDERS`, each split's folder as a path from the writer's, such
             as "train". It exists and is empty. It is "" for data that is not split.
+        split_files: For `Writes.FILES_AMONG_IMAGES`, the hidden path of each split's file.
         has_shared_folder: For `Writes.FOLDERS`, whether to write the format's `shared_files`.
         dest: For `Writes.FOLDER_OF_SPLITS`, the path that the folder will have.
     """
@@ -80,6 +81,7 @@ class ConvertOptions:
     named_paths: Sequence[str] = ()
     scratch: str | None = None
     split_folders: Mapping[str | None, str] = field(default_factory=dict)
+    split_files: Mapping[str | None, str] = field(default_factory=dict)
     has_shared_folder: bool = False
     dest: str = ""
 
