@@ -2,6 +2,10 @@
 
 fsspec supplies the session and its options. The requests are made here, since fsspec takes any
 failure for a missing file, does not check that a range was honoured, and cannot resume a download.
+
+A dropped download resumes if the server gave an ETag or a date. It fails after three retries that
+bring nothing, and a Retry-After header is obeyed for up to five minutes. A URL's query string is
+also sent for its manifest and its index.
 """
 
 from __future__ import annotations

@@ -49,6 +49,11 @@ def transform(
     Features that `fn` returns unchanged, or never sees, keep their stored bytes. If `fn` raises or
     a worker dies, the error is raised here and nothing appears at `dest`.
 
+    A changed column keeps its field if its values still fit, and an image stays an image at any
+    size. If a returned dict drops or reorders rows, a label keeps its class names only if each of
+    its values is still beside the same values of another unchanged column. If the source has no
+    schema, every column is a `Ragged`, and the output gets the tightest schema that fits.
+
     Args:
         source: Anything that `open` takes, or a `Dataset`. What a view leaves out is not written.
         dest: A path, URL or binary file object, as for `Writer`. It may be the source.

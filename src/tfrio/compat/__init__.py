@@ -3,7 +3,41 @@
     import tfrio.compat as tf
 
 TensorFlow 1's spellings work too. `app`, `flags` and `logging` need the `compat` extra.
-docs/from-tensorflow.md lists the names and the differences.
+docs/from-tensorflow.md gives the main differences from TensorFlow. These are the others.
+
+Seeds:
+    Two datasets of one length, shuffled with one seed and buffer size, get one order. A seeded
+    `map` makes the same draws on each iteration, and new ones in each pass of a later `repeat`.
+    After `tf.random.set_seed`, every `map` counts as seeded. Forked workers do not repeat one
+    another, unless the operation has a `seed` or each worker sets the same global seed itself.
+    So pass `seed=` to a `shuffle` that workers divide with `shard`.
+
+Values:
+    A float that does not fit an 8-bit or 16-bit integer is cast to the nearest value that does,
+    which TensorFlow leaves undefined. `saturate=True` also holds for 64-bit integers. Recoloured
+    bytes may differ by one level, and `decode_and_crop_jpeg` may differ at the window's edge.
+    Encoded images are Pillow's bytes.
+
+Reading:
+    Stray bytes at the end of a file, or a cut gzip trailer, are a `DataLossError`. Reading goes on
+    past an empty gzip member, and through several zlib streams. Unusual Examples are read as the
+    protobuf library reads them. A payload that is another message, and `RaggedFeature` partitions
+    that do not fit, are an `InvalidArgumentError`. `TFRecordDataset` also takes a pattern, a folder
+    or the wrong `compression_type`. Errors name the file, record and feature.
+
+Running:
+    A `map` function is called for each element, in order, where TensorFlow traces it once. Its
+    unparsed record passes `tf.is_tensor`, but is not a `tf.Tensor`. `tf.autograph`, `tf.device` and
+    `tf.data.Options` do nothing. The writer writes in place, ignores zlib's settings, and deletes
+    a tfrio manifest of the file that it replaces.
+
+Refused, with advice:
+    Values that TensorFlow would wrap or truncate; NaN in `argmax`, `argmin` and sorting; lists as
+    indices; `batch_dims`; most operations on sparse and ragged tensors, and some on complex
+    numbers; patterns that Python's `re` cannot match as RE2 does; animations, 16-bit colour PNG and
+    some BMPs; a JPEG's `ratio` and `fancy_upscaling=False`; a bare 1, 2, 3, 7 or 9 as a default in
+    `CsvDataset`; `ignore_errors` across `zip`, `enumerate`, `skip` or `shard`; and a cache that
+    TensorFlow left.
 """
 
 # ruff: noqa: F401

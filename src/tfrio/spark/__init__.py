@@ -34,6 +34,14 @@ def register(spark: SparkSession) -> None:
         both    schema          tfrio fields: `tfrio.schema.to_json` text, or its file's path.
                                 For reading, also "auto".
                 storageOptions  A JSON object for fsspec.
+
+    uint8, uint16, uint32 and uint64 are read as smallint, int, bigint and decimal(20,0), and
+    float16 as float. Times are timestamps in UTC, or timestamp_ntz if their field has
+    `wall_clock=True`. An array of arrays is written as a feature list, and a struct's parts as the
+    features `a/b`.
+
+    A column from folders such as `day=1/` is bigint if every value is an integer, and otherwise
+    string. It replaces a stored feature of that name, unless a manifest or `schema` lists that one.
     """
     import_extra("pyspark.sql.datasource", "spark")
     from tfrio.spark._source import TFRecordSource
