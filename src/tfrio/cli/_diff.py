@@ -39,6 +39,11 @@ def diff(a: str, b: str, columns: list[str] | None, **open_options: Any) -> None
     The order of keys, sharding and compression do not matter, and NaN equals NaN. Prints what
     differs, and exits with 1 if anything does.
 
+    A number is equal to itself in another width or encoding, and a missing feature is equal to its
+    default. An integer differs from a float, and a missing feature from an empty list. Image files,
+    and records that are not Examples, are compared byte for byte. Class names are compared if both
+    datasets have them.
+
     \b
     Examples:
       tfrio diff old.tfrecord new.tfrecord

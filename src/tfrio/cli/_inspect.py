@@ -37,6 +37,9 @@ def inspect(as_json: bool, **open_options: Any) -> None:
     bytes look like, and its field in the schema. The balance of classes follows. Records that are
     not Examples are described by their fields' numbers.
 
+    The figures describe what is stored, so a default is not counted as a value. The deviation has
+    ddof=0, and leaves out NaN and infinity. Other messages are sampled: 100 records, 8 levels deep.
+
     \b
     Examples:
       tfrio inspect train.tfrecord

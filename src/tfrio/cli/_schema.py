@@ -45,6 +45,11 @@ def schema(format: str, limit: Any, **open_options: Any) -> None:
     It is the manifest's schema if there is one, and otherwise the tightest that fits every record.
     With --schema auto, that also tells text, images and tensors from other bytes.
 
+    The TensorFlow code restores dtypes and shapes, and decodes images. It gives times as int64, and
+    a missing optional feature as an empty tensor. Images stay encoded if they have indices or
+    resize, or are in lists that are optional or vary in shape. Values that stay encoded, and single
+    steps, get no default. An array keeps its stored dtype.
+
     \b
     Examples:
       tfrio schema train.tfrecord > schema.json

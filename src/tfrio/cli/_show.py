@@ -66,6 +66,9 @@ def show(
     Finds encoded images, arrays that a schema gives a shape, and bare pixels beside a shape or
     height and width features. Boxes come from the Object Detection API's image/object/bbox keys.
 
+    Floats, deep integers and very dark pictures are brightened. Of several frames, the first is
+    drawn.
+
     \b
     Examples:
       tfrio show train.tfrecord -o sheet.png

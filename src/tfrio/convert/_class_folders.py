@@ -1,4 +1,8 @@
-"""Folders laid out as `class/file` or `split/class/file`, which hold images or any other files."""
+"""Folders laid out as `class/file` or `split/class/file`, which hold images or any other files.
+
+The top folders are splits if each is named after a different one, and otherwise they are classes.
+A class has the same number in every split.
+"""
 
 from __future__ import annotations
 

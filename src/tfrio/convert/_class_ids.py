@@ -1,4 +1,9 @@
-"""Giving each class of a detection set one id, from 1, for all of its files and splits."""
+"""Giving each class of a detection set one id, from 1, for all of its files and splits.
+
+A source keeps its own ids, plus one if they start at 0. COCO's unused background or parent category
+0 is dropped instead. Classes without ids are numbered by sorted name, and so are all classes if the
+source's files give one id to different ones.
+"""
 
 from __future__ import annotations
 

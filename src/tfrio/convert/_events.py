@@ -1,4 +1,8 @@
-"""TensorBoard's logs as a table of scalars: finding the runs, and reading their files in order."""
+"""TensorBoard's logs as a table of scalars: finding the runs, and reading their files in order.
+
+A run's name is its folder, as a path from the folder that holds all the sources, or "." for that
+folder itself. Values are float64, and a warning counts the integers that this rounds.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Writing records' images as files, and as a folder laid out as `class/file.jpg`."""
+"""Writing records' images as files, and as a folder laid out as `class/file.jpg`.
+
+Every split gets a folder for every class, so that readers number the classes alike. A record with a
+list of frames gives a file for each, such as `000007_00002.jpg` for the third frame of record 7.
+"""
 
 from __future__ import annotations
 

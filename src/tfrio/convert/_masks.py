@@ -6,6 +6,8 @@ column in turn, in runs that are off and on the object, starting with off.
 pycocotools draws polygons and compresses RLE. Its C code trusts its input, so it is only given
 polygons that have been checked. A source's RLE never reaches it: it reads past the end of a string
 that is cut short, and leaves the rest of the mask unset if the runs are too few.
+
+The Object Detection API reads these with `load_instance_masks: true` and `mask_type: PNG_MASKS`.
 """
 
 from __future__ import annotations

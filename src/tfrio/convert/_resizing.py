@@ -1,4 +1,12 @@
-"""Resizing the encoded images in records, and correcting the features that describe them."""
+"""Resizing the encoded images in records, and correcting the features that describe them.
+
+Every feature of encoded images is resized, or only that of `image=`. Arrays of pixels are not. JPEG
+is written again at quality 95, and the others as PNG. The EXIF rotation is applied, unless a record
+has several image features or a feature with "box" in its name, whose parts must still line up.
+
+`image/height`, `image/width`, `image/format` and `image/object/area` are corrected, or the like
+under the image's own name. So are `height`, `width` and `shape`, if they held the image's size.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,10 @@
 """Writing a folder that `tfds.builder_from_directory` loads. `tfrio.open` reads such folders.
 
 <name>-<split>.tfrecord-00000-of-00001, dataset_info.json, features.json, <feature>.labels.txt
+
+Features that come unchanged from a TFDS folder keep their entries in features.json. The description
+and the citation are not copied. Times become int64, and optional images become bytes. A grey image
+gets one channel, and undeclared images that differ in their channels get three.
 """
 
 from __future__ import annotations

@@ -5,6 +5,16 @@ A number has no leading zero, and an integer no plus sign, so `01234` and `+4912
 Cells arrive as `Spans` of UTF-8. Most columns of numbers are *plain*, as `-12` and `3.5e-7` are:
 one regular expression checks all of their cells at once, and numpy parses them. Other numbers, such
 as `1 234,5`, are read one at a time.
+
+Integers are int64, or uint64 if needed, and text past that. Floats are float32 if that is exact,
+and otherwise float64. A column's own cells give its decimal mark. If it has only cells like these,
+an error asks for the mark:
+
+    1,250 or 100,200,300   always
+    1.250 or 1.100.200     if semicolons separate the cells, or another column has decimal commas;
+                           otherwise the first is 1.25, and the second is text
+    1,5                    if commas separate the cells, or if tabs or bars do and another column
+                           has decimal points; otherwise it is 1.5
 """
 
 from __future__ import annotations

@@ -1,7 +1,18 @@
 """Finding a CSV file's delimiter and header, from its first lines.
 
-docs/tables.md states each rule. A file that the rules leave open is an error that names the option
-to pass.
+The delimiter is the comma, semicolon, tab or bar that first cuts two successive rows into the same
+number of cells. A first line such as Excel's `sep=;` also gives it. In a `.tsv` file it is the tab,
+unless only another mark cuts the first row.
+
+The header is the first row. One that holds a number, or a date above another date, could be data.
+Two such headers are accepted: pandas's `,0,1,2`, and a run of years after a name, unless the next
+row has years in the same columns.
+
+A title above the header is skipped if a name stands above a column of numbers or dates, and each
+row of the title fills at most half of the columns. A title may fill more, though fewer than the
+header, if it has no numbers and an empty row follows it.
+
+A file that these rules leave open is an error that names the option to pass.
 """
 
 from __future__ import annotations

@@ -2,6 +2,10 @@
 
 Python's `csv` module defines how text is cut into cells. For speed, `_cut_regular` does the same
 with numpy wherever a piece of text is regular, and leaves anything else to that module.
+
+If quote marks join several lines into one row, and yet every line is a whole row without them, an
+error asks for `quoting`. It does not if the header starts with a quote mark, or if the file has one
+column and is not TSV.
 """
 
 from __future__ import annotations

@@ -1,4 +1,8 @@
-"""Writing CSV."""
+"""Writing CSV.
+
+Lists and binary bytes are spelt as in JSON Lines, floats have the fewest digits that identify them,
+and a record with no values is a row of `""`.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""Reading WebDataset. One pass finds the features and counts the samples; a second gives them."""
+"""Reading WebDataset. One pass finds the features and counts the samples; a second gives them.
+
+Each member becomes a feature named by its extension in lower case, beside `__key__`. `txt` is text,
+and `cls` is an integer unless that would change a value such as 007. The others keep their bytes,
+so a round trip gives the same members. A hard link has its target's bytes.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""Writing WebDataset, under names that the `webdataset` library can decode."""
+"""Writing WebDataset, under names that the `webdataset` library can decode.
+
+In records without `__key__`, the image becomes `jpg` or `png`, and the label `cls`. Other features
+get a suffix, as in `points.npy`, `caption.txt` and `id.bin`. Shards are numbered from
+`name-000000.tar`, or where the name has `{shard}`.
+"""
 
 from __future__ import annotations
 
