@@ -80,6 +80,15 @@ def ahead(items: Generator[T, None, None], depth: int) -> Generator[T, None, Non
             yield item
 
 
+def run_together(job: Callable[[], None], threads: int) -> None:
+    """Call `job` once on each of `threads` threads, of which the caller is one."""
+    with closing(Workers(threads)) as workers:
+        others = [workers.submit(job) for _ in range(threads - 1)]
+        job()
+        for other in others:
+            other.result()
+
+
 def map_ahead(
     job: Callable[[T], R], items: Iterable[T], threads: int, one_at_a_time: bool = False
 ) -> Generator[R, None, None]:

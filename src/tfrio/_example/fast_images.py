@@ -1,19 +1,20 @@
 """The image decoders of the `fast` extra, which write straight into a numpy array.
 
-They take only ordinary 8-bit files, whose headers Pillow has already read. If they find anything
+They take only ordinary 8-bit files, whose headers have been read already. If they find anything
 wrong, they decline, and Pillow decodes the file or reports the fault. So the pixels and the errors
 are the same with and without them, which `tests/extras/fast/test_images.py` checks.
 """
 
 from __future__ import annotations
 
+import zlib
 from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tfrio._example import png
+from tfrio._example import jpeg, png
 from tfrio._wire.ranges import Values
 
 if TYPE_CHECKING:
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
 _CHANNELS = {"L": 1, "RGB": 3, "RGBA": 4}
 _PLAIN_CHUNKS = {b"IHDR", b"IDAT", b"IEND"}
+_PNG_HEAD_BYTES = 33  # the signature and IHDR
+_PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
 
 
 @cache
@@ -40,7 +43,9 @@ def _jpeg_decoder() -> Any:
     return _installed("simplejpeg", "decode_jpeg") if is_turbo else None
 
 
-def fast_pixels(image: PIL.Image.Image, file: bytes, out: Values | None) -> Values | None:
+def fast_pixels(
+    image: PIL.Image.Image | jpeg.Header, file: bytes, out: Values | None
+) -> Values | None:
     """The pixels of an opened image in its own mode, or None to leave it to Pillow.
 
     They are written into `out` if it has the right shape and dtype.
@@ -57,11 +62,28 @@ def fast_pixels(image: PIL.Image.Image, file: bytes, out: Values | None) -> Valu
         if image.format == "PNG" and (decode := _installed("imagecodecs", "spng_decode")):
             file = png.without_metadata(file)
             if _is_plain_png(file):
+                file = _inflate_pixels(file, out.size + len(out))
                 decode(file, out=out[..., 0] if image.mode == "L" else out)
                 return out
     except Exception:  # whatever is wrong, even an imagecodecs built without libspng
         pass
     return None
+
+
+def _inflate_pixels(file: bytes, size: int) -> bytes:
+    """Return a plain PNG with its `size` bytes of scanlines stored instead of compressed.
+
+    Inflating is over half of libspng's work, and libdeflate does it in under half the time.
+    """
+    chunks = [file[a + 4 : b] for name, a, b in png.chunks(file) if name == b"IDAT"]
+    if any(zlib.crc32(chunk[:-4]).to_bytes(4) != chunk[-4:] for chunk in chunks):
+        raise ValueError("a checksum is wrong")
+    stream = b"".join(chunk[4:-4] for chunk in chunks)
+    scanlines = _installed("imagecodecs", "deflate_decode")(stream, out=size)
+    chunk = b"IDAT" + _installed("imagecodecs", "deflate_encode")(scanlines, level=0)
+    checksum = _installed("imagecodecs", "deflate_crc32")(chunk)
+    parts = [file[:_PNG_HEAD_BYTES], (len(chunk) - 4).to_bytes(4), chunk, checksum.to_bytes(4)]
+    return b"".join([*parts, _PNG_END])
 
 
 def _is_plain_png(file: bytes) -> bool:

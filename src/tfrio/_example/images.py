@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
-from tfrio._example import png
+from tfrio._example import jpeg, png
 from tfrio._example.fast_images import fast_pixels
 from tfrio._limits import MAX_IMAGE_PIXELS
 from tfrio._wire.ranges import Values
@@ -172,6 +172,10 @@ def decode_image(
         indices, resize: As for `Image`.
         out: An array of the result's shape, to fill and return in place of a new one.
     """
+    if not resize and not indices and dtype == np.uint8:
+        found = _decode_plain_jpeg(file, size, channels, out)
+        if found is not None:
+            return found
     with open_image(file) as image:
         check_decodable(image, file, (None, None) if resize else size, dtype, indices)
         is_widened = dtype != np.uint8 and not indices and not image.mode.startswith("I")
@@ -194,6 +198,19 @@ def decode_image(
     if pixels is not out:
         out[...] = pixels
     return out
+
+
+def _decode_plain_jpeg(
+    file: bytes, size: tuple[Any, Any], channels: int | None, out: Values | None
+) -> Values | None:
+    """Decode a JPEG that needs no conversion without Pillow, whose `open` holds the GIL."""
+    header = jpeg.read_header(file)
+    if header is None or header.height * header.width > MAX_IMAGE_PIXELS:
+        return None
+    fits = size[0] in (None, header.height) and size[1] in (None, header.width)
+    if not fits or channels not in (None, len(header.mode)):
+        return None
+    return fast_pixels(header, file, out)
 
 
 def load_image(image: PIL.Image.Image, file: bytes) -> PIL.Image.Image:

@@ -26,9 +26,9 @@ from tfrio.errors import CorruptError, Error, LimitError, TruncatedError
 
 # One read of a local file costs about as much as copying this many more bytes. Measured by the
 # global shuffle of the "small" benchmark.
-_DENSE_BYTES = 4096
+_DENSE_BYTES = 1 << 14
 _FEW_RECORDS = 64  # with fewer, numpy's cost for each call outweighs the reads that are saved
-_STRETCH_BYTES = 1 << 20
+_STRETCH_BYTES = 1 << 22
 
 
 class Request(NamedTuple):

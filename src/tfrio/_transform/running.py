@@ -69,7 +69,9 @@ def run_transform(
         writing(dest, {}, options, describe=output.describe) as job,
         progress_bar(progress, reader.known_length) as advance,
     ):
-        blocks = regrouped(copy.blocks(reader.start(batch_size)), batch_size, Block.join)
+        maps_entries = workers == 1 and not decoding.is_message
+        copied = copy.blocks(reader.start(batch_size), maps_entries=maps_entries)
+        blocks = regrouped(copied, batch_size, Block.join)
         parts = _divide(blocks, batch_size, _MOST_BATCHES if may_group and workers == 1 else 1)
         if workers > 1:  # only a part's own bytes should go to a worker
             parts = (Block.join([part]) for part in parts)

@@ -109,8 +109,14 @@ class Copy:
         trial = Copy(self._reader.without_reports(), self._declared, self._describes)
         return sum(map(len, trial.blocks()))
 
-    def blocks(self, run: Run | None = None, start: int = 0) -> Iterator[Block]:
-        """Yield the records to store. Their origins are those of the source."""
+    def blocks(
+        self, run: Run | None = None, start: int = 0, *, maps_entries: bool = False
+    ) -> Iterator[Block]:
+        """Yield the records to store. Their origins are those of the source.
+
+        Args:
+            maps_entries: Find their features' entries, on threads, even if nothing here needs them.
+        """
         reader = self._reader
         run = run or reader.start()
         with closing(run.losses):
@@ -118,7 +124,7 @@ class Copy:
             for check in self._make_checks():
                 pieces = reader.map(check, run, blocks=blocks, may_divide=True)
                 blocks = (piece.block for piece in pieces)
-            if not self._drops and not self._describes and not self._new_fields:
+            if not (maps_entries or self._drops or self._describes or self._new_fields):
                 yield from blocks
                 return
             encoded = SchemaDecoder(self._new_fields)

@@ -27,7 +27,7 @@ from tfrio._example.decode.shapes import Sizes, shape_of_row, shaped
 from tfrio._example.decode.values import only_values
 from tfrio._example.images import MODES, decode_image, with_channels
 from tfrio._row_errors import BadRows, map_bad_rows
-from tfrio._threads import map_ahead
+from tfrio._threads import run_together
 from tfrio._wire.ranges import Flags, Spans, Values, object_array, owners, windows
 from tfrio.errors import Error, SchemaError
 from tfrio.ragged import Ragged
@@ -103,7 +103,7 @@ def _decode(field: Image, shape: Shape, files: Spans, sizes: Sizes) -> Values:
     remaining = deque(zip(rows.tolist(), files[rows].views(), strict=True))
     errors: dict[int, Error] = {}
 
-    def decode_remaining(_: int) -> None:
+    def decode_remaining() -> None:
         while True:
             try:
                 row, file = remaining.popleft()  # each thread takes the next when it is free
@@ -114,8 +114,7 @@ def _decode(field: Image, shape: Shape, files: Spans, sizes: Sizes) -> Values:
             except Error as error:
                 errors[row] = error
 
-    threads = max(min(_threads.get(), len(rows)), 1)
-    deque(map_ahead(decode_remaining, range(threads), threads), 0)
+    run_together(decode_remaining, max(min(_threads.get(), len(rows)), 1))
     if errors:
         raise BadRows.each(dict(sorted(errors.items())))
     return column

@@ -8,17 +8,20 @@ from typing import TypeAlias
 
 import numpy as np
 
-from tfrio._example.feature_lists import FeatureKey, Stored, Wanted
+from tfrio._example.feature_lists import FeatureKey, Lists, Stored, Wanted
 from tfrio._example.parse.entries import EntryTable
 from tfrio._example.parse.features import read_features
 from tfrio._example.parse.vectorised import read_steps
 from tfrio._row_errors import BadRows
 from tfrio._wire.block import Frames
-from tfrio._wire.delimited import FIELD_2, read_bounds
+from tfrio._wire.delimited import FIELD_1, FIELD_2, header
 from tfrio._wire.ranges import Ints, Spans, Values
 
 # Each feature's whole entry in each record. Its size is 0 where the record lacks the feature.
 Entries: TypeAlias = dict[FeatureKey, Spans]
+
+# The size of the largest entry whose length takes one byte, two, and so on.
+_LARGEST_ENTRIES = np.array([2 ** (7 * count) + count for count in range(1, 5)], np.int64)
 
 
 class MappedPayloads(Spans):
@@ -55,22 +58,35 @@ class MappedPayloads(Spans):
                 chosen[key] = spans
         other_keys = {key.key for key in self.entries.keys() - chosen.keys()}
         stored = Stored(len(self), {}, {}, other_keys)
+        by_buffer: dict[int, Entries] = {}
         try:
             for key, spans in chosen.items():
-                starts, ends = _find_values(spans)
                 if key.is_steps:
-                    stored.feature_lists[key.key] = read_steps(spans.data, starts, ends)
+                    stored.feature_lists[key.key] = read_steps(
+                        spans.data, *_find_values(key, spans)
+                    )
                 else:
-                    table = EntryTable([key.key], starts[:, np.newaxis], ends[:, np.newaxis])
-                    [stored.features[key.key]] = read_features(spans.data, table, FIELD_2)
+                    by_buffer.setdefault(id(spans.data), {})[key] = spans
+            for entries in by_buffer.values():
+                stored.features |= _read_together(entries)
         except BadRows:
             return None
         return stored
 
 
-def _find_values(entries: Spans) -> tuple[Ints, Ints]:
+def _read_together(entries: Entries) -> dict[str, Lists]:
+    """Read features that lie in one buffer, in one sweep over it."""
+    starts, ends = zip(*map(_find_values, entries, entries.values()), strict=True)
+    table = EntryTable([key.key for key in entries], np.array(starts).T, np.array(ends).T)
+    data = next(iter(entries.values())).data
+    return dict(zip(table.keys, read_features(data, table, FIELD_2), strict=True))
+
+
+def _find_values(key: FeatureKey, entries: Spans) -> tuple[Ints, Ints]:
     """Return where each entry's value starts and ends, with 0 for both if there is no entry."""
+    key_bytes = len(key.key.encode())
+    # An entry starts with a tag and its length, which has no padding, and then the key.
+    length_bytes = 1 + _LARGEST_ENTRIES.searchsorted(entries.sizes)
+    starts = entries.starts + length_bytes + (1 + len(header(FIELD_1, key_bytes)) + key_bytes)
     is_present = entries.sizes > 0
-    key_starts, _ = read_bounds(entries.data, entries.starts * is_present)
-    _, starts = read_bounds(entries.data, key_starts * is_present)
     return starts * is_present, (entries.starts + entries.sizes) * is_present
