@@ -1,11 +1,10 @@
 """`random_split` and `drop_duplicates` on many small records, beside reading what they name."""
 
-import tracemalloc
 from collections import deque
 from functools import partial
 
 import numpy as np
-from measure import Table
+from measure import Table, in_new_process
 
 import tfrio
 
@@ -49,12 +48,19 @@ _CASES = {
 }
 
 
-def _measure_peak(job):
-    tracemalloc.start()
-    job()
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    return peak
+_JOB = """
+import preparing, tfrio
+column, make = preparing._CASES[{case!r}]
+dataset = tfrio.open({path!r}, columns=[column])
+job, _ = make(dataset, column)
+"""
+
+
+def _measure_bytes(case, path, count):
+    """Return what the job adds to the peak memory of a process, for each record."""
+    setup = _JOB.format(case=case, path=str(path))
+    (_, before), (_, after) = in_new_process(setup), in_new_process(setup + "job()")
+    return round((after - before) * 2**20 / count)
 
 
 def preparing(data, clock, chosen):
@@ -74,7 +80,7 @@ def preparing(data, clock, chosen):
         ways = [job, lambda dataset=dataset: deque(dataset.batches(1024), 0), small_job]
         seconds, reading, small = clock.race(ways)
         table.add(
-            case, seconds, seconds / reading, round(_measure_peak(job) / count), seconds / small
+            case, seconds, seconds / reading, _measure_bytes(case, whole, count), seconds / small
         )
     whole.unlink()
     return table

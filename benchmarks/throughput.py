@@ -10,8 +10,8 @@ from workloads import CORPUS_FILES
 
 import tfrio
 
-READS = ["raw", "named", "digits", "small", "table", "mixed", "tokens", "embedding", "large", "png"]
-WRITES = ["raw", "named", "digits", "small", "table", "tokens", "embedding", "large"]
+READS = ["raw", "digits", "small", "table", "mixed", "tokens", "embedding", "large", "png"]
+WRITES = ["raw", "digits", "small", "table", "tokens", "embedding", "large"]
 OTHER_SHAPES = ["sequences", "strings"]
 
 _STREAM = """

@@ -59,14 +59,6 @@ def raw(rng, n, size=3072):
     return Workload(columns, {"image": Array("uint8", (size,)), "label": Array("int64")})
 
 
-def named(rng, n):
-    workload = raw(rng, n)
-    names = [b"class_%d/%d.jpg" % pair for pair in enumerate(workload.columns["label"].tolist())]
-    workload.columns["name"] = rng.permutation(np.array(names, object))
-    workload.schema["name"] = Bytes()
-    return workload
-
-
 def digits(rng, n):
     sizes = {"height": np.full(n, 32), "width": np.full(n, 32), "depth": np.full(n, 3)}
     numbers = sizes | {f"digit{i}": rng.integers(0, 11, n) for i in range(5)}
@@ -167,7 +159,6 @@ def photos(rng, n, format, corpus, size=(500, 375)):
 # Each workload's maker, and its number of records in a full run.
 MAKERS = {
     "raw": (raw, 50_000),
-    "named": (named, 50_000),
     "digits": (digits, 50_000),
     "small": (small, 200_000),
     "table": (table, 100_000),

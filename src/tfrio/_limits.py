@@ -1,4 +1,4 @@
-"""The limits past which input is refused. docs/damage.md explains each.
+"""The limits past which input is refused.
 
 JSON files are also read here, so that their size and nesting are always checked first.
 """

@@ -203,14 +203,26 @@ def decode_image(
 def _decode_plain_jpeg(
     file: bytes, size: tuple[Any, Any], channels: int | None, out: Values | None
 ) -> Values | None:
-    """Decode a JPEG that needs no conversion without Pillow, whose `open` holds the GIL."""
+    """Decode a JPEG that needs no conversion, without Pillow's `open`, which holds the GIL."""
+    import PIL.Image
+
     header = jpeg.read_header(file)
     if header is None or header.height * header.width > MAX_IMAGE_PIXELS:
         return None
     fits = size[0] in (None, header.height) and size[1] in (None, header.width)
     if not fits or channels not in (None, len(header.mode)):
         return None
-    return fast_pixels(header, file, out)
+    found = fast_pixels(header, file, out)
+    if found is not None:
+        return found
+    mode, shape = header.mode, (header.height, header.width, len(header.mode))
+    try:
+        image = PIL.Image.frombytes(mode, (header.width, header.height), file, "jpeg", mode, "")
+    except (ValueError, OSError):
+        return None  # opening it will say what is wrong
+    found = np.empty(shape, np.uint8) if out is None else out
+    found[...] = np.frombuffer(image.tobytes(), np.uint8).reshape(shape)
+    return found
 
 
 def load_image(image: PIL.Image.Image, file: bytes) -> PIL.Image.Image:

@@ -22,7 +22,7 @@ from tfrio.errors import LimitError, SchemaError, UsageError
 from tfrio.ragged import Ragged
 from tfrio.schema._fields import Image, Steps, leaf_of
 
-_CHUNK = 1 << 16  # records to work on at once, so that temporary arrays stay in the cache
+_CHUNK = 1 << 14  # records to work on at once, so that temporary arrays stay in the cache
 _GROUPS, _ORDER = 5, 6  # keep these random numbers apart from those of shuffles and mixes
 
 
