@@ -28,7 +28,7 @@ from tfrio.errors import (
 from tfrio.ragged import Ragged
 from tfrio.schema import Array, Bytes, Image, Message, Steps, Text
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Array",

@@ -9,7 +9,7 @@ own way:
     a `Ragged`                   the row's `valid` flag is False, and it has no items
 
 A batch is a dict of equally long columns. This module is the only one outside the codecs that needs
-to know how a `Ragged` is held. It also passes on the small array helpers of `_wire.ranges`.
+to know how a `Ragged` is held.
 """
 
 from __future__ import annotations
@@ -21,15 +21,14 @@ from typing import Any, TypeAlias, TypeGuard, overload
 
 import numpy as np
 
-from tfrio._wire.ranges import Flags as Flags
-from tfrio._wire.ranges import Ints as Ints
-from tfrio._wire.ranges import Spans as Spans
-from tfrio._wire.ranges import Values as Values
-from tfrio._wire.ranges import every
-from tfrio._wire.ranges import expand_ranges as expand_ranges
-from tfrio._wire.ranges import object_array as object_array
-from tfrio._wire.ranges import offsets_from_lengths as offsets_from_lengths
-from tfrio._wire.ranges import owners as owners
+from tfrio._wire.ranges import (
+    Flags,
+    Ints,
+    Values,
+    every,
+    object_array,
+    offsets_from_lengths,
+)
 from tfrio.ragged import Ragged
 
 Column: TypeAlias = Values | Ragged

@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tfrio.errors import Error, FormatError
-from tfrio.errors import UsageError as UsageError
+from tfrio.errors import Error, FormatError, UsageError
 
 _MOST_KEYS = 5  # that a message lists
 _LONGEST_KEY = 200  # characters that are compared and shown; comparing takes quadratic time

@@ -47,6 +47,17 @@ KEPT_POSITIONS = {
     "shuffle, skip, shuffle, repeat": lambda data: data.shuffle(7).skip(4).shuffle(8).repeat(3),
 }
 
+# The views that came with version 0.3.
+SHARES = {"a": 0.8, "b": 0.2}
+PREPARED = {
+    "select": lambda data: data.select([*range(15, -1, -1)]),
+    "split": lambda data: data.random_split(SHARES, seed=7)["a"],
+    "grouped": lambda data: data.random_split(SHARES, seed=7, group="text")["a"].repeat(2),
+    "stratified": lambda data: data.random_split(SHARES, seed=7, stratify="sometimes")["a"],
+    "concat, distinct": lambda data: tfrio.concat([data.shuffle(7), data]).drop_duplicates(),
+    "whole mix": lambda data: tfrio.mix([data, data.take(2)], seed=7, until="all"),
+}
+
 # For the PyTorch loader, whose states are saved in epoch 1.
 LOADER_VIEWS = {
     "shuffle": lambda data: data.shuffle(7),
@@ -72,7 +83,7 @@ def make_loader(view, workers):
 
 def write_view_states(folder):
     saved = {}
-    for name, view in (KEPT_ORDERS | KEPT_POSITIONS).items():
+    for name, view in (KEPT_ORDERS | KEPT_POSITIONS | PREPARED).items():
         batches = view(tfrio.open(folder / "set.tfrecord")).batches(BATCH_SIZE)
         collect_ids(batches, BATCHES_BEFORE)
         saved[name] = {"state": batches.state(), "rest": collect_ids(batches)}

@@ -10,7 +10,13 @@ import pytest
 import tfrio
 from tests.compatibility.converted import BOXES, CLASSES, EPISODES, PICTURE_LABELS, PIXELS
 from tests.compatibility.make_fixtures import FIXTURES, NEW_VIEWS, SINCE_0_2
-from tests.compatibility.saved_states import BATCH_SIZE, KEPT_ORDERS, KEPT_POSITIONS, collect_ids
+from tests.compatibility.saved_states import (
+    BATCH_SIZE,
+    KEPT_ORDERS,
+    KEPT_POSITIONS,
+    PREPARED,
+    collect_ids,
+)
 from tests.support import assert_same
 from tfrio.convert import convert
 
@@ -50,6 +56,13 @@ def test_resume_state(folder, view):
 def test_a_state_gives_the_same_rest(folder, name):
     saved = json.loads((folder / "view_states.json").read_text())[name]
     view = KEPT_ORDERS[name](tfrio.open(folder / "set.tfrecord"))
+    assert collect_ids(view.batches(BATCH_SIZE, state=saved["state"])) == saved["rest"] != []
+
+
+@pytest.mark.parametrize("name", PREPARED)
+def test_the_state_of_a_prepared_view_gives_the_same_rest(name):
+    saved = json.loads((FIXTURES / "0.3.0" / "view_states.json").read_text())[name]
+    view = PREPARED[name](tfrio.open(FIXTURES / "0.3.0" / "set.tfrecord"))
     assert collect_ids(view.batches(BATCH_SIZE, state=saved["state"])) == saved["rest"] != []
 
 

@@ -99,7 +99,9 @@ def test_skipped_damage_is_reported_once(tmp_path, path):
 
 
 @pytest.mark.slow
-def test_memory_does_not_grow_with_the_source(tmp_path):
+def test_memory_does_not_grow_with_the_source(tmp_path, monkeypatch):
+    # A shuffle's full windows would be a large part of so small a source.
+    monkeypatch.setattr("tfrio._read.views._WINDOW_BLOCKS", 1)
     np.savez(tmp_path / "a.npz", x=np.zeros((12_000, 10_000), "u1"))
     tracemalloc.start()
     try:

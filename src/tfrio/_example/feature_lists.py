@@ -8,10 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfrio._columns import missing_rows as missing_rows
-from tfrio._columns import present_rows as present_rows
-from tfrio._columns import ragged_of_counts as ragged_of_counts
-from tfrio._columns import with_values as with_values
+from tfrio._columns import ragged_of_counts
 from tfrio._wire.delimited import FIELD_1, FIELD_2, FIELD_3
 from tfrio._wire.ranges import Flags, Ints, Spans, Values
 from tfrio.ragged import Ragged

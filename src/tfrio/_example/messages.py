@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from tfrio._columns import Batch, object_array
+from tfrio._columns import Batch
 from tfrio._example.decode.decoder import DecodedColumns
 from tfrio._example.proto_bytes import serialise_message
 from tfrio._row_errors import BadRows
-from tfrio._wire.ranges import Spans
+from tfrio._wire.ranges import Spans, object_array
 from tfrio.errors import Error, FormatError, SchemaError
 from tfrio.schema._fields import Message, Schema, find_message
 from tfrio.schema._message_classes import is_message
