@@ -15,6 +15,7 @@ from tfrio.convert._publishing import hidden_folder
 from tfrio.convert._table import ConvertOptions, Table
 from tfrio.convert._tfrecord import write_table
 from tfrio.convert._views import with_schema, with_stored_parts
+from tfrio.schema._fields import Schema
 
 
 @dataclass
@@ -53,7 +54,7 @@ class Scratch:
         """
         path = self.make_path()
         is_raw = keeps_any or dataset._reader.decoding.is_message
-        schema = {"payload": tfrio.Message()} if is_raw else None
+        schema: Schema | None = {"payload": tfrio.Message()} if is_raw else None
         tfrio.write(path, with_schema(dataset, schema), progress=self.progress)
         plan = tfrio.open(path)._reader.plan
         return Dataset(replace(dataset._reader, plan=plan, missing=()))
