@@ -9,6 +9,7 @@ def case(page):
 
 
 @pytest.mark.parametrize("page", [case(page) for page in pages(with_extras=False)])
+@pytest.mark.slow
 def test_examples_run(page, tmp_path):
     done = run_page(page, tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr

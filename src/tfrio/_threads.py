@@ -55,6 +55,22 @@ class Workers:
         done.set_result(job(*arguments))
         return done
 
+    def start(self, job: Callable[..., R], *arguments: Any) -> Future[R]:
+        """`submit` to an idle pool, and wait until the job has begun.
+
+        Without the wait, the caller may keep the GIL, and the job could not start its first read.
+        """
+        begun = threading.Lock()
+        begun.acquire()
+
+        def run() -> R:
+            begun.release()
+            return job(*arguments)
+
+        future = self.submit(run)
+        begun.acquire()
+        return future
+
     def close(self) -> None:
         """Drop the jobs that have not started. The threads end by themselves."""
         if self._is_finalizing():  # the threads have ended, and the pool's module may be gone
@@ -64,8 +80,8 @@ class Workers:
             self._pool.shutdown(wait=False, cancel_futures=True)
 
 
-def ahead(items: Generator[T, None, None], depth: int) -> Generator[T, None, None]:
-    """Make up to `depth` items on a thread while the caller works on this one.
+def ahead(items: Generator[T, None, None]) -> Generator[T, None, None]:
+    """Make the next item on a thread while the caller works on this one.
 
     The first item is made in the caller, so a short read starts no thread.
     """
@@ -74,9 +90,9 @@ def ahead(items: Generator[T, None, None], depth: int) -> Generator[T, None, Non
         return
     yield item
     with closing(Workers(1)) as worker:
-        coming = deque(worker.submit(next, items, _END) for _ in range(depth))
-        while (item := coming.popleft().result()) is not _END:
-            coming.append(worker.submit(next, items, _END))
+        coming = worker.start(next, items, _END)
+        while (item := coming.result()) is not _END:
+            coming = worker.start(next, items, _END)
             yield item
 
 

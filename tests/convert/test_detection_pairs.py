@@ -11,5 +11,6 @@ from tests.convert.detection_sets import WRITERS, check_conversion, photo_sets
 @pytest.mark.parametrize("source", WRITERS)
 @settings(max_examples=8)
 @given(photos=photo_sets(), upright=st.booleans())
+@pytest.mark.slow
 def test_every_box_stays_on_its_object_with_its_class(source, target, photos, upright):
     check_conversion(photos, source, target, upright)

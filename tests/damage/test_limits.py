@@ -1,5 +1,6 @@
 import io
 import json
+import os
 import subprocess
 import sys
 import tracemalloc
@@ -55,10 +56,13 @@ for name, sizes in (("shape", [2**20, 2**20]), ("filled", [2**14, 2**14]), ("ran
 
 
 @pytest.mark.posix  # it sets a resource limit
+@pytest.mark.slow
 def test_claims_are_refused_in_a_small_address_space(path, pytestconfig):
     done = subprocess.run(
         [sys.executable, "-c", UNDER_A_CAP, path],
         cwd=pytestconfig.rootpath,
+        # Free-threaded Python's allocator would reserve a gigabyte of the space as it starts.
+        env=os.environ | {"MIMALLOC_ARENA_RESERVE": "65536"},
         capture_output=True,
         text=True,
     )

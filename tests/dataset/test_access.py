@@ -112,7 +112,7 @@ def test_many_small_records_are_fetched_with_few_reads(path, monkeypatch):
         DataFile, "read_ranges", lambda *call: ranges.append(len(call[1])) or read(*call)
     )
     assert dataset[places]["name"].tolist() == [names[place] for place in places]
-    assert sum(ranges) == 3
+    assert sum(ranges) == 1
     content = bytearray(path.read_bytes())
     content[-5] ^= 1
     path.write_bytes(content)

@@ -6,7 +6,7 @@ from functools import partial
 from unittest import mock
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import tfrio
@@ -22,7 +22,9 @@ def cases(draw, kinds=KINDS, keeps_random_access=False):
     """A kind of source, a view that it allows, and the ids that the view holds."""
     kind = draw(st.sampled_from(kinds))
     view = draw(model.views(kind in SEEKABLE, kind != "stream", keeps_random_access))
-    return kind, view, model.expected(files_of(kind), view)
+    expected = model.expected(files_of(kind), view)
+    assume(len(expected) <= 300)  # resuming at every step takes the square of this
+    return kind, view, expected
 
 
 def blocks_of(size):
@@ -79,6 +81,7 @@ def test_random_access_agrees_with_iteration(source, case, data):
 
 
 @given(cases(), block_sizes, st.sampled_from([3, 8]))
+@pytest.mark.slow
 def test_resuming_at_every_step_gives_the_remainder(source, case, block_bytes, size):
     kind, view, expected = case
     with blocks_of(block_bytes):

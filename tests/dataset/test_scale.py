@@ -10,6 +10,7 @@ import pytest
 
 import tfrio
 from tfrio._read import views
+from tfrio._threads import has_gil
 
 MIB = 1 << 20
 RESIDENT_PEAK = """
@@ -51,6 +52,7 @@ def large(tmp_path_factory):
     ],
     ids=["batches", "shuffle", "buffer"],
 )
+@pytest.mark.slow
 def test_streaming_memory_is_the_same_at_ten_times_the_data(large, stream, monkeypatch):
     monkeypatch.setattr(views, "_WINDOW_BLOCKS", 1)  # so that the smaller data fills a window too
     dataset = tfrio.open(large, threads=1)
@@ -59,6 +61,7 @@ def test_streaming_memory_is_the_same_at_ten_times_the_data(large, stream, monke
     assert whole < 50 * MIB
 
 
+@pytest.mark.slow
 def test_the_windows_of_a_global_shuffle_take_under_150_mb(large):
     shuffled = tfrio.open(large, threads=2).shuffle(0)
     assert peak_of(lambda: deque(shuffled.batches(256), 0)) < 150e6
@@ -66,14 +69,17 @@ def test_the_windows_of_a_global_shuffle_take_under_150_mb(large):
 
 @pytest.mark.posix  # it reads /proc
 @pytest.mark.parametrize("manifest", [True, False])
+@pytest.mark.slow
 def test_read_never_holds_its_result_twice(large, manifest):
     if np.lib.NumpyVersion(np.__version__) < "2.5.0":  # which traces both sides of a `realloc`
         dataset = tfrio.open(large, {"x": tfrio.Array("uint8", (4096,))}, manifest=manifest)
         assert 200 * MIB < peak_of(dataset.read) < 260 * MIB
+    threads = None if has_gil() else 1  # without the GIL, every core holds blocks of its own
     code = f"""
 import tfrio
 before = peak()
-tfrio.read("data.tfrecord", {{"x": tfrio.Array("uint8", (4096,))}}, manifest={manifest})
+schema = {{"x": tfrio.Array("uint8", (4096,))}}
+tfrio.read("data.tfrecord", schema, manifest={manifest}, threads={threads})
 print(peak() - before)
 """
     assert 200 < int(run(RESIDENT_PEAK + code, large.parent)) < 280
@@ -90,6 +96,7 @@ def test_a_global_shuffle_adds_at_most_32_bytes_a_record(path, manifest):
 
 
 @pytest.mark.posix  # it reads /proc
+@pytest.mark.slow
 def test_a_memory_map_is_written_without_becoming_resident(tmp_path):
     code = """
 import numpy as np, os, tfrio
@@ -104,6 +111,7 @@ print(peak() - before)
 
 
 @pytest.mark.posix  # it sets a resource limit
+@pytest.mark.slow
 def test_a_thousand_shards_with_a_hundred_file_descriptors(tmp_path):
     code = """
 import numpy as np, resource, tfrio

@@ -113,6 +113,7 @@ def own_keys(count):
 
 
 @pytest.mark.parametrize("read", [tfrio.Dataset.read, lambda ds: next(ds.batches(10_000))])
+@pytest.mark.slow
 def test_memory_follows_the_values_when_each_record_has_a_new_key(read):
     dataset = opened(own_keys(700))
     tracemalloc.start()

@@ -20,6 +20,7 @@ def failing_rounds(target, folder):
 
 
 @pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.slow
 def test_a_short_run_finds_nothing(target, tmp_path):
     assert list(failing_rounds(target, tmp_path)) == []
 

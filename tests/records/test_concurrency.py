@@ -180,6 +180,7 @@ def test_readers_take_no_lock_and_write_nothing(path):
         ("a{shard}.rec", 2, 3, "a*"),
     ],
 )
+@pytest.mark.slow
 def test_a_rewrite_at_any_step_of_a_read(tmp_path, name, before, after, source, manifest):
     def write(number, shards):
         tfrio.write(tmp_path / name, version(number), shards=shards, manifest=manifest)

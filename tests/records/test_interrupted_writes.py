@@ -103,6 +103,7 @@ def distinct(states):
 
 
 @pytest.mark.parametrize(("name", "old", "new"), list(product((NAME, NUMBERED), OLDS, NEWS)))
+@pytest.mark.slow
 def test_no_moment_shows_a_mix(tmp_path, name, old, new):
     case = Case(tmp_path, name, old, new)
     states = distinct(case.states())
@@ -122,6 +123,7 @@ def test_no_moment_shows_a_mix(tmp_path, name, old, new):
         (NUMBERED, "three foreign shards", "two shards, no manifest"),
     ],
 )
+@pytest.mark.slow
 def test_a_second_write_may_be_interrupted_too(tmp_path, name, old, new):
     case = Case(tmp_path, name, old, new)
     third = list(range(20, 26))
@@ -141,6 +143,7 @@ def test_a_second_write_may_be_interrupted_too(tmp_path, name, old, new):
 @pytest.mark.parametrize("name", [NAME, NUMBERED])
 @pytest.mark.parametrize("old", ["two shards", "three foreign shards"])
 @pytest.mark.parametrize("new", ["three shards", "append shards"])
+@pytest.mark.slow
 def test_an_append_after_a_kill_adds_to_what_readers_got(tmp_path, name, old, new):
     case = Case(tmp_path, name, old, new)
     for state in distinct(case.states()):

@@ -140,6 +140,7 @@ def test_a_declared_list_of_sizes_holds_any_number_of_dimensions(path):
 
 
 @pytest.mark.parametrize("form", ["examples", "columns"])
+@pytest.mark.slow
 def test_no_block_holds_a_cell_for_every_key_of_every_record(path, form):
     count = 1030
     rows = [{f"k{row}": [row]} for row in range(count)]

@@ -23,9 +23,6 @@ from tfrio._wire.block import Block
 from tfrio._wire.ranges import Ints, offsets_from_lengths
 from tfrio.errors import Error
 
-# With only one, the reading thread would sleep after each block until the caller woke it.
-_BLOCKS_AHEAD = 2
-
 
 class FileRange(NamedTuple):
     """A file's records from `start` up to `stop`, or to its end.
@@ -304,7 +301,7 @@ def _list_in_words(names: list[str]) -> str:
 
 
 def _read_pieces(pieces: Sequence[FileRange], run: Run) -> Iterator[Block]:
-    """Yield the pieces' blocks. A thread reads, inflates and checks them ahead."""
+    """Yield the pieces' blocks. A thread reads, inflates and checks one block ahead."""
 
     def read() -> Generator[Block | Loss, None, None]:
         for data, number, start, stop in pieces:
@@ -312,4 +309,4 @@ def _read_pieces(pieces: Sequence[FileRange], run: Run) -> Iterator[Block]:
                 start, stop.offset if stop else None, number=number, pace=run.pace
             )
 
-    return read_ahead(read(), run, [piece.data for piece in pieces], _BLOCKS_AHEAD)
+    return read_ahead(read(), run, [piece.data for piece in pieces])
