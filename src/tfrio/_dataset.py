@@ -230,6 +230,9 @@ class Dataset:
     def select(self, positions: Any) -> Dataset:
         """Return a view of the records at these positions, in this order.
 
+        If `on_error` skips, this call decodes every record once. It refuses a view in which some
+        do not decode, since the rows of `read()` would not match the positions.
+
         Args:
             positions: An index array, a list, or a mask with one boolean for each record. Positions
                 may repeat. Unless they ascend, they need random access.

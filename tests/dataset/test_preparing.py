@@ -221,6 +221,32 @@ def test_records_that_are_skipped_do_not_shift_the_others(path):
     assert ids(view.random_split({"all": 1}, seed=0, stratify="id")["all"]) == [1, 1, 2]
 
 
+def test_select_refuses_a_view_whose_rows_are_not_its_positions(path, tmp_path):
+    tfrio.write(path, {"id": [[0], [1, 1], [2], [3]]}, manifest=False)
+    reports = []
+    view = tfrio.open(path, {"id": Array("int64")}, on_error=reports.append)
+    with pytest.raises(tfrio.UsageError, match=r"skips 1 of the 4 records.*clean copy"):
+        view.select([2])
+    assert ids(view.skip(2).select([1])) == [3]
+    assert reports == []
+    assert ids(written(tmp_path / "clean", view).select([2])) == [3]
+
+
+def test_select_counts_past_damaged_bytes_as_reading_does(path):
+    frames = [framed(example(id=[n])) for n in range(4)]
+    frames[1] = frames[1][:-4] + bytes(4)
+    with open(path, "wb") as file:
+        file.write(b"".join(frames))
+    view = tfrio.open(path, {"id": Array("int64")}, on_error=str)
+    assert ids(view.select(view.read()["id"] >= 2)) == [2, 3]
+
+
+def test_select_takes_payloads_that_are_not_examples(path):
+    with open(path, "wb") as file:
+        file.write(framed(b"\xff1", b"\xff2"))
+    assert list(tfrio.open(path, on_error=str).select([1]).records()) == [b"\xff2"]
+
+
 @given(st.lists(st.tuples(st.sampled_from([0, 1, 2**40, 2**64 - 1]), st.integers(0, 2))))
 def test_hashes_that_share_their_high_bits_are_told_apart(pairs):
     found = _mark_firsts(np.array(pairs, np.uint64).reshape(-1, 2))

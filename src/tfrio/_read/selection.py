@@ -95,7 +95,23 @@ def select(reader: Reader, chosen: Any) -> Select:
     if obstacle:
         cause = f"positions out of order need random access, and there is none, because {obstacle}"
         raise refuse_access(reader.plan, cause, "positions that ascend")
+    if reader.skips and length != ENDLESS:
+        _check_rows_match(reader, length)
     return view
+
+
+def _check_rows_match(reader: Reader, length: int) -> None:
+    """Refuse if reading leaves out some records, since its rows then have other positions."""
+    if reader.decoding.refusal:
+        return
+    pieces = reader.without_reports().map(reader.decoding.new_decoder(), may_divide=True)
+    rows = sum(len(piece.positions) for piece in pieces)
+    if 0 < rows < length:  # records that are not Examples give no rows, and are chosen as payloads
+        raise UsageError(
+            f"on_error skips {length - rows} of the {length} records because they do not decode, "
+            "so the rows that are read do not match the positions: save a clean copy with "
+            "tfrio.write(dest, dataset), and select from that"
+        )
 
 
 def _as_indices(chosen: Any) -> Values:

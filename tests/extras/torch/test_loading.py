@@ -56,6 +56,24 @@ def test_persistent_workers_follow_the_epoch(path, method):
         assert found == tfrio.open(path).shuffle(1, epoch=epoch).read()["id"].tolist()
 
 
+@pytest.mark.parametrize("job", ["select", "random_split", "drop_duplicates"])
+def test_chosen_records_are_the_same_in_every_epoch(path, job):
+    tfrio.write(path, {"id": np.arange(40), "group": np.arange(40) % 13}, shards=3)
+    source = tfrio.open(path).shuffle(1)
+    view = {
+        "select": source.select(np.arange(39, 0, -3)),
+        "random_split": source.random_split({"a": 0.5, "b": 0.5}, seed=0)["a"],
+        "drop_duplicates": source.drop_duplicates(["group"]),
+    }[job]
+    dataset = IterableDataset(view.shuffle(2), 4)
+    loader = DataLoader(dataset, None, num_workers=2)
+    first = ids(loader)
+    dataset.set_epoch(1)
+    second = ids(loader)
+    assert first != second
+    assert sorted(first) == sorted(second) == sorted(view.read()["id"].tolist())
+
+
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_a_map_style_dataset_serves_a_sampler(path, method):
     tfrio.write(path, {"id": np.arange(30)}, shards=4)
