@@ -81,3 +81,10 @@ def test_raw_bytes_are_read_as_stored_whatever_dtype_is_declared(path, tmp_path)
     assert "tf.uint16" in code
     assert "tf.int32" not in code
     assert "1 to 2" in run("inspect", path, "--schema", declared).stdout
+
+
+def test_tensorflow_code_says_how_to_batch_optional_features(path):
+    tfrio.write(path, [{"a": 1}, {}], {"a": tfrio.Array("int64", optional=True)})
+    assert "ragged_batch" in run("schema", path, "--format", "tensorflow").stdout
+    tfrio.write(path, [{"a": 1}])
+    assert "ragged_batch" not in run("schema", path, "--format", "tensorflow").stdout

@@ -10,6 +10,7 @@ import pytest
 import tfrio
 from tests.convert.samples import picture
 from tfrio.convert import convert
+from tfrio.convert._publishing import RecordSet
 
 HALVES = {"a": 0.5, "b": 0.5}
 # The destination and options of each kind of export, and the sources that read it back.
@@ -114,6 +115,28 @@ def test_an_export_that_stops_at_any_step_is_old_or_new_or_refused(kind, monkeyp
         assert read_back([f"killed/{source}" for source in sources]) == [1] * 4
         assert not list(Path("killed/out").glob(".*.replaced"))
     assert outcomes == {0, 1}
+
+
+@pytest.mark.parametrize("shards", [None, 2])
+@pytest.mark.parametrize("source", ["out", "out/*", "*/*.tfrecord*"])
+def test_open_refuses_the_splits_of_a_killed_conversion(source, shards, monkeypatch):
+    place = RecordSet.place
+
+    def place_only_the_first(output):
+        if output.name.startswith("b"):
+            raise OSError("killed")
+        place(output)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(RecordSet, "place", place_only_the_first)
+        with pytest.raises(OSError, match="killed"):
+            convert("0.tfrecord", "out/", split=HALVES, shards=shards)
+    with pytest.raises(tfrio.FormatError, match="has not finished"):
+        tfrio.open(source)
+    tfrio.write("out/other.tfrecord", {"x": [1]})
+    assert len(tfrio.open("out/other*")) == 1
+    convert("0.tfrecord", "out/", split=HALVES, shards=shards, overwrite=True)
+    assert len(tfrio.open("out/[ab]*")) == 4
 
 
 def test_a_failure_in_the_last_split_leaves_every_split_as_it_was():

@@ -23,6 +23,7 @@ from tfrio._records.data_file import ChangedError, DataFile, ReadOptions
 from tfrio._records.folder import Folder
 from tfrio._records.listing import glob_visible
 from tfrio._records.manifest import Manifest, with_way_to_ignore
+from tfrio._records.markers import refuse_any_marker, refuse_marked
 from tfrio._records.matching import Match, apply_manifest, warn_of_manifest_left_behind
 from tfrio._storage import StorageOptions, locate, objects
 from tfrio._storage.names import (
@@ -301,6 +302,7 @@ class _Finder:
         return bool(names)
 
     def _add_folder(self, folder: Folder) -> None:
+        refuse_any_marker(folder.store, folder.path, folder.names or ())
         names = sorted(filter(folder.is_data, folder.names or ()), key=natural_key)
         if folder.names is None:
             message = "The folder cannot be listed: give the name of a file or a shard set in it"
@@ -333,6 +335,11 @@ class _Finder:
             is_pattern = re.search(r"[*?[]", pattern)
             message = "No record files match" if is_pattern else "No such file or shard set"
             raise FileNotFoundError(errno.ENOENT, message, pattern)
+        by_folder: dict[Folder, list[str]] = {}
+        for folder, name in places:
+            by_folder.setdefault(folder, []).append(name)
+        for folder, names in by_folder.items():
+            refuse_marked(store, folder.path, folder.names or (), names)
         self._add_files(places, _Asked.GLOB)
 
     @staticmethod

@@ -69,6 +69,7 @@ def parser_lines(schema: Schema) -> Iterator[str]:
     yield from ["", "", "def parse(record):"]
     if any(field.optional and field.default is None for field in schema.values()):
         yield "    # An optional feature that a record lacks is an empty tensor."
+        yield "    # So batch with `dataset.ragged_batch(n)`, because `batch` fails."
     if feature_lists:
         yield "    stored, steps = tf.io.parse_single_sequence_example("
         yield from ["        record, features, feature_lists", "    )"]

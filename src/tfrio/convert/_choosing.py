@@ -6,13 +6,22 @@ which the command shows.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from tfrio import Dataset, SchemaError
 from tfrio._hints import hinted
+from tfrio._read.choosing import find_distinct
 from tfrio._read.conditions import keep_where, parse_condition
+from tfrio._read.filtering import Filter
+from tfrio._read.progress import Progress
+from tfrio._read.reader import Reader
+from tfrio._read.selection import Select
+from tfrio._read.views import Repeat
 from tfrio._row_errors import whole_number
+from tfrio._wire.ranges import Ints
 from tfrio.convert._splits import Splits
 from tfrio.convert._table import Misuse
 from tfrio.convert._tfrecord import TIPS
@@ -27,6 +36,7 @@ class Choice:
     where: Sequence[str]
     distinct: Sequence[str] | None
     limit: int | None
+    progress: bool
 
     def __post_init__(self) -> None:
         for condition in self.where:
@@ -56,8 +66,8 @@ class Choice:
         """Return the records that meet the conditions. Raises if there were some, and none does."""
         if not self.where:
             return splits
-        kept = {name: Dataset(keep_where(splits[name]._reader, self.where)) for name in splits}
-        before, after = _count(splits), _count(kept)
+        kept, before = self._keep(splits, lambda reader: _find_matching(reader, self.where))
+        after = _count(kept)
         conditions = " and ".join(self.where)
         if before and not after:
             raise SchemaError(f"none of its records has {conditions}, so nothing was written")
@@ -69,9 +79,20 @@ class Choice:
         if self.distinct is None:
             return splits
         names = columns if self.distinct == EVERY_FEATURE else self.distinct
-        kept = {name: dataset.drop_duplicates(names) for name, dataset in splits.items()}
-        _report(_count(splits), _count(kept), "as duplicates")
+        kept, before = self._keep(splits, lambda reader: find_distinct(reader, names))
+        _report(before, _count(kept), "as duplicates")
         return kept
+
+    def _keep(self, splits: Splits, find: Callable[[Reader], Ints]) -> tuple[Splits, int]:
+        """Return the records at the positions that `find` gives, and how many records it read."""
+        kept: Splits = {}
+        read = 0
+        for name, dataset in splits.items():
+            reader, progress = dataset._reader, Progress(self.progress)
+            positions = find(replace(reader, progress=progress))
+            kept[name] = Dataset(reader.with_plan(Select(reader.plan, positions)))
+            read += progress.records
+        return kept, read
 
     def keep_first(self, splits: Splits) -> Splits:
         """Return records up to the limit. The rest are not read just to be counted."""
@@ -87,8 +108,23 @@ class Choice:
         return {name: dataset.take(self.limit) for name, dataset in splits.items()}
 
 
+def _find_matching(reader: Reader, where: Sequence[str]) -> Ints:
+    """Return the positions of the records that meet the conditions."""
+    plan = keep_where(replace(reader, progress=None), where).plan
+    while not isinstance(plan, Filter):  # a filter goes beneath a repeat
+        assert isinstance(plan, Repeat)
+        plan = plan.parent
+    decoder = plan.condition.decoding.new_decoder()
+    found = [np.zeros(0, np.int64)]
+    for piece in reader.map(decoder):
+        count = len(piece.positions)
+        passes = plan.condition.mask(decoder.batch(piece.columns, count), count)
+        found.append(piece.positions[passes])
+    decoder.finish()
+    return np.concatenate(found)
+
+
 def _count(splits: Splits) -> int:
-    """Return the number of records. A filter then remembers which they are."""
     return sum(dataset._reader.plan.full_length() for dataset in splits.values())
 
 

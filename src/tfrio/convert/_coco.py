@@ -23,12 +23,13 @@ from tfrio import Dataset
 from tfrio._warnings import warn
 from tfrio.convert._annotation_files import parse_flag, parse_number, read_text, skip_or_raise
 from tfrio.convert._boxes import AREA, CROWD, DIFFICULT, MASK, TRUNCATED, Box
+from tfrio.convert._class_folders import valid_text
 from tfrio.convert._class_ids import merge_classes, renumber
 from tfrio.convert._detection_reading import Annotated, build_table, drop_copies
 from tfrio.convert._detection_writing import Export, Labelled, Layout, WrittenSplit
 from tfrio.convert._files import Input, files_under
 from tfrio.convert._image_finder import ImageFinder, allow_dataset_folders, name_image
-from tfrio.convert._images_reading import is_image_name, valid_text
+from tfrio.convert._images_reading import is_image_name
 from tfrio.convert._label_map import Classes
 from tfrio.convert._masks import import_pycocotools, pack_polygons
 from tfrio.convert._table import ConvertOptions, Table, Tally

@@ -195,9 +195,8 @@ def convert(
     may_be_images = bool(image or label) or (source is TFRECORD and not is_laid_out)
     target = _formats.dest_format(dest, to_format, may_be_images)
     check_arguments(dest, source, target, options)
-    choice = Choice(
-        _strings(where), None if drop_duplicates is None else _strings(drop_duplicates), limit
-    )
+    distinct = None if drop_duplicates is None else _strings(drop_duplicates)
+    choice = Choice(_strings(where), distinct, limit, progress)
     check_division(split, group, stratify)
     seed = None if shuffle is None else whole_number("shuffle", shuffle)
     if seed is None and split and source.name in ("images", "files"):  # they come class by class

@@ -26,13 +26,9 @@ from tfrio.convert._boxes import (
     clip_edges,
     measure_area,
 )
+from tfrio.convert._class_folders import valid_text
 from tfrio.convert._class_ids import Numbering, warn_of_lookalikes
-from tfrio.convert._images_reading import (
-    IMAGE_FIELDS,
-    ImageFile,
-    valid_text,
-    with_images,
-)
+from tfrio.convert._images_reading import IMAGE_FIELDS, ImageFile, with_images
 from tfrio.convert._label_map import MOST_LISTED, Classes, format_label_map, read_given_label_map
 from tfrio.convert._links import check_links
 from tfrio.convert._source_splits import UNLISTED, assign_splits

@@ -20,6 +20,7 @@ from urllib.parse import unquote
 from tfrio import FormatError, LimitError
 from tfrio._hints import hinted
 from tfrio._records.listing import find_matches, is_passed_over
+from tfrio._records.markers import refuse_unfinished, refuse_unfinished_source
 from tfrio._storage import (
     Deflating,
     ObjectSink,
@@ -36,7 +37,6 @@ from tfrio._storage import (
 from tfrio._storage.names import is_hidden
 from tfrio._warnings import warn
 from tfrio.convert._links import check_links
-from tfrio.convert._markers import refuse_unfinished, refuse_unfinished_source
 from tfrio.convert._table import ConvertOptions
 from tfrio.errors import UsageError
 

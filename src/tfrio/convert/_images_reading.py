@@ -17,8 +17,7 @@ from tfrio._hints import hinted
 from tfrio._limits import MAX_RECORD_BYTES
 from tfrio._threads import default_threads, map_ahead
 from tfrio._warnings import printable, warn
-from tfrio.convert._class_folders import ClassFolders
-from tfrio.convert._class_folders import valid_text as valid_text
+from tfrio.convert._class_folders import ClassFolders, valid_text
 from tfrio.convert._files import Input
 from tfrio.convert._formats import FORMATS
 from tfrio.convert._splits import SPLIT_FEATURE

@@ -3,7 +3,8 @@
 A `Plan` lists every `Output` of a conversion, and refuses at once if any is in the way. Writers
 fill hidden folders beside the outputs. When all have finished, the plan is published:
 
-1. Each output gets a marker, `.<name>.unfinished`. `convert` refuses to read what is marked.
+1. Each output gets a marker, `.<name>.unfinished`. `convert` refuses to read what is marked,
+   and `open` refuses a folder or a glob that includes it.
 2. Everything old moves to `.<name>.replaced/`, so old and new files never stand side by side.
 3. The new files take their names. Sets of records go through the publisher in `_records`.
 4. The markers are deleted, and then the old files.
@@ -24,10 +25,10 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from tfrio._hints import hinted
 from tfrio._records import manifest as manifests
+from tfrio._records.markers import marker_name
 from tfrio._records.publish import Destination, Publication
 from tfrio._storage import PathLike, SetName, StorageOptions, Store, locate, write_file
 from tfrio._storage.names import is_hidden
-from tfrio.convert._markers import marker_name
 from tfrio.errors import UsageError
 
 

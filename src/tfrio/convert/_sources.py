@@ -13,6 +13,7 @@ from tfrio import Dataset
 from tfrio._read.opening import is_auto
 from tfrio._records.data_file import ReadOptions
 from tfrio._records.folder import Folder
+from tfrio._records.markers import refuse_unfinished, refuse_unfinished_source
 from tfrio._records.schemas import SchemaLike, given_schema
 from tfrio._storage import PathLike, locate, natural_key, warn_of_partitions
 from tfrio._storage.local import LocalStore
@@ -21,7 +22,6 @@ from tfrio.convert._added_columns import with_embedded_files, with_partitions
 from tfrio.convert._files import Input, Source, find_inputs, is_path
 from tfrio.convert._formats import Format, load
 from tfrio.convert._links import check_links
-from tfrio.convert._markers import refuse_unfinished, refuse_unfinished_source
 from tfrio.convert._splits import SPLIT_NAME, Splits, name_file_splits
 from tfrio.convert._table import ConvertOptions, Misuse, Table
 from tfrio.schema._fields import Schema

@@ -18,9 +18,9 @@ from typing import Any
 from tfrio._hints import hinted
 from tfrio._warnings import warn
 from tfrio.convert._annotation_files import read_lines, read_text
+from tfrio.convert._class_folders import valid_text
 from tfrio.convert._files import Input
 from tfrio.convert._image_finder import ImageFinder, split_path
-from tfrio.convert._images_reading import valid_text
 from tfrio.convert._label_map import Classes, read_given_label_map
 from tfrio.convert._links import is_inside
 from tfrio.convert._source_splits import SPLITS, VALIDATION, assign_splits, split_of_folder

@@ -23,8 +23,8 @@ from tfrio import Array, Bytes, FormatError, LimitError, Text
 from tfrio._hints import hinted
 from tfrio._limits import MAX_RECORD_BYTES
 from tfrio._warnings import warn
+from tfrio.convert._class_folders import valid_text
 from tfrio.convert._files import Input
-from tfrio.convert._images_reading import valid_text
 from tfrio.convert._table import ConvertOptions, Table, batches_of
 from tfrio.schema._fields import Field
 

@@ -1,4 +1,4 @@
-"""The marker that stands beside an output while it is being published: `.<name>.unfinished`.
+"""The marker beside each output of a conversion until all are published: `.<name>.unfinished`.
 
 A shard's number is `NNN` in the name, so `.a-NNN.tar.unfinished` marks every shard of `a.tar`.
 """
@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from tfrio._hints import hinted
 from tfrio._storage import SetName, Store
@@ -28,8 +28,13 @@ def refuse_unfinished_source(store: Store, path: str) -> None:
     info = store.info(path)
     if info is None or info.kind != "folder":
         return
-    for name in filter(_MARKER.fullmatch, store.names(path) or ()):
-        raise _make_error(store.join(path, name))
+    refuse_any_marker(store, path, store.names(path) or ())
+
+
+def refuse_any_marker(store: Store, folder: str, listing: Iterable[str]) -> None:
+    """Raise if a folder's listing has a marker."""
+    for name in filter(_MARKER.fullmatch, listing):
+        raise _make_error(store.join(folder, name))
 
 
 def refuse_unfinished(store: Store, paths: Iterable[str]) -> None:
@@ -41,10 +46,15 @@ def refuse_unfinished(store: Store, paths: Iterable[str]) -> None:
     for folder, names in by_folder.items():
         if "*" in folder:  # a glob's matches are checked once they are known
             continue
-        for marker in filter(None, map(_MARKER.fullmatch, store.names(folder) or ())):
-            marked = re.compile(re.escape(marker[1]).replace("NNN", "(NNN|[0-9]+)"))
-            if any(marked.fullmatch(SetName.holding(name).name) for name in names):
-                raise _make_error(store.join(folder, marker[0]))
+        refuse_marked(store, folder, store.names(folder) or (), names)
+
+
+def refuse_marked(store: Store, folder: str, listing: Iterable[str], names: Sequence[str]) -> None:
+    """Raise if a folder's listing has a marker for any of these names."""
+    for marker in filter(None, map(_MARKER.fullmatch, listing)):
+        marked = re.compile(re.escape(marker[1]).replace("NNN", "(NNN|[0-9]+)"))
+        if any(marked.fullmatch(SetName.holding(name).name) for name in names):
+            raise _make_error(store.join(folder, marker[0]))
 
 
 def _make_error(marker: str) -> FormatError:
