@@ -95,3 +95,9 @@ def test_a_height_with_no_width_is_corrected():
     tfrio.write("a.tfrecord", [{"photo": encode("jpeg"), "height": 20}])
     convert("a.tfrecord", "b.tfrecord", resize=(8, 5))
     assert tfrio.read("b.tfrecord")["height"].tolist() == [5]
+
+
+def test_columns_that_leave_out_the_images_are_named_as_the_cause():
+    tfrio.write("a.tfrecord", [{"image": encode("png"), "id": 1}])
+    with pytest.raises(tfrio.SchemaError, match="none of the chosen columns holds"):
+        convert("a.tfrecord", "b.tfrecord", resize=(4, 4), columns=["id"])

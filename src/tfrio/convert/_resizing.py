@@ -47,6 +47,8 @@ def resize_records(splits: Splits, size: Size, options: ConvertOptions, scratch:
     tally = sum((resizer.tally for resizer in resizers.values()), Counter[str]())
     if tally["records"] and not tally["images"]:
         cause = "no feature holds" if options.image is None else f"{options.image!r} holds no"
+        if options.image is None and options.columns is not None:
+            cause = "none of the chosen columns holds"
         raise SchemaError(f"{cause} encoded images, such as JPEG or PNG files, to resize")
     if tally["profiles"]:
         warn(f"resizing dropped the colour profiles of {tally['profiles']} images")
