@@ -460,7 +460,8 @@ def concat(datasets: Iterable[Dataset]) -> Dataset:
     """Return a dataset of these datasets or views, one after another.
 
     Their schemas merge as those of files do: sizes that differ may vary, and a feature that some
-    lack is optional. Their class names and `on_error` must agree.
+    lack is optional. If "auto" gave them fields that do not merge, it looks at all their files
+    together. Their class names and `on_error` must agree.
     """
     readers = _list_readers("concat", datasets)
     if any(reader.plan.is_endless for reader in readers[:-1]):

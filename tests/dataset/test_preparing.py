@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import tfrio
 from tests.dataset.sources import ids
-from tests.support import example, framed
+from tests.support import assert_same, example, framed
 from tests.writer.test_saving import jpeg
 from tfrio import Array, Bytes, Image, Steps, Text
 from tfrio._example.parse import records_parsed
@@ -269,6 +269,26 @@ def test_concat_never_shows_a_feature_that_a_part_left_out(path):
     whole = written(path, {"id": [1], "email": ["a@example.com"]})
     with pytest.raises(tfrio.SchemaError, match="'email'.*dataset 1 leaves it out"):
         tfrio.concat([whole, tfrio.open(path, columns=["id"])])
+
+
+@pytest.mark.parametrize("columns", [None, ["x"]])
+@pytest.mark.parametrize("values", [("a", b"\xff"), (1, [1, 2]), (jpeg(8), b"no image")], ids=len)
+def test_concat_infers_as_one_open_of_all_the_files_does(tmp_path, values, columns):
+    paths = [tmp_path / "a", tmp_path / "b"]
+    for path, value in zip(paths, values, strict=True):
+        tfrio.write(path, [{"x": value, "y": 0}], manifest=False)
+    joined = tfrio.concat([tfrio.open(path, "auto", columns=columns) for path in paths])
+    whole = tfrio.open(paths, "auto", columns=columns)
+    assert joined.schema == whole.schema
+    assert_same(joined.read(), whole.read())
+    assert_same(written(tmp_path / "copy", joined).read(), whole.read())
+
+
+def test_concat_refuses_inferred_integers_beside_floats(tmp_path):
+    for name, value in {"a": 1, "b": 1.5}.items():
+        tfrio.write(tmp_path / name, [{"x": value}], manifest=False)
+    with pytest.raises(tfrio.SchemaError, match="feature 'x'"):
+        tfrio.concat([tfrio.open(tmp_path / name, "auto") for name in "ab"])
 
 
 def test_concat_refuses_classes_that_are_numbered_differently(tmp_path):

@@ -10,6 +10,7 @@ from itertools import accumulate
 from typing import Any
 
 from tfrio._example.feature_lists import key_of, with_encoding
+from tfrio._read.auto import with_auto_schema
 from tfrio._read.decoding import Decoding
 from tfrio._read.plan import Effort, EpochEffect, Plan, Run
 from tfrio._read.reader import Reader
@@ -99,8 +100,10 @@ def combine_readers(readers: Sequence[Reader], plan: Plan, widens: bool) -> Read
     for number, reader in enumerate(readers):
         if reader.on_error != first.on_error:
             raise UsageError(f"datasets 0 and {number} must be opened with the same on_error")
-    decoding = _merge_decodings([reader.decoding for reader in readers], widens)
-    _check_hides_nothing(readers, decoding)
+    decoding = _infer_together(readers, plan) if widens else None
+    if decoding is None:
+        decoding = _merge_decodings([reader.decoding for reader in readers], widens)
+        _check_hides_nothing(readers, decoding)
     description = merge_all(reader.description for reader in readers)
     needed = description.with_schema(None)
     if decoding.columns is not None:
@@ -110,6 +113,21 @@ def combine_readers(readers: Sequence[Reader], plan: Plan, widens: bool) -> Read
     needed.check("the datasets", advice, "manifest=False")
     missing = [error for reader in readers for error in reader.missing]
     return replace(first, plan=plan, decoding=decoding, description=description, missing=missing)
+
+
+def _infer_together(readers: Sequence[Reader], plan: Plan) -> Decoding | None:
+    """Return "auto" for all the files, if it gave each dataset fields that do not merge.
+
+    One file may hold only text, say, where another holds other bytes.
+    """
+    inferred = [reader.decoding.expected for reader in readers if reader.decoding.expected]
+    if len(inferred) < len(readers) or len({expected.columns for expected in inferred}) > 1:
+        return None
+    merged = merge_all(Description(reader.decoding.schema) for reader in readers)
+    together = replace(readers[0], plan=plan, decoding=Decoding(columns=inferred[0].columns))
+    if not merged.disputed_fields or not together.can_reread:
+        return None
+    return with_auto_schema(together).decoding
 
 
 def _merge_decodings(decodings: list[Decoding], widens: bool) -> Decoding:
