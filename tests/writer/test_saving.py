@@ -152,6 +152,23 @@ def test_chosen_tfds_features_are_saved_with_their_parts(copy):
     assert stored_keys(copy) == tfrio.open(copy).schema.keys() == view.schema.keys()
 
 
+def test_a_manifest_keeps_no_tfds_description_of_a_dropped_feature(copy, path):
+    source = ROOT / "tests/compatibility/fixtures/0.2.0/converted/from_tfds.tfrecord"
+
+    def describe_image(saved):
+        document = tfrio.open(saved)._reader.description.tfds_features
+        return document["featuresDict"]["features"]["image"]["featuresDict"]["features"]
+
+    whole = describe_image(source)
+    tfrio.write(copy, tfrio.open(source, columns=["image/encoded"]))
+    assert describe_image(copy) == {"encoded": whole["encoded"]}
+    tfrio.transform(
+        source, path, lambda batch: {"name": batch["image/filename"]}, columns=["image/filename"]
+    )
+    del whole["filename"]
+    assert describe_image(path) == whole
+
+
 @pytest.mark.parametrize(("drop_remainder", "end"), [(False, 10), (True, 9)])
 @pytest.mark.parametrize("shards", [None, 2])
 def test_batches_are_written_as_their_remaining_rows(path, copy, drop_remainder, end, shards):

@@ -26,8 +26,8 @@ from tfrio._wire.block import BLOCK_BYTES, Block, regrouped, rows_in
 from tfrio._writer.copying import Copy
 from tfrio._writer.outputs import WriteOptions
 from tfrio._writer.write import writing
-from tfrio.schema._description import ClassNames, Description
-from tfrio.schema._fields import Image, Schema, find_message, leaf_of
+from tfrio.schema._description import ClassNames, Description, select_tfds_features
+from tfrio.schema._fields import Image, Schema, find_message, leaf_of, stored_key
 
 # Batches that one step may decode and encode together, to share the cost of each numpy call.
 # Measured by the "add-column" benchmark.
@@ -160,7 +160,11 @@ class _Output:
         if not self._is_message and schema is not None and source.schema is not None:
             schema = self._add_others(schema, source.schema)
         kept = {n: classes for n, classes in source.class_names.items() if n not in self._changed}
-        return Description(schema, kept | self._class_names, source.tfds_features)
+        document = source.tfds_features
+        if schema is not None and not schema.keys() >= set(source.schema or ()):
+            keys = {stored_key(name, field) for name, field in schema.items()}
+            document = select_tfds_features(document, keys)
+        return Description(schema, kept | self._class_names, document)
 
     def _add_others(self, schema: Schema, copied: Schema) -> Schema:
         """Add the fields of the features that pass through although the view does not name them."""

@@ -39,7 +39,7 @@ from tfrio._survey.inference import Survey
 from tfrio._wire.block import Block, Frames
 from tfrio._wire.ranges import Spans
 from tfrio.errors import SchemaError
-from tfrio.schema._description import Description
+from tfrio.schema._description import Description, select_tfds_features
 from tfrio.schema._fields import (
     Array,
     Field,
@@ -144,11 +144,15 @@ class Copy:
         schema = self._describe_features() if self._describes else None
         names = {stored_key(name, field): name for name, field in self._written.items()}
         class_names = {}
-        for name, key in self._list_features(schema).items():
+        features = self._list_features(schema)
+        for name, key in features.items():
             classes = source.class_names.get(names.get(key, key))
             if classes:
                 class_names[name] = classes
-        return Description(schema, class_names, source.tfds_features)
+        document, kept = source.tfds_features, set(features.values())
+        if self._drops and not kept >= names.keys() | self._keys:
+            document = select_tfds_features(document, kept)
+        return Description(schema, class_names, document)
 
     # Planning
 

@@ -26,7 +26,7 @@ class Description:
     Attributes:
         schema: The fields of all their features, or None if those are unknown.
         tfds_features: The features.json of the TFDS dataset that the records came from, as JSON
-            values. It is stored and given back unchanged.
+            values. A copy that drops features keeps only the part that describes the others.
         disputed_fields: For each feature that `merge` could find no field for, the two fields.
         disputed_classes: The features whose classes the merged descriptions number differently.
     """
@@ -92,6 +92,31 @@ def common_schema(schemas: Iterable[Schema]) -> Schema:
     merged = merge_all(Description(schema) for schema in schemas)
     merged.check("the files' fields", "pass {}", "schema=")
     return dict(merged.schema or {})
+
+
+def select_tfds_features(document: Any, keys: Collection[str]) -> Any:
+    """Return the part of a features.json that describes these stored keys, or None if none does.
+
+    A file in TFDS's older form cannot be divided, so none of it is kept.
+    """
+    try:
+        return _select_node(document, "", keys) if "featuresDict" in document else None
+    except (AttributeError, LookupError, TypeError):  # there is none, or it is malformed
+        return None
+
+
+def _select_node(node: Any, prefix: str, keys: Collection[str]) -> Any:
+    if "featuresDict" in node:
+        children = {}
+        for name, child in node["featuresDict"]["features"].items():
+            kept = _select_node(child, f"{prefix}{name}/", keys)
+            if kept is not None:
+                children[name] = kept
+        return node | {"featuresDict": {"features": children}} if children else None
+    if "sequence" in node:
+        kept = _select_node(node["sequence"]["feature"], prefix, keys)
+        return None if kept is None else node | {"sequence": node["sequence"] | {"feature": kept}}
+    return node if any(f"{key}/".startswith(prefix) for key in keys) else None
 
 
 def check_class_names(given: Mapping[str, Sequence[str]] | None) -> ClassNames:
