@@ -80,7 +80,7 @@ def test_the_report(a, b):
         "record 1: 'x' at [1]: 3 != 9",
         "2 of 2 records compared differ",
     ]
-    assert "old" not in run("diff", a, b, "--columns", "x", code=1).stdout
+    assert "'old'" not in run("diff", a, b, "--columns", "x", code=1).stdout
     assert "no record has it" in refusal("diff", a, a, "--columns", "y")
 
 

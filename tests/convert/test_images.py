@@ -1,4 +1,5 @@
 import io
+import os
 
 import numpy as np
 import PIL.Image
@@ -102,7 +103,9 @@ def test_names_from_records_stay_inside_and_none_is_lost(tmp_path, path):
     written = contents(tmp_path).keys() - before.keys()
     assert len(written) == 16
     assert all(n.startswith("deep/out/") and n.count("/") == 3 and n.isprintable() for n in written)
-    assert convert(tmp_path / "deep" / "out", tmp_path / "back") == {str(tmp_path / "back"): 16}
+    # Wine cannot resolve a path of over 260 characters, which the check of links would ask of it.
+    back = convert(tmp_path / "deep" / "out", tmp_path / "back", follow_links=os.name == "nt")
+    assert back == {str(tmp_path / "back"): 16}
 
 
 def test_bare_pixels_become_png(tmp_path, path):
