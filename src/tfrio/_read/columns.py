@@ -25,7 +25,7 @@ def select_names(
     for name in columns:
         names = find_names(name, features)
         if not names:
-            message = f"it is among the chosen columns, but {absence}"
+            message = f"it was asked for by name, but {absence}"
             message = with_nearest_keys(message, name, suggestions or features)
             raise SchemaError(message, feature=name)
         selected.update(dict.fromkeys(names))

@@ -217,7 +217,7 @@ class SchemalessDecoder:
 
 def no_such_column(name: str, keys: Iterable[str], records: str = "no record") -> SchemaError:
     """The error for a name in `columns=` that is not among the keys."""
-    message = with_nearest_keys(f"it is among the chosen columns, but {records} has it", name, keys)
+    message = with_nearest_keys(f"it was asked for by name, but {records} has it", name, keys)
     return SchemaError(message, feature=name)
 
 
