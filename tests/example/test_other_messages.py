@@ -2,9 +2,9 @@ import pickle
 
 import pytest
 
-from tfrio.proto import Event, ExampleListWithContext
+from tfrio.proto import Event, Example, ExampleListWithContext, Feature
 
-EXAMPLE = {"features": {"feature": {"a": {"int64_list": {"value": [7]}}}}}
+EXAMPLE = Example(features={"feature": {"a": Feature(int64_list={"value": [7]})}})
 EXAMPLE_BYTES = b"\x0a\x0c\x0a\x0a\x0a\x01a\x12\x05\x1a\x03\x0a\x01\x07"
 MESSAGES = [
     (

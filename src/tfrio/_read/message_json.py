@@ -24,7 +24,7 @@ def map_messages(reader: Reader) -> Iterator[object]:
             pool = message.DESCRIPTOR.file.pool
             try:
                 value = json_format.MessageToDict(message, descriptor_pool=pool)
-            except (json_format.Error, TypeError, ValueError) as error:
+            except (json_format.Error, OverflowError, TypeError, ValueError) as error:
                 number, record, offset = piece.block.origins[:, row].tolist()
                 path = reader.list_files()[number].path
                 cause = f"the message has no JSON form: {error}"
