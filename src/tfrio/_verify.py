@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from tfrio._dataset import Dataset
 from tfrio._dataset import open as open_dataset
 from tfrio._limits import MAX_RECORD_BYTES
 from tfrio._read.plan import damage_of
@@ -69,18 +67,16 @@ def verify(
 
     `progress` shows a bar on stderr. The other arguments are as for `open`.
     """
-    damage: list[Damage] = []
-    open_source = partial(
-        open_dataset,
+    reader, damage = _open_whatever_there_is(
         source,
         schema,
         split=split,
         compression=compression,
+        manifest=manifest,
         max_record_bytes=max_record_bytes,
         storage_options=storage_options,
+        progress=progress,
     )
-    reader = _open_whatever_there_is(open_source, manifest, damage.append)
-    reader = replace(reader, progress=Progress(progress))
     if schema is None:
         return Report(sum(map(len, reader.blocks())), damage)
     pieces = reader.map(reader.decoding.new_decoder())
@@ -104,18 +100,16 @@ def repair(
     The source is never changed. `dest` is compressed if its suffix says so. `schema` is for the
     new manifest, if the source's is lost. The other arguments are as for `verify`.
     """
-    damage: list[Damage] = []
-    open_source = partial(
-        open_dataset,
+    reader, damage = _open_whatever_there_is(
         source,
         schema,
         split=split,
         compression=compression,
+        manifest=manifest,
         max_record_bytes=max_record_bytes,
         storage_options=storage_options,
+        progress=progress,
     )
-    reader = _open_whatever_there_is(open_source, manifest, damage.append)
-    reader = replace(reader, progress=Progress(progress))
     _check_is_elsewhere(dest, reader, storage_options)
 
     def describe() -> Description:
@@ -169,16 +163,22 @@ def index(
 
 
 def _open_whatever_there_is(
-    open_source: Callable[..., Dataset], manifest: bool, report: Callable[[Damage], None]
-) -> Reader:
-    """A manifest that is broken, or that the files contradict, is damage like any other."""
+    source: Any, schema: SchemaLike, *, manifest: bool, progress: bool, **options: Any
+) -> tuple[Reader, list[Damage]]:
+    """Return a reader, and the list to which it adds the damage that it finds.
+
+    A manifest that is broken, or that the files contradict, is damage like any other.
+    """
+    damage: list[Damage] = []
+    open_source = partial(open_dataset, source, schema, on_error=damage.append, **options)
     try:
-        return open_source(on_error=report, manifest=manifest)._reader
+        dataset = open_source(manifest=manifest)
     except (ChangedError, UnfinishedWriteError):  # nothing is damaged, and the message has advice
         raise
     except (CorruptError, FormatError, LimitError) as error:
-        report(damage_of(Loss(error, 0)))
-        return open_source(on_error=report, manifest=False)._reader
+        damage.append(damage_of(Loss(error, 0)))
+        dataset = open_source(manifest=False)
+    return replace(dataset._reader, progress=Progress(progress)), damage
 
 
 def _check_is_elsewhere(dest: Any, reader: Reader, storage_options: StorageOptions) -> None:
