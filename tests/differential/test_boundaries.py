@@ -69,3 +69,20 @@ def test_many_cursors_find_nearly_all_of_many_records(filling, monkeypatch):
     )
     assert found(content) == followed(content, 0)
     assert sum(map(len, one_by_one)) < 500
+
+
+@pytest.mark.parametrize("filling", ["random", "zeros"])
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_long_records_of_nearly_one_size(filling, is_sorted, monkeypatch):
+    """Sorted sizes drift away from the first records' mean, which may only cost time."""
+    rng = np.random.default_rng(0)
+    records = [framed(b"\n" + FILLINGS[filling](rng, size)) for size in (3000, 3001, 3002)]
+    choices = rng.integers(0, 3, 2500)
+    content = b"".join(records[i] for i in (np.sort(choices) if is_sorted else choices))
+    one_by_one = []
+    follow = framing._follow
+    monkeypatch.setattr(
+        framing, "_follow", lambda *a: one_by_one.append(follow(*a)) or one_by_one[-1]
+    )
+    assert found(content) == followed(content, 0)
+    assert is_sorted or sum(map(len, one_by_one)) < 250

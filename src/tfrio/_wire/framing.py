@@ -11,9 +11,11 @@ to start, and `count_intact` then checks both checksums of all of them at once.
 
 from __future__ import annotations
 
+import math
 import struct
 from collections.abc import Callable
 from functools import cache
+from itertools import repeat
 from typing import Any, TypeVar
 
 import numpy as np
@@ -139,77 +141,93 @@ def checked_length(data: Any, at: int = 0) -> int | None:
 
 _LENGTH = struct.Struct("<Q").unpack_from
 
-_SAMPLE_BYTES = 1 << 14  # of records, from which their mean size is estimated
-# From this many records on, following many cursors at once beats a Python loop. Measured by the
-# "small" and "table" benchmarks.
-_MANY_RECORDS = 3000
-# For longer records, searching for the cursors' first headers costs more than the loop ("raw").
-_SHORT_RECORD_BYTES = 2048
-_RECORDS_PER_CURSOR = 32
-_SEARCHED_RECORDS = 2  # how far each cursor looks for a header to start from
+_SAMPLE_RECORDS = 48  # from which the sizes of the later records are estimated
+_RECORDS_PER_CURSOR = 24
+# Following many cursors takes as long to set up as a Python loop takes for this many records, and
+# as long again for each record as a search of this many bytes. Measured by the "raw" and "small"
+# benchmarks.
+_SET_UP_RECORDS = 800
+_SEARCH_BYTES_PER_RECORD = 200
 
 
 def find_bounds(data: Buffer, start: int, end: int) -> Ints:
     """The n+1 offsets of the records that claim to lie whole within `data[start:end]`."""
     parts = [_even_bounds(data, start, end)]
-    at = int(parts[0][-1])
-    if len(sample := _follow(data, at, min(at + _SAMPLE_BYTES, end))):
-        record_bytes, at = (int(sample[-1]) - at) // len(sample), int(sample[-1])
-        parts.append(sample)
-        if record_bytes <= _SHORT_RECORD_BYTES and end - at >= _MANY_RECORDS * record_bytes:
-            parts.append(ends := _many_cursors(data, at, end, record_bytes))
-            at = int(ends[-1]) if len(ends) else at
-    return np.concatenate([*parts, _follow(data, at, end)])
+    sample = _follow(data, parts[0].item(-1), end, _SAMPLE_RECORDS)
+    parts.append(sample)
+    if len(sample) == _SAMPLE_RECORDS:
+        seeds = _some_headers(data, sample, end)
+        ends = _many_cursors(data, seeds, end)
+        rest_start = ends.item(-1) if len(ends) else sample.item(-1)
+        parts += [ends, _follow(data, rest_start, end, end)]
+    return np.concatenate(parts)
 
 
-def _follow(data: Buffer, at: int, end: int) -> Ints:
-    """The ends of the records from `at` on, one after another."""
+def _follow(data: Buffer, at: int, end: int, most: int) -> Ints:
+    """The ends of up to `most` records from `at` on, one after another."""
     view, length_at = data.data, _LENGTH
     ends = []
-    while (at := at + length_at(view, at)[0] + FRAME_BYTES) <= end:
+    for _ in repeat(None, most):
+        at += length_at(view, at)[0] + FRAME_BYTES
+        if at > end:
+            break
         ends.append(at)
     return np.array(ends, np.int64)
 
 
-def _many_cursors(data: Buffer, start: int, end: int, record_bytes: int) -> Ints:
-    """The ends of most of the records, by following lengths from many likely headers at once.
+def _many_cursors(data: Buffer, seeds: Ints, end: int) -> Ints:
+    """The ends of the records between some likely headers, by following them all at once.
 
-    The result counts only as far as each cursor lands exactly on the place where the next one
-    started. So something in a payload that looks like a header costs time, but is never believed.
+    The first seed is known to be a record. The result counts only as far as each cursor lands
+    exactly on the place where the next one started. So something in a payload that looks like a
+    header costs time, but is never believed.
     """
-    seeds = np.append(start, _some_headers(data, start, end, record_bytes))
-    lengths, most = windows(data, "<u8"), np.uint64(end)
     cursors, limits = seeds[:-1], seeds[1:]
-    steps = [cursors]
+    if not len(cursors):
+        return cursors
+    lengths, most = windows(data, "<u8"), np.uint64(end)
+    steps: list[Ints] = []
     while len(steps) < 8 * _RECORDS_PER_CURSOR and np.count_nonzero(cursors < limits):
-        for _ in range(4):
+        for _ in range(4 if steps else _RECORDS_PER_CURSOR + 1):
             cursors = cursors + np.minimum(lengths[cursors], most).view(np.int64)
             cursors += FRAME_BYTES
             steps.append(np.minimum(cursors, end, out=cursors))
-    if len(steps) == 1:
-        return seeds[:0]
-    table = np.array(steps[1:])  # (step, cursor)
+    table = np.array(steps)  # (step, cursor)
     has_landed = (table == limits).any(axis=0)
     good = len(limits) if every(has_landed) else int(has_landed.argmin())
     ends: Ints = table.T[:good][(table <= limits).T[:good]]
     return ends
 
 
-def _some_headers(data: Buffer, start: int, end: int, record_bytes: int) -> Ints:
-    """Good headers at about even distances through the data. Only short stretches are searched."""
-    reach, spacing = _SEARCHED_RECORDS * record_bytes, _RECORDS_PER_CURSOR * record_bytes
-    stretches = windows(data, f"V{reach + HEADER_BYTES}")[
-        start + spacing : end - reach - HEADER_BYTES : spacing
-    ]
-    is_zero = stretches.copy().view(np.uint8) == 0
+def _some_headers(data: Buffer, sample: Ints, end: int) -> Ints:
+    """The end of the sample, and then good headers at about even distances up to `end`.
+
+    A short stretch is searched around each place where the sample's mean size puts a header. The
+    less its sizes vary, the shorter that is. Where a Python loop is quicker, nothing is searched.
+    """
+    start, sizes = sample.item(-1), (sample[1:] - sample[:-1]).tolist()
+    mean = sum(sizes) / len(sizes)
+    count = (end - start) / mean
+    # The sample may have missed a rare size, so its deviation is never taken as 0.
+    deviation = math.dist(sizes, [mean] * len(sizes)) / math.sqrt(len(sizes)) + 0.1
+    drift = count * deviation / math.sqrt(len(sizes))  # the standard error of the last place
+    width = int(min(5 * drift, mean + 4 * deviation)) + HEADER_BYTES
+    searched_bytes = width * count / _RECORDS_PER_CURSOR
+    if _SET_UP_RECORDS + searched_bytes / _SEARCH_BYTES_PER_RECORD > count:
+        return sample[-1:]
+
+    spacing = mean * _RECORDS_PER_CURSOR
+    width = min(width, int(spacing / 2))
+    firsts = np.arange(start + spacing - width / 2, end - width, spacing).astype(np.int64)
+    is_zero = windows(data, f"V{width}")[firsts].view(np.uint8) == 0
     # The top five bytes of a length are zero, and the first byte of its checksum seldom is.
-    found = np.flatnonzero((is_zero[3:-5] & is_zero[5:-3] & is_zero[7:-1]) > is_zero[8:])
-    numbers, offsets = np.divmod(found, reach + HEADER_BYTES)
-    places = start + spacing * (numbers + 1) + offsets
-    is_header = (offsets <= reach) & are_headers(data, places)
-    places, numbers = places[is_header], numbers[is_header]
-    firsts: Ints = places[np.diff(numbers, prepend=-1) > 0]
-    return firsts
+    found = ((is_zero[3:-5] & is_zero[5:-3] & is_zero[7:-1]) > is_zero[8:]).nonzero()[0]
+    stretches = found // width
+    places = firsts[stretches] + found % width
+    is_header = are_headers(data, places)
+    places, stretches = places[is_header], stretches[is_header]
+    is_first = stretches[1:] != stretches[:-1]
+    return np.concatenate([sample[-1:], places[:1], places[1:][is_first]])
 
 
 def _even_bounds(data: Buffer, start: int, end: int) -> Ints:
