@@ -67,6 +67,32 @@ def test_a_changed_bit_is_judged_alike(names, rng, rows):
         assert_same(*(outcome(map(bytes, changed), way)[:2] for way in (False, True)))
 
 
+ODD_VALUES = [[300], [-1], [1, 2], [0.5], [0.5, 0.5], [7], [b"a"], [b"abcd"]]
+
+
+@given(generators, st.integers(2, 30), st.sampled_from(ODD_VALUES), st.booleans())
+def test_neighbouring_numbers_are_read_together_until_one_differs(rng, count, odd, chooses):
+    makers = {f"n{i:02}": MAKERS[rng.choice(["byte", "float"])] for i in range(count)}
+    rows = [{name: make(rng) for name, make in makers.items()} for _ in range(12)]
+    columns = list(makers)[::2] if chooses else None
+    examples, _, was_used = outcome([example(**row) for row in rows], False, columns)
+    assert was_used
+    assert_same(examples, outcome([example(**row) for row in rows], True, columns)[0])
+
+    rows[rng.integers(12)][rng.choice(list(makers))] = odd
+    payloads = [example(**row) for row in rows]
+    assert_same(*(outcome(payloads, way, columns)[:2] for way in (False, True)))
+
+
+@given(generators, st.sampled_from([[0], [7], range(12)]))
+def test_a_changed_bit_among_neighbouring_numbers_is_judged_alike(rng, rows):
+    payloads = [bytearray(example(a=[1], b=[0.5], c=[2])) for _ in range(12)]
+    at, bit = rng.integers(len(payloads[0])), 1 << rng.integers(8)
+    for row in rows:
+        payloads[row][at] ^= bit
+    assert_same(*(outcome(map(bytes, payloads), way)[:2] for way in (False, True)))
+
+
 @given(names, generators, st.data())
 def test_a_chosen_key_is_found_where_another_is_expected(names, rng, data):
     chosen = data.draw(st.sampled_from(names))

@@ -7,22 +7,39 @@ general parser must find out each entry's key, and takes about twice as long.
 
 from __future__ import annotations
 
-from collections.abc import Set
+from collections import deque
+from collections.abc import Iterable, Set
 from typing import NamedTuple
 
 import numpy as np
 
 from tfrio._columns import ragged_of_width
-from tfrio._example.feature_lists import BYTES, FLOAT, KIND_NAMES, NO_KIND, Lists, Stored, Wanted
+from tfrio._example.feature_lists import (
+    BYTES,
+    FLOAT,
+    INT,
+    KIND_NAMES,
+    NO_KIND,
+    NUMBER_DTYPES,
+    Lists,
+    Stored,
+    Wanted,
+)
 from tfrio._example.parse import short
 from tfrio._example.parse.features import read_lists, read_runs
 from tfrio._wire.delimited import FIELD_1, FIELD_2, count_fields, read_bounds, read_one
-from tfrio._wire.ranges import Buffer, Ints, Spans, every, windows
+from tfrio._wire.ranges import PADDING, Buffer, Ints, Spans, every, windows
 
 # Each key has a fixed cost here, which the general parser shares among all the keys. With fewer
 # records than this, that outweighs the saving, unless there are also few keys.
 _FEW_RECORDS = 256
 _FEW_KEYS = 8
+
+# Floats and small integers have one size, so neighbouring entries of them are read together.
+# Measured by the "digits" and "table" benchmarks.
+_RUN_VALUE_BYTES = {FLOAT: 4, INT: 1}
+_LEAST_RUN = 2
+_MOST_RUN_BYTES = PADDING - 8
 
 
 class _Entry(NamedTuple):
@@ -32,12 +49,16 @@ class _Entry(NamedTuple):
         key_field: The key's tag, length and bytes.
         kind: NO_KIND unless the feature is one string or one packed run.
         header: If it has a kind, all the bytes that come before that value.
+        size: That of the whole entry.
     """
 
+    key: str
     key_field: bytes
+    is_wanted: bool
     kind: int
     header: bytes
     value: memoryview
+    size: int
 
     @property
     def is_short(self) -> bool:
@@ -114,32 +135,51 @@ def _measure_any(data: Buffer, cursors: Ints, ends: Ints, key_field: bytes) -> I
 
 def _follow(data: Buffer, cursors: Ints, ends: Ints, wanted: Set[str] | None) -> Stored:
     """Move every record's cursor through the entries, and read those that are wanted."""
-    view, first_end = data.data, int(ends[0])
+    entries = _list_entries(data.data, int(cursors[0]), int(ends[0]), wanted)
     # A wanted key that is not valid Unicode is in no record, like any other misspelt one.
     wanted_bytes = [key.encode(errors="surrogatepass") for key in wanted or ()]
     endings = {(len(key), key[-1:]) for key in wanted_bytes}
+    keys = {entry.key for entry in entries}
     features: dict[str, Lists] = {}
-    keys: set[str] = set()
     beyond = ends + 1  # a cursor that leaves its record stops here, within the buffer
-    while (at := int(cursors[0])) < first_end:
-        key, key_field, key_end, end = _key_at(view, at, first_end)
-        if key in keys:
-            raise _NotAlike
-        keys.add(key)
-        is_wanted = wanted is None or key in wanted
-        is_unlike_wanted = not is_wanted and (key_field[1], key_field[2:][-1:]) not in endings
+    steady_kinds = {FLOAT, INT}  # whose numbers have not been seen to vary in size
+    while entries:
+        run = _choose_run(entries, steady_kinds)
+        if len(run) >= _LEAST_RUN:
+            count = _read_run(data, cursors, run, features)
+            cursors = _within(cursors + sum(entries.popleft().size for _ in range(count)), ends)
+            if count < len(run):
+                steady_kinds.remove(run[count].kind)
+            continue
+        entry = entries.popleft()
+        key_field = entry.key_field
+        is_unlike_wanted = not entry.is_wanted and (key_field[1], key_field[2:][-1:]) not in endings
         if is_unlike_wanted and (after := _pass_over(data, cursors, key_field)) is not None:
             cursors = np.minimum(after, beyond, out=after)
             continue
-        entry = _entry_at(view, at, key_field, key_end, end)
         read = _read_short if entry.is_short else _read_same_size
-        step = read(data, cursors, ends, entry, is_wanted) if entry.kind else None
-        cursors, lists = step or _read_any(data, cursors, ends, entry, is_wanted)
+        step = read(data, cursors, ends, entry) if entry.kind else None
+        cursors, lists = step or _read_any(data, cursors, ends, entry)
         if lists:
-            features[key] = lists
+            features[entry.key] = lists
     if not every(cursors == ends):
         raise _NotAlike
     return Stored(len(cursors), features, {}, keys - features.keys())
+
+
+def _list_entries(data: memoryview, at: int, end: int, wanted: Set[str] | None) -> deque[_Entry]:
+    """Return the entries of one record."""
+    entries: dict[str, _Entry] = {}
+    while at < end:
+        key, key_field, key_end, entry_end = _key_at(data, at, end)
+        if key in entries:
+            raise _NotAlike
+        kind, start = _find_value(data, key_end, entry_end)
+        header, value = data[at:start].tobytes(), data[start:entry_end]
+        is_wanted = wanted is None or key in wanted
+        entries[key] = _Entry(key, key_field, is_wanted, kind, header, value, entry_end - at)
+        at = entry_end
+    return deque(entries.values())
 
 
 def _key_at(data: memoryview, at: int, record_end: int) -> tuple[str, bytes, int, int]:
@@ -156,17 +196,54 @@ def _key_at(data: memoryview, at: int, record_end: int) -> tuple[str, bytes, int
         raise _NotAlike from None
 
 
-def _entry_at(data: memoryview, at: int, key_field: bytes, key_end: int, end: int) -> _Entry:
+def _find_value(data: memoryview, key_end: int, end: int) -> tuple[int, int]:
+    """Return the kind of an entry that holds one value, and where that starts."""
     tags, inner = [], key_end
     for _ in range(3):  # the Feature, its list, and the list's value
         tags.append(data[inner])
         inner, stop = read_one(data, inner)
         if stop != end:
+            return NO_KIND, key_end
+    if tags[0] == FIELD_2 and tags[1] in KIND_NAMES and tags[2] == FIELD_1:
+        return tags[1], inner
+    return NO_KIND, key_end
+
+
+def _choose_run(entries: Iterable[_Entry], kinds: Set[int]) -> list[_Entry]:
+    """Return the leading entries that are each one float, or one integer below 128."""
+    run, size = [], 0
+    for entry in entries:
+        size += entry.size
+        if entry.kind not in kinds or size > _MOST_RUN_BYTES:
             break
-    else:
-        if tags[0] == FIELD_2 and tags[1] in KIND_NAMES and tags[2] == FIELD_1:
-            return _Entry(key_field, tags[1], data[at:inner].tobytes(), data[inner:end])
-    return _Entry(key_field, NO_KIND, b"", data[:0])
+        if len(entry.value) != _RUN_VALUE_BYTES[entry.kind] or not _is_one_number(entry):
+            break
+        run.append(entry)
+    return run
+
+
+def _read_run(data: Buffer, cursors: Ints, run: list[_Entry], features: dict[str, Lists]) -> int:
+    """Read neighbouring entries with one gather, as far as every record has the first's headers.
+
+    Adds the wanted ones to `features`, and returns how many entries were read.
+    """
+    words = -(-sum(entry.size for entry in run) // 8)
+    rows = windows(data, f"V{8 * words}")[cursors].view("<u8").reshape(-1, words)
+    varying_bits = (np.bitwise_or.reduce(rows) ^ np.bitwise_and.reduce(rows)).tobytes()
+    fields, at = rows.view(np.uint8), 0
+    for count, entry in enumerate(run):
+        start = at + len(entry.header)
+        if any(varying_bits[at:start]):
+            return count
+        if entry.kind == INT and varying_bits[start] >= 0x80:
+            return count
+        if entry.is_wanted:
+            value = fields[:, start : start + len(entry.value)]
+            numbers = value.view("<f4") if entry.kind == FLOAT else value
+            column = numbers[:, 0].astype(NUMBER_DTYPES[entry.kind])
+            features[entry.key] = Lists(entry.kind, ragged_of_width(column, len(column), 1))
+        at += entry.size
+    return len(run)
 
 
 def _pass_over(data: Buffer, cursors: Ints, key_field: bytes) -> Ints | None:
@@ -194,15 +271,13 @@ def _pass_over(data: Buffer, cursors: Ints, key_field: bytes) -> Ints | None:
 _Step = tuple[Ints, Lists | None]
 
 
-def _read_short(
-    data: Buffer, cursors: Ints, ends: Ints, entry: _Entry, is_wanted: bool
-) -> _Step | None:
+def _read_short(data: Buffer, cursors: Ints, ends: Ints, entry: _Entry) -> _Step | None:
     """For an entry that is one short value in every record. See `short`."""
     width, size = len(entry.header), len(entry.value)
     empty_header = bytearray(entry.header)
     for length_at in (1, -5, -3, -1):
         empty_header[length_at] -= size
-    is_number = is_wanted and _is_one_number(entry)
+    is_number = entry.is_wanted and _is_one_number(entry)
     forms = short.forms_of(bytes(empty_header), entry.kind if is_number else None)
     # This comes first, because `take` waits for many cache misses at once, and `fetch` does not.
     sizes = data[width - 1 :].take(cursors).astype(np.int64)
@@ -214,21 +289,19 @@ def _read_short(
     if is_number:
         numbers = short.numbers_in(fields[:, width:], sizes, entry.kind)
         return cursors, Lists(entry.kind, ragged_of_width(numbers, len(numbers), 1))
-    return cursors, _values(entry.kind, Spans(data, starts, sizes)) if is_wanted else None
+    return cursors, _values(entry.kind, Spans(data, starts, sizes)) if entry.is_wanted else None
 
 
-def _read_same_size(
-    data: Buffer, cursors: Ints, ends: Ints, entry: _Entry, is_wanted: bool
-) -> _Step | None:
+def _read_same_size(data: Buffer, cursors: Ints, ends: Ints, entry: _Entry) -> _Step | None:
     """For an entry that is one value of the same size in every record, as a raw array is."""
     if not _all_start_with(data, cursors, entry.header):
         return None
     starts, sizes = cursors + len(entry.header), np.full(len(cursors), len(entry.value), np.int64)
     cursors = _within(starts + sizes, ends)
-    return cursors, _values(entry.kind, Spans(data, starts, sizes)) if is_wanted else None
+    return cursors, _values(entry.kind, Spans(data, starts, sizes)) if entry.is_wanted else None
 
 
-def _read_any(data: Buffer, cursors: Ints, ends: Ints, entry: _Entry, is_wanted: bool) -> _Step:
+def _read_any(data: Buffer, cursors: Ints, ends: Ints, entry: _Entry) -> _Step:
     """For an entry that has the same key in every record, whatever it holds."""
     bodies, entry_ends = read_bounds(data, cursors)
     key_ends = bodies + len(entry.key_field)
@@ -237,7 +310,7 @@ def _read_any(data: Buffer, cursors: Ints, ends: Ints, entry: _Entry, is_wanted:
         and every((data.take(cursors) == FIELD_1) & (key_ends < _within(entry_ends, ends)))
     ):
         raise _NotAlike
-    if is_wanted:
+    if entry.is_wanted:
         [lists] = read_lists(data, key_ends[np.newaxis], entry_ends[np.newaxis], FIELD_2)
         return entry_ends, lists
     if not every(read_bounds(data, key_ends)[1] == entry_ends):  # a second key would count
@@ -249,7 +322,7 @@ def _is_one_number(entry: _Entry) -> bool:
     value = entry.value
     if len(value) not in short.NUMBER_SIZES.get(entry.kind, ()):
         return False
-    return entry.kind == FLOAT or min(value[:-1], default=0x80) >= 0x80
+    return entry.kind == FLOAT or min(value[:-1], default=0x80) >= 0x80 > value[-1]
 
 
 def _all_start_with(data: Buffer, starts: Ints, prefix: bytes) -> bool:
