@@ -55,22 +55,6 @@ class Workers:
         done.set_result(job(*arguments))
         return done
 
-    def start(self, job: Callable[..., R], *arguments: Any) -> Future[R]:
-        """`submit` to an idle pool, and wait until the job has begun.
-
-        Without the wait, the caller may keep the GIL, and the job could not start its first read.
-        """
-        begun = threading.Lock()
-        begun.acquire()
-
-        def run() -> R:
-            begun.release()
-            return job(*arguments)
-
-        future = self.submit(run)
-        begun.acquire()
-        return future
-
     def close(self) -> None:
         """Drop the jobs that have not started. The threads end by themselves."""
         if self._is_finalizing():  # the threads have ended, and the pool's module may be gone
@@ -80,8 +64,8 @@ class Workers:
             self._pool.shutdown(wait=False, cancel_futures=True)
 
 
-def ahead(items: Generator[T, None, None]) -> Generator[T, None, None]:
-    """Make the next item on a thread while the caller works on this one.
+def ahead(items: Generator[T, None, None], count: int) -> Generator[T, None, None]:
+    """Make the next `count` items on a thread while the caller works on this one.
 
     The first item is made in the caller, so a short read starts no thread.
     """
@@ -90,17 +74,30 @@ def ahead(items: Generator[T, None, None]) -> Generator[T, None, None]:
         return
     yield item
     with closing(Workers(1)) as worker:
-        coming = worker.start(next, items, _END)
-        while (item := coming.result()) is not _END:
-            coming = worker.start(next, items, _END)
+        coming = deque(worker.submit(next, items, _END) for _ in range(count))
+        while (item := coming.popleft().result()) is not _END:
+            coming.append(worker.submit(next, items, _END))
             yield item
 
 
-def run_together(job: Callable[[], None], threads: int) -> None:
-    """Call `job` once on each of `threads` threads, of which the caller is one."""
+def share_out(job: Callable[[T], None], items: Iterable[T], threads: int) -> None:
+    """Call `job` on every item. Each thread, the caller too, takes the next when it is free."""
+    remaining = deque(items)
+
+    def work() -> None:
+        while True:
+            try:
+                item = remaining.popleft()
+            except IndexError:
+                return
+            job(item)
+
     with closing(Workers(threads)) as workers:
-        others = [workers.submit(job) for _ in range(threads - 1)]
-        job()
+        others = [workers.submit(work) for _ in range(min(threads, len(remaining)) - 1)]
+        try:
+            work()
+        finally:
+            remaining.clear()
         for other in others:
             other.result()
 

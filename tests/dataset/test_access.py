@@ -9,6 +9,7 @@ import tfrio
 from tests.dataset.sources import COUNT, KINDS, ids
 from tests.support import framed
 from tfrio._read.files import plan_of
+from tfrio._records import fetch
 from tfrio._records.data_file import DataFile
 
 
@@ -118,3 +119,46 @@ def test_many_small_records_are_fetched_with_few_reads(path, monkeypatch):
     path.write_bytes(content)
     with pytest.raises(tfrio.CorruptError, match="record 29999"):
         tfrio.open(path)[places]
+
+
+@pytest.fixture
+def names(path, monkeypatch):
+    """Records that a fetch sweeps in many stretches."""
+    monkeypatch.setattr(fetch, "_STRETCH_BYTES", 1 << 13)
+    names = [b"%05d" % n * (n % 40) for n in range(3000)]
+    tfrio.write(path, {"name": names}, manifest=False)
+    return names
+
+
+@pytest.mark.parametrize("repeats", [False, True])
+@pytest.mark.parametrize("source", ["path", "file object"])
+def test_a_sweep_on_threads_gives_the_records_asked_for(path, names, repeats, source):
+    places = np.random.default_rng(0).choice(3000, 1000, replace=repeats)
+    with path.open("rb") as file:
+        dataset = tfrio.open(path if source == "path" else file, {"name": tfrio.Bytes()}, threads=4)
+        assert dataset[places]["name"].tolist() == [names[place] for place in places]
+
+
+@pytest.mark.parametrize("place", [0, 300, 999])
+def test_a_sweep_on_threads_names_the_damaged_record(path, names, place):
+    places = np.random.default_rng(0).permutation(np.arange(1, 3000, 3))
+    content = bytearray(path.read_bytes())
+    content[len(framed(*tfrio.open(path).take(places[place] + 1).records())) - 5] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(tfrio.CorruptError) as caught:
+        tfrio.open(path, threads=4)[places]
+    assert caught.value.record == places[place]
+
+
+@pytest.mark.parametrize("size", [1, 7, 256, 5000])
+def test_long_strings_come_whole_in_batches_and_examples(path, size, monkeypatch):
+    """They are made a group at a time. Later blocks here hold short and missing ones."""
+    monkeypatch.setattr("tfrio._read.batches._STRINGS_BYTES", 1 << 12)
+    monkeypatch.setattr("tfrio._records.window.block_bytes_for", lambda *_: 1 << 15)
+    long = [b"%04d\0" % n * (20 + n % 90) for n in range(1500)]
+    strings = [*long, *[b"s"] * 2000, *long[:200], None, *long[:300]]
+    tfrio.write(path, {"s": strings}, {"s": tfrio.Bytes(optional=True)})
+    batches = [batch["s"] for batch in tfrio.open(path).batches(size)]
+    assert all(b.dtype == object and b.ndim == 1 and b.flags.writeable for b in batches)
+    assert np.concatenate(batches).tolist() == strings
+    assert [example["s"] for example in tfrio.open(path)] == strings

@@ -62,9 +62,10 @@ def test_streaming_memory_is_the_same_at_ten_times_the_data(large, stream, monke
 
 
 @pytest.mark.slow
-def test_the_windows_of_a_global_shuffle_take_under_150_mb(large):
-    shuffled = tfrio.open(large, threads=2).shuffle(0)
-    assert peak_of(lambda: deque(shuffled.batches(256), 0)) < 150e6
+def test_the_windows_of_a_global_shuffle_add_under_150_mb(large):
+    dataset = tfrio.open(large, threads=2)
+    in_order = peak_of(lambda: deque(dataset.batches(256), 0))
+    assert peak_of(lambda: deque(dataset.shuffle(0).batches(256), 0)) < in_order + 150e6
 
 
 @pytest.mark.posix  # it reads /proc

@@ -3,6 +3,7 @@
 from itertools import accumulate
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -46,3 +47,12 @@ def test_copying_ranges_touches_nothing_else(mix, count, rng):
     assert target.tobytes() == expected.ljust(len(target), b"-")
     assert spans.tolist() == [strings[row] for row in order]
     assert spans.joined().tobytes() == b"".join(strings[row] for row in order)
+
+
+@pytest.mark.parametrize(("least", "most"), [(3000, 3000), (3000, 3002), (1000, 12_000)])
+def test_many_long_ranges_are_copied_exactly(least, most):
+    rng = np.random.default_rng(0)
+    strings = [rng.bytes(size) for size in rng.integers(least, most + 1, 400)]
+    order = rng.permutation(400)
+    joined = ranges.Spans.of(strings)[order].joined()
+    assert joined.tobytes() == b"".join(strings[row] for row in order)

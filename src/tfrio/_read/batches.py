@@ -1,19 +1,25 @@
-"""Cutting decoded pieces into batches of one size, or collecting them all into one."""
+"""Cutting decoded pieces into batches or examples, or collecting them all into one batch.
+
+A column of long strings may come as `Spans`. Its `bytes` are made here, shortly before they are
+used. A whole block of them would leave the cache, and need fresh memory from the system each time.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import repeat
-from typing import TypeAlias
+from itertools import chain, repeat
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from tfrio._columns import Batch, GrowingTable, dicts_of, join_pieces, split
+from tfrio._columns import Batch, Column, GrowingTable, dicts_of, join_pieces, split
 from tfrio._example.decode.decoder import DecodedColumns, Decoder
 from tfrio._read.loop import DecodedBlock
-from tfrio._wire.block import regrouped
-from tfrio._wire.ranges import Ints
+from tfrio._wire.block import regrouped, rows_in
+from tfrio._wire.ranges import Ints, Spans, Values
+
+_STRINGS_BYTES = 1 << 19  # that are made at once. Measured by the "small" benchmark.
 
 # A place in a pass: the position of the next record, and the file number and offset of the last.
 Cursor: TypeAlias = tuple[int, int, int]
@@ -47,7 +53,7 @@ class _Rows:
     @staticmethod
     def join(parts: Sequence[_Rows]) -> _Rows:
         return _Rows(
-            join_pieces([(part.columns, len(part)) for part in parts]),
+            join_pieces([(_with_strings(part.columns), len(part)) for part in parts]),
             np.concatenate([part.positions for part in parts]),
             np.concatenate([part.origins for part in parts], axis=1),
         )
@@ -61,11 +67,45 @@ def cut_batches(
     for part in regrouped(parts, size, _Rows.join):
         count = len(part) // size
         if count:
-            columns = [split(column, 0, size, count) for column in part.columns.values()]
+            columns = [_split(column, size, count) for column in part.columns.values()]
             batches = map(decoder.batch, dicts_of(list(part.columns), columns, count), repeat(size))
             yield from zip(batches, part.cursors(size), strict=True)
         elif not drop_remainder:
-            yield decoder.batch(part.columns, len(part)), next(part.cursors(len(part)))
+            batch = decoder.batch(_with_strings(part.columns), len(part))
+            yield batch, next(part.cursors(len(part)))
+
+
+def cut_examples(piece: DecodedBlock, decoder: Decoder) -> Iterator[dict[str, Any]]:
+    """Return the rows of one piece, as dicts."""
+    columns = {
+        label: chain.from_iterable(_make_strings(column, 1))
+        if isinstance(column, Spans)
+        else column
+        for label, column in piece.columns.items()
+    }
+    return decoder.examples(columns, len(piece.positions))
+
+
+def _split(column: Column | Spans, size: int, count: int) -> Iterable[Column]:
+    """Return the first `count` batches of one column."""
+    if not isinstance(column, Spans):
+        return split(column, 0, size, count)
+    groups = _make_strings(column[: count * size], size)
+    return chain.from_iterable(group.reshape(-1, size) for group in groups)
+
+
+def _make_strings(strings: Spans, batch_size: int) -> Iterator[Values]:
+    """Yield the strings as object arrays, which each hold a whole number of batches."""
+    step = rows_in(_STRINGS_BYTES, int(strings.sizes.sum()) / len(strings), batch_size)
+    for start in range(0, len(strings), step):
+        yield strings[start : start + step].objects()
+
+
+def _with_strings(columns: DecodedColumns) -> DecodedColumns:
+    return {
+        label: column.objects() if isinstance(column, Spans) else column
+        for label, column in columns.items()
+    }
 
 
 def collect(pieces: Iterable[DecodedBlock], expected_rows: int) -> DecodedColumns | None:

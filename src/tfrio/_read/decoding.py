@@ -147,8 +147,13 @@ class Decoding:
         assembly = self._selected_assembly
         return assembly is not None and assembly.has_undescribed(key)
 
-    def new_decoder(self, by_example: bool = False) -> Decoder:
-        """Return the decoder for one pass. With `by_example`, rows will not share a column."""
+    def new_decoder(self, by_example: bool = False, leaves_strings: bool = False) -> Decoder:
+        """Return the decoder for one pass.
+
+        Args:
+            by_example: Rows will not share a column.
+            leaves_strings: The caller takes `Spans` in place of a column of long strings.
+        """
         schema = self.schema
         if schema is None:
             return SchemalessDecoder(self.columns, by_example)
@@ -158,7 +163,7 @@ class Decoding:
         if codec:
             return codec
         guard = self.expected.decode if self.expected else None
-        return SchemaDecoder(schema, self.fields, self.stored, guard)
+        return SchemaDecoder(schema, self.fields, self.stored, guard, leaves_strings)
 
     @cached_property
     def decode_one(self) -> Callable[[bytes], dict[str, Any] | None]:

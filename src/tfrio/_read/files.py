@@ -23,6 +23,10 @@ from tfrio._wire.block import Block
 from tfrio._wire.ranges import Ints, offsets_from_lengths
 from tfrio.errors import Error
 
+# With a second one waiting, the reading thread goes straight on, and does not sleep until the
+# caller wakes it. Measured by the "raw" and "large" benchmarks.
+_BLOCKS_AHEAD = 2
+
 
 class FileRange(NamedTuple):
     """A file's records from `start` up to `stop`, or to its end.
@@ -205,7 +209,7 @@ class Files(Root):
         sizes = np.concatenate([request.sizes for request in requests])
         if most_bytes and len(wanted) > 1 and sizes.sum() > most_bytes:
             return None
-        return fetch(requests)[order]
+        return fetch(requests, order, run.threads)
 
     def _request(self, place: int, positions: Ints) -> Request:
         piece = self.pieces[place]
@@ -301,7 +305,7 @@ def _list_in_words(names: list[str]) -> str:
 
 
 def _read_pieces(pieces: Sequence[FileRange], run: Run) -> Iterator[Block]:
-    """Yield the pieces' blocks. A thread reads, inflates and checks one block ahead."""
+    """Yield the pieces' blocks. A thread reads, inflates and checks ahead of the caller."""
 
     def read() -> Generator[Block | Loss, None, None]:
         for data, number, start, stop in pieces:
@@ -309,4 +313,4 @@ def _read_pieces(pieces: Sequence[FileRange], run: Run) -> Iterator[Block]:
                 start, stop.offset if stop else None, number=number, pace=run.pace
             )
 
-    return read_ahead(read(), run, [piece.data for piece in pieces])
+    return read_ahead(read(), run, [piece.data for piece in pieces], _BLOCKS_AHEAD)

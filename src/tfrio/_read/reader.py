@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from tfrio._columns import Batch
 from tfrio._example.decode.decoder import Decoder
-from tfrio._read.batches import Cursor, collect, cursors_after, cut_batches
+from tfrio._read.batches import Cursor, collect, cursors_after, cut_batches, cut_examples
 from tfrio._read.decoding import Decoding
 from tfrio._read.loop import DecodedBlock, DecodeLoop, Work
 from tfrio._read.plan import Effort, Losses, OnError, Plan, Run
@@ -168,7 +168,8 @@ class Reader:
         self, size: int, start: int = 0, drop_remainder: bool = False
     ) -> Generator[tuple[Batch, Cursor], None, None]:
         """Return a pass from position `start` on, as each batch and the place after it."""
-        return self._cut_batches(self.decoding.new_decoder(), size, start, drop_remainder)
+        decoder = self.decoding.new_decoder(leaves_strings=True)
+        return self._cut_batches(decoder, size, start, drop_remainder)
 
     def _cut_batches(
         self, decoder: Decoder, size: int, start: int, drop_remainder: bool
@@ -194,9 +195,9 @@ class Reader:
         self, start: int = 0, blocks: Iterable[Block] | None = None
     ) -> Iterator[tuple[Iterator[dict[str, Any]], DecodedBlock]]:
         """Yield the examples of each decoded piece, and that piece."""
-        decoder = self.decoding.new_decoder(by_example=True)
+        decoder = self.decoding.new_decoder(by_example=True, leaves_strings=True)
         for piece in self.map(decoder, start=start, blocks=blocks, may_divide=True):
-            yield decoder.examples(piece.columns, len(piece.positions)), piece
+            yield cut_examples(piece, decoder), piece
         if not start and blocks is None:
             decoder.finish()
 

@@ -23,16 +23,15 @@ from tfrio._read.plan import (
 from tfrio._records.data_file import DataFile
 from tfrio._records.framer import Loss
 from tfrio._warnings import warn
-from tfrio._wire.block import Block, rows_in
+from tfrio._wire.block import BLOCK_BYTES, Block, rows_in
 from tfrio._wire.ranges import Ints
 from tfrio.errors import Error, UsageError
 
 _FIRST_FETCH = 256  # records. Later fetches are sized by how many bytes these took.
 _GROWTH = 16  # of one fetch over the last, so that the first batches come quickly
-# The more records are fetched at once, the closer together they lie in the files, and the fewer
-# reads they take. Up to three such windows are in memory. Measured by the "shuffle" benchmark.
-_WINDOW_BLOCKS = 8
-_MOST_WINDOW_BYTES = 30 << 20
+# The more records are fetched at once, the closer together they lie in the files, and the less is
+# read for each. Up to three such windows are in memory. Measured by the "shuffle" benchmark.
+_WINDOW_BLOCKS = 12
 _INDEX_BYTES = 96  # about what the positions and offsets of one record take
 
 
@@ -102,14 +101,14 @@ class View(Plan):
 
 def fetched_blocks(plan: Plan, run: Run, start: int) -> Iterator[Block]:
     """Yield a plan's blocks by random access, which reads no record that the plan leaves out."""
-    return read_ahead(_fetch_windows(plan, run, start), run, plan.data_files().values())
+    return read_ahead(_fetch_windows(plan, run, start), run, plan.data_files().values(), 1)
 
 
 def _fetch_windows(plan: Plan, run: Run, start: int) -> Generator[Block | Loss, None, None]:
     """Yield windows of records that grow to `_WINDOW_BLOCKS` blocks, and the losses among them."""
     held = HeldLosses(run.losses.skips)
     own_run = replace(run, losses=held)
-    most_bytes = min(_WINDOW_BLOCKS * run.pace.block_bytes, _MOST_WINDOW_BYTES)
+    most_bytes = _WINDOW_BLOCKS * min(run.pace.block_bytes, BLOCK_BYTES)
     end, size = plan.full_length(), run.pace.batch_size
     count = rows_in(_FIRST_FETCH, 1, size)
     while start < end:
@@ -121,9 +120,8 @@ def _fetch_windows(plan: Plan, run: Run, start: int) -> Generator[Block | Loss, 
             held.held.clear()
             yield block
         start += len(positions)
-        count = rows_in(
-            min(_GROWTH * fetched_bytes, most_bytes), fetched_bytes / len(positions), size
-        )
+        row_bytes = fetched_bytes / len(positions)
+        count = rows_in(min(_GROWTH * fetched_bytes, most_bytes), row_bytes, size)
 
 
 def _fetch_in_parts(plan: Plan, run: Run, positions: Ints, most_bytes: int) -> Iterator[Block]:

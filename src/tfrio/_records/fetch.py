@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from tfrio._hints import hinted
 from tfrio._records.data_file import DataFile
+from tfrio._threads import share_out
 from tfrio._wire.block import Block
 from tfrio._wire.framing import (
     FOOTER_BYTES,
@@ -21,13 +23,21 @@ from tfrio._wire.framing import (
     length_checksum,
     mask,
 )
-from tfrio._wire.ranges import Buffer, Ints, Spans, copy_ranges, new_buffer, offsets_from_lengths
+from tfrio._wire.ranges import (
+    Buffer,
+    Ints,
+    Spans,
+    copy_ranges,
+    new_buffer,
+    offsets_from_lengths,
+    owners,
+)
 from tfrio.errors import CorruptError, Error, LimitError, TruncatedError
 
-# One read of a local file costs about as much as copying this many more bytes. Measured by the
-# global shuffle of the "small" benchmark.
-_DENSE_BYTES = 1 << 14
-_FEW_RECORDS = 64  # with fewer, numpy's cost for each call outweighs the reads that are saved
+# One read of a local file takes about as long as copying this many more bytes. Measured by the
+# "shuffle" benchmark.
+_DENSE_BYTES = 24 << 10
+_FEW_RECORDS = 64  # in a file. With fewer, numpy's cost for each call outweighs the reads saved.
 _STRETCH_BYTES = 1 << 22
 
 
@@ -41,8 +51,12 @@ class Request(NamedTuple):
     sizes: Ints
 
 
-def fetch(requests: Sequence[Request]) -> Block:
-    """Read the records of one or more requests, in that order. A damaged record raises."""
+def fetch(requests: Sequence[Request], order: Ints, threads: int) -> Block:
+    """Read the records of one or more requests. A damaged record raises.
+
+    Args:
+        order: The rows to return, counted through all the requests. Each comes at least once.
+    """
     counts = [len(request.sizes) for request in requests]
     firsts = offsets_from_lengths(counts)  # each request's first row
     sizes = np.concatenate([request.sizes for request in requests])
@@ -52,7 +66,7 @@ def fetch(requests: Sequence[Request]) -> Block:
     np.concatenate([request.starts for request in requests], out=origins[2])
 
     def file_of(row: int) -> DataFile:
-        return requests[int(np.searchsorted(firsts, row, side="right")) - 1].data
+        return requests[int(owners(firsts, row))].data
 
     def blame(error: Error, row: int) -> Error:
         error.path = file_of(row).path
@@ -66,57 +80,96 @@ def fetch(requests: Sequence[Request]) -> Block:
         too_long = LimitError(hinted(cause, "it is set by {}", f"max_record_bytes={limit}"))
         raise blame(too_long, int(sizes.argmax()))
 
-    bounds = offsets_from_lengths(sizes)
+    # A sweep copies each record anyway, so it puts them in the order that they are decoded in.
+    is_dense = _is_dense(requests)
+    is_reordered = is_dense and len(order) == len(sizes)
+    rows = order if is_reordered else np.arange(len(sizes), dtype=np.int64)  # as in the buffer
+    bounds = offsets_from_lengths(sizes[rows])
+    places = np.empty_like(sizes)
+    places[rows] = bounds[:-1]
     buffer = new_buffer(int(bounds[-1]))
-    places = bounds[firsts].tolist()  # where each request's bytes go
+    missing: list[int] = []
 
-    def read(number: int) -> None:
-        request, at = requests[number], places[number]
-        if _is_dense(request, places[number + 1] - at) and _gather(request, buffer[at:]):
-            return
+    def sweep(part: tuple[int, slice]) -> None:
+        number, stretch = part
+        first = int(firsts[number])
+        count = _read_stretch(requests[number], stretch, buffer, places[first:][stretch])
+        if count < stretch.stop - stretch.start:
+            missing.append(first + stretch.start + count)
+
+    def read_each(number: int) -> None:
+        request, first, stop = requests[number], firsts[number], firsts[number + 1]
+        at = bounds[first]
         end = at + request.data.read_ranges(request.starts, request.sizes, buffer[at:])
-        if end < places[number + 1]:
-            row = int(np.searchsorted(bounds, end, side="right")) - 1
-            raise blame(TruncatedError("the file is cut short"), row)
+        if end < bounds[stop]:
+            missing.append(int(owners(bounds, end)))
 
     remote = next((request.data for request in requests if not request.data.is_local), None)
     if remote:
-        remote.file.source.map(read, range(len(requests)))
+        remote.file.source.map(read_each, range(len(requests)))
+    elif is_dense:
+        allows_threads = all(request.data.file.source.allows_threads for request in requests)
+        share_out(sweep, _list_stretches(requests), threads if allows_threads else 1)
     else:
         for number in range(len(requests)):
-            read(number)
+            read_each(number)
+    if missing:
+        raise blame(TruncatedError("the file is cut short"), min(missing))
 
-    intact, _ = count_intact(buffer, bounds)
+    intact = _count_intact(buffer, bounds, threads if is_dense else 1)
     if intact < len(sizes):
         error = CorruptError("the record does not match its checksums, or an index is stale")
-        raise file_of(intact).blame_copy(blame(error, intact))
-    return Block(Spans(buffer, bounds[:-1] + HEADER_BYTES, sizes - FRAME_BYTES), origins)
+        raise file_of(rows[intact]).blame_copy(blame(error, rows[intact]))
+    return Block(Spans(buffer, places + HEADER_BYTES, sizes - FRAME_BYTES), origins)[order]
 
 
-def _is_dense(request: Request, record_bytes: int) -> bool:
-    """Whether it is quicker to read the bytes between the records than to skip them."""
-    count = len(request.starts)
-    if count < _FEW_RECORDS or not request.data.is_local:
+def _count_intact(buffer: Buffer, bounds: Ints, threads: int) -> int:
+    """Return how many leading records pass their checksums. Each thread checks a part."""
+    count = len(bounds) - 1
+    step = -(-count // threads)
+    faults = [count]
+
+    def check(first: int) -> None:
+        part = bounds[first : first + step + 1]
+        intact, _ = count_intact(buffer, part)
+        if intact < len(part) - 1:
+            faults.append(first + intact)
+
+    share_out(check, range(0, count, step), threads)
+    return min(faults)
+
+
+def _is_dense(requests: Sequence[Request]) -> bool:
+    """Return whether it is quicker to read the bytes between the records than to skip them."""
+    count = sum(len(request.starts) for request in requests)
+    if count < _FEW_RECORDS * len(requests):
         return False
-    gap_bytes = int(request.starts[-1] + request.sizes[-1] - request.starts[0]) - record_bytes
-    return gap_bytes > 0 and record_bytes + gap_bytes <= count * _DENSE_BYTES
+    if not all(request.data.is_local for request in requests):
+        return False
+    record_bytes = sum(int(request.sizes.sum()) for request in requests)
+    swept_bytes = sum(int(r.starts[-1] + r.sizes[-1] - r.starts[0]) for r in requests)
+    return record_bytes < swept_bytes <= count * _DENSE_BYTES
 
 
-def _gather(request: Request, target: Buffer) -> bool:
-    """Read long stretches, and copy the records out of them. False if the file ends too soon."""
-    starts, sizes = request.starts, request.sizes
-    offsets = offsets_from_lengths(sizes)
-    stretch = new_buffer(_STRETCH_BYTES + int(sizes.max()))
-    row = 0
-    while row < len(starts):
-        stop = int(np.searchsorted(starts, starts[row] + _STRETCH_BYTES))
-        size = starts[stop - 1 : stop] + sizes[stop - 1] - starts[row]
-        if request.data.read_ranges(starts[row : row + 1], size, stretch) < size[0]:
-            return False
-        rows = slice(row, stop)
-        copy_ranges(target, offsets[rows], stretch, starts[rows] - starts[row], sizes[rows])
-        row = stop
-    return True
+def _list_stretches(requests: Sequence[Request]) -> Iterator[tuple[int, slice]]:
+    """Yield the number of a request, and some of its rows that lie close together."""
+    for number, request in enumerate(requests):
+        cuts = np.flatnonzero(np.diff(request.starts // _STRETCH_BYTES)) + 1
+        for start, stop in pairwise([0, *cuts.tolist(), len(request.starts)]):
+            yield number, slice(start, stop)
+
+
+def _read_stretch(request: Request, rows: slice, target: Buffer, places: Ints) -> int:
+    """Read some records in one call, and copy them to `places`. Return how many the file holds."""
+    starts, sizes = request.starts[rows], request.sizes[rows]
+    within = starts - starts[0]
+    size = within[-1:] + sizes[-1]
+    stretch = new_buffer(size.item())
+    found = request.data.read_ranges(starts[:1], size, stretch)
+    if found < size.item():
+        return int(np.count_nonzero(within + sizes <= found))
+    copy_ranges(target, places, stretch, within, sizes)
+    return len(sizes)
 
 
 def fetch_one(data: DataFile, start: int, size: int) -> bytes | None:

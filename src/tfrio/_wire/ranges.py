@@ -30,10 +30,13 @@ LOW_BYTES = np.array([(1 << 8 * k) - 1 for k in range(9)], np.uint64)
 # From this size on, one slice for each range beats the vectorised ways. Measured by the "large" and
 # "tokens" benchmarks.
 _LONG_RANGE = 2048
+# The same for copying, which numpy does without the GIL. Measured by the "shuffle" benchmark.
+_LONG_COPY = 8192
+_COPY_BYTES = 1 << 19
 # With fewer ranges than this, slices also win, because the vectorised ways take time to set up.
 _FEW_RANGES = 48
 # Strings up to this size are padded to one width. Measured by the "strings" benchmark.
-_SHORT_STRING = 64
+SHORT_STRING = 64
 _LARGE_BUFFER = 1 << 20
 
 _cut: Callable[..., memoryview] = getitem
@@ -69,7 +72,7 @@ def offsets_from_lengths(lengths: Values | Sequence[int]) -> Ints:
     return offsets
 
 
-def owners(offsets: Ints, items: Ints) -> Ints:
+def owners(offsets: Ints, items: Ints | int) -> Ints:
     """The row that holds each item: with offsets `[0, 2, 2, 5]`, item 2 is in row 2."""
     return np.searchsorted(offsets, items, side="right") - 1
 
@@ -118,7 +121,7 @@ def copy_ranges(target: Buffer, to: Ints, source: Buffer, starts: Ints, sizes: I
     """`target[to[i]:][:sizes[i]] = source[starts[i]:][:sizes[i]]`, for every i.
 
     numpy can only move pieces of one size at a time. A range of between w and 2w bytes is covered
-    by its first w bytes and its last w, so ranges are grouped by their power of two.
+    by its first w bytes and at most its last w, so ranges are grouped by their power of two.
     """
     if not len(sizes):
         return
@@ -128,21 +131,31 @@ def copy_ranges(target: Buffer, to: Ints, source: Buffer, starts: Ints, sizes: I
     if least == most and len(sizes) > 1 and every(starts[1:] - starts[:-1] == least):
         rows = source[starts[0] : starts[-1] + least]  # end to end, so there is nothing to gather
         windows(target, f"V{least}")[to] = rows.view(f"V{least}")
-    elif len(sizes) < _FEW_RANGES or least >= _LONG_RANGE:
+    elif len(sizes) < _FEW_RANGES or least >= _LONG_COPY:
         into, out_of = target.data, source.data
         for at, start, size in zip(to.tolist(), starts.tolist(), sizes.tolist(), strict=True):
             into[at : at + size] = out_of[start : start + size]
     elif most <= 2 * least:
-        into_pieces, pieces = windows(target, f"V{least}"), windows(source, f"V{least}")
-        into_pieces[to] = pieces[starts]
+        _copy_pieces(target, to, source, starts, least)
         if most > least:
-            excess = sizes - least
-            into_pieces[to + excess] = pieces[starts + excess]
+            tail_at = sizes - (most - least)
+            _copy_pieces(target, to + tail_at, source, starts + tail_at, most - least)
     else:
-        size_class = np.frexp(np.minimum(sizes, _LONG_RANGE))[1]
+        size_class = np.frexp(np.minimum(sizes, _LONG_COPY))[1]
         for k in np.flatnonzero(np.bincount(size_class)):
             alike = np.flatnonzero(size_class == k)
             copy_ranges(target, to[alike], source, starts[alike], sizes[alike])
+
+
+def _copy_pieces(target: Buffer, to: Ints, source: Buffer, starts: Ints, size: int) -> None:
+    """`copy_ranges` for ranges of one size. They go through a temporary that fits in the cache."""
+    if size < _LONG_RANGE:
+        into, out_of = windows(target, f"V{size}"), windows(source, f"V{size}")
+    else:  # numpy keeps the GIL for under 500 items, however long, but never for rows
+        into, out_of = (windows(data, f"({size},)u1") for data in (target, source))
+    step = _COPY_BYTES // size
+    for first in range(0, len(to), step):
+        into[to[first : first + step]] = out_of[starts[first : first + step]]
 
 
 @cache
@@ -207,7 +220,7 @@ class Spans:
         """A short width that holds every string, if that much can be read at each start."""
         longest = int(self.sizes.max(initial=0))
         width = max(8, 1 << (longest - 1).bit_length())
-        fits = longest and width <= _SHORT_STRING and self.starts.max() + width <= len(self.data)
+        fits = longest and width <= SHORT_STRING and self.starts.max() + width <= len(self.data)
         return width if fits else None
 
     def views(self) -> Iterator[memoryview]:

@@ -18,6 +18,7 @@ from tfrio._columns import (
     Column,
     examples_of,
     insert_missing,
+    known_width,
     missing_rows,
     present_rows,
     ragged_of_counts,
@@ -45,11 +46,12 @@ from tfrio._example.feature_lists import (
 from tfrio._example.parse import parse
 from tfrio._hints import hinted
 from tfrio._row_errors import BadRows, map_bad_rows, nearest_keys, reject
-from tfrio._wire.ranges import Flags, Spans, owners
+from tfrio._wire.ranges import SHORT_STRING, Flags, Spans, owners
 from tfrio.errors import Error, SchemaError
 from tfrio.ragged import Ragged
 from tfrio.schema._fields import (
     Array,
+    Bytes,
     Field,
     Image,
     Leaf,
@@ -100,6 +102,7 @@ class SchemaDecoder:
         stored_fields: The fields that the records were written with, if they are known. An array
             that `schema` declares with another dtype is converted to it.
         guard: Parses the payloads in the decoder's place, so that it can check them first.
+        leaves_strings: A column of one long string to a row may be left as `Spans`.
 
     Attributes:
         wanted: The keys that `load` needs to have been parsed.
@@ -111,8 +114,10 @@ class SchemaDecoder:
         others: Schema | None = None,
         stored_fields: Schema | None = None,
         guard: Guard | None = None,
+        leaves_strings: bool = False,
     ) -> None:
         self._guard = guard
+        self._leaves_strings = leaves_strings
         self._schema = schema
         leaves = [leaf_of(field) for field in schema.values()]
         named = {size for leaf in leaves for size in leaf.shape if isinstance(size, str)}
@@ -143,7 +148,7 @@ class SchemaDecoder:
     def load(self, stored: Stored) -> Batch:
         """The columns of records that are already parsed."""
         sizes: Sizes = {}
-        columns = {}
+        columns: DecodedColumns = {}
         name = ""
         try:
             for name, size in self._size_fields.items():
@@ -160,7 +165,10 @@ class SchemaDecoder:
                     columns[name] = repeat_missing(self._load_missing_row(name), stored.count)
                 else:
                     lists = stored.features.get(key) or _absent(stored, key, field, Lists)
-                    columns[name] = load(leaf_of(field), lists, sizes, source)
+                    if self._leaves_strings and _is_one_long_string(field, lists):
+                        columns[name] = lists.rows.values
+                    else:
+                        columns[name] = load(leaf_of(field), lists, sizes, source)
         except BadRows as bad:
             raise with_feature_name(bad, name) from None
         return columns
@@ -200,6 +208,15 @@ def with_feature_name(bad: BadRows, feature: str) -> BadRows:
 
 def _feature(stored: Stored, key: str) -> Lists:
     return stored.features.get(key) or Lists.missing(stored.count)
+
+
+def _is_one_long_string(field: Field, lists: Lists) -> bool:
+    """Return whether each row is one value that needs no check, and they are long on average."""
+    if not isinstance(field, Bytes) or field.shape or field.encoding == "tensor":
+        return False
+    if lists.kind != BYTES or known_width(lists.rows) != 1:
+        return False
+    return int(lists.rows.values.sizes.sum()) > SHORT_STRING * len(lists.rows)
 
 
 def _check_form(stored: Stored, key: str, field: Field) -> None:

@@ -13,7 +13,6 @@ from __future__ import annotations
 
 import struct
 import zlib
-from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -27,7 +26,7 @@ from tfrio._example.decode.shapes import Sizes, shape_of_row, shaped
 from tfrio._example.decode.values import only_values
 from tfrio._example.images import MODES, decode_image, with_channels
 from tfrio._row_errors import BadRows, map_bad_rows
-from tfrio._threads import run_together
+from tfrio._threads import share_out
 from tfrio._wire.ranges import Flags, Spans, Values, object_array, owners, windows
 from tfrio.errors import Error, SchemaError
 from tfrio.ragged import Ragged
@@ -99,22 +98,16 @@ def _decode(field: Image, shape: Shape, files: Spans, sizes: Sizes) -> Values:
         if out is None:
             column[row] = found if len(row_shape) == 3 else found[..., 0]
 
-    rows = np.flatnonzero(~done)
-    remaining = deque(zip(rows.tolist(), files[rows].views(), strict=True))
     errors: dict[int, Error] = {}
 
-    def decode_remaining() -> None:
-        while True:
-            try:
-                row, file = remaining.popleft()  # each thread takes the next when it is free
-            except IndexError:
-                return
-            try:
-                decode_one(row, file)
-            except Error as error:
-                errors[row] = error
+    def try_to_decode(item: tuple[int, memoryview]) -> None:
+        try:
+            decode_one(*item)
+        except Error as error:
+            errors[item[0]] = error
 
-    run_together(decode_remaining, max(min(_threads.get(), len(rows)), 1))
+    rows = np.flatnonzero(~done)
+    share_out(try_to_decode, zip(rows.tolist(), files[rows].views(), strict=True), _threads.get())
     if errors:
         raise BadRows.each(dict(sorted(errors.items())))
     return column
