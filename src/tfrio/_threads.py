@@ -64,8 +64,8 @@ class Workers:
             self._pool.shutdown(wait=False, cancel_futures=True)
 
 
-def ahead(items: Generator[T, None, None], count: int) -> Generator[T, None, None]:
-    """Make the next `count` items on a thread while the caller works on this one.
+def ahead(items: Generator[T, None, None]) -> Generator[T, None, None]:
+    """Make the next item on a thread while the caller works on this one.
 
     The first item is made in the caller, so a short read starts no thread.
     """
@@ -74,9 +74,14 @@ def ahead(items: Generator[T, None, None], count: int) -> Generator[T, None, Non
         return
     yield item
     with closing(Workers(1)) as worker:
-        coming = deque(worker.submit(next, items, _END) for _ in range(count))
-        while (item := coming.popleft().result()) is not _END:
-            coming.append(worker.submit(next, items, _END))
+        coming = worker.submit(next, items, _END)
+        while True:
+            # Asked for before the wait, so that the thread goes straight on and need not be woken.
+            following = worker.submit(next, items, _END)
+            item = coming.result()
+            if item is _END:
+                return
+            coming = following
             yield item
 
 

@@ -23,10 +23,6 @@ from tfrio._wire.block import Block
 from tfrio._wire.ranges import Ints, offsets_from_lengths
 from tfrio.errors import Error
 
-# With a second one waiting, the reading thread goes straight on, and does not sleep until the
-# caller wakes it. Measured by the "raw" and "large" benchmarks.
-_BLOCKS_AHEAD = 2
-
 
 class FileRange(NamedTuple):
     """A file's records from `start` up to `stop`, or to its end.
@@ -305,7 +301,7 @@ def _list_in_words(names: list[str]) -> str:
 
 
 def _read_pieces(pieces: Sequence[FileRange], run: Run) -> Iterator[Block]:
-    """Yield the pieces' blocks. A thread reads, inflates and checks ahead of the caller."""
+    """Yield the pieces' blocks. A thread reads, inflates and checks one block ahead."""
 
     def read() -> Generator[Block | Loss, None, None]:
         for data, number, start, stop in pieces:
@@ -313,4 +309,4 @@ def _read_pieces(pieces: Sequence[FileRange], run: Run) -> Iterator[Block]:
                 start, stop.offset if stop else None, number=number, pace=run.pace
             )
 
-    return read_ahead(read(), run, [piece.data for piece in pieces], _BLOCKS_AHEAD)
+    return read_ahead(read(), run, [piece.data for piece in pieces])

@@ -255,11 +255,11 @@ class HeldLosses(Losses):
 
 
 def read_ahead(
-    items: Generator[Block | Loss, None, None], run: Run, files: Iterable[DataFile], count: int
+    items: Generator[Block | Loss, None, None], run: Run, files: Iterable[DataFile]
 ) -> Iterator[Block]:
-    """Yield the blocks and report the losses, while a thread makes the next `count`."""
+    """Yield the blocks and report the losses, while a thread makes the next one."""
     is_threaded = run.threads > 1 and all(data.file.source.allows_threads for data in files)
-    for item in ahead(items, count) if is_threaded else items:
+    for item in ahead(items) if is_threaded else items:
         if isinstance(item, Loss):
             run.losses.report(item)
         else:

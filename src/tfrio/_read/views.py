@@ -101,7 +101,7 @@ class View(Plan):
 
 def fetched_blocks(plan: Plan, run: Run, start: int) -> Iterator[Block]:
     """Yield a plan's blocks by random access, which reads no record that the plan leaves out."""
-    return read_ahead(_fetch_windows(plan, run, start), run, plan.data_files().values(), 1)
+    return read_ahead(_fetch_windows(plan, run, start), run, plan.data_files().values())
 
 
 def _fetch_windows(plan: Plan, run: Run, start: int) -> Generator[Block | Loss, None, None]:
