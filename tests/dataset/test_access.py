@@ -153,7 +153,7 @@ def test_a_sweep_on_threads_names_the_damaged_record(path, names, place):
 @pytest.mark.parametrize("size", [1, 7, 256, 5000])
 def test_long_strings_come_whole_in_batches_and_examples(path, size, monkeypatch):
     """They are made a group at a time. Later blocks here hold short and missing ones."""
-    monkeypatch.setattr("tfrio._read.batches._STRINGS_BYTES", 1 << 12)
+    monkeypatch.setattr("tfrio._wire.ranges._CACHE_BYTES", 1 << 13)
     monkeypatch.setattr("tfrio._records.window.block_bytes_for", lambda *_: 1 << 15)
     long = [b"%04d\0" % n * (20 + n % 90) for n in range(1500)]
     strings = [*long, *[b"s"] * 2000, *long[:200], None, *long[:300]]

@@ -216,8 +216,9 @@ def _decode_plain_jpeg(
     if found is not None:
         return found
     mode, shape = header.mode, (header.height, header.width, len(header.mode))
+    image = PIL.Image.new(mode, (header.width, header.height), None)  # not cleared
     try:
-        image = PIL.Image.frombytes(mode, (header.width, header.height), file, "jpeg", mode, "")
+        image.frombytes(file, "jpeg", mode, "")
     except (ValueError, OSError):
         return None  # opening it will say what is wrong
     found = np.empty(shape, np.uint8) if out is None else out

@@ -9,14 +9,15 @@ A feature is stored as one *entry* of its record's map. `{"a": [1]}` has this on
 such entries, wherever they lie. In between they are a dict, so dropping a feature is leaving it
 out, and no key can come twice. Values are never looked into.
 
-Keys are written in the order that `serialise` uses. Entries that are already neighbours are copied
-as one run. A record that is not in the usual form of `parse/vectorised.py` goes through the
+Where few features change, the rest of each record is copied in runs, and keeps its order of keys.
+Otherwise keys are written in the order that `serialise` uses. A source that has that order keeps it
+either way. A record that is not in the usual form of `parse/vectorised.py` goes through the
 protobuf library, which keeps the last of a repeated key and drops fields that are not features.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
 from functools import partial
 
 import numpy as np
@@ -26,10 +27,10 @@ from tfrio._example.feature_lists import FeatureKey, TooSparse, Wanted
 from tfrio._example.parse import reference, template
 from tfrio._example.parse.entries import find_entries
 from tfrio._example.parse.mapped import Entries, MappedPayloads
+from tfrio._example.parse.vectorised import find_context
 from tfrio._example.proto_bytes import key_order
 from tfrio._limits import MAX_RECORD_BYTES
 from tfrio._row_errors import BadRows, map_bad_rows, reject
-from tfrio._wire import varint
 from tfrio._wire.block import Block, Frames
 from tfrio._wire.delimited import FIELD_1, FIELD_2, enter_only, header, read_bounds
 from tfrio._wire.ranges import (
@@ -44,6 +45,9 @@ from tfrio._wire.ranges import (
 
 # Each decline costs another pass over the block, so they are bounded.
 _MAX_DECLINES = 16
+# Each change makes one more run to copy, which costs about as much as copying this many features
+# one by one. Measured by the "add-column" benchmark.
+_FEATURES_PER_CHANGE = 4
 
 
 def frames_of(block: Block) -> Frames:
@@ -97,9 +101,7 @@ def read_entries(payloads: Spans, wanted: Wanted) -> Entries:
 def _read_usual(payloads: Spans, wanted: Wanted) -> Entries:
     data, starts = payloads.data, payloads.starts
     ends = starts + payloads.sizes
-    context_starts, context_ends = read_bounds(data, starts)
-    lacks_context = (data.take(starts) != FIELD_1) | (starts == ends)
-    context_starts[lacks_context] = context_ends[lacks_context] = starts[lacks_context]
+    context_starts, context_ends = find_context(payloads)
     reject(context_ends > ends)
     features = _read_map(data, context_starts, context_ends, wanted.features)
     entries = {FeatureKey(key, False): spans for key, spans in features}
@@ -118,20 +120,8 @@ def _read_map(
     if alike is not None:
         yield from ((key, spans) for key, spans in alike.items() if wanted is None or key in wanted)
         return
-    table = find_entries(data, starts, ends, wanted)
-    value_starts, entry_ends = np.ascontiguousarray(table.starts.T), table.ends.T.copy()
-    is_present = entry_ends > 0
-    key_field_sizes = np.array([2 + len(key.encode()) for key in table.keys], np.int64)
-    body_sizes = entry_ends - value_starts + key_field_sizes[:, np.newaxis]
-    length_sizes = varint.encoded_sizes(body_sizes.ravel()).reshape(body_sizes.shape)
-    entry_sizes = (1 + length_sizes + body_sizes) * is_present
-    entry_starts = entry_ends - entry_sizes
-
-    # If the entry's length is padded, `entry_starts` points into it, and not at the tag.
-    is_usual = data.take(entry_starts) == FIELD_1
-    is_usual &= data.take(value_starts) == FIELD_2
-    is_usual &= read_bounds(data, value_starts)[1] == entry_ends
-    reject((is_present & ~is_usual).any(axis=0))
+    table = find_entries(data, starts, ends, wanted, is_whole=True)
+    entry_starts, entry_sizes = table.starts.T.copy(), (table.ends - table.starts).T.copy()
     for key, key_starts, sizes in zip(table.keys, entry_starts, entry_sizes, strict=True):
         yield key, Spans(data, key_starts, sizes)
 
@@ -202,10 +192,16 @@ def rename_entries(entries: Spans, key: str) -> Spans:
     return Spans.between(data, offsets)
 
 
-def join_entries(entries: Mapping[FeatureKey, Spans], count: int) -> Frames:
-    """Return `count` framed records that hold these entries. Rejects any that is too large."""
-    labels = sorted(entries, key=lambda label: key_order(label.key.encode()))
-    features = _chain_runs((entries[label] for label in labels if not label.is_steps), count)
+def join_entries(entries: Entries, count: int, source: MappedPayloads | None = None) -> Frames:
+    """Return `count` framed records that hold these entries. Rejects any that is too large.
+
+    Args:
+        source: Records that some of the entries are from, row for row.
+    """
+    labels = _in_order(entries)
+    features = _edit_features(source, entries) if source and len(source) == count else None
+    if features is None:
+        features = _chain_runs((entries[label] for label in labels if not label.is_steps), count)
     feature_lists = _chain_runs((entries[label] for label in labels if label.is_steps), count)
     record = headed(partial(header, FIELD_1), features)
     if feature_lists.sizes.any():
@@ -214,6 +210,64 @@ def join_entries(entries: Mapping[FeatureKey, Spans], count: int) -> Frames:
     frames = Frames.allocate(record.sizes)
     record.store(frames.data, frames.payloads.starts)
     return frames.seal()
+
+
+def _in_order(labels: Iterable[FeatureKey]) -> list[FeatureKey]:
+    return sorted(labels, key=lambda label: key_order(label.key.encode()))
+
+
+def _edit_features(source: MappedPayloads, entries: Entries) -> Part | None:
+    """Return the source's features, changed to these entries. None if that is not the quick way.
+
+    A changed entry takes the old one's place. A new one goes before the key that follows it.
+    """
+    old = source.entries
+    labels = [label for label in _in_order(old.keys() | entries.keys()) if not label.is_steps]
+    changed = [label for label in labels if entries.get(label) is not old.get(label)]
+    if not changed or len(changed) * _FEATURES_PER_CHANGE > len(labels):
+        return None
+    if any(spans.data is not source.data for spans in old.values()):
+        return None
+
+    # These tables are (change, record).
+    first, end = find_context(source)
+    places, removed, added = np.zeros((3, len(changed), len(source)), np.int64)
+    for row, label in enumerate(changed):
+        later = (old[other] for other in labels[labels.index(label) :] if other in old)
+        places[row] = _first_starts(later, end)
+        removed[row] = old[label].sizes if label in old else 0
+        added[row] = entries[label].sizes if label in entries else 0
+    order = places.argsort(axis=0, kind="stable")
+    places, removed, added = (np.take_along_axis(t, order, 0) for t in (places, removed, added))
+
+    # A run of old bytes comes before each change, and one more after the last.
+    run_starts = np.vstack([first, places + removed])
+    run_sizes = np.vstack([places, end]) - run_starts
+    run_offsets = np.zeros_like(run_starts)
+    np.cumsum(run_sizes[:-1] + added, axis=0, out=run_offsets[1:])
+    offsets = np.empty_like(places)
+    np.put_along_axis(offsets, order, run_offsets[1:] - added, 0)
+
+    def store(out: Buffer, at: Ints) -> None:
+        for run_at, starts, sizes in zip(at + run_offsets, run_starts, run_sizes, strict=True):
+            copy_ranges(out, run_at, source.data, starts, sizes)
+        for label, entry_at in zip(changed, at + offsets, strict=True):
+            if label in entries:
+                strings(entries[label]).store(out, entry_at)
+
+    return Part(run_offsets[-1] + run_sizes[-1], store)
+
+
+def _first_starts(features: Iterable[Spans], default: Ints) -> Ints:
+    """Return for each record the start of the first of these features that it has."""
+    starts, is_open = default.copy(), np.ones(len(default), np.bool_)
+    for spans in features:
+        is_first = is_open & (spans.sizes > 0)
+        np.copyto(starts, spans.starts, where=is_first)
+        is_open ^= is_first
+        if not np.count_nonzero(is_open):
+            break
+    return starts
 
 
 def _feature_lists_head(size: int) -> bytes:

@@ -16,10 +16,8 @@ import numpy as np
 from tfrio._columns import Batch, Column, GrowingTable, dicts_of, join_pieces, split
 from tfrio._example.decode.decoder import DecodedColumns, Decoder
 from tfrio._read.loop import DecodedBlock
-from tfrio._wire.block import regrouped, rows_in
-from tfrio._wire.ranges import Ints, Spans, Values
-
-_STRINGS_BYTES = 1 << 19  # that are made at once. Measured by the "small" benchmark.
+from tfrio._wire.block import regrouped
+from tfrio._wire.ranges import Ints, Spans
 
 # A place in a pass: the position of the next record, and the file number and offset of the last.
 Cursor: TypeAlias = tuple[int, int, int]
@@ -78,9 +76,7 @@ def cut_batches(
 def cut_examples(piece: DecodedBlock, decoder: Decoder) -> Iterator[dict[str, Any]]:
     """Return the rows of one piece, as dicts."""
     columns = {
-        label: chain.from_iterable(_make_strings(column, 1))
-        if isinstance(column, Spans)
-        else column
+        label: chain.from_iterable(column.object_groups()) if isinstance(column, Spans) else column
         for label, column in piece.columns.items()
     }
     return decoder.examples(columns, len(piece.positions))
@@ -90,15 +86,8 @@ def _split(column: Column | Spans, size: int, count: int) -> Iterable[Column]:
     """Return the first `count` batches of one column."""
     if not isinstance(column, Spans):
         return split(column, 0, size, count)
-    groups = _make_strings(column[: count * size], size)
+    groups = column[: count * size].object_groups(size)
     return chain.from_iterable(group.reshape(-1, size) for group in groups)
-
-
-def _make_strings(strings: Spans, batch_size: int) -> Iterator[Values]:
-    """Yield the strings as object arrays, which each hold a whole number of batches."""
-    step = rows_in(_STRINGS_BYTES, int(strings.sizes.sum()) / len(strings), batch_size)
-    for start in range(0, len(strings), step):
-        yield strings[start : start + step].objects()
 
 
 def _with_strings(columns: DecodedColumns) -> DecodedColumns:

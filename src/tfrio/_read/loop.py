@@ -26,10 +26,9 @@ from tfrio._threads import has_gil, map_ahead
 from tfrio._wire.block import MOST_BLOCK_BYTES, Block, regrouped, rows_in
 from tfrio._wire.delimited import count_features
 from tfrio._wire.framing import FRAME_BYTES
-from tfrio._wire.ranges import Ints, Spans
+from tfrio._wire.ranges import OBJECT_BYTES, Ints, Spans
 from tfrio.errors import Error, LimitError
 
-_OBJECT_BYTES = 48  # about what Python allocates for a short string
 # Images and tensors come in smaller pieces, so that every thread has one. Measured by the "png" and
 # "photo-jpeg" benchmarks.
 _THREAD_PIECE_BYTES = 1 << 22
@@ -114,12 +113,14 @@ class DecodeLoop:
         for first in islice(parts, 1):
             pieces = self._decode(first)
             threads = self._threads_for(pieces[0])
-            later = map_ahead(self._decode, parts, threads, one_at_a_time=self._fills_batches)
+            later = map_ahead(self._decode, parts, threads)
             for piece in chain(pieces, chain.from_iterable(later)):
                 yield from self._accepted(piece)
 
     def _threads_for(self, sample: DecodedBlock) -> int:
         """Under the GIL, threads pay only where the time goes in long calls that release it."""
+        if self._fills_batches:  # a second batch keeps the threads busy while the first one ends
+            return min(self._run.threads, 2)
         if self._decoder.expands or self._run.threads == 1 or not has_gil():
             return self._run.threads
         columns, payloads = sample.columns.values(), sample.block.payloads
@@ -151,7 +152,7 @@ class DecodeLoop:
             most = min(_THREAD_PIECE_ROWS, _GROWTH * count, self._most_rows)
             self._rows = min(rows_in(_THREAD_PIECE_BYTES, size / count), most)
         else:
-            size += _OBJECT_BYTES * sum(map(objects_in, columns))
+            size += OBJECT_BYTES * sum(map(objects_in, columns))
             self._rows = self._rows_for(max(size / count, self._decoder.row_bytes))
 
     def _parts(self, blocks: Iterable[Block], start: int) -> Iterator[tuple[Block, Ints]]:

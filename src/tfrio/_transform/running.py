@@ -31,7 +31,7 @@ from tfrio.schema._fields import Image, Schema, find_message, leaf_of, stored_ke
 
 # Batches that one step may decode and encode together, to share the cost of each numpy call.
 # Measured by the "add-column" benchmark.
-_MOST_BATCHES = 16
+_MOST_BATCHES = 32
 
 
 def run_transform(
@@ -123,10 +123,10 @@ def _check_spelling(columns: Iterable[str], present: set[str]) -> None:
 
 
 def _divide(blocks: Iterable[Block], batch_size: int, most_batches: int) -> Iterator[Block]:
-    """Yield the records in parts of whole batches, as many as fit in about `BLOCK_BYTES`."""
+    """Yield the records in parts of whole batches, as many as fit in about 8 MiB."""
     for block in blocks:
         row_bytes = float(block.payloads.sizes.mean())
-        size = min(rows_in(BLOCK_BYTES, row_bytes, batch_size), most_batches * batch_size)
+        size = min(rows_in(2 * BLOCK_BYTES, row_bytes, batch_size), most_batches * batch_size)
         for start in range(0, len(block), size):
             yield block[start : start + size]
 

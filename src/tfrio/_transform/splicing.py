@@ -84,8 +84,12 @@ class Splicer:
         self._all_rows = np.arange(len(payloads), dtype=np.int64)
 
     @cached_property
+    def _source(self) -> MappedPayloads:
+        return map_entries(self._payloads)
+
+    @property
     def _entries(self) -> Entries:
-        return map_entries(self._payloads).entries
+        return self._source.entries
 
     @cached_property
     def _labels(self) -> dict[str, FeatureKey]:
@@ -132,7 +136,7 @@ class Splicer:
         changed = {name: column for name, column in columns.items() if name not in origins}
         encoded, fields = self._encode(changed, columns, count)
         entries |= encoded
-        frames = join_entries(entries, count)
+        frames = join_entries(entries, count, self._source)
 
         known = kept | _refit(kept, fields.known.keys(), frames) | fields.known
         guessed = self._infer_rest(

@@ -15,7 +15,7 @@ import math
 import struct
 from collections.abc import Callable
 from functools import cache
-from itertools import repeat
+from itertools import chain, repeat
 from typing import Any, TypeVar
 
 import numpy as np
@@ -31,6 +31,8 @@ HEADER = struct.Struct("<QI")
 _MASK_DELTA = 0xA282EAD8
 _POLYNOMIAL = 0x82F63B78
 _ONES = 0xFFFFFFFF
+# Below this, a copy of a payload is made sooner than a view of it. Measured by writing "small".
+_SHORT_PAYLOAD_BYTES = 1024
 
 Crc = TypeVar("Crc", int, Values)
 
@@ -83,7 +85,9 @@ def length_checksums(lengths: Values) -> Values:
 
 def payload_checksums(payloads: Spans) -> Values:
     """The masked CRC of each payload."""
-    return mask(np.fromiter(map(crc_function(), payloads.views()), np.uint32, len(payloads)))
+    is_short = int(payloads.sizes.sum()) < _SHORT_PAYLOAD_BYTES * len(payloads)
+    contents = chain.from_iterable(payloads.object_groups()) if is_short else payloads.views()
+    return mask(np.fromiter(map(crc_function(), contents), np.uint32, len(payloads)))
 
 
 def _rewind(register: int, bits: int) -> int:

@@ -32,7 +32,9 @@ LOW_BYTES = np.array([(1 << 8 * k) - 1 for k in range(9)], np.uint64)
 _LONG_RANGE = 2048
 # The same for copying, which numpy does without the GIL. Measured by the "shuffle" benchmark.
 _LONG_COPY = 8192
-_COPY_BYTES = 1 << 19
+# Temporaries of this size stay in the L2 cache. Measured by the "small" benchmark.
+_CACHE_BYTES = 1 << 19
+OBJECT_BYTES = 48  # about what Python allocates for a short string
 # With fewer ranges than this, slices also win, because the vectorised ways take time to set up.
 _FEW_RANGES = 48
 # Strings up to this size are padded to one width. Measured by the "strings" benchmark.
@@ -153,7 +155,7 @@ def _copy_pieces(target: Buffer, to: Ints, source: Buffer, starts: Ints, size: i
         into, out_of = windows(target, f"V{size}"), windows(source, f"V{size}")
     else:  # numpy keeps the GIL for under 500 items, however long, but never for rows
         into, out_of = (windows(data, f"({size},)u1") for data in (target, source))
-    step = _COPY_BYTES // size
+    step = _CACHE_BYTES // size
     for first in range(0, len(to), step):
         into[to[first : first + step]] = out_of[starts[first : first + step]]
 
@@ -237,6 +239,16 @@ class Spans:
         if width := self._padded_width():
             return self._short_objects(width)
         return self._unpacked()
+
+    def object_groups(self, multiple: int = 1) -> Iterator[Values]:
+        """Yield `objects` a part at a time, each a multiple of this many strings.
+
+        A part fits in the cache. If it is dropped before the next is made, its memory is reused.
+        """
+        size = int(self.sizes.sum()) + OBJECT_BYTES * len(self)
+        step = max(_CACHE_BYTES * len(self) // max(size * multiple, 1), 1) * multiple
+        for start in range(0, len(self), step):
+            yield self[start : start + step].objects()
 
     def _short_objects(self, width: int) -> Values:
         """`objects` through numpy's fixed-width strings, which is six times as fast as slicing."""

@@ -213,7 +213,7 @@ class Copy:
         if self._new_fields and len(payloads):
             kept |= self._encode(payloads)
         is_changed = bool(self._new_fields) or len(kept) < len(entries)
-        frames = join_entries(kept, len(payloads)) if is_changed else None
+        frames = join_entries(kept, len(payloads), payloads) if is_changed else None
         return {"edit": _Edit(kept, frames, {feature.key for feature in entries}, others)}
 
     def _keeps(self, feature: FeatureKey) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 
 from tfrio._example.feature_lists import TooSparse
 from tfrio._row_errors import BadRows, map_bad_rows, reject
-from tfrio._wire.delimited import FIELD_1, Items, read_bounds, walk
+from tfrio._wire.delimited import FIELD_1, FIELD_2, Items, read_bounds, walk
 from tfrio._wire.ranges import Buffer, Ints, Values, owners, prefix_masks, windows
 from tfrio.errors import FormatError
 
@@ -37,8 +37,15 @@ class EntryTable(NamedTuple):
     other_keys: Set[str] = frozenset()
 
 
-def find_entries(data: Buffer, starts: Ints, ends: Ints, wanted: Set[str] | None) -> EntryTable:
-    """The wanted keys of one map in each record, and where their values are."""
+def find_entries(
+    data: Buffer, starts: Ints, ends: Ints, wanted: Set[str] | None, is_whole: bool = False
+) -> EntryTable:
+    """The wanted keys of one map in each record, and where their values are.
+
+    Args:
+        is_whole: Give where each whole entry starts, in place of its value. An entry is then
+            rejected unless it is a key and one value, with no padding in its own length.
+    """
     count = len(starts)
     entries = walk(data, starts, ends)
     if not len(entries.starts):
@@ -54,7 +61,9 @@ def find_entries(data: Buffer, starts: Ints, ends: Ints, wanted: Set[str] | None
         if None in keys:
             reject(np.array([key is None for key in keys]).take(numbers))
         chosen = {key: n for n, key in enumerate(keys) if key is not None and _is_in(key, wanted)}
-        if len(chosen) < len(keys):
+        if is_whole:
+            reject((data.take(key_ends) != FIELD_2) | (data.take(entries.starts - 1) == 0))
+        if is_whole or len(chosen) < len(keys):
             # These entries will not be read, but a second key in one would count: allow one field.
             reject(read_bounds(data, key_ends)[1] != entries.ends)
 
@@ -64,7 +73,8 @@ def find_entries(data: Buffer, starts: Ints, ends: Ints, wanted: Set[str] | None
         TooSparse.check(len(chosen), count, len(numbers))
     columns = np.full(len(keys), -1, np.int64)
     columns[places] = np.arange(len(chosen), dtype=np.int64)
-    starts, ends = _scattered(len(chosen), columns.take(numbers), key_ends, entries)
+    firsts = entries.fields if is_whole else key_ends
+    starts, ends = _scattered(len(chosen), columns.take(numbers), firsts, entries)
     return EntryTable(list(chosen), starts, ends, others)
 
 

@@ -86,7 +86,11 @@ def _find_values(key: FeatureKey, entries: Spans) -> tuple[Ints, Ints]:
     """Return where each entry's value starts and ends, with 0 for both if there is no entry."""
     key_bytes = len(key.key.encode())
     # An entry starts with a tag and its length, which has no padding, and then the key.
-    length_bytes = 1 + _LARGEST_ENTRIES.searchsorted(entries.sizes)
-    starts = entries.starts + length_bytes + (1 + len(header(FIELD_1, key_bytes)) + key_bytes)
-    is_present = entries.sizes > 0
-    return starts * is_present, (entries.starts + entries.sizes) * is_present
+    starts = entries.starts + (2 + len(header(FIELD_1, key_bytes)) + key_bytes)
+    ends = entries.starts + entries.sizes
+    if entries.sizes.max() > _LARGEST_ENTRIES[0]:
+        starts += _LARGEST_ENTRIES.searchsorted(entries.sizes)
+    if np.count_nonzero(entries.sizes) < len(entries):
+        is_missing = entries.sizes == 0
+        starts[is_missing] = ends[is_missing] = 0
+    return starts, ends

@@ -33,11 +33,7 @@ def parse(payloads: Spans, wanted: Wanted) -> Stored:
     ends = starts + payloads.sizes
     stored = Stored(len(payloads), {}, {})
 
-    context_starts, context_ends = read_bounds(data, starts)
-    has_context = (data.take(starts) == FIELD_1) & (starts < ends)
-    if not every(has_context):
-        context_starts[~has_context] = context_ends[~has_context] = starts[~has_context]
-
+    context_starts, context_ends = find_context(payloads)
     if not every(context_ends == ends):
         reject(context_ends > ends)
         lists_starts = enter_only(data, context_ends, ends, FIELD_2)
@@ -52,6 +48,16 @@ def parse(payloads: Spans, wanted: Wanted) -> Stored:
     stored.features = dict(zip(table.keys, read_features(data, table, FIELD_2), strict=True))
     stored.other_keys |= table.other_keys
     return stored
+
+
+def find_context(payloads: Spans) -> tuple[Ints, Ints]:
+    """Return where each record's map of features starts, and where it claims to end."""
+    data, starts = payloads.data, payloads.starts
+    context_starts, context_ends = read_bounds(data, starts)
+    has_context = (data.take(starts) == FIELD_1) & (payloads.sizes > 0)
+    if not every(has_context):
+        context_starts[~has_context] = context_ends[~has_context] = starts[~has_context]
+    return context_starts, context_ends
 
 
 def read_steps(data: Buffer, starts: Ints, ends: Ints) -> StepLists:
