@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tfrio._records.spare import borrow_buffer
 from tfrio._storage.store import Reader
 from tfrio._wire.block import BLOCK_BYTES, MOST_BLOCK_BYTES, block_bytes_for, rows_in
 from tfrio._wire.delimited import count_features
@@ -44,7 +45,7 @@ class Window:
             size = min(size, self.stop - self.offset)
         if self.is_at_end or size <= self.available:
             return
-        data = new_buffer(size)
+        data = borrow_buffer(size)
         # A memoryview copies without releasing the GIL. With numpy, the decoding thread would take
         # the GIL here, and the read could not start until it had finished its block.
         data.data[: self.available] = self.data.data[self.at : self.end]
