@@ -107,14 +107,20 @@ def share_out(job: Callable[[T], None], items: Iterable[T], threads: int) -> Non
             other.result()
 
 
-def map_ahead(job: Callable[[T], R], items: Iterable[T], threads: int) -> Generator[R, None, None]:
+def map_ahead(
+    job: Callable[[T], R], items: Iterable[T], threads: int, one_at_a_time: bool = False
+) -> Generator[R, None, None]:
     """`map` on threads, with one job queued beyond those that run.
 
     If `items` fails, the results of the items before it still come first.
+
+    Args:
+        one_at_a_time: For jobs that use the threads themselves. They still run beside the caller.
     """
     if threads == 1:
         yield from map(job, items)
         return
+    threads = 1 if one_at_a_time else threads
     running: deque[Future[R]] = deque()
     source = iter(items)
     with closing(Workers(threads)) as workers:

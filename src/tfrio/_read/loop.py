@@ -113,14 +113,12 @@ class DecodeLoop:
         for first in islice(parts, 1):
             pieces = self._decode(first)
             threads = self._threads_for(pieces[0])
-            later = map_ahead(self._decode, parts, threads)
+            later = map_ahead(self._decode, parts, threads, one_at_a_time=self._fills_batches)
             for piece in chain(pieces, chain.from_iterable(later)):
                 yield from self._accepted(piece)
 
     def _threads_for(self, sample: DecodedBlock) -> int:
         """Under the GIL, threads pay only where the time goes in long calls that release it."""
-        if self._fills_batches:  # a second batch keeps the threads busy while the first one ends
-            return min(self._run.threads, 2)
         if self._decoder.expands or self._run.threads == 1 or not has_gil():
             return self._run.threads
         columns, payloads = sample.columns.values(), sample.block.payloads
