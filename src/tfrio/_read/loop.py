@@ -6,6 +6,7 @@ decodes the rest again, so the records before a bad one always come first.
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import chain, islice
@@ -110,12 +111,15 @@ class DecodeLoop:
         if self._fills_batches:
             blocks = regrouped(blocks, self._run.pace.batch_size, Block.join)
         parts = self._parts(blocks, start)
-        for first in islice(parts, 1):
-            pieces = self._decode(first)
-            threads = self._threads_for(pieces[0])
-            later = map_ahead(self._decode, parts, threads, one_at_a_time=self._fills_batches)
-            for piece in chain(pieces, chain.from_iterable(later)):
-                yield from self._accepted(piece)
+        firsts = deque(chain.from_iterable(map(self._decode, islice(parts, 1))))
+        if not firsts:
+            return
+        threads = self._threads_for(firsts[0])
+        while firsts:  # each is let go, since it may be a large batch
+            yield from self._accepted(firsts.popleft())
+        later = map_ahead(self._decode, parts, threads, one_at_a_time=self._fills_batches)
+        for piece in chain.from_iterable(later):
+            yield from self._accepted(piece)
 
     def _threads_for(self, sample: DecodedBlock) -> int:
         """Under the GIL, threads pay only where the time goes in long calls that release it."""

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from tfrio._records.spare import borrow_buffer
 from tfrio._storage.store import Reader
 from tfrio._wire.block import BLOCK_BYTES, MOST_BLOCK_BYTES, block_bytes_for, rows_in
 from tfrio._wire.delimited import count_features
 from tfrio._wire.framing import FOOTER_BYTES, HEADER_BYTES
 from tfrio._wire.ranges import Buffer, Ints, new_buffer
+from tfrio._wire.spares import Spares
 from tfrio.errors import CorruptError, TruncatedError
+
+_spares = Spares()
 
 
 class Window:
@@ -45,7 +47,7 @@ class Window:
             size = min(size, self.stop - self.offset)
         if self.is_at_end or size <= self.available:
             return
-        data = borrow_buffer(size)
+        data = _spares.new_buffer(size)
         # A memoryview copies without releasing the GIL. With numpy, the decoding thread would take
         # the GIL here, and the read could not start until it had finished its block.
         data.data[: self.available] = self.data.data[self.at : self.end]

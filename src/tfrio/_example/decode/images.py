@@ -11,6 +11,7 @@ With a zero row between images, the scanlines of all of them make one tall image
 
 from __future__ import annotations
 
+import math
 import struct
 import zlib
 from collections.abc import Iterator
@@ -28,6 +29,7 @@ from tfrio._example.images import MODES, decode_image, with_channels
 from tfrio._row_errors import BadRows, map_bad_rows
 from tfrio._threads import share_out
 from tfrio._wire.ranges import Flags, Spans, Values, object_array, owners, windows
+from tfrio._wire.spares import Spares
 from tfrio.errors import Error, SchemaError
 from tfrio.ragged import Ragged
 from tfrio.schema._fields import Image, Shape, fits_shape, is_fixed
@@ -35,7 +37,7 @@ from tfrio.schema._fields import Image, Shape, fits_shape, is_fixed
 # With fewer images than this, decoding them together saves nothing in the "png" benchmark.
 _FEW_IMAGES = 4
 
-
+_spares = Spares()
 _threads: ContextVar[int] = ContextVar("threads", default=1)
 
 
@@ -70,11 +72,11 @@ def _decode(field: Image, shape: Shape, files: Spans, sizes: Sizes) -> Values:
     done, pixels = _small_pngs(field, shape, files) or (np.zeros(len(files), np.bool_), None)
     if pixels is not None and is_fixed(shape) and done.all():
         return pixels
-    column = (
-        np.empty((len(files), *dims), field.dtype)
-        if is_fixed(shape)
-        else np.empty(len(files), object)
-    )
+    if is_fixed(shape):
+        size = len(files) * math.prod(dims) * field.dtype.itemsize
+        column = _spares.new_buffer(size)[:size].view(field.dtype).reshape(len(files), *dims)
+    else:
+        column = np.empty(len(files), object)
     if pixels is not None:
         column[done] = pixels if is_fixed(shape) else object_array(list(pixels))
 
