@@ -1,8 +1,13 @@
 import os
+import tracemalloc
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from tfrio._example.decode import images
+from tfrio._records import window
 
 settings.register_profile(
     "seeded",
@@ -13,6 +18,19 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def trace_spare_buffers_too():
+    """A measure of memory starts with no spares, or it would miss the buffers that it reuses."""
+
+    def start(trace=tracemalloc.start):
+        window._spares._spares.clear()
+        images._spares._spares.clear()
+        trace()
+
+    with mock.patch.object(tracemalloc, "start", start):
+        yield
 
 
 @pytest.fixture

@@ -51,8 +51,13 @@ class Workers:
         if self.is_available():
             self._pool = self._pool or futures.ThreadPoolExecutor(self._threads, "tfrio")
             return self._pool.submit(job, *arguments)
+        if self._pool:
+            self._pool.shutdown()  # so that the earlier jobs end first
         done: Future[R] = futures.Future()
-        done.set_result(job(*arguments))
+        try:
+            done.set_result(job(*arguments))
+        except Exception as error:  # it must come after the earlier jobs' results
+            done.set_exception(error)
         return done
 
     def close(self) -> None:

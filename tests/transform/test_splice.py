@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import tfrio
 from tests.support import example, framed
 from tfrio import proto
 from tfrio._example import splice
@@ -14,6 +15,7 @@ from tfrio._example.feature_lists import FeatureKey, Wanted
 from tfrio._example.proto_bytes import serialise_message
 from tfrio._row_errors import BadRows
 from tfrio._wire.block import Block
+from tfrio.proto._pool import Record
 
 KEYS = ["", "a", "aa", "ab", "b", "é", "k" * 127]
 LONG_KEY = "k" * 128
@@ -134,3 +136,58 @@ def test_neighbouring_entries_are_copied_as_one_run():
     with mock.patch.object(splice, "strings", wraps=splice.strings) as copying:
         splice.join_entries(entries, 200)
     assert copying.call_count == 2
+
+
+def edit_in_place(payloads, dropped, added_key):
+    """The records without one key and with a new value for another, by copying runs."""
+    source = splice.map_entries(Block.of(payloads).payloads)
+    entries = {label: s for label, s in source.entries.items() if label != (dropped, False)}
+    added = [example(**{added_key: [200 * row]}) for row in range(len(payloads))]
+    with mock.patch.object(splice, "_FEATURES_PER_CHANGE", 0):
+        frames = splice.join_entries(entries | read_all(added), len(payloads), source)
+    expected = [
+        edit_with_protobuf(payload, dropped, "none", "none", more)
+        for payload, more in zip(payloads, added, strict=True)
+    ]
+    assert bytes(frames.content) == framed(*frames.payloads.tolist())
+    return frames.payloads.tolist(), expected
+
+
+def keys_in(payload):
+    return [entry.key for entry in Record.FromString(payload).features.entry]
+
+
+@given(
+    st.lists(records(False) | records(True), min_size=1, max_size=4),
+    st.sampled_from([1, 20]),
+    edits,
+)
+def test_copying_runs_gives_the_same_features_with_no_key_twice(payloads, times, keys):
+    found, expected = edit_in_place(payloads * times, *keys[:2])
+    for payload, wanted in zip(found, expected, strict=True):
+        assert serialise_message(proto.SequenceExample.FromString(payload)) == wanted
+        assert sorted(keys_in(payload)) == sorted(keys_in(wanted))
+
+
+@given(st.lists(records(True), min_size=1, max_size=4), edits)
+def test_copying_runs_keeps_sorted_keys_sorted(payloads, keys):
+    payloads = [serialise_message(proto.SequenceExample.FromString(p)) for p in payloads]
+    found, expected = edit_in_place(payloads, *keys[:2])
+    assert found == expected
+
+
+def test_a_transform_keeps_each_records_order_of_keys(tmp_path):
+    rng = np.random.default_rng(0)
+    orders = [rng.permutation(list("abcdefghij")).tolist() for _ in range(3000)]
+    entry = {key: example(**{key: [7]})[2:] for key in "abcdefghij"}
+    payloads = [field(0x0A, b"".join(map(entry.get, order))) for order in orders]
+    (tmp_path / "source").write_bytes(framed(*payloads))
+
+    def change(batch):
+        return dict.fromkeys("cz", np.asarray(batch["c"]).reshape(-1) * 100)
+
+    tfrio.transform(tmp_path / "source", tmp_path / "dest", change, columns=["c"])
+    dest = tfrio.open(tmp_path / "dest")
+    assert list(map(keys_in, dest.records())) == [[*order, "z"] for order in orders]
+    values = {name: set(column.tolist()) for name, column in dest.read().items()}
+    assert values == {key: {7} for key in "abdefghij"} | {"c": {700}, "z": {700}}

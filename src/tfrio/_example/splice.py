@@ -226,7 +226,7 @@ def _edit_features(source: MappedPayloads, entries: Entries) -> Part | None:
     changed = [label for label in labels if entries.get(label) is not old.get(label)]
     if not changed or len(changed) * _FEATURES_PER_CHANGE > len(labels):
         return None
-    if any(spans.data is not source.data for spans in old.values()):
+    if not old or any(spans.data is not source.data for spans in old.values()):
         return None
 
     # These tables are (change, record).

@@ -22,7 +22,7 @@ from tfrio._transform.fields import OutputSchema
 from tfrio._transform.processes import worker_pool
 from tfrio._transform.splicing import Records, Rules
 from tfrio._transform.step import Step
-from tfrio._wire.block import BLOCK_BYTES, Block, regrouped, rows_in
+from tfrio._wire.block import Block, regrouped
 from tfrio._writer.copying import Copy
 from tfrio._writer.outputs import WriteOptions
 from tfrio._writer.write import writing
@@ -31,7 +31,7 @@ from tfrio.schema._fields import Image, Schema, find_message, leaf_of, stored_ke
 
 # Batches that one step may decode and encode together, to share the cost of each numpy call.
 # Measured by the "add-column" benchmark.
-_MOST_BATCHES = 32
+_MOST_BATCHES = 16
 
 
 def run_transform(
@@ -72,7 +72,8 @@ def run_transform(
         maps_entries = workers == 1 and not decoding.is_message
         copied = copy.blocks(reader.start(batch_size), maps_entries=maps_entries)
         blocks = regrouped(copied, batch_size, Block.join)
-        parts = _divide(blocks, batch_size, _MOST_BATCHES if may_group and workers == 1 else 1)
+        batches = _MOST_BATCHES if may_group and workers == 1 else 1
+        parts = _divide(blocks, batches * batch_size)
         if workers > 1:  # only a part's own bytes should go to a worker
             parts = (Block.join([part]) for part in parts)
         for result in map_step(parts):
@@ -122,11 +123,9 @@ def _check_spelling(columns: Iterable[str], present: set[str]) -> None:
             raise no_such_column(name, present)
 
 
-def _divide(blocks: Iterable[Block], batch_size: int, most_batches: int) -> Iterator[Block]:
-    """Yield the records in parts of whole batches, as many as fit in about 8 MiB."""
+def _divide(blocks: Iterable[Block], size: int) -> Iterator[Block]:
+    """Yield the records in parts of at most `size`."""
     for block in blocks:
-        row_bytes = float(block.payloads.sizes.mean())
-        size = min(rows_in(2 * BLOCK_BYTES, row_bytes, batch_size), most_batches * batch_size)
         for start in range(0, len(block), size):
             yield block[start : start + size]
 
