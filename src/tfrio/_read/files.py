@@ -205,7 +205,7 @@ class Files(Root):
         sizes = np.concatenate([request.sizes for request in requests])
         if most_bytes and len(wanted) > 1 and sizes.sum() > most_bytes:
             return None
-        return fetch(requests, order, run.threads)
+        return fetch(requests, order, run.threads, run.spares)
 
     def _request(self, place: int, positions: Ints) -> Request:
         piece = self.pieces[place]

@@ -23,8 +23,9 @@ from tfrio._records.framer import Loss
 from tfrio._records.window import Pace
 from tfrio._threads import ahead
 from tfrio._warnings import warn
-from tfrio._wire.block import Block
+from tfrio._wire.block import MOST_BLOCK_BYTES, Block
 from tfrio._wire.ranges import Ints
+from tfrio._wire.spares import Spares
 from tfrio.errors import Damage, Error, UsageError
 
 if TYPE_CHECKING:
@@ -167,11 +168,13 @@ class Run:
 
     Attributes:
         pace: Chooses the size of each block.
+        spares: For the records that are fetched. They are too large to keep after the pass.
     """
 
     losses: Losses
     threads: int = 1
     pace: Pace = field(default_factory=Pace)
+    spares: Spares = field(default_factory=lambda: Spares(2 * MOST_BLOCK_BYTES))
 
 
 OnError: TypeAlias = Literal["raise", "skip"] | Callable[[Damage], object]

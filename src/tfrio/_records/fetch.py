@@ -32,6 +32,7 @@ from tfrio._wire.ranges import (
     offsets_from_lengths,
     owners,
 )
+from tfrio._wire.spares import Spares
 from tfrio.errors import CorruptError, Error, LimitError, TruncatedError
 
 # One read of a local file takes about as long as copying this many more bytes. Measured by the
@@ -51,7 +52,7 @@ class Request(NamedTuple):
     sizes: Ints
 
 
-def fetch(requests: Sequence[Request], order: Ints, threads: int) -> Block:
+def fetch(requests: Sequence[Request], order: Ints, threads: int, spares: Spares) -> Block:
     """Read the records of one or more requests. A damaged record raises.
 
     Args:
@@ -87,7 +88,7 @@ def fetch(requests: Sequence[Request], order: Ints, threads: int) -> Block:
     bounds = offsets_from_lengths(sizes[rows])
     places = np.empty_like(sizes)
     places[rows] = bounds[:-1]
-    buffer = new_buffer(int(bounds[-1]))
+    buffer = spares.new_buffer(int(bounds[-1]))
     missing: list[int] = []
 
     def sweep(part: tuple[int, slice]) -> None:
@@ -116,7 +117,7 @@ def fetch(requests: Sequence[Request], order: Ints, threads: int) -> Block:
     if missing:
         raise blame(TruncatedError("the file is cut short"), min(missing))
 
-    intact = _count_intact(buffer, bounds, threads if is_dense else 1)
+    intact = _count_intact(buffer, bounds, threads)
     if intact < len(sizes):
         error = CorruptError("the record does not match its checksums, or an index is stale")
         raise file_of(rows[intact]).blame_copy(blame(error, rows[intact]))
@@ -126,7 +127,8 @@ def fetch(requests: Sequence[Request], order: Ints, threads: int) -> Block:
 def _count_intact(buffer: Buffer, bounds: Ints, threads: int) -> int:
     """Return how many leading records pass their checksums. Each thread checks a part."""
     count = len(bounds) - 1
-    step = -(-count // threads)
+    parts = min(threads, int(bounds[-1]) // _STRETCH_BYTES + 1)
+    step = -(-count // parts)
     faults = [count]
 
     def check(first: int) -> None:

@@ -30,14 +30,19 @@ class _Loan:
 
 
 class Spares:
-    """The memory of the last few buffers of one kind. Any thread may use it."""
+    """The memory of the last few buffers of one kind. Any thread may use it.
 
-    def __init__(self) -> None:
+    Args:
+        most_bytes: Larger buffers are not kept.
+    """
+
+    def __init__(self, most_bytes: int = MOST_BLOCK_BYTES) -> None:
+        self._most_bytes = most_bytes
         self._spares: deque[Buffer] = deque(maxlen=_KEPT)
 
     def new_buffer(self, size: int) -> Buffer:
         """Return an uninitialised buffer for `size` bytes, with its padding."""
-        if not _LEAST_BYTES < size <= MOST_BLOCK_BYTES:
+        if not _LEAST_BYTES < size <= self._most_bytes:
             return new_buffer(size)
         try:
             memory = self._spares.pop()
@@ -47,5 +52,5 @@ class Spares:
             self._spares.append(memory)
             return new_buffer(size)
         if len(memory) < size + PADDING:
-            memory = new_buffer(size + size // 8)  # so that the next ones fit too
+            memory = new_buffer(size + size // 16)  # so that the next ones fit too
         return np.asarray(_Loan(memory, size + PADDING, self._spares))
