@@ -1,6 +1,9 @@
 """Lengths, indexing, splits and saving a view."""
 
+import io
+import os
 import pickle
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -103,17 +106,18 @@ def test_files_that_are_cut_at_a_record(source, kind):
         assert dataset[::-1]["id"].tolist() == expected[::-1]
 
 
-def test_many_small_records_are_fetched_with_few_reads(path, monkeypatch):
+def test_many_small_records_are_fetched_with_few_reads(path):
     names = [bytes([n % 251]) * (n % 90) for n in range(30_000)]
     tfrio.write(path, {"name": names}, manifest=False)
     dataset, places = tfrio.open(path, {"name": tfrio.Bytes()}), np.arange(29_999, 0, -7)
     assert len(dataset) == 30_000
-    ranges, read = [], DataFile.read_ranges
-    monkeypatch.setattr(
-        DataFile, "read_ranges", lambda *call: ranges.append(len(call[1])) or read(*call)
-    )
-    assert dataset[places]["name"].tolist() == [names[place] for place in places]
-    assert sum(ranges) == 1
+    assert path.stat().st_size // fetch._STEP_BYTES == 1
+    with (
+        mock.patch.object(fetch, "fill", wraps=fetch.fill) as fill,
+        mock.patch.object(DataFile, "read_ranges") as read_ranges,
+    ):
+        assert dataset[places]["name"].tolist() == [names[place] for place in places]
+    assert (fill.call_count, read_ranges.call_count) == (2, 0)
     content = bytearray(path.read_bytes())
     content[-5] ^= 1
     path.write_bytes(content)
@@ -123,8 +127,9 @@ def test_many_small_records_are_fetched_with_few_reads(path, monkeypatch):
 
 @pytest.fixture
 def names(path, monkeypatch):
-    """Records that a fetch sweeps in many stretches."""
+    """Records that a fetch sweeps in many stretches, each of several steps."""
     monkeypatch.setattr(fetch, "_STRETCH_BYTES", 1 << 13)
+    monkeypatch.setattr(fetch, "_STEP_BYTES", 1 << 11)
     names = [b"%05d" % n * (n % 40) for n in range(3000)]
     tfrio.write(path, {"name": names}, manifest=False)
     return names
@@ -148,6 +153,31 @@ def test_a_sweep_on_threads_names_the_damaged_record(path, names, place):
     with pytest.raises(tfrio.CorruptError) as caught:
         tfrio.open(path, threads=4)[places]
     assert caught.value.record == places[place]
+
+
+@pytest.mark.parametrize("record", [1, 1501, 1531, 2998])
+def test_a_sweep_names_the_record_where_the_file_was_cut(path, names, record):
+    file = io.BytesIO(path.read_bytes())
+    dataset = tfrio.open(file, {"name": tfrio.Bytes()})
+    assert len(dataset) == 3000
+    file.truncate(len(framed(*tfrio.open(path).take(record + 1).records())) - 1)
+    with pytest.raises(tfrio.TruncatedError) as caught:
+        dataset[np.arange(1, 3000, 3)]
+    assert caught.value.record == record
+
+
+@pytest.mark.parametrize("change", ["cut", "replace"])
+def test_a_sweep_refuses_a_file_that_changes_between_its_steps(path, names, change):
+    dataset, content = tfrio.open(path, {"name": tfrio.Bytes()}, threads=1), path.read_bytes()
+    assert len(dataset) == 3000
+
+    def change_file(*_):
+        path.write_bytes(content[:100] if change == "cut" else content[::-1])
+        os.utime(path, (0, 0))
+
+    with mock.patch.object(fetch, "copy_ranges", change_file), pytest.raises(OSError) as caught:
+        dataset[np.arange(1, 3000, 3)]
+    assert isinstance(caught.value, tfrio.Error) and str(path) in str(caught.value)
 
 
 @pytest.mark.parametrize("size", [1, 7, 256, 5000])

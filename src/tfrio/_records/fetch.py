@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
-from itertools import pairwise
+from functools import lru_cache, partial
+from itertools import pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
 
 from tfrio._hints import hinted
 from tfrio._records.data_file import DataFile
+from tfrio._storage.store import File, fill
 from tfrio._threads import share_out
 from tfrio._wire.block import Block
 from tfrio._wire.framing import (
@@ -39,7 +40,10 @@ from tfrio.errors import CorruptError, Error, LimitError, TruncatedError
 # "shuffle" benchmark.
 _DENSE_BYTES = 24 << 10
 _FEW_RECORDS = 64  # in a file. With fewer, numpy's cost for each call outweighs the reads saved.
-_STRETCH_BYTES = 1 << 22
+# A sweep opens the file once for each stretch, and reads that in steps that stay in the cache.
+# Measured by the "shuffle" benchmark.
+_STEP_BYTES = 3 << 19
+_STRETCH_BYTES = 4 * _STEP_BYTES
 
 
 class Request(NamedTuple):
@@ -94,8 +98,10 @@ def fetch(requests: Sequence[Request], order: Ints, threads: int, spares: Spares
     def sweep(part: tuple[int, slice]) -> None:
         number, stretch = part
         first = int(firsts[number])
-        count = _read_stretch(requests[number], stretch, buffer, places[first:][stretch])
-        if count < stretch.stop - stretch.start:
+        request, to = requests[number], places[first:][stretch]
+        starts, sizes = request.starts[stretch], request.sizes[stretch]
+        count = request.data.with_plain_file(partial(_read_stretch, starts, sizes, buffer, to))
+        if count < len(sizes):
             missing.append(first + stretch.start + count)
 
     def read_each(number: int) -> None:
@@ -156,21 +162,27 @@ def _is_dense(requests: Sequence[Request]) -> bool:
 def _list_stretches(requests: Sequence[Request]) -> Iterator[tuple[int, slice]]:
     """Yield the number of a request, and some of its rows that lie close together."""
     for number, request in enumerate(requests):
-        cuts = np.flatnonzero(np.diff(request.starts // _STRETCH_BYTES)) + 1
-        for start, stop in pairwise([0, *cuts.tolist(), len(request.starts)]):
-            yield number, slice(start, stop)
+        for rows in _group_rows(request.starts, _STRETCH_BYTES):
+            yield number, rows
 
 
-def _read_stretch(request: Request, rows: slice, target: Buffer, places: Ints) -> int:
-    """Read some records in one call, and copy them to `places`. Return how many the file holds."""
-    starts, sizes = request.starts[rows], request.sizes[rows]
-    within = starts - starts[0]
-    size = within[-1:] + sizes[-1]
-    stretch = new_buffer(size.item())
-    found = request.data.read_ranges(starts[:1], size, stretch)
-    if found < size.item():
-        return int(np.count_nonzero(within + sizes <= found))
-    copy_ranges(target, places, stretch, within, sizes)
+def _group_rows(starts: Ints, size: int) -> Iterator[slice]:
+    """Yield the rows that start in each `size` bytes of the file."""
+    cuts = np.flatnonzero(np.diff(starts // size)) + 1
+    return starmap(slice, pairwise([0, *cuts.tolist(), len(starts)]))
+
+
+def _read_stretch(starts: Ints, sizes: Ints, target: Buffer, places: Ints, file: File) -> int:
+    """Read through some records, and copy them to `places`. Return how many the file holds."""
+    ends, steps = starts + sizes, list(_group_rows(starts, _STEP_BYTES))
+    edges = [starts.item(0), *(ends.item(rows.stop - 1) for rows in steps)]
+    scratch = new_buffer(max(stop - start for start, stop in pairwise(edges)))
+    with file.open(edges[0], edges[-1]) as reader:
+        for rows, (start, stop) in zip(steps, pairwise(edges), strict=True):
+            end = start + fill(reader, scratch.data[: stop - start])
+            if end < stop:
+                return int(np.count_nonzero(ends <= end))
+            copy_ranges(target, places[rows], scratch, starts[rows] - start, sizes[rows])
     return len(sizes)
 
 
