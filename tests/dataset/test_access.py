@@ -130,6 +130,7 @@ def names(path, monkeypatch):
     """Records that a fetch sweeps in many stretches, each of several steps."""
     monkeypatch.setattr(fetch, "_STRETCH_BYTES", 1 << 13)
     monkeypatch.setattr(fetch, "_STEP_BYTES", 1 << 11)
+    monkeypatch.setattr(fetch, "_CHECK_BYTES", 1 << 13)
     names = [b"%05d" % n * (n % 40) for n in range(3000)]
     tfrio.write(path, {"name": names}, manifest=False)
     return names

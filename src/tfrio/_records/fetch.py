@@ -43,7 +43,8 @@ _FEW_RECORDS = 64  # in a file. With fewer, numpy's cost for each call outweighs
 # A sweep opens the file once for each stretch, and reads that in steps that stay in the cache.
 # Measured by the "shuffle" benchmark.
 _STEP_BYTES = 3 << 19
-_STRETCH_BYTES = 4 * _STEP_BYTES
+_STRETCH_BYTES = 8 * _STEP_BYTES
+_CHECK_BYTES = 1 << 22  # for each thread that checks checksums
 
 
 class Request(NamedTuple):
@@ -133,7 +134,7 @@ def fetch(requests: Sequence[Request], order: Ints, threads: int, spares: Spares
 def _count_intact(buffer: Buffer, bounds: Ints, threads: int) -> int:
     """Return how many leading records pass their checksums. Each thread checks a part."""
     count = len(bounds) - 1
-    parts = min(threads, int(bounds[-1]) // _STRETCH_BYTES + 1)
+    parts = min(threads, int(bounds[-1]) // _CHECK_BYTES + 1)
     step = -(-count // parts)
     faults = [count]
 
