@@ -37,6 +37,8 @@ GROUPS = {
         growth.growth,
     )
 }
+# These hide packages, or fork, which is unsafe once TensorFlow is loaded.
+NEED_OWN_PROCESS = {"photos_core", "jobs", "preparing", "growth"}
 
 
 def run_group(name, folder, options):
@@ -62,8 +64,11 @@ def main():
 
     tables = {}
     with tempfile.TemporaryDirectory() as folder:
-        for name in options.groups:  # each in a fresh process, so that none warms up the next
-            tables[name] = apart(run_group, name, folder, options)
+        for name in options.groups:
+            if options.quick and name not in NEED_OWN_PROCESS:  # to import TensorFlow only once
+                tables[name] = run_group(name, folder, options)
+            else:  # in a fresh process, so that no group warms up the next
+                tables[name] = apart(run_group, name, folder, options)
             print(tables[name].markdown(), flush=True)
     if charted := [
         tables[name] for name in ("read", "shapes", "photos", "write") if name in tables

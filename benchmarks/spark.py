@@ -147,7 +147,8 @@ def report(sources, one, two):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--quick", action="store_true", help="few rows: a check, not a measure")
-    shares = [200] if parser.parse_args().quick else [WARM_UP_SHARE, 1]
+    is_quick = parser.parse_args().quick
+    shares = [200] if is_quick else [WARM_UP_SHARE, 1]
     with tempfile.TemporaryDirectory() as folder:
         sources = []
         for number, (name, (make, rows, _)) in enumerate(CASES.items()):
@@ -155,10 +156,11 @@ def main():
                 sources.append((name, Path(folder, f"{number}-{share}", "source.tfrecord")))
                 generate(sources[-1][1], make, rows // share)
         times = {}
-        for cores in (2, 1):  # the first also makes the Parquet files
+        for cores in (2,) if is_quick else (2, 1):  # the first also makes the Parquet files
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
                 times[cores] = process.submit(session, cores, sources).result()
-        report(sources, times[1], times[2])
+        if not is_quick:
+            report(sources, times[1], times[2])
         print(f"\nPlanning takes {planning_seconds(Path(folder, 'many')) * 1e3:.2f} ms a file.")
 
 
