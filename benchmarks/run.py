@@ -37,8 +37,8 @@ GROUPS = {
         growth.growth,
     )
 }
-# These hide packages, or fork, which is unsafe once TensorFlow is loaded.
-NEED_OWN_PROCESS = {"photos_core", "jobs", "preparing", "growth"}
+# The first hides packages. The second forks, which is unsafe once TensorFlow is loaded.
+NEED_OWN_PROCESS = {"photos_core", "jobs"}
 
 
 def run_group(name, folder, options):
