@@ -61,9 +61,20 @@ def test_streaming_memory_is_the_same_at_ten_times_the_data(large, stream, monke
     assert whole < 50 * MIB
 
 
+@pytest.fixture
+def table(path):
+    """300 MB in rows of 40 numbers. Decoded rows are smaller, so a piece could span a window."""
+    numbers = np.random.default_rng(0).integers(2**31, size=(40, 1000))
+    tfrio.write(path, {f"feature_{i}": column for i, column in enumerate(numbers)})
+    path.with_name("table").write_bytes(path.read_bytes() * (300_000_000 // path.stat().st_size))
+    yield path.with_name("table")
+    path.with_name("table").unlink()
+
+
 @pytest.mark.slow
-def test_the_windows_of_a_global_shuffle_add_under_150_mb(large):
-    dataset = tfrio.open(large, threads=2)
+@pytest.mark.parametrize("file", ["large", "table"])
+def test_the_windows_of_a_global_shuffle_add_under_150_mb(file, request):
+    dataset = tfrio.open(request.getfixturevalue(file), threads=2)
     in_order = peak_of(lambda: deque(dataset.batches(256), 0))
     assert peak_of(lambda: deque(dataset.shuffle(0).batches(256), 0)) < in_order + 150e6
 

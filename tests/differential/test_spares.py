@@ -1,5 +1,7 @@
 """Memory is used again, but never while anything can still see it."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -29,6 +31,19 @@ def test_memory_is_used_again_only_once_nothing_holds_it(holder):
     del held
     again = spares.new_buffer(SIZE - 100)
     assert again.ctypes.data == address and (again == 7).all()
+
+
+def test_a_spare_that_is_too_small_is_freed_before_a_larger_one_is_made():
+    spares = Spares()
+    tracemalloc.start()
+    try:
+        spares.new_buffer(SIZE)
+        tracemalloc.reset_peak()
+        spares.new_buffer(2 * SIZE)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert 2 * SIZE < peak < 3 * SIZE
 
 
 def test_a_row_of_an_earlier_batch_of_images_stays_valid(path):

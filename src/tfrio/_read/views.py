@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -101,7 +102,8 @@ class View(Plan):
 
 def fetched_blocks(plan: Plan, run: Run, start: int) -> Iterator[Block]:
     """Yield a plan's blocks by random access, which reads no record that the plan leaves out."""
-    return read_ahead(_fetch_windows(plan, run, start), run, plan.data_files().values())
+    windows = read_ahead(_fetch_windows(plan, run, start), run, plan.data_files().values())
+    return chain.from_iterable(map(run.pace.divide, windows))
 
 
 def _fetch_windows(plan: Plan, run: Run, start: int) -> Generator[Block | Loss, None, None]:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator
+
 from tfrio._storage.store import Reader
-from tfrio._wire.block import BLOCK_BYTES, MOST_BLOCK_BYTES, block_bytes_for, rows_in
+from tfrio._wire.block import BLOCK_BYTES, MOST_BLOCK_BYTES, Block, block_bytes_for, rows_in
 from tfrio._wire.delimited import count_features
-from tfrio._wire.framing import FOOTER_BYTES, HEADER_BYTES
+from tfrio._wire.framing import FOOTER_BYTES, FRAME_BYTES, HEADER_BYTES
 from tfrio._wire.ranges import Buffer, Ints, new_buffer
 from tfrio._wire.spares import Spares
 from tfrio.errors import CorruptError, TruncatedError
@@ -126,15 +129,31 @@ class Pace:
         """The bounds of the records that make the next block, out of those that have been read."""
         count = len(bounds) - 1
         self._record_bytes = int(bounds[-1] - bounds[0]) / count
-        if self._block_bytes is None:
-            start, end = int(bounds[0]) + HEADER_BYTES, int(bounds[1]) - FOOTER_BYTES
-            features = count_features(data.data, start, end, _MOST_FEATURES)
-            self._block_bytes = block_bytes_for(features, self._record_bytes)
+        start, end = int(bounds[0]) + HEADER_BYTES, int(bounds[1]) - FOOTER_BYTES
+        self._learn_block_bytes(data, start, end, self._record_bytes)
         spare = (self._records + count) % self.batch_size
         if may_hold_back and self._is_aligning and spare < count:
             count -= spare
         self._records += count
         return bounds[: count + 1]
+
+    def divide(self, records: Block) -> Iterator[Block]:
+        """Yield records that were fetched together, in equal blocks of about the usual size."""
+        payloads = records.payloads
+        size = int(payloads.sizes.sum()) + FRAME_BYTES * len(records)
+        start = payloads.starts.item(0)
+        end = start + payloads.sizes.item(0)
+        self._learn_block_bytes(payloads.data, start, end, size / len(records))
+        count = max(round(size / self.block_bytes), 1)
+        rows = math.ceil(len(records) / count / self.batch_size) * self.batch_size
+        for first in range(0, len(records), rows):
+            yield records[first : first + rows]
+
+    def _learn_block_bytes(self, data: Buffer, start: int, end: int, record_bytes: float) -> None:
+        """Size the blocks by the payload `data[start:end]`, unless they have a size."""
+        if self._block_bytes is None:
+            features = count_features(data.data, start, end, _MOST_FEATURES)
+            self._block_bytes = block_bytes_for(features, record_bytes)
 
     @property
     def _is_aligning(self) -> bool:

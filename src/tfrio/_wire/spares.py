@@ -52,5 +52,6 @@ class Spares:
             self._spares.append(memory)
             return new_buffer(size)
         if len(memory) < size + PADDING:
+            del memory  # so that the two are never held together
             memory = new_buffer(size + size // 16)  # so that the next ones fit too
         return np.asarray(_Loan(memory, size + PADDING, self._spares))
