@@ -1,6 +1,7 @@
 """Plain, slow helpers that share no code with the package."""
 
 import struct
+import tracemalloc
 
 import numpy as np
 from crc32c import crc32c
@@ -63,3 +64,13 @@ def assert_same(found, expected):
             assert found.tobytes() == expected.tobytes(), (found, expected)
     else:
         assert found == expected
+
+
+def peak_of(job):
+    """The most bytes that were held at once while it ran."""
+    tracemalloc.start()
+    try:
+        job()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()

@@ -1,12 +1,12 @@
 import io
 import json
-import tracemalloc
 
 import numpy as np
 import pytest
 
 import tfrio
 from tests.convert.samples import picture, rows
+from tests.support import peak_of
 from tfrio.convert import convert
 
 
@@ -122,12 +122,7 @@ def test_embedded_files_are_not_all_held_at_once(tmp_path):
             return len(content)
 
     make(tmp_path, {"big": bytes(2**20), "a.csv": "p\n" + "big\n" * 150})
-    tracemalloc.start()
-    try:
-        convert(tmp_path / "a.csv", Nowhere(), embed="p")
-        assert tracemalloc.get_traced_memory()[1] < 80 * 2**20
-    finally:
-        tracemalloc.stop()
+    assert peak_of(lambda: convert(tmp_path / "a.csv", Nowhere(), embed="p")) < 80 * 2**20
 
 
 @pytest.mark.parametrize("suffix", ["csv", "jsonl", "npz", "tar"])

@@ -7,7 +7,6 @@ import subprocess
 import sys
 import tarfile
 import tempfile
-import tracemalloc
 from types import SimpleNamespace
 
 import numpy as np
@@ -15,7 +14,7 @@ import pytest
 
 import tfrio
 from tests.convert.samples import payloads, picture, rows, write_everything
-from tests.support import example, framed
+from tests.support import example, framed, peak_of
 from tfrio.cli import main
 from tfrio.convert import _formats, convert
 
@@ -103,12 +102,9 @@ def test_memory_does_not_grow_with_the_source(tmp_path, monkeypatch):
     # A shuffle's full windows would be a large part of so small a source.
     monkeypatch.setattr("tfrio._read.views._WINDOW_BLOCKS", 1)
     np.savez(tmp_path / "a.npz", x=np.zeros((12_000, 10_000), "u1"))
-    tracemalloc.start()
-    try:
-        convert(tmp_path / "a.npz", tmp_path / "b.npz", shuffle=0, split={"a": 0.9, "b": 0.1})
-        assert tracemalloc.get_traced_memory()[1] < 80_000_000
-    finally:
-        tracemalloc.stop()
+    split = {"a": 0.9, "b": 0.1}
+    peak = peak_of(lambda: convert(tmp_path / "a.npz", tmp_path / "b.npz", shuffle=0, split=split))
+    assert peak < 80_000_000
 
 
 @pytest.mark.parametrize("format", ["tfrecord", "npz", "jsonl", "csv"])

@@ -2,13 +2,13 @@
 
 import subprocess
 import sys
-import tracemalloc
 from collections import deque
 
 import numpy as np
 import pytest
 
 import tfrio
+from tests.support import peak_of
 from tfrio._read import views
 from tfrio._threads import has_gil
 
@@ -17,15 +17,6 @@ RESIDENT_PEAK = """
 def peak():
     return int(next(line for line in open("/proc/self/status") if "VmHWM" in line).split()[1]) >> 10
 """
-
-
-def peak_of(job):
-    tracemalloc.start()
-    try:
-        job()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 def run(code, folder):
@@ -66,9 +57,10 @@ def table(path):
     """300 MB in rows of 40 numbers. Decoded rows are smaller, so a piece could span a window."""
     numbers = np.random.default_rng(0).integers(2**31, size=(40, 1000))
     tfrio.write(path, {f"feature_{i}": column for i, column in enumerate(numbers)})
-    path.with_name("table").write_bytes(path.read_bytes() * (300_000_000 // path.stat().st_size))
-    yield path.with_name("table")
-    path.with_name("table").unlink()
+    table = path.with_name("table")
+    table.write_bytes(path.read_bytes() * (300_000_000 // path.stat().st_size))
+    yield table
+    table.unlink()
 
 
 @pytest.mark.slow

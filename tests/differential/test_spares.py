@@ -1,11 +1,10 @@
 """Memory is used again, but never while anything can still see it."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 
 import tfrio
+from tests.support import peak_of
 from tfrio._wire.ranges import PADDING, windows
 from tfrio._wire.spares import Spares
 
@@ -35,15 +34,12 @@ def test_memory_is_used_again_only_once_nothing_holds_it(holder):
 
 def test_a_spare_that_is_too_small_is_freed_before_a_larger_one_is_made():
     spares = Spares()
-    tracemalloc.start()
-    try:
+
+    def grow():
         spares.new_buffer(SIZE)
-        tracemalloc.reset_peak()
         spares.new_buffer(2 * SIZE)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert 2 * SIZE < peak < 3 * SIZE
+
+    assert 2 * SIZE < peak_of(grow) < 3 * SIZE
 
 
 def test_a_row_of_an_earlier_batch_of_images_stays_valid(path):

@@ -144,6 +144,7 @@ class Pace:
         start = payloads.starts.item(0)
         end = start + payloads.sizes.item(0)
         self._learn_block_bytes(payloads.data, start, end, size / len(records))
+        # `rows_for` would leave a short last block, which costs as many calls as a full one.
         count = max(round(size / self.block_bytes), 1)
         rows = math.ceil(len(records) / count / self.batch_size) * self.batch_size
         for first in range(0, len(records), rows):
